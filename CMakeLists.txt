@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.21)
+project(lamina VERSION 0.1.0 LANGUAGES C)
+
+set(LAMINA_BLAS auto CACHE STRING "CBLAS to use: auto, openblas, mkl or none")
+set(LAMINA_CUDA auto CACHE STRING "Build the CUDA plug-in: auto, ON or OFF")
+option(LAMINA_PYTHON "Build the Python package" OFF)
+option(LAMINA_TESTS "Build the C tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE=1)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
+
+# The command, the extension and the plug-in all find the library by a relative path, so a wheel
+# holds the same tree as any other prefix.
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/lib")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_subdirectory(src)
+if(EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(LAMINA_PYTHON)
+  add_subdirectory(python)
+endif()
+if(LAMINA_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/c/CMakeLists.txt)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,40 @@
+/* Statuses, flags and the version. */
+#ifndef LAMINA_BASE_H
+#define LAMINA_BASE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define LAM_API extern "C" __attribute__((visibility("default")))
+#else
+#define LAM_API __attribute__((visibility("default")))
+#endif
+
+typedef enum lam_status {
+    LAM_OK = 0,
+    LAM_ERR_ARGUMENT = 1,    /* a null pointer, a malformed equation, a bad axis, flag or option */
+    LAM_ERR_SHAPE = 2,       /* shapes that do not fit together */
+    LAM_ERR_DTYPE = 3,       /* a dtype that the operation cannot take or give */
+    LAM_ERR_DEVICE = 4,      /* tensors on different devices */
+    LAM_ERR_LIMIT = 5,       /* past a stated limit, or a size that overflows */
+    LAM_ERR_NOMEM = 6,       /* out of host or device memory */
+    LAM_ERR_UNAVAILABLE = 7, /* no such GPU, driver, plug-in, BLAS or instruction set */
+    LAM_ERR_BACKEND = 8,     /* the driver or a vendor library failed; outputs are undefined */
+    LAM_ERR_MATRIX = 9,      /* under LAM_CHECK, a matrix failed; all outputs were written */
+} lam_status;
+
+typedef uint32_t lam_flags;
+enum {
+    LAM_TRANSPOSE_A = 1 << 0,
+    LAM_TRANSPOSE_B = 1 << 1,
+    LAM_UPPER = 1 << 2,         /* use the upper triangle, not the lower */
+    LAM_RIGHT_SIDE = 1 << 3,    /* the triangular matrix multiplies from the right */
+    LAM_UNIT_DIAGONAL = 1 << 4, /* the diagonal is taken as 1, and not read */
+    LAM_CHECK = 1 << 5,         /* wait for the result; return LAM_ERR_MATRIX if a matrix failed */
+};
+
+/* The library's version, such as "0.1.0". */
+LAM_API const char *lam_version(void);
+
+#endif

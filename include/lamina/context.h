@@ -1,0 +1,50 @@
+/* Contexts: settings, cached plans, scratch memory and the last error. */
+#ifndef LAMINA_CONTEXT_H
+#define LAMINA_CONTEXT_H
+
+#include "lamina/tensor.h"
+
+/* One thread at a time may use a context. Contexts share nothing. */
+typedef struct lam_context lam_context;
+
+/* Where a context takes host memory from. `allocate` returns memory aligned to 64 bytes, or NULL;
+ * `bytes` is a positive multiple of 64. Both are called only by the thread using the context. */
+typedef struct lam_allocator {
+    void *(*allocate)(void *user, size_t bytes);
+    void (*release)(void *user, void *memory);
+    void *user;
+} lam_allocator;
+
+/* `allocator` is copied; NULL means the C library's. On failure *ctx is NULL. */
+LAM_API lam_status lam_context_create(const lam_allocator *allocator, lam_context **ctx);
+
+/* Accepts NULL. CUDA graphs captured from the context must not be launched afterwards. */
+LAM_API void lam_context_destroy(lam_context *ctx);
+
+/* Why the last failed call failed. Valid until the next call with ctx; never NULL. */
+LAM_API const char *lam_last_error(const lam_context *ctx);
+
+/* After LAM_ERR_MATRIX: writes the batch index of the first matrix that failed, in row-major
+ * order, and returns its length. */
+LAM_API int lam_failed_index(const lam_context *ctx, int64_t index[LAM_MAX_RANK]);
+
+/* The most CPU threads that a call may use, up to 1024. 0 restores OpenMP's default, which
+ * follows OMP_NUM_THREADS and the CPU affinity. */
+LAM_API lam_status lam_set_threads(lam_context *ctx, int threads);
+LAM_API int lam_get_threads(const lam_context *ctx);
+
+/* Options, with the default first:
+ *   "engine"     "auto", "own" or "blas": who multiplies on the CPU. Under "blas", Lamina's own
+ *                kernels still take what CBLAS cannot.
+ *   "isa"        "auto" (the best that the processor has), "portable", "avx2", "avx512", "neon".
+ *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
+ * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
+LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);
+
+/* The choice in force, or NULL for an unknown name. For "isa", never "auto". */
+LAM_API const char *lam_get_option(const lam_context *ctx, const char *name);
+
+/* One line on the BLAS in use, with the kernels that it chose, or "none". Cut to fit `size`. */
+LAM_API void lam_describe_blas(char *text, size_t size);
+
+#endif

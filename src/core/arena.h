@@ -1,0 +1,28 @@
+/* Host memory that is freed all at once. Graphs and plans each live in one arena. */
+#ifndef LAM_CORE_ARENA_H
+#define LAM_CORE_ARENA_H
+
+#include "lamina/context.h"
+
+/* Starts as {.ctx = ctx}. */
+typedef struct lam_arena {
+    lam_context *ctx;
+    struct lam_arena_block *blocks;
+    char *next, *end;
+    size_t bytes; /* held in all */
+} lam_arena;
+
+/* `count` zeroed items, aligned for any scalar. On failure: NULL, with the context's message set
+ * for LAM_ERR_NOMEM. */
+void *lam_arena_take(lam_arena *arena, size_t count, size_t size);
+
+/* As lam_arena_take, filled from `items`. */
+void *lam_arena_copy(lam_arena *arena, const void *items, size_t count, size_t size);
+
+/* An array with room for one more than its `count` items: `items` itself, or a larger copy. The
+ * array must start as NULL and grow through this function alone. */
+void *lam_arena_grow(lam_arena *arena, void *items, size_t count, size_t size);
+
+void lam_arena_free(lam_arena *arena);
+
+#endif

@@ -1,0 +1,114 @@
+/* What the core asks of a device, and the little that it offers in return. The CUDA plug-in
+ * reaches the core through these tables alone. */
+#ifndef LAM_CORE_BACKEND_H
+#define LAM_CORE_BACKEND_H
+
+#include "core/arena.h"
+#include "core/axes.h"
+
+/* Raise it when anything that a back end sees changes: here, in contraction.h or in region.h. */
+#define LAM_BACKEND_VERSION 1
+
+#define LAM_NO_FAILURE UINT64_MAX
+
+typedef enum lam_engine { LAM_ENGINE_AUTO, LAM_ENGINE_OWN, LAM_ENGINE_BLAS } lam_engine;
+typedef enum lam_isa { LAM_ISA_PORTABLE, LAM_ISA_NEON, LAM_ISA_AVX2, LAM_ISA_AVX512 } lam_isa;
+typedef enum lam_precision { LAM_PRECISION_EXACT, LAM_PRECISION_TF32 } lam_precision;
+
+/* Part of a plan's key, so a kernel may build them in. */
+typedef struct lam_settings {
+    int threads;
+    lam_engine engine;
+    lam_isa isa;
+    lam_precision precision;
+} lam_settings;
+
+/* The core's services. Each allocator returns NULL with the context's message set. */
+typedef struct lam_host {
+    uint32_t version;
+    lam_status (*fail)(lam_context *ctx, lam_status status, const char *format, ...)
+        __attribute__((format(printf, 3, 4)));
+    void *(*allocate)(lam_context *ctx, size_t bytes);
+    void (*release)(lam_context *ctx, void *memory);
+    void *(*arena_take)(lam_arena *arena, size_t count, size_t size);
+    void (*arena_free)(lam_arena *arena);
+} lam_host;
+
+/* One context's hold on one device. A back end's own state begins with this. */
+typedef struct lam_runtime {
+    const struct lam_backend *backend;
+    const lam_host *host;
+    lam_context *ctx;
+    const lam_settings *settings;
+    lam_device device;
+    void *stream;
+} lam_runtime;
+
+/* The run-time arguments of a step. For a contraction or a copy, the operands are indexed by
+ * LAM_A, LAM_B and LAM_C; a contraction's scalars are alpha and beta. */
+typedef struct lam_launch {
+    void *const *operands;
+    const double *scalars;
+    void *scratch;           /* the kernel's scratch_bytes, aligned to 256 */
+    uint64_t *first_failure; /* on the device, or NULL: lowered to a failed matrix's flat index */
+} lam_launch;
+
+/* A prepared step: immutable, and held in its plan's arena. A back end's own begins with this. */
+typedef struct lam_kernel {
+    const char *name;
+    size_t scratch_bytes;
+    lam_status (*run)(const struct lam_kernel *kernel, lam_runtime *runtime,
+                      const lam_launch *launch);
+} lam_kernel;
+
+/* A strided copy between tensors that do not overlap, converting as NumPy's astype does. It is
+ * never empty, and never goes to an earlier lam_kind, except from signed to unsigned. */
+typedef struct lam_copy {
+    lam_dtype from, to;
+    lam_axes axes; /* merged, in the order of the destination's strides */
+} lam_copy;
+
+struct lam_contraction;
+struct lam_region;
+
+typedef struct lam_backend {
+    uint32_t version;
+
+    lam_status (*count_devices)(const lam_host *host, lam_context *ctx, int *count);
+    /* Makes a runtime that begins with a copy of `base`. */
+    lam_status (*open)(const lam_runtime *base, lam_runtime **runtime);
+    void (*close)(lam_runtime *runtime);
+    void (*describe)(lam_runtime *runtime, char *text, size_t size);
+
+    lam_status (*allocate)(lam_runtime *runtime, size_t bytes, void **memory);
+    void (*release)(lam_runtime *runtime, void *memory);
+    /* Either end may be host memory. Returns once the bytes have arrived. */
+    lam_status (*transfer)(lam_runtime *runtime, const void *from, void *to, size_t bytes);
+    lam_status (*synchronize)(lam_runtime *runtime);
+    lam_status (*start_timer)(lam_runtime *runtime);
+    lam_status (*stop_timer)(lam_runtime *runtime, double *seconds);
+
+    /* Whether a batch of [m, k] by [k, n] products is faster as a region than as a contraction. */
+    bool (*prefers_region)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
+                           int64_t n, int64_t k);
+    /* Each keeps nothing of its description but what it copies into `arena`. */
+    lam_status (*prepare_contraction)(lam_runtime *runtime, lam_arena *arena,
+                                      const struct lam_contraction *contraction,
+                                      const lam_kernel **kernel);
+    lam_status (*prepare_region)(lam_runtime *runtime, lam_arena *arena,
+                                 const struct lam_region *region, const lam_kernel **kernel);
+    lam_status (*prepare_copy)(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
+                               const lam_kernel **kernel);
+
+    /* Brackets the kernels of one run. begin_run gives `bytes` of scratch, aligned to 256, and if
+     * `first_failure` is not NULL, a word of device memory that holds LAM_NO_FAILURE. end_run
+     * follows every begin_run that succeeds; given `failure`, it waits and reads that word. */
+    lam_status (*begin_run)(lam_runtime *runtime, size_t bytes, void **scratch,
+                            uint64_t **first_failure);
+    lam_status (*end_run)(lam_runtime *runtime, uint64_t *failure);
+} lam_backend;
+
+/* The one symbol that a plug-in exports. */
+#define LAM_PLUGIN_ENTRY "lam_plugin_backend"
+
+#endif

@@ -1,0 +1,33 @@
+# -std=c11 alone emits no FMA, and errno would keep sqrt out of vectors.
+set(kernel_flags -ffp-contract=fast -fno-math-errno)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(instruction_sets portable avx2 avx512)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(instruction_sets neon)
+else()
+  set(instruction_sets portable)
+endif()
+
+# Compiles SOURCES once per instruction set and element type (see simd.h), into the library.
+function(lamina_add_variants name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;ELEMENTS;DEFINITIONS")
+  foreach(isa IN LISTS instruction_sets)
+    foreach(element IN LISTS arg_ELEMENTS)
+      set(target lamina_${name}_${isa}_${element})
+      string(TOUPPER ${element} ELEMENT)
+      add_library(${target} OBJECT ${arg_SOURCES})
+      target_link_libraries(${target} PRIVATE lamina_internal)
+      target_compile_options(${target} PRIVATE ${kernel_flags} ${${isa}_flags})
+      target_compile_definitions(${target} PRIVATE LAM_VARIANT=${isa}_${element}
+                                 LAM_ELEMENT_${ELEMENT} ${arg_DEFINITIONS})
+      target_sources(lamina_objects INTERFACE $<TARGET_OBJECTS:${target}>)
+    endforeach()
+  endforeach()
+endfunction()
+
+target_sources(lamina_core PRIVATE backend.c)
+add_subdirectory(region)
+add_subdirectory(contract)

@@ -1,0 +1,18 @@
+/* The CPU back end: its table, and the parts that fill it. */
+#ifndef LAM_CPU_CPU_H
+#define LAM_CPU_CPU_H
+
+#include "contract/contraction.h"
+#include "core/backend.h"
+
+lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
+                                       const lam_contraction *contraction,
+                                       const lam_kernel **kernel);
+lam_status lam_cpu_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
+                                const lam_kernel **kernel);
+lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena,
+                                  const struct lam_region *region, const lam_kernel **kernel);
+bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
+                            int64_t n, int64_t k);
+
+#endif
