@@ -1,0 +1,71 @@
+"""The command line."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from . import contenders, process
+from .report import Report
+from .session import Session
+from .suites import SUITES
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description="Race Lamina against its peers and print Markdown tables. The exit status is "
+        "1 if Lamina fails a case or gives a wrong result; a missed target does not change it.",
+    )
+    offered = "; ".join(f"{device}: {', '.join(suites)}" for device, suites in SUITES.items())
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"default: all of the device's ({offered})")
+    add("--device", choices=SUITES, default="cpu")
+    add("-k", "--filter", default="", metavar="REGEX", help="run the cases whose name matches")
+    add("--dtype", choices=("float16", "float32", "float64"), help="default: all of a suite's")
+    add("--peers", default="all", metavar="LIST", help="all, none, or names such as numpy,jax")
+    add("--threads", type=int, default=process.cpu_count(), help="for every library")
+    add("--engine", choices=("auto", "own", "blas"), default="auto", help="Lamina's engine")
+    add("--isa", help="Lamina's instruction set (default: the best available)")
+    add("--data", type=Path, default=Path("../shared/data"), help="the folder of .tsv files")
+    add("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    arguments = parser.parse_args()
+
+    suites, peers = SUITES[arguments.device], contenders.PEERS[arguments.device]
+    arguments.suites = arguments.suites or list(suites)
+    shorthands = {"all": list(peers), "none": []}
+    arguments.peers = shorthands.get(arguments.peers, arguments.peers.lower().split(","))
+    for kind, asked, known in ("suite", arguments.suites, suites), ("peer", arguments.peers, peers):
+        for name in asked:
+            if name not in known:
+                parser.error(f"no {kind} {name!r} on {arguments.device}: try {', '.join(known)}")
+    if not 1 <= arguments.threads <= process.cpu_count():
+        parser.error(f"--threads must be between 1 and {process.cpu_count()}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    device, threads = arguments.device, arguments.threads
+    process.restart_with_equal_settings(device, threads)
+
+    # Peers load first, so that Lamina binds to the cuBLAS they bundle and all share one version.
+    peers, missing = contenders.load_peers(arguments.peers, device)
+    settings = {"threads": threads, "engine": arguments.engine}
+    if arguments.isa:
+        settings["isa"] = arguments.isa
+    lamina = contenders.Lamina(device, settings)
+
+    report = Report(sys.stdout, arguments.json)
+    report.header(
+        {"Machine": f"{process.cpu_name()}, {threads} threads for every library"}
+        | {library.name: library.describe() for library in (lamina, *peers)}
+        | {name: f"**missing** ({reason})" for name, reason in missing.items()}
+    )
+    session = Session(lamina, peers, report, arguments.data, arguments.filter, arguments.dtype)
+    for name in arguments.suites:
+        SUITES[device][name](session)
+    return 1 if session.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,235 @@
+"""The libraries that race: how each takes arrays, finishes its work and describes itself."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from importlib import import_module, metadata
+from typing import Any
+
+import numpy as np
+
+from . import cublas, kernels
+from .case import Array, Case, Spelling
+
+Call = Callable[[], Any]
+
+
+class Contender:
+    """Anything that is timed. The defaults suit synchronous code on NumPy arrays."""
+
+    name: str
+    is_peer = False
+
+    def calls(self, case: Case) -> list[Call]:
+        """Each way to run the case, ready to be timed: operands placed, code compiled."""
+        raise NotImplementedError
+
+    def check(self, case: Case, result: Any) -> None:
+        case.check(self.download(result))
+
+    def download(self, result: Any) -> Array:
+        return np.asarray(result)
+
+    def activate(self) -> None:
+        """Restores any global settings that another contender may have changed."""
+
+    def wait(self, result: Any) -> None:
+        """Returns once `result`, and all that was queued before it, has been computed."""
+
+
+class Library(Contender):
+    """A contender that runs the spellings which a case lists under `key`."""
+
+    key: str
+    is_peer = True
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.module: Any = import_module(self.key)
+
+    def describe(self) -> str:
+        return str(self.module.__version__)
+
+    def upload(self, array: Array) -> Any:
+        """This library's version of a C-ordered array, on its device."""
+        return array
+
+    def place(self, array: Array) -> Any:
+        return self.upload(array) if array.flags.c_contiguous else self.upload(array.T).T
+
+    def bind(self, spelling: Spelling, operands: list[Any]) -> Call:
+        return partial(spelling, self.module, *operands)
+
+    def calls(self, case: Case) -> list[Call]:
+        spellings = case.spellings.get(self.key, ())
+        operands = [self.place(array) for array in case.operands] if spellings else []
+        return [self.bind(spelling, operands) for spelling in spellings]
+
+
+class Lamina(Library):
+    key = "lamina"
+    is_peer = False
+
+    def __init__(self, device: str, settings: Mapping[str, Any], name: str = "Lamina") -> None:
+        super().__init__(device)
+        self.name, self.settings = name, settings
+        if device == "cuda":
+            self.upload(np.zeros(1))  # without a GPU, stop here, with Lamina's own message
+
+    def describe(self) -> str:
+        self.activate()
+        return ", ".join(f"{key} {value}" for key, value in self.module.info().items() if value)
+
+    def activate(self) -> None:
+        self.module.configure(**self.settings)
+
+    def upload(self, array: Array) -> Any:
+        return self.module.to_device(array) if self.device == "cuda" else array
+
+    def place(self, array: Array) -> Any:
+        return self.upload(array) if array.flags.c_contiguous else self.upload(array.T).mT
+
+    def download(self, result: Any) -> Array:
+        return np.asarray(self.module.to_host(result) if self.device == "cuda" else result)
+
+    def wait(self, result: Any) -> None:
+        if self.device == "cuda":
+            self.module.synchronize()
+
+
+class NumPy(Library):
+    name, key = "NumPy", "numpy"
+
+    def describe(self) -> str:
+        return super().describe() + kernels.openblas(self.key)
+
+
+class SciPy(NumPy):
+    name, key = "SciPy", "scipy"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        import_module("scipy.linalg")
+
+
+class Tblis(Library):
+    name, key = "TBLIS", "pytblis"
+
+    def describe(self) -> str:
+        return f"pytblis {metadata.version(self.key)}" + kernels.blis(self.module._pytblis_impl)
+
+
+class PyTorch(Library):
+    name, key = "PyTorch", "torch"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.module.set_float32_matmul_precision("highest")
+        self.upload(np.zeros(1))  # raises if this build cannot reach the device
+
+    def describe(self) -> str:
+        if self.device == "cuda":
+            return f"{super().describe()} on {self.module.cuda.get_device_name()}"
+        return super().describe() + kernels.mkl(self.module._C)
+
+    def upload(self, array: Array) -> Any:
+        return self.module.tensor(array, device=self.device)
+
+    def download(self, result: Any) -> Array:
+        return np.asarray(result.cpu().numpy())
+
+    def wait(self, result: Any) -> None:
+        if self.device == "cuda":
+            self.module.cuda.synchronize()
+
+
+class Jax(Library):
+    name, key = "JAX", "jax"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.module.config.update("jax_enable_x64", True)
+        self.module.config.update("jax_default_matmul_precision", "highest")
+        self.target = self.module.devices(device)[0]
+
+    def describe(self) -> str:
+        return f"{super().describe()}, jit, on {self.target.device_kind}"
+
+    def upload(self, array: Array) -> Any:
+        return self.module.device_put(array, self.target)
+
+    def calls(self, case: Case) -> list[Call]:
+        # JAX has no strided views: a transposed operand is transposed in the compiled function.
+        flipped = [not array.flags.c_contiguous for array in case.operands]
+
+        def flip(arrays: Iterable[Any]) -> list[Any]:
+            return [x.T if is_flipped else x for x, is_flipped in zip(arrays, flipped, strict=True)]
+
+        def compile_call(spelling: Spelling) -> Call:
+            traced = self.module.jit(lambda *arrays: spelling(self.module, *flip(arrays)))
+            call = partial(traced.lower(*operands).compile(), *operands)
+            # A CPU call returns early too. Queueing many would let them overlap.
+            return call if self.device == "cuda" else lambda: call().block_until_ready()
+
+        spellings = case.spellings.get(self.key, ())
+        operands = [self.upload(array) for array in flip(case.operands)] if spellings else []
+        return [compile_call(spelling) for spelling in spellings]
+
+    def wait(self, result: Any) -> None:
+        result.block_until_ready()
+
+
+class CuPy(Library):
+    name, key = "CuPy", "cupy"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.wait(None)  # raises if there is no GPU
+
+    def upload(self, array: Array) -> Any:
+        return self.module.asarray(array)
+
+    def download(self, result: Any) -> Array:
+        return np.asarray(result.get(order="A"))
+
+    def wait(self, result: Any) -> None:
+        self.module.cuda.runtime.deviceSynchronize()
+
+
+class Cublas(CuPy):
+    """cuBLAS on CuPy's memory. A spelling takes the handle, and returns the call to be timed."""
+
+    name = "cuBLAS"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.key = "cublas"
+        self.handle = cublas.Handle(self.module)
+
+    def describe(self) -> str:
+        return f"{self.handle.version()} by ctypes, {cublas.WORKSPACE_BYTES >> 20} MB of workspace"
+
+    def bind(self, spelling: Spelling, operands: list[Any]) -> Call:
+        call: Call = spelling(self.handle, *operands)
+        return call
+
+
+PEERS: dict[str, dict[str, type[Library]]] = {
+    "cpu": {"numpy": NumPy, "scipy": SciPy, "torch": PyTorch, "jax": Jax, "tblis": Tblis},
+    "cuda": {"torch": PyTorch, "jax": Jax, "cupy": CuPy, "cublas": Cublas},
+}
+
+
+def load_peers(names: Iterable[str], device: str) -> tuple[list[Library], dict[str, str]]:
+    """The peers that work here, and the reason for each that does not."""
+    peers, missing = [], {}
+    for peer in (PEERS[device][name] for name in names):
+        try:
+            peers.append(peer(device))
+        except Exception as error:
+            missing[peer.name] = summarize(error)
+    return peers, missing
+
+
+def summarize(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:200]}"

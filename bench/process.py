@@ -1,0 +1,95 @@
+"""The process that is measured: its settings, its threads, and fresh copies of it."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+# Freed memory is kept for reuse, on huge pages. Otherwise each large result and temporary is
+# faulted in anew, at a cost that depends on a library's allocator and not on its kernels.
+RECYCLING_MALLOC = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in ("mmap_max=0", f"trim_threshold={2**34}", "arena_max=1", "hugetlb=1")
+)
+
+
+def cpu_count() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_name() -> str:
+    with suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.machine()
+
+
+def restart_with_equal_settings(device: str, threads: int) -> None:
+    """Re-executes Python unless the settings, which libraries read as they load, are in force."""
+    settings = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS", "MKL", "TBLIS")}
+    settings |= {
+        "GLIBC_TUNABLES": RECYCLING_MALLOC,
+        # Workers spin for 2^23 cycles: across consecutive calls, but not into another's turn.
+        "OPENBLAS_THREAD_TIMEOUT": "23",
+        "JAX_PLATFORMS": device,
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "CUPY_TF32": "0",
+    }
+    if sys.platform == "linux":  # JAX sizes its pool by the affinity mask
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    if not settings.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | settings)
+
+
+def wait_until_idle(timeout: float = 0.25) -> None:
+    """Returns once no other thread of this process is running, so that none spins on a core."""
+    tasks = Path("/proc/self/task")
+    if not tasks.is_dir():
+        time.sleep(0.02)
+        return
+    others = [task for task in tasks.iterdir() if int(task.name) != threading.get_native_id()]
+    deadline = time.monotonic() + timeout
+    while any(map(_is_running, others)) and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _is_running(task: Path) -> bool:
+    try:
+        return (task / "stat").read_text().rpartition(") ")[2].startswith("R")
+    except OSError:  # the thread has ended
+        return False
+
+
+def call_in_fresh_process(
+    function: Callable[..., Any], *arguments: Any, environment: Mapping[str, str] | None = None
+) -> Any:
+    """Calls a module-level function in a new interpreter, with the system's ordinary malloc.
+
+    Arguments and the result travel as JSON. Raises RuntimeError if the process fails.
+    """
+    program = (
+        f"import json, sys; from {function.__module__} import {function.__name__} as function; "
+        "print(json.dumps(function(*json.loads(sys.argv[1]))))"
+    )
+    inherited = {"GLIBC_TUNABLES": "", "PYTHONPATH": os.pathsep.join(sys.path)}
+    child = subprocess.run(
+        [sys.executable, "-c", program, json.dumps(arguments)],
+        env={**os.environ, **inherited, **(environment or {})},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if child.returncode != 0:
+        last_line = child.stderr.strip().rpartition("\n")[2]
+        raise RuntimeError(last_line or f"exit status {child.returncode}")
+    return json.loads(child.stdout.splitlines()[-1])

@@ -1,0 +1,60 @@
+"""Markdown and JSON output, written row by row so that an interrupted run keeps what it has."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+CASE_WIDTH, CELL_WIDTH = 26, 9
+
+
+class Report:
+    def __init__(self, stream: TextIO, json_path: Path | None = None) -> None:
+        self.stream, self.json_path = stream, json_path
+        self.setup: Mapping[str, str] = {}
+        self.records: list[dict[str, Any]] = []
+        self.title = ""
+        self.widths: list[int] = []
+
+    def header(self, setup: Mapping[str, str]) -> None:
+        self.setup = setup
+        for name, description in setup.items():
+            self._write(f"- {name}: {description}")
+
+    def paragraph(self, text: str) -> None:
+        self._write(f"\n{text}")
+
+    def table(self, title: str, note: str, columns: Sequence[str]) -> None:
+        """Starts a table whose first columns are the case and the dtype."""
+        self.title = title
+        self.widths = [CASE_WIDTH, 7, *(max(CELL_WIDTH, len(column)) for column in columns)]
+        self._write(f"\n### {title}\n\n{note}\n")
+        self._write_cells(["Case", "dtype", *columns])
+        self._write_cells(["-" * CASE_WIDTH, *("-" * (w - 1) + ":" for w in self.widths[1:])])
+
+    def row(self, case: str, dtype: str, cells: Sequence[str], **measured: Any) -> None:
+        self._write_cells([f"`{case}`", dtype, *cells])
+        self.records.append({"table": self.title, "case": case, "dtype": dtype, **measured})
+        if self.json_path:
+            self.json_path.write_text(json.dumps({"setup": self.setup, "cases": self.records}))
+
+    def failures(self, items: Sequence[str]) -> None:
+        if items:
+            self.paragraph("\n".join(["Failures:\n", *items]))
+
+    def _write_cells(self, cells: Sequence[str]) -> None:
+        first, *rest = zip(cells, self.widths, strict=True)
+        padded = [str.ljust(*first), *(cell.rjust(width) for cell, width in rest)]
+        self._write(f"| {' | '.join(padded)} |")
+
+    def _write(self, text: str) -> None:
+        print(text, file=self.stream, flush=True)
+
+
+def duration(seconds: float) -> str:
+    """Three significant digits, in the unit that suits."""
+    rounded = float(f"{seconds:.3g}")
+    for unit, scale in ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6):
+        if rounded >= scale:
+            return f"{rounded / scale:.3g} {unit}"
+    return f"{rounded / 1e-9:.3g} ns"

@@ -1,0 +1,124 @@
+"""What a suite is given: the contenders, the choice of cases, and a way to race a table of them."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from .bandwidth import CpuBandwidth, GpuBandwidth
+from .case import Case
+from .contenders import Contender, Lamina, Library
+from .report import Report, duration
+from .targets import Seconds, Target, share
+from .timing import Outcome, race
+
+FLOATS = ("float32", "float64")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str  # what is timed, and on what terms
+    cases: Mapping[str, Callable[[str], Case]]  # by name; each is built from a dtype when it is run
+    peers: Sequence[str]  # the keys of the libraries that take part
+    targets: Sequence[Target]  # a column of ratios and a verdict each
+    variants: Sequence[Lamina] = ()  # Lamina under other settings
+    memory_bound: bool = False  # gives a share of the bandwidth limit in place of GFLOPS
+
+
+@dataclass
+class Session:
+    lamina: Lamina
+    peers: Sequence[Library]
+    report: Report
+    data: Path
+    pattern: str = ""
+    dtype: str | None = None
+    failed: bool = False  # Lamina has raised, or given a wrong result
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.lamina.device == "cuda"
+
+    @property
+    def threads(self) -> int:
+        return int(self.lamina.settings["threads"])
+
+    def select(self, names: Iterable[str], dtypes: Sequence[str] = FLOATS) -> list[tuple[str, str]]:
+        """The names and dtypes that the command line asks for."""
+        names = [name for name in names if re.search(self.pattern, name)]
+        return [(name, dtype) for dtype in dtypes if self.dtype in (None, dtype) for name in names]
+
+    def read_rows(self, file_name: str) -> list[list[str]]:
+        """The rows of a .tsv file; none, with a message, if it is absent."""
+        path = self.data / file_name
+        if not path.is_file():
+            self.report.paragraph(f"Skipped the cases of {path}, which is absent: see --data.")
+            return []
+        return [line.split("\t") for line in path.read_text().splitlines()]
+
+    def run(self, table: Table) -> None:
+        if not (selected := self.select(table.cases)):
+            return
+        ours = [self.lamina, *table.variants]
+        peers = [peer for peer in self.peers if peer.key in table.peers]
+        contenders: list[Contender] = [*ours, *peers]
+        if table.memory_bound:
+            contenders.append(GpuBandwidth() if self.on_gpu else CpuBandwidth(self.threads))
+        names, peer_names = [c.name for c in contenders], [peer.name for peer in peers]
+        targets = table.targets if peers else ()
+
+        ratio_columns = [f"{t.against or 'Best'} ÷ {t.ours}" for t in targets]
+        rate_column = "Of limit" if table.memory_bound else "GFLOPS"
+        self.report.table(table.title, table.note, [*names, rate_column, *ratio_columns])
+        results: dict[str, Seconds] = {}
+        failures = []
+        for name, dtype in selected:
+            case = table.cases[name](dtype)
+            outcome = race(case, contenders)
+            ratios = [target.ratio(outcome.seconds, peer_names) for target in targets]
+            cells = [
+                *(_time_cell(outcome, contender) for contender in names),
+                _share_cell(outcome) if table.memory_bound else _gflops_cell(outcome, case),
+                *("–" if ratio is None else f"{ratio:.2f}×" for ratio in ratios),
+            ]
+            self.report.row(
+                name, dtype, cells, flops=case.flops, traffic=case.traffic, **vars(outcome)
+            )
+            label = f"`{name}`, {dtype}"
+            results[label] = outcome.seconds
+            failures += [f"- {who} on {label}: {why}" for who, why in outcome.failures.items()]
+            self.failed |= any(lamina.name in outcome.failures for lamina in ours)
+
+        for target in targets:
+            self.report.paragraph(target.verdict(results, peer_names))
+        if not targets:
+            self._summarize_alone(results.values(), names)
+        self.report.failures(failures)
+
+    def _summarize_alone(self, results: Iterable[Seconds], names: Sequence[str]) -> None:
+        """One figure to watch while tuning without peers."""
+        results = list(results)
+        means = [
+            f"{name} {duration(geometric_mean(seconds[name] for seconds in results))}"
+            for name in names
+            if all(name in seconds for seconds in results)
+        ]
+        self.report.paragraph(f"No peer ran. Geometric mean time: {', '.join(means) or 'none'}.")
+
+
+def _time_cell(outcome: Outcome, name: str) -> str:
+    if name in outcome.seconds:
+        return duration(outcome.seconds[name])
+    return "failed" if name in outcome.failures else "–"
+
+
+def _share_cell(outcome: Outcome) -> str:
+    fraction = share(outcome.seconds)
+    return "–" if fraction is None else f"{fraction:.0%}"
+
+
+def _gflops_cell(outcome: Outcome, case: Case) -> str:
+    seconds = outcome.seconds.get("Lamina")
+    return f"{case.flops / seconds / 1e9:.1f}" if seconds and case.flops else "–"

@@ -1,0 +1,25 @@
+"""The suites, by device and name, in the order they run. Each is a function of a Session."""
+
+from collections.abc import Callable
+
+from ..session import Session
+from . import batched, calls, first_call, gemm, memory, tccg
+
+SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
+    "cpu": {
+        "tccg": tccg.run,
+        "gemm": gemm.run_on_cpu,
+        "batched-gemm": batched.run_gemm,
+        "cholesky": batched.run_cholesky,
+        "trsm": batched.run_trsm,
+        "calls": calls.run,
+        "memory": memory.run,
+    },
+    "cuda": {
+        "cholesky": batched.run_cholesky,
+        "first-call": first_call.run,
+        "gemm": gemm.run_on_gpu,
+        "batched-gemm": batched.run_gemm,
+        "trsm": batched.run_trsm,
+    },
+}

@@ -1,0 +1,51 @@
+"""The cost of one call from Python, on matrices too small for their arithmetic to matter."""
+
+from functools import partial
+
+import numpy as np
+
+from ..case import Case, Spelling, matches
+from ..session import Session, Table
+from ..targets import Target
+from .batched import general, positive_definite
+
+# These are spelled alike in Lamina and NumPy.
+SHARED: dict[str, Spelling] = {
+    "matmul": lambda xp, a, b: xp.matmul(a, b),
+    "dot": lambda xp, a, b: xp.dot(a, b),
+    "einsum": lambda xp, a, b: xp.einsum("ij,jk->ik", a, b),
+    "tensordot": lambda xp, a, b: xp.tensordot(a, b, 1),
+    "cholesky": lambda xp, a, b: xp.linalg.cholesky(a),
+}
+
+
+def shared(spelling: Spelling, dtype: str) -> Case:
+    a, b = positive_definite(4, dtype)[0], general(4, dtype, 1)[0]
+    expected = spelling(np, a.astype(np.float64), b.astype(np.float64))
+    return Case((a, b), {"lamina": [spelling], "numpy": [spelling]}, matches(expected, dtype))
+
+
+def solve_triangular(dtype: str) -> Case:
+    a, b = np.triu(positive_definite(4, dtype)[0]), general(4, dtype, 1)[0]
+    return Case(
+        (a, b),
+        {
+            "lamina": [lambda lm, a, b: lm.linalg.solve_triangular(a, b)],
+            "scipy": [lambda sp, a, b: sp.linalg.solve_triangular(a, b, check_finite=False)],
+        },
+        matches(np.linalg.solve(a.astype(np.float64), b), dtype),
+    )
+
+
+def run(session: Session) -> None:
+    cases = {name: partial(shared, spelling) for name, spelling in SHARED.items()}
+    session.run(
+        Table(
+            "One 4×4 call from Python",
+            "Both sides allocate their result and check for a failed matrix. SciPy is spared its "
+            "scan for infinities.",
+            {**cases, "solve_triangular": solve_triangular},
+            peers=("numpy", "scipy"),
+            targets=[Target(1.0, floor=1.0)],
+        )
+    )

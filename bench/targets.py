@@ -1,0 +1,61 @@
+"""Ratios, and whether they meet a target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from .bandwidth import LIMIT
+
+Seconds = Mapping[str, float]  # of one case, by contender
+
+
+@dataclass(frozen=True)
+class Target:
+    mean: float | None = None  # the geometric mean to reach; None only reports it
+    floor: float | None = None  # the ratio that no case may fall under
+    share: float | None = None  # a case at this share of the bandwidth limit is excused
+    against: str | None = None  # one peer; by default, the fastest in each case
+    ours: str = "Lamina"
+
+    def ratio(self, seconds: Seconds, peers: Sequence[str]) -> float | None:
+        theirs = [seconds[p] for p in peers if p in seconds and self.against in (None, p)]
+        return min(theirs) / seconds[self.ours] if theirs and self.ours in seconds else None
+
+    def verdict(self, cases: Mapping[str, Seconds], peers: Sequence[str]) -> str:
+        """A sentence with the measured mean, the worst case and, for a target, met or missed."""
+        subject = f"{self.ours} against {self.against or 'the fastest peer'}"
+        if failed := sum(self.ours not in seconds for seconds in cases.values()):
+            return f"{subject}: **missed**, with no result in {failed} of {len(cases)} cases."
+        ratios = {name: r for name, s in cases.items() if (r := self.ratio(s, peers)) is not None}
+        if not ratios:
+            return f"{subject}: not measured."
+
+        mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+        text = (
+            f"{subject}: geometric mean **{mean:.2f}×** over {len(ratios)} cases; "
+            f"worst {ratios[worst]:.2f}× ({worst})."
+        )
+        if self.mean is None:
+            return text
+
+        goal = f"{self.mean:g}×"
+        met = mean >= self.mean
+        if self.share is not None:
+            goal += f", or {self.share:.0%} of the bandwidth limit"
+            rest = [r for name, r in ratios.items() if (share(cases[name]) or 0) < self.share]
+            text += f" {len(ratios) - len(rest)} reach {self.share:.0%} of the limit"
+            text += f"; the others' mean is {geometric_mean(rest):.2f}×." if rest else "."
+            met = met or not rest or geometric_mean(rest) >= self.mean
+        if self.floor is not None:
+            goal += f", no case under {self.floor:g}×"
+            met = met and ratios[worst] >= self.floor
+        return f"{text} {judge(goal, met)}"
+
+
+def share(seconds: Seconds) -> float | None:
+    """Lamina's speed as a share of the bandwidth limit."""
+    return seconds[LIMIT] / seconds["Lamina"] if {LIMIT, "Lamina"} <= seconds.keys() else None
+
+
+def judge(goal: str, met: bool) -> str:
+    return f"Target {goal}: **{'met' if met else 'missed'}**."

@@ -1,0 +1,111 @@
+"""The race: check every contender's result, then time them in interleaved rounds."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from .case import Case
+from .contenders import Call, Contender, summarize
+from .process import wait_until_idle
+
+BURST_SECONDS = 0.01  # a sample is the mean over consecutive calls that last about this long
+CASE_SECONDS = 0.7  # rounds beyond the minimum are run until a case has taken this long
+MIN_ROUNDS, MAX_ROUNDS = 3, 9
+HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one round only
+
+
+@dataclass
+class Outcome:
+    samples: dict[str, list[float]]  # seconds a call, by contender, for its fastest spelling
+    failures: dict[str, str]  # the reason, for a contender with a spelling that failed
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {name: statistics.median(samples) for name, samples in self.samples.items()}
+
+
+@dataclass
+class Entry:
+    """One spelling by one contender."""
+
+    contender: Contender
+    call: Call
+    repeats: int = 1
+    fastest: float = math.inf  # over every call so far, the first included
+    samples: list[float] = field(default_factory=list)
+
+    def verify(self, case: Case) -> None:
+        self.contender.activate()
+        start = perf_counter()
+        result = self.call()
+        self.contender.wait(result)
+        self.fastest = perf_counter() - start
+        self.contender.check(case, result)
+
+    def sample(self) -> None:
+        self.contender.activate()
+        wait_until_idle()
+        if self.fastest < 5 * BURST_SECONDS:
+            self.burst(1)  # wakes the threads and fills the caches
+        while (seconds := self.burst(self.repeats)) * self.repeats < BURST_SECONDS / 2:
+            self.repeats = math.ceil(BURST_SECONDS / seconds)
+        self.samples.append(seconds)
+        self.fastest = min(self.fastest, seconds)
+
+    def burst(self, repeats: int) -> float:
+        """Seconds a call. The device is idle before and after, and is not waited for between."""
+        call = self.call
+        start = perf_counter()
+        for _ in range(repeats - 1):
+            call()
+        self.contender.wait(call())
+        return (perf_counter() - start) / repeats
+
+
+def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
+    """A spelling that raises or gives a wrong result gets no time, and the others carry on."""
+    failures: dict[str, str] = {}
+
+    @contextmanager
+    def surviving(contender: Contender) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failures[contender.name] = summarize(error)
+
+    entries = []
+    for contender in contenders:
+        with surviving(contender):
+            for call in contender.calls(case):
+                with surviving(contender):
+                    entry = Entry(contender, call)
+                    entry.verify(case)
+                    entries.append(entry)
+
+    running, deadline = entries, perf_counter() + CASE_SECONDS
+    for number in range(MAX_ROUNDS):
+        if number >= MIN_ROUNDS and perf_counter() > deadline:
+            break
+        finished = []
+        for entry in running:
+            with surviving(entry.contender):
+                entry.sample()
+                finished.append(entry)
+        # Reversing the order each round spreads any drift in the machine's speed evenly.
+        running = [entry for entry in reversed(finished) if _may_matter(entry, finished)]
+
+    timed = [entry for entry in entries if entry.samples]
+    timed.sort(key=lambda entry: statistics.median(entry.samples), reverse=True)
+    return Outcome({entry.contender.name: entry.samples for entry in timed}, failures)
+
+
+def _may_matter(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """Whether more samples are worth their time: they are cheap, or could change a ratio."""
+    if not entry.contender.is_peer or entry.fastest < 2 * BURST_SECONDS:
+        return True
+    own_best = min(other.fastest for other in entries if other.contender is entry.contender)
+    peer_best = min(other.fastest for other in entries if other.contender.is_peer)
+    return entry.fastest == own_best and entry.fastest < HOPELESS * peer_best
