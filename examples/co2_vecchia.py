@@ -1,0 +1,117 @@
+"""How long does the atmosphere remember? A Gaussian process on the Mauna Loa CO2 record.
+
+Weekly CO2, less a trend and a seasonal cycle, is modelled as a Matérn process plus noise. Vecchia's
+approximation conditions each week on its nearest earlier weeks only, which turns one large
+Cholesky factorization into thousands of small ones. Trying a grid of length scales multiplies them.
+
+Data: Keeling and Whorf (2004), as shipped with statsmodels.
+"""
+
+import sys
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import lamina as lm
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from statsmodels.datasets import co2
+
+Array = NDArray[np.float64]
+
+NEIGHBOURS = 15
+NOISE = 0.35  # the noise's variance as a share of the process's, near its most likely value
+SCALES = np.geomspace(0.05, 2, 24)  # years
+
+
+def load_anomalies() -> tuple[Array, Array]:
+    """Years since the first reading, and the ppm left by a cubic trend and two yearly harmonics."""
+    record = co2.load_pandas().data["co2"].dropna()
+    years = (record.index - record.index[0]).days.to_numpy() / 365.25
+    ppm = record.to_numpy()
+    seasons = [wave(2 * np.pi * k * years) for k in (1, 2) for wave in (np.sin, np.cos)]
+    design = np.column_stack([np.vander(years / years[-1], 4), *seasons])
+    return years, ppm - design @ np.linalg.lstsq(design, ppm)[0]
+
+
+def covariance(years: Array, scale: float) -> Array:
+    """Matérn 3/2 plus noise, among the times along the last axis."""
+    r = np.sqrt(3) * np.abs(years[..., :, None] - years[..., None, :]) / scale
+    return np.asarray((1 + r) * np.exp(-r) + NOISE * np.eye(years.shape[-1]))
+
+
+def windows(years: Array, anomalies: Array, neighbours: int) -> tuple[Array, Array]:
+    """The times and values of each point's earlier neighbours, with the point itself last.
+
+    The first windows are filled up with points so long ago that they correlate with nothing.
+    """
+    long_ago = 1e6 * np.arange(-neighbours, 0)
+    return (
+        sliding_window_view(np.concatenate([long_ago, years]), neighbours + 1),
+        sliding_window_view(np.concatenate([np.zeros(neighbours), anomalies]), neighbours + 1),
+    )
+
+
+def log_likelihood(log_deviations: Array, innovations: Array) -> Array:
+    """The Gaussian log-density, at the overall variance that maximizes it.
+
+    If a window's covariance is L Lᵀ, its last point has standard deviation L[-1, -1] given the
+    others, and lies (L⁻¹ y)[-1] of those from its conditional mean: that is its innovation.
+    """
+    count = innovations.shape[-1]
+    variance = np.mean(innovations**2, axis=-1)
+    return np.asarray(-count / 2 * (np.log(2 * np.pi * variance) + 1) - log_deviations.sum(-1))
+
+
+def with_lamina(covariances: Any, values: Any) -> Array:
+    """Takes NumPy arrays or device arrays: (scales, points, n, n) and (points, n, 1)."""
+    factors = lm.linalg.cholesky(covariances)
+    whitened = lm.linalg.solve_triangular(factors, values, lower=True)
+    log_deviations = lm.linalg.sumlogdiag(factors[..., -1:, -1:])
+    return log_likelihood(lm.to_host(log_deviations), lm.to_host(whitened[..., -1, 0]))
+
+
+def with_numpy(covariances: Array, values: Array) -> Array:
+    factors = np.linalg.cholesky(covariances)
+    # Forward substitution across the whole batch, which is much faster than np.linalg.solve.
+    whitened = np.empty(factors.shape[:-1])
+    for i in range(factors.shape[-1]):
+        known = np.einsum("...j,...j->...", factors[..., i, :i], whitened[..., :i])
+        whitened[..., i] = (values[..., i, 0] - known) / factors[..., i, i]
+    return log_likelihood(np.log(factors[..., -1, -1]), whitened[..., -1])
+
+
+def milliseconds(function: Callable[[], Array]) -> float:
+    return 1e3 * min(timeit.repeat(function, number=1, repeat=5))
+
+
+def main() -> None:
+    times, values = windows(*load_anomalies(), NEIGHBOURS)
+    on_host = np.stack([covariance(times, scale) for scale in SCALES]), values[..., None].copy()
+    on_gpu = lm.gpu_count() > 0
+    operands = [lm.to_device(array) for array in on_host] if on_gpu else on_host
+
+    ours, theirs = with_lamina(*operands), with_numpy(*on_host)
+    best, difference = ours.argmax(), np.abs(ours / theirs - 1).max()
+    n = NEIGHBOURS + 1
+    print(f"Mauna Loa CO2: {len(times):,} weeks, {len(SCALES)} length scales")
+    print(f"{len(times) * len(SCALES):,} Cholesky factorizations and solves, {n}×{n}, float64\n")
+    print(f"Best length scale: {SCALES[best]:.2f} years (log-likelihood {ours[best]:.2f})")
+    print(f"Largest relative difference from NumPy: {difference:.1e}\n")
+    if not difference < 1e-10:
+        sys.exit("Lamina and NumPy disagree")
+
+    our_time = milliseconds(lambda: with_lamina(*operands))
+    their_time = milliseconds(lambda: with_numpy(*on_host))
+    where = "GPU" if on_gpu else f"CPU, {lm.info()['threads']} threads"
+    print(f"Lamina {our_time:7.1f} ms  ({where})")
+    print(f"NumPy  {their_time:7.1f} ms  (CPU; it works through a batch on one thread)")
+    print("Each is the best of five runs, from the covariance matrices to the likelihoods.")
+    print("Building the matrices, which NumPy does for both, is not timed.")
+    if on_gpu:
+        print("Nor are their upload and the kernels' compilation; the results' download is.")
+
+
+if __name__ == "__main__":
+    main()
