@@ -47,6 +47,8 @@ class CpuBandwidth(Bandwidth):
 class GpuBandwidth(Bandwidth):
     """A device-to-device copy, through CuPy."""
 
+    device = "cuda"
+
     def calls(self, case: Case) -> list[Call]:
         self.cupy = import_module("cupy")
         source = self.cupy.arange(case.traffic // 8, dtype="uint32")

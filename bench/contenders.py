@@ -17,6 +17,7 @@ class Contender:
     """Anything that is timed. The defaults suit synchronous code on NumPy arrays."""
 
     name: str
+    device = "cpu"
     is_peer = False
 
     def calls(self, case: Case) -> list[Call]:

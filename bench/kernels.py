@@ -2,8 +2,9 @@
 
 import ctypes
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
+
+from threadpoolctl import threadpool_info
 
 
 class MklVersion(ctypes.Structure):
@@ -15,10 +16,9 @@ class MklVersion(ctypes.Structure):
 
 def openblas(package: str) -> str:
     """Of the copy that a package bundles."""
-    with suppress(ImportError):
-        for pool in import_module("threadpoolctl").threadpool_info():
-            if pool["internal_api"] == "openblas" and package in pool["filepath"]:
-                return f", OpenBLAS {pool['version']} with {pool['architecture']} kernels"
+    for pool in threadpool_info():
+        if pool["internal_api"] == "openblas" and package in pool["filepath"]:
+            return f", OpenBLAS {pool['version']} with {pool['architecture']} kernels"
     return ""
 
 

@@ -47,7 +47,8 @@ class Entry:
 
     def sample(self) -> None:
         self.contender.activate()
-        wait_until_idle()
+        if self.contender.device == "cpu":
+            wait_until_idle()
         if self.fastest < 5 * BURST_SECONDS:
             self.burst(1)  # wakes the threads and fills the caches
         while (seconds := self.burst(self.repeats)) * self.repeats < BURST_SECONDS / 2:

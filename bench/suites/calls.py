@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..case import Case, Spelling, matches
 from ..session import Session, Table
@@ -39,13 +40,13 @@ def solve_triangular(dtype: str) -> Case:
 
 def run(session: Session) -> None:
     cases = {name: partial(shared, spelling) for name, spelling in SHARED.items()}
-    session.run(
-        Table(
-            "One 4×4 call from Python",
-            "Both sides allocate their result and check for a failed matrix. SciPy is spared its "
-            "scan for infinities.",
-            {**cases, "solve_triangular": solve_triangular},
-            peers=("numpy", "scipy"),
-            targets=[Target(1.0, floor=1.0)],
-        )
+    table = Table(
+        "One 4×4 call from Python",
+        "Both sides allocate their result and check for a failed matrix. SciPy is spared its scan "
+        "for infinities, and OpenBLAS is held to one thread, since waking a second only slows it.",
+        {**cases, "solve_triangular": solve_triangular},
+        peers=("numpy", "scipy"),
+        targets=[Target(1.0, floor=1.0)],
     )
+    with threadpool_limits(1, user_api="blas"):
+        session.run(table)

@@ -1,0 +1,188 @@
+"""The benchmark harness's logic. Nothing here depends on how fast anything is."""
+
+import io
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT))
+
+from bench import contenders, process, timing  # noqa: E402
+from bench.case import Case, WrongResult, matches  # noqa: E402
+from bench.report import Report, duration  # noqa: E402
+from bench.session import Session, Table  # noqa: E402
+from bench.suites import SUITES, batched, gemm, tccg  # noqa: E402
+from bench.targets import Target  # noqa: E402
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "BURST_SECONDS", 1e-6)
+    monkeypatch.setattr(timing, "wait_until_idle", lambda: None)
+    # The rest of the test run keeps its own settings.
+    monkeypatch.setattr(contenders.Lamina, "activate", lambda self: None)
+    peers = [contenders.NumPy("cpu"), contenders.SciPy("cpu")]
+    report = Report(io.StringIO(), tmp_path / "results.json")
+    return Session(contenders.Lamina("cpu", {"threads": 2}), peers, report, data=tmp_path)
+
+
+def records(session):
+    return json.loads(session.report.json_path.read_text())["cases"]
+
+
+def race_doubling(session, **spellings):
+    x = np.arange(1.0, 5.0)
+    case = Case([x], spellings, matches(2 * x, "float64"))
+    session.dtype = "float64"
+    session.run(Table("Doubling", "", {"x": lambda dtype: case}, ["numpy"], [Target(0.0)]))
+    return session.report.stream.getvalue()
+
+
+def right(module, x):
+    return x + x
+
+
+def wrong(module, x):
+    return x + x + 1e-9
+
+
+def broken(module, x):
+    raise MemoryError("no room")
+
+
+def test_a_wrong_result_of_ours_gets_no_time_and_fails_the_run(session):
+    text = race_doubling(session, lamina=[wrong], numpy=[right])
+    assert session.failed
+    assert list(records(session)[0]["samples"]) == ["NumPy"]
+    assert "**missed**" in text and "WrongResult" in text
+
+
+@pytest.mark.parametrize("spelling, reason", [(wrong, "relative error"), (broken, "no room")])
+def test_a_failing_peer_is_named_and_gives_no_ratio(session, spelling, reason):
+    text = race_doubling(session, lamina=[right], numpy=[spelling])
+    assert not session.failed
+    assert "NumPy on `x`" in text and reason in text and "not measured" in text
+
+
+def test_a_peer_keeps_the_spelling_that_works(session):
+    assert "**met**" in race_doubling(session, lamina=[right], numpy=[broken, right])
+
+
+def test_the_fastest_spelling_counts_and_slow_ones_stop_early(session, monkeypatch):
+    # Each spelling advances a pretend clock by its cost.
+    clock, calls = [0.0], []
+    monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
+
+    def costing(seconds):
+        def spelling(module, x):
+            clock[0] += seconds
+            calls.append(seconds)
+            return x
+
+        return spelling
+
+    spellings = {"lamina": [costing(64)], "numpy": [costing(2), costing(1)], "scipy": [costing(32)]}
+    case = Case([np.ones(1)], spellings, lambda result: None)
+    outcome = timing.race(case, [session.lamina, *session.peers])
+    assert outcome.seconds == {"Lamina": 64, "NumPy": 1, "SciPy": 32}
+    assert calls == [64, 2, 1, 32] * 2 + [1, 64, 64, 1]
+
+
+def test_a_missing_peer_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pytblis", None)
+    peers, missing = contenders.load_peers(["numpy", "tblis"], "cpu")
+    assert [peer.name for peer in peers] == ["NumPy"]
+    assert "pytblis" in missing["TBLIS"]
+
+
+SMALL_CASES = {
+    "tccg": lambda: tccg.contraction("adb,cd->cba", dict(a=3, b=4, c=5, d=6), "float32"),
+    "gemm": lambda: gemm.product(gemm.Shape(5, 6, 7, 1, 0), "float32"),
+    "batched gemm": lambda: batched.gemm(3, 100_000, "float32"),
+    "cholesky": lambda: batched.cholesky(3, 100_000, "float32"),
+    "trsm": lambda: batched.trsm(3, 100_000, "float32"),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_CASES)
+def test_each_check_passes_the_truth_and_refuses_near_misses(session, name):
+    case = SMALL_CASES[name]()
+    for library in session.lamina, session.peers[0]:
+        for call in library.calls(case):
+            case.check(result := call())
+
+    last_is_nan, last_is_off = result.copy(), result.copy()
+    last_is_nan.flat[-1] = np.nan
+    last_is_off.flat[-1] += 0.01
+    as_tf32 = (result.view(np.uint32) & 0xFFFFE000).view(np.float32)
+    displaced = np.roll(result, 1, axis=0)
+    for bad in last_is_nan, last_is_off, as_tf32, displaced, result[:-1], result.astype(np.float64):
+        with pytest.raises(WrongResult):
+            case.check(bad)
+
+
+def test_a_contraction_must_be_contiguous(session):
+    case = SMALL_CASES["tccg"]()
+    lazy = replace(
+        case, spellings={"numpy": [lambda np, *x: np.einsum("adb,cd->abc", *x, order="C").T]}
+    )
+    assert "not contiguous" in timing.race(lazy, session.peers).failures["NumPy"]
+
+
+@pytest.mark.parametrize(
+    "target, expected",
+    [
+        (Target(1.9), "**met**"),
+        (Target(2.1), "**missed**"),
+        (Target(1.9, floor=0.9), "**missed**"),
+        (Target(7.9, share=0.8), "**met**"),
+        (Target(8.1, share=0.8), "**missed**"),
+        (Target(7.9, share=0.95), "**missed**"),
+        (Target(), "mean **2.00×** over 2 cases; worst 0.50× (second)"),
+        (Target(against="A"), "mean **4.00×**"),
+    ],
+)
+def test_verdicts(target, expected):
+    cases = {
+        "first": {"Lamina": 1, "A": 8, "B": 9, "Limit": 0.1},
+        "second": {"Lamina": 2, "A": 4, "B": 1, "Limit": 1.8},
+    }
+    assert expected in target.verdict(cases, peers=["A", "B"])
+
+
+def test_absent_data_is_skipped_with_a_message(session):
+    SUITES["cpu"]["tccg"](session)
+    assert "tccg.tsv, which is absent" in session.report.stream.getvalue()
+
+
+def test_cases_are_read_and_filtered(session):
+    (session.data / "deepbench.tsv").write_text("5\t6\t7\t0\t1\n8\t6\t7\t1\t0\n")
+    session.pattern, session.dtype = "^5x", "float32"
+    SUITES["cpu"]["gemm"](session)
+    [record] = records(session)
+    assert (record["case"], record["dtype"]) == ("5x6x7 nt", "float32")
+    assert set(record["samples"]) == {"Lamina", "Own", "NumPy"}
+
+
+@pytest.mark.parametrize("suite", ["calls", "batched-gemm", "cholesky", "trsm"])
+def test_suites_run(session, monkeypatch, suite):
+    monkeypatch.setattr(batched, "CPU_BYTES", 1 << 16)
+    monkeypatch.setattr(batched, "CPU_SIZES", (2, 12))
+    SUITES["cpu"][suite](session)
+    for record in records(session):
+        assert not record["failures"] and len(record["samples"]) >= 2
+
+
+def test_a_fresh_process_returns_its_result_or_its_error():
+    assert process.call_in_fresh_process(tccg.parse_extents, "a=72,b=4") == {"a": 72, "b": 4}
+    with pytest.raises(RuntimeError, match="ValueError"):
+        process.call_in_fresh_process(tccg.parse_extents, "a=many")
+
+
+def test_durations_round_before_choosing_a_unit():
+    assert [duration(t) for t in (2.5, 0.9999e-3, 4.321e-7)] == ["2.5 s", "1 ms", "432 ns"]
