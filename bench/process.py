@@ -38,7 +38,7 @@ def restart_with_equal_settings(device: str, threads: int) -> None:
     """Re-executes Python unless the settings, which libraries read as they load, are in force."""
     settings = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS", "MKL", "TBLIS")}
     settings |= {
-        "GLIBC_TUNABLES": RECYCLING_MALLOC,
+        "GLIBC_TUNABLES": RECYCLING_MALLOC if device == "cpu" else "",
         # Workers spin for 2^23 cycles: across consecutive calls, but not into another's turn.
         "OPENBLAS_THREAD_TIMEOUT": "23",
         "JAX_PLATFORMS": device,

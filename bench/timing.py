@@ -12,9 +12,10 @@ from .contenders import Call, Contender, summarize
 from .process import wait_until_idle
 
 BURST_SECONDS = 0.01  # a sample is the mean over consecutive calls that last about this long
-CASE_SECONDS = 0.7  # rounds beyond the minimum are run until a case has taken this long
-MIN_ROUNDS, MAX_ROUNDS = 3, 9
-HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one round only
+LONG_SECONDS = 0.25  # a CPU call this long needs no warm-up, so the checked call is a sample too
+CASE_SECONDS = 0.5  # samples beyond the minimum are taken until a case has run this long
+MIN_SAMPLES, MAX_SAMPLES = 3, 9
+HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one sample only
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Outcome:
         return {name: statistics.median(samples) for name, samples in self.samples.items()}
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One spelling by one contender."""
 
@@ -37,18 +38,23 @@ class Entry:
     fastest: float = math.inf  # over every call so far, the first included
     samples: list[float] = field(default_factory=list)
 
-    def verify(self, case: Case) -> None:
+    def take_turn(self) -> None:
         self.contender.activate()
+        if self.contender.device == "cpu":
+            wait_until_idle()
+
+    def verify(self, case: Case) -> None:
+        self.take_turn()
         start = perf_counter()
         result = self.call()
         self.contender.wait(result)
         self.fastest = perf_counter() - start
         self.contender.check(case, result)
+        if self.contender.device == "cpu" and self.fastest > LONG_SECONDS:
+            self.samples.append(self.fastest)
 
     def sample(self) -> None:
-        self.contender.activate()
-        if self.contender.device == "cpu":
-            wait_until_idle()
+        self.take_turn()
         if self.fastest < 5 * BURST_SECONDS:
             self.burst(1)  # wakes the threads and fills the caches
         while (seconds := self.burst(self.repeats)) * self.repeats < BURST_SECONDS / 2:
@@ -86,21 +92,24 @@ def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
                     entry.verify(case)
                     entries.append(entry)
 
-    running, deadline = entries, perf_counter() + CASE_SECONDS
-    for number in range(MAX_ROUNDS):
-        if number >= MIN_ROUNDS and perf_counter() > deadline:
-            break
-        finished = []
-        for entry in running:
-            with surviving(entry.contender):
+    deadline = perf_counter() + CASE_SECONDS
+    while due := _due(entries, MAX_SAMPLES if perf_counter() < deadline else MIN_SAMPLES):
+        for entry in due:
+            try:
                 entry.sample()
-                finished.append(entry)
-        # Reversing the order each round spreads any drift in the machine's speed evenly.
-        running = [entry for entry in reversed(finished) if _may_matter(entry, finished)]
+            except Exception as error:
+                failures[entry.contender.name] = summarize(error)
+                entries.remove(entry)
+        entries.reverse()  # spreads any drift in the machine's speed evenly
 
-    timed = [entry for entry in entries if entry.samples]
-    timed.sort(key=lambda entry: statistics.median(entry.samples), reverse=True)
-    return Outcome({entry.contender.name: entry.samples for entry in timed}, failures)
+    # Slowest first, so that each contender's fastest spelling is the one that stays.
+    entries.sort(key=lambda entry: statistics.median(entry.samples), reverse=True)
+    return Outcome({entry.contender.name: entry.samples for entry in entries}, failures)
+
+
+def _due(entries: Sequence[Entry], wanted: int) -> list[Entry]:
+    """Those that take part in the next round."""
+    return [e for e in entries if len(e.samples) < (wanted if _may_matter(e, entries) else 1)]
 
 
 def _may_matter(entry: Entry, entries: Sequence[Entry]) -> bool:

@@ -110,12 +110,13 @@ def run(
         if session.on_gpu
         else (CPU_SIZES, CPU_BYTES, Target(5, share=0.8))
     )
+    exception = "" if session.on_gpu else " but NumPy, which always does"
     session.run(
         Table(
             title,
             f"{operand_bytes >> 20} MB an operand. Every library allocates its result, and none "
-            "checks for failed matrices but NumPy, which always does. Limit is the time to stream "
-            "as many bytes as the operands and the result hold.",
+            f"raises for a failed matrix{exception}. Limit is the time to stream as many bytes as "
+            "the operands and the result hold.",
             {f"n={n}": partial(build, n, operand_bytes) for n in sizes},
             peers=("numpy", "torch", "jax", "cupy"),
             targets=[target],

@@ -26,8 +26,11 @@ class Shape(NamedTuple):
         return f"{self.m}x{self.n}x{self.k} {'nt'[self.transpose_a]}{'nt'[self.transpose_b]}"
 
 
-SQUARES = [Shape(n, n, n) for n in (1024, 2048, 4096)]
-TRANSPOSED_SQUARES = [Shape(2048, 2048, 2048, *flags) for flags in ((0, 1), (1, 0), (1, 1))]
+CPU_SQUARES = [Shape(n, n, n) for n in (1024, 2048, 3072)]
+GPU_SQUARES = [
+    *(Shape(n, n, n) for n in (1024, 2048, 4096)),
+    *(Shape(2048, 2048, 2048, *transposes) for transposes in ((0, 1), (1, 0), (1, 1))),
+]
 
 
 def random_matrix(rows: int, columns: int, transposed: int, dtype: str, seed: int) -> Array:
@@ -94,7 +97,7 @@ def run_on_cpu(session: Session) -> None:
             "Matrix products",
             "Cases are m×n×k in BLAS's terms: three squares, then DeepBench. Own is Lamina with "
             '`engine="own"`; NumPy stands for OpenBLAS. Every library allocates its result.',
-            named(product, SQUARES + deepbench(session)),
+            named(product, CPU_SQUARES + deepbench(session)),
             peers=("numpy", "torch", "jax"),
             targets=[Target(1.0), Target(0.9, against="NumPy", ours=own.name)],
             variants=[own],
@@ -109,7 +112,7 @@ def run_on_gpu(session: Session) -> None:
             "Cases are m×n×k in BLAS's terms: squares, then every sixth row of DeepBench (JAX "
             "tunes for seconds on each). TF32 is off. All write to an existing output but JAX, "
             "which takes one from its pool.",
-            named(product_in_place, SQUARES + TRANSPOSED_SQUARES + deepbench(session)[::6]),
+            named(product_in_place, GPU_SQUARES + deepbench(session)[::6]),
             peers=("cublas", "torch", "jax", "cupy"),
             targets=[Target(0.97, against="cuBLAS"), Target()],
         )

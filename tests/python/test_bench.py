@@ -90,7 +90,7 @@ def test_the_fastest_spelling_counts_and_slow_ones_stop_early(session, monkeypat
     case = Case([np.ones(1)], spellings, lambda result: None)
     outcome = timing.race(case, [session.lamina, *session.peers])
     assert outcome.seconds == {"Lamina": 64, "NumPy": 1, "SciPy": 32}
-    assert calls == [64, 2, 1, 32] * 2 + [1, 64, 64, 1]
+    assert calls == [64, 2, 1, 32, 64, 1, 1, 64]
 
 
 def test_a_missing_peer_is_named(monkeypatch):
