@@ -1,0 +1,93 @@
+#include "help.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "settings.h"
+
+enum { DESCRIPTION_COLUMN = 23 };
+
+void print_overview(FILE *stream)
+{
+    fputs("Usage: lamina OPERATION [TEXT] INPUT.npy... [OPTION]... [-o OUTPUT.npy]...\n"
+          "       lamina bench gemm [OPTION]...\n"
+          "       lamina info [OPTION]...\n"
+          "       lamina --version\n"
+          "\n"
+          "Batched linear algebra and tensor contraction on NumPy's .npy files. Without -o, the\n"
+          "result is printed. 'lamina OPERATION --help' lists an operation's parameters.\n"
+          "\n"
+          "Operations:\n",
+          stream);
+    const lam_op *op;
+    for (size_t i = 0; (op = lam_op_at(i)); i++)
+        fprintf(stream, "  %-*s %s\n", DESCRIPTION_COLUMN - 3, op->name, op->summary);
+    fprintf(stream, "\n%s", settings_help);
+}
+
+static void print_placeholder(const char *before, const char *name, const char *after)
+{
+    fputs(before, stdout);
+    for (; *name; name++) putchar(toupper((unsigned char)*name));
+    fputs(after, stdout);
+}
+
+static void print_usage(const lam_op *op)
+{
+    printf("Usage: lamina %s", op->name);
+    for (size_t i = 0; i < op->n_params; i++)
+        if (op->params[i].kind == LAM_PARAM_TEXT) print_placeholder(" ", op->params[i].name, "");
+
+    size_t named = 0;
+    for (; op->input_names[named]; named++) {
+        bool required = named < op->min_inputs;
+        print_placeholder(required ? " " : " [", op->input_names[named],
+                          required ? ".npy" : ".npy]");
+    }
+    printf("%s [OPTION]... [", named < op->max_inputs ? "..." : "");
+    for (size_t i = 0; i < op->n_outputs; i++) printf("%s-o OUTPUT.npy", i ? " " : "");
+    puts("]");
+}
+
+static void print_default(const lam_param_info *param)
+{
+    const lam_param *preset = &param->preset;
+    fputs("default: ", stdout);
+    switch (param->kind) {
+    case LAM_PARAM_BOOL: fputs(preset->integer ? "on" : "off", stdout); break;
+    case LAM_PARAM_INTEGER: printf("%" PRId64, preset->integer); break;
+    case LAM_PARAM_REAL: printf("%g", preset->real); break;
+    default:
+        if (preset->list.count == 0) fputs(preset->list.items ? "empty" : "not given", stdout);
+        for (size_t i = 0; i < preset->list.count; i++)
+            printf("%s%" PRId64, i ? "," : "", preset->list.items[i]);
+    }
+}
+
+static void print_parameter(const lam_param_info *param)
+{
+    static const char *const placeholders[] = {[LAM_PARAM_BOOL] = "",
+                                               [LAM_PARAM_INTEGER] = " N",
+                                               [LAM_PARAM_REAL] = " X",
+                                               [LAM_PARAM_LIST] = " N,N,..."};
+    int column = printf("  --%s", param->kind == LAM_PARAM_BOOL ? "[no-]" : "");
+    for (const char *letter = param->name; *letter; letter++, column++)
+        putchar(*letter == '_' ? '-' : *letter);
+    column += printf("%s", placeholders[param->kind]);
+    printf("%*s", column < DESCRIPTION_COLUMN ? DESCRIPTION_COLUMN - column : 1, "");
+    print_default(param);
+    putchar('\n');
+}
+
+void print_operation_help(const lam_op *op)
+{
+    print_usage(op);
+    printf("\n%s\n\nOptions:\n", op->summary);
+    for (size_t i = 0; i < op->n_params; i++)
+        if (op->params[i].kind != LAM_PARAM_TEXT) print_parameter(&op->params[i]);
+    if (op->failure)
+        printf("  --no-check           give NaN, not an error, for a matrix that %s\n",
+               op->failure);
+    puts("  -o, --output FILE    write a result instead of printing it; - is standard output");
+    printf("\n%s", settings_help);
+}

@@ -1,0 +1,164 @@
+#include "output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dense.h"
+#include "npy_header.h"
+#include "temporary.h"
+
+enum { MAX_LINKS = 40, PERMISSIONS = 0777, NEW_FILE_PERMISSIONS = 0666 };
+
+typedef struct output {
+    const char *name;      /* as the user gave it */
+    char target[PATH_MAX]; /* where the name's symbolic links lead */
+    temporary draft;       /* takes the target's place; unused if that is written in place */
+    int descriptor;        /* -1 if not open */
+} output;
+
+static outcome cannot_write(const output *out)
+{
+    return FAIL("cannot write %s: %s", out->name, strerror(errno));
+}
+
+static bool has_draft(const output *out)
+{
+    return out->draft.path[0] != '\0';
+}
+
+/* The descriptor that a path such as /dev/fd/3 stands for, or -1. /dev/stdout links to one. */
+static int descriptor_named_by(const char *path)
+{
+    static const char *const directories[] = {"/dev/fd/", "/proc/self/fd/"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        size_t length = strlen(directories[i]);
+        if (strncmp(path, directories[i], length) != 0) continue;
+        char *end;
+        long number = strtol(path + length, &end, 10);
+        if (end > path + length && !*end && number >= 0 && number <= INT_MAX) return (int)number;
+    }
+    return -1;
+}
+
+/* Unlike realpath, follows a link to a file that does not exist yet, and stops at a descriptor.
+ * Sets errno on failure. */
+static bool follow_links(const char *name, char target[PATH_MAX])
+{
+    char link[PATH_MAX];
+    size_t kept = 0;
+    for (int hops = 0; hops <= MAX_LINKS; hops++) {
+        if ((size_t)snprintf(target + kept, PATH_MAX - kept, "%s", name) >= PATH_MAX - kept) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        if (descriptor_named_by(target) >= 0) return true;
+        ssize_t length = readlink(target, link, sizeof link - 1);
+        if (length < 0) return errno == EINVAL || errno == ENOENT;
+        link[length] = '\0';
+
+        const char *slash = strrchr(target, '/');
+        kept = slash && link[0] != '/' ? (size_t)(slash + 1 - target) : 0;
+        name = link;
+    }
+    errno = ELOOP;
+    return false;
+}
+
+/* Gives a draft the owner and mode of the `old` file, or those of a new file if that is NULL. It
+ * does what it can: only root may give a file away, and some file systems have no modes. */
+static void set_access(int descriptor, const struct stat *old)
+{
+    if (!old) {
+        mode_t mask = umask(0);
+        umask(mask);
+        fchmod(descriptor, NEW_FILE_PERMISSIONS & ~mask);
+        return;
+    }
+    mode_t mode = old->st_mode & PERMISSIONS;
+    bool same_group = fchown(descriptor, old->st_uid, old->st_gid) == 0 ||
+                      fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
+    /* Another group gets no more than everyone had. */
+    if (!same_group) mode &= ~(mode_t)S_IRWXG | (mode & S_IRWXO) << 3;
+    fchmod(descriptor, mode);
+}
+
+/* Returns the descriptor to write to, or -1 with errno set. */
+static int open_output(output *out)
+{
+    if (!strcmp(out->name, "-")) return dup(STDOUT_FILENO);
+    if (!follow_links(out->name, out->target)) return -1;
+    int inherited = descriptor_named_by(out->target);
+    if (inherited >= 0) return dup(inherited);
+
+    struct stat old;
+    bool exists = stat(out->name, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode)) return open(out->name, O_WRONLY);
+    /* Renaming would replace even a read-only file. */
+    if (exists && access(out->target, W_OK) != 0) return -1;
+
+    int descriptor = temporary_create(&out->draft, out->target);
+    if (descriptor >= 0) set_access(descriptor, exists ? &old : NULL);
+    return descriptor;
+}
+
+static bool write_all(int descriptor, const char *bytes, size_t size)
+{
+    /* A signal's handler waits for a write to a disk to end, so each is kept short. */
+    const size_t most = (size_t)16 << 20;
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(descriptor, bytes + done, size - done < most ? size - done : most);
+        if (count < 0) return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+static outcome write_and_close(output *out, const lam_tensor *tensor)
+{
+    char header[NPY_FORMATTED_CAPACITY];
+    size_t header_size = npy_format_header(tensor, header);
+    if (header_size == 0)
+        return FAIL("cannot write %s: .npy has no %s", out->name, lam_dtype_name(tensor->dtype));
+
+    int descriptor = out->descriptor;
+    size_t data_size = (size_t)element_count(tensor) * lam_dtype_size(tensor->dtype);
+    if (!write_all(descriptor, header, header_size) ||
+        !write_all(descriptor, tensor->data, data_size) ||
+        (has_draft(out) && fsync(descriptor) != 0))
+        return cannot_write(out);
+    out->descriptor = -1;
+    return close(descriptor) == 0 ? SUCCESS : cannot_write(out);
+}
+
+outcome write_outputs(size_t count, const char *const paths[], const lam_tensor tensors[])
+{
+    output outs[LAM_MAX_OUTPUTS];
+    outcome result = SUCCESS;
+    for (size_t i = 0; i < count; i++) outs[i] = (output){.name = paths[i], .descriptor = -1};
+
+    for (size_t i = 0; i < count && result == SUCCESS; i++) {
+        outs[i].descriptor = open_output(&outs[i]);
+        if (outs[i].descriptor < 0) result = cannot_write(&outs[i]);
+    }
+    for (size_t i = 0; i < count && result == SUCCESS; i++)
+        if (has_draft(&outs[i])) result = write_and_close(&outs[i], &tensors[i]);
+    for (size_t i = 0; i < count && result == SUCCESS; i++)
+        if (!has_draft(&outs[i])) result = write_and_close(&outs[i], &tensors[i]);
+
+    hold_signals();
+    for (size_t i = 0; i < count && result == SUCCESS; i++)
+        if (has_draft(&outs[i]) && !temporary_rename(&outs[i].draft, outs[i].target))
+            result = cannot_write(&outs[i]);
+    release_signals();
+
+    for (size_t i = 0; i < count; i++) {
+        if (outs[i].descriptor >= 0) close(outs[i].descriptor);
+        temporary_remove(&outs[i].draft);
+    }
+    return result;
+}
