@@ -2,6 +2,7 @@
 
 import ctypes
 from contextlib import suppress
+from os.path import dirname
 from typing import Any
 
 from threadpoolctl import threadpool_info
@@ -17,7 +18,7 @@ class MklVersion(ctypes.Structure):
 def openblas(package: str) -> str:
     """Of the copy that a package bundles."""
     for pool in threadpool_info():
-        if pool["internal_api"] == "openblas" and package in pool["filepath"]:
+        if pool["internal_api"] == "openblas" and package in dirname(pool["filepath"]):
             return f", OpenBLAS {pool['version']} with {pool['architecture']} kernels"
     return ""
 
