@@ -1,0 +1,12 @@
+target_sources(lamina_core PRIVATE blocks.c copy.c draft.c kernels.c loops.c plan_lines.c
+                                   plan_tiles.c prepare.c product.c)
+lamina_add_variants(contract SOURCES convert.c dots.c pack.c sweep.c tiles.c variant.c
+                             ELEMENTS f32 f64 u32 u64)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
+if(TARGET lamina_cblas)
+  target_sources(lamina_core PRIVATE blas.c)
+  target_link_libraries(lamina_core PUBLIC lamina_cblas)
+else()
+  target_sources(lamina_core PRIVATE no_blas.c)
+endif()

@@ -1,0 +1,28 @@
+/* Stands in for blas.c in a build with no BLAS. */
+#include <stdio.h>
+
+#include "core/platform.h"
+#include "cpu/contract/blas.h"
+
+bool lam_cpu_has_blas(void)
+{
+    return false;
+}
+
+void lam_describe_blas(char *text, size_t size)
+{
+    (void)snprintf(text, size, "none");
+}
+
+bool lam_blas_takes(const lam_settings *settings, const lam_contraction *contraction)
+{
+    (void)settings, (void)contraction;
+    return false;
+}
+
+lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction,
+                            const lam_kernel **kernel)
+{
+    (void)arena, (void)contraction, (void)kernel;
+    return LAM_ERR_UNAVAILABLE;
+}

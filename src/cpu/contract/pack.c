@@ -1,0 +1,283 @@
+/* Moves a block between a tensor's strides and a buffer. Whichever way the tensor is contiguous,
+ * it is read by vectors or by chunks, and transposed in registers if need be. */
+#include "cpu/contract/variant.h"
+
+enum {
+    BAND = 8,         /* lines that are read side by side */
+    SHORTEST_RUN = 8, /* that repays a call to a converter */
+};
+
+INLINE int64_t column_offset(const lam_packing *p, int j)
+{
+    return (unsigned)j / TILE_COLUMNS * p->panel + (unsigned)j % TILE_COLUMNS;
+}
+
+/* The offsets of the vector at column j. Lanes past the end repeat the last column. */
+INLINE void lane_offsets(int64_t lanes[VECTOR_WIDTH], const lam_packing *p, int j, int length)
+{
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++)
+        lanes[lane] = p->inner.at[lam_min(j + lane, length - 1)];
+}
+
+INLINE vector vector_gather(const element *from, const int64_t lanes[VECTOR_WIDTH])
+{
+    vector v = {0};
+    UNROLL
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++) v[lane] = from[lanes[lane]];
+    return v;
+}
+
+/* For a tensor that is contiguous along the lines, or not at all. */
+static void pack_along(const lam_packing *p, element *to, const element *from, int lines,
+                       int length)
+{
+    const int64_t pitch = p->pitch, *outer = p->outer.at;
+    const lam_offsets inner = p->inner;
+    bool has_chunks = inner.spacing == 1 && inner.run % CHUNK_WIDTH == 0;
+    bool has_vectors = inner.spacing == 1 && (inner.run % VECTOR_WIDTH == 0 || inner.run >= length);
+    for (int first = 0; first < lines; first += BAND) {
+        int end = (int)lam_min(first + BAND, lines);
+        for (int j = 0; j < length; j += VECTOR_WIDTH) {
+            element *column = to + column_offset(p, j);
+            const element *source = from + inner.at[j];
+            int live = (int)lam_min(VECTOR_WIDTH, length - j);
+            bool is_whole = has_vectors || is_run(inner, j, live);
+            if (is_whole && live == VECTOR_WIDTH) {
+                for (int i = first; i < end; i++)
+                    vector_store(column + i * pitch, vector_load(source + outer[i]));
+            } else if (is_whole) {
+                for (int i = first; i < end; i++)
+                    vector_store(column + i * pitch, vector_load_first(source + outer[i], live));
+            } else if (has_chunks && live == VECTOR_WIDTH) {
+                for (int i = first; i < end; i++)
+                    vector_store(column + i * pitch,
+                                 vector_load_chunks(from + outer[i], inner.at + j));
+            } else if (live == VECTOR_WIDTH) {
+                for (int i = first; i < end; i++)
+                    vector_store(column + i * pitch, vector_gather(from + outer[i], inner.at + j));
+            } else {
+                int64_t lanes[VECTOR_WIDTH];
+                lane_offsets(lanes, p, j, length);
+                for (int i = first; i < end; i++)
+                    vector_store(column + i * pitch, vector_gather(from + outer[i], lanes));
+            }
+        }
+    }
+}
+
+/* to[t * pitch + lane] = from[lanes[lane] + t], for t < run. */
+INLINE void transpose_run(element *to, int64_t pitch, const element *from,
+                          const int64_t lanes[VECTOR_WIDTH], int run)
+{
+    if (run < CHUNK_WIDTH) {
+        for (int t = 0; t < run; t++) vector_store(to + t * pitch, vector_gather(from + t, lanes));
+        return;
+    }
+    for (int64_t next = 0; next < run; next += CHUNK_WIDTH) {
+        int64_t t = lam_min(next, run - CHUNK_WIDTH); /* the last chunk may overlap */
+        vector v[CHUNK_WIDTH];
+        vector_load_transposed(v, from + t, lanes);
+        UNROLL
+        for (int i = 0; i < CHUNK_WIDTH; i++) vector_store(to + (t + i) * pitch, v[i]);
+    }
+}
+
+/* For a tensor that is contiguous from line to line. */
+static void pack_transposed(const lam_packing *p, element *to, const element *from, int lines,
+                            int length)
+{
+    const lam_offsets outer = p->outer;
+    for (int j = 0; j < length; j += VECTOR_WIDTH) {
+        int64_t lanes[VECTOR_WIDTH];
+        lane_offsets(lanes, p, j, length);
+        element *column = to + column_offset(p, j);
+        for (int group = 0; group < lines; group += outer.run * outer.spacing) {
+            int left = outer.spacing == 1 ? lines - group : (lines - group) / outer.spacing;
+            for (int i = group; i < group + outer.spacing; i++)
+                transpose_run(column + i * p->pitch, outer.spacing * p->pitch, from + outer.at[i],
+                              lanes, (int)lam_min(outer.run, left));
+        }
+    }
+}
+
+/* Chunks of columns, each of which is to be packed with its CHUNK_WIDTH - 1 successors in memory.
+ */
+typedef struct chunk_set {
+    int count;
+    int64_t from[VECTOR_WIDTH];
+    int64_t to[CHUNK_WIDTH][VECTOR_WIDTH]; /* indexed as vector_store_chunks wants */
+} chunk_set;
+
+INLINE void add_chunk(chunk_set *set, const lam_packing *p, int j)
+{
+    UNROLL
+    for (int i = 0; i < CHUNK_WIDTH; i++) {
+        set->from[set->count + i] = p->inner.at[j + i];
+        set->to[i][set->count] = column_offset(p, j + i * p->inner.spacing);
+    }
+    set->count += CHUNK_WIDTH;
+}
+
+INLINE void pack_chunks(chunk_set *set, const lam_packing *p, element *to, const element *from,
+                        int first, int end)
+{
+    for (int i = first; i < end; i++) {
+        vector v[CHUNK_WIDTH];
+        vector_load_transposed(v, from + p->outer.at[i], set->from);
+        UNROLL
+        for (int t = 0; t < CHUNK_WIDTH; t++)
+            vector_store_chunks(to + i * p->pitch, set->to[t], v[t]);
+    }
+    set->count = 0;
+}
+
+/* For a tensor that is contiguous between columns some whole chunks apart. */
+static void pack_interleaved(const lam_packing *p, element *to, const element *from, int lines,
+                             int length)
+{
+    const int spacing = p->inner.spacing;
+    for (int i = 0; length % VECTOR_WIDTH && i < lines; i++)
+        vector_store(to + i * p->pitch + column_offset(p, length - length % VECTOR_WIDTH),
+                     (vector){0});
+
+    chunk_set set = {.count = 0};
+    for (int first = 0; first < lines; first += 2 * BAND) {
+        int end = (int)lam_min(first + 2 * BAND, lines);
+        for (int group = 0; group < length; group += p->inner.run * spacing) {
+            int run = (int)lam_min(p->inner.run, (length - group) / spacing);
+            for (int t = 0; t < run; t += CHUNK_WIDTH) {
+                int start = group + (int)lam_min(t, run - CHUNK_WIDTH) * spacing;
+                for (int j = start; j < start + spacing; j += CHUNK_WIDTH) {
+                    add_chunk(&set, p, j);
+                    if (set.count == VECTOR_WIDTH) pack_chunks(&set, p, to, from, first, end);
+                }
+            }
+        }
+        if (set.count == 0) continue;
+        while (set.count < VECTOR_WIDTH) add_chunk(&set, p, 0);
+        pack_chunks(&set, p, to, from, first, end);
+    }
+}
+
+static bool is_interleaved(lam_offsets inner, int length)
+{
+    if (inner.run < CHUNK_WIDTH || inner.spacing % CHUNK_WIDTH || length % inner.spacing)
+        return false;
+    int last_run = length / inner.spacing % inner.run;
+    return last_run == 0 || last_run >= CHUNK_WIDTH;
+}
+
+static bool has_long_runs(lam_offsets offsets)
+{
+    return offsets.spacing == 1 && offsets.run >= SHORTEST_RUN;
+}
+
+/* Converts columns [first, first + count) of the line that begins at `start`. */
+static void read_columns(const lam_packing *p, element *line, const void *tensor, int64_t start,
+                         int first, int count)
+{
+    if (!has_long_runs(p->inner)) {
+        VARIANT(lam_read)(line, tensor, p->dtype, start, p->inner.at + first, count);
+        return;
+    }
+    int run = p->inner.run - (first ? first % p->inner.run : 0);
+    for (int j = 0; j < count; j += run, run = p->inner.run) {
+        int64_t at = start + p->inner.at[first + j];
+        VARIANT(lam_read)(line + j, tensor, p->dtype, at, NULL, (int)lam_min(run, count - j));
+    }
+}
+
+static void convert_along(const lam_packing *p, element *to, const void *tensor, int lines,
+                          int length)
+{
+    enum { PIECE = 256 };
+    for (int i = 0; i < lines; i++, to += p->pitch) {
+        if (p->panel == TILE_COLUMNS) {
+            vector_store(to + (length - 1) / VECTOR_WIDTH * VECTOR_WIDTH, (vector){0});
+            read_columns(p, to, tensor, p->outer.at[i], 0, length);
+            continue;
+        }
+        for (int first = 0; first < length; first += PIECE) {
+            vector piece[PIECE / VECTOR_WIDTH];
+            int count = (int)lam_min(PIECE, length - first);
+            piece[(count - 1) / VECTOR_WIDTH] = (vector){0};
+            read_columns(p, (element *)piece, tensor, p->outer.at[i], first, count);
+            for (int j = 0; j < count; j += VECTOR_WIDTH)
+                vector_store(to + column_offset(p, first + j), piece[j / VECTOR_WIDTH]);
+        }
+    }
+}
+
+static void convert_transposed(const lam_packing *p, element *to, const void *tensor, int lines,
+                               int length)
+{
+    enum { PIECE = 64 };
+    element pieces[VECTOR_WIDTH * PIECE];
+    for (int j = 0; j < length; j += VECTOR_WIDTH) {
+        int live = (int)lam_min(VECTOR_WIDTH, length - j);
+        int64_t lanes[VECTOR_WIDTH];
+        for (int lane = 0; lane < VECTOR_WIDTH; lane++)
+            lanes[lane] = lam_min(lane, live - 1) * PIECE;
+        for (int i = 0, count; i < lines; i += count) {
+            count = (int)lam_min(lam_min(PIECE, lines - i), p->outer.run - i % p->outer.run);
+            for (int lane = 0; lane < live; lane++) {
+                int64_t start = p->outer.at[i] + p->inner.at[j + lane];
+                VARIANT(lam_read)(pieces + lanes[lane], tensor, p->dtype, start, NULL, count);
+            }
+            transpose_run(to + i * p->pitch + column_offset(p, j), p->pitch, pieces, lanes, count);
+        }
+    }
+}
+
+static void adjust_parts(const lam_packing *p, element *to, int lines, int length)
+{
+    const lam_packing how = *p; /* a copy, which stores to the buffer cannot change */
+    for (int i = 0; i < lines; i++) {
+        for (int j = 0; j < length; j += VECTOR_WIDTH) {
+            element *at = to + i * how.pitch + column_offset(&how, j);
+            vector v = vector_load(at);
+            if (how.clears_imaginary) v = vector_join_parts(v, (vector){0});
+            if (how.conjugates) v = vector_join_parts(v, -v);
+            if (how.rotates_odd_lines && i % 2) v = vector_swap_parts(vector_join_parts(v, -v));
+            vector_store(at, v);
+        }
+    }
+}
+
+void VARIANT(lam_pack)(const lam_packing *p, void *buffer, const void *tensor, int lines,
+                       int length)
+{
+    int along = p->inner.spacing == 1 ? p->inner.run : 1;
+    if (p->dtype != ELEMENT_DTYPE) {
+        if (along < SHORTEST_RUN && has_long_runs(p->outer))
+            convert_transposed(p, buffer, tensor, lines, length);
+        else
+            convert_along(p, buffer, tensor, lines, length);
+    } else if (along < CHUNK_WIDTH && p->outer.run >= CHUNK_WIDTH &&
+               lines % p->outer.spacing == 0) {
+        pack_transposed(p, buffer, tensor, lines, length);
+    } else if (is_interleaved(p->inner, length)) {
+        pack_interleaved(p, buffer, tensor, lines, length);
+    } else {
+        pack_along(p, buffer, tensor, lines, length);
+    }
+    if (ELEMENT_IS_FLOAT && (p->clears_imaginary || p->conjugates || p->rotates_odd_lines))
+        adjust_parts(p, buffer, lines, length);
+}
+
+void VARIANT(lam_unpack)(const lam_packing *p, const void *buffer, void *tensor, int lines,
+                         int length)
+{
+    for (int i = 0; i < lines; i++) {
+        const element *line = (const element *)buffer + i * p->pitch;
+        if (!has_long_runs(p->inner)) {
+            VARIANT(lam_write)(line, tensor, p->dtype, p->outer.at[i], p->inner.at, length);
+            continue;
+        }
+        for (int j = 0; j < length; j += p->inner.run) {
+            int count = (int)lam_min(p->inner.run, length - j);
+            int64_t start = p->outer.at[i] + p->inner.at[j];
+            VARIANT(lam_write)(line + j, tensor, p->dtype, start, NULL, count);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+/* Runs a product: walks the blocks, stages their operands and calls the kernel. */
+#include "cpu/contract/product.h"
+
+#include <omp.h>
+
+/* What all the threads of one call share. */
+typedef struct call {
+    const lam_product *product;
+    char *tensor[LAM_SIDES];
+    char *scratch;
+    double alpha, beta;
+} call;
+
+/* One block of one task. */
+typedef struct step {
+    int64_t task;
+    int64_t index[LAM_GROUPS];
+    int64_t first_column, end_column, first_depth, end_depth;
+    int64_t origin[LAM_SIDES];
+    int size[LAM_GROUPS];
+} step;
+
+/* A buffer, and the block that it holds. */
+typedef struct buffer {
+    char *data;
+    const char *source;
+    int lines, length;
+} buffer;
+
+/* Where the ith of `parts` nearly equal parts begins. */
+static int64_t part_start(int64_t count, int64_t parts, int64_t i)
+{
+    return parts == 1 ? i * count : count / parts * i + lam_min(i, count % parts);
+}
+
+static void locate(const lam_product *p, step *s)
+{
+    for (int side = 0; side < LAM_SIDES; side++) s->origin[side] = 0;
+    for (int group = 0; group < LAM_GROUPS; group++)
+        s->size[group] = lam_blocks_locate(&p->blocks[group], s->index[group], s->origin);
+}
+
+static void begin_task(const lam_product *p, step *s, int64_t task)
+{
+    s->task = task;
+    int64_t slice = lam_take_digit(&task, p->slices), range = lam_take_digit(&task, p->ranges);
+    s->first_column = part_start(p->blocks[LAM_COLUMNS].count, p->ranges, range);
+    s->end_column = part_start(p->blocks[LAM_COLUMNS].count, p->ranges, range + 1);
+    s->first_depth = part_start(p->blocks[LAM_DEPTH].count, p->slices, slice);
+    s->end_depth = part_start(p->blocks[LAM_DEPTH].count, p->slices, slice + 1);
+    s->index[LAM_DEPTH] = s->first_depth;
+    s->index[LAM_COLUMNS] = s->first_column;
+    s->index[LAM_ROWS] = lam_take_digit(&task, p->blocks[LAM_ROWS].count);
+    s->index[LAM_BATCH] = task;
+    locate(p, s);
+}
+
+/* Columns change fastest, so that a block of a is packed once for the whole range. */
+static void advance(const lam_product *p, step *s, int64_t end_task)
+{
+    if (++s->index[LAM_COLUMNS] == s->end_column) {
+        s->index[LAM_COLUMNS] = s->first_column;
+        s->index[LAM_DEPTH]++;
+    }
+    if (s->index[LAM_DEPTH] < s->end_depth)
+        locate(p, s);
+    else if (++s->task < end_task)
+        begin_task(p, s, s->task);
+}
+
+/* The block of one tensor, for one matrix of a step's batch. */
+static char *address(const call *c, const step *s, int side, int item)
+{
+    const lam_product *p = c->product;
+    int64_t offset = s->origin[side] + p->blocks[LAM_BATCH].offsets[side].at[item];
+    return c->tensor[side] + offset * p->stage[side].element_bytes;
+}
+
+static inline const void *stage_operand(const call *c, const step *s, int side, int item,
+                                        buffer *held)
+{
+    const lam_stage *stage = &c->product->stage[side];
+    const char *source = address(c, s, side, item);
+    if (!stage->buffer_bytes) return source;
+
+    int lines = (int)lam_min(s->size[stage->outer], stage->most_lines);
+    int length = (int)lam_min(s->size[stage->inner], stage->most_length);
+    if (source != held->source || lines > held->lines || length != held->length) {
+        c->product->kernels->pack(&stage->packing, held->data, source, lines, length);
+        *held = (buffer){held->data, source, lines, length};
+    }
+    return held->data;
+}
+
+static char *sums_of(const call *c, int64_t owner, int64_t nth_block)
+{
+    const lam_product *p = c->product;
+    return c->scratch + (size_t)p->threads * p->operand_bytes + (size_t)owner * p->sums_bytes +
+           (size_t)nth_block * p->stage[LAM_C].buffer_bytes;
+}
+
+static void multiply_in_buffer(const call *c, const step *s, int item, int thread, lam_block *block)
+{
+    const lam_product *p = c->product;
+    const lam_packing *packing = &p->stage[LAM_C].packing;
+    char *target = address(c, s, LAM_C, item);
+    int64_t nth = p->blocks[LAM_DEPTH].count > 1 ? s->index[LAM_COLUMNS] - s->first_column : 0;
+    block->c = sums_of(c, p->slices > 1 ? s->task : thread, nth);
+
+    if (s->index[LAM_DEPTH] == 0 && c->beta != 0)
+        p->kernels->pack(packing, block->c, target, block->rows, block->columns);
+    p->multiply(block);
+    if (p->slices == 1 && s->index[LAM_DEPTH] == s->end_depth - 1)
+        p->kernels->unpack(packing, block->c, target, block->rows, block->columns);
+}
+
+/* Aims the previews at a later matrix of this step, or at one of the next. */
+static void aim_previews(const call *c, const step *now, const step *next, int item,
+                         lam_block *block)
+{
+    const step *then = now;
+    int later = item + c->product->lead;
+    if (later >= now->size[LAM_BATCH] && next) {
+        then = next;
+        later -= now->size[LAM_BATCH];
+    }
+    bool exists = later < then->size[LAM_BATCH];
+    for (int side = 0; side < LAM_SIDES; side++) {
+        uintptr_t base = exists ? (uintptr_t)address(c, then, side, later) : 0;
+        bool is_new = exists && base != block->preview[side].base;
+        block->preview[side].count = is_new ? c->product->block.preview[side].count : 0;
+        block->preview[side].base = base;
+    }
+}
+
+static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
+{
+    const lam_product *p = c->product;
+    buffer a = {.data = NULL}, b = {.data = NULL};
+    if (p->operand_bytes) {
+        a.data = c->scratch + (size_t)thread * p->operand_bytes;
+        b.data = a.data + p->stage[LAM_A].buffer_bytes;
+    }
+    lam_block block = p->block;
+    block.alpha = c->alpha;
+
+    step next;
+    begin_task(p, &next, first);
+    while (next.task < end) {
+        const step now = next;
+        advance(p, &next, end);
+        block.rows = now.size[LAM_ROWS];
+        block.columns = now.size[LAM_COLUMNS];
+        block.depth = now.size[LAM_DEPTH];
+        block.beta = now.index[LAM_DEPTH] > now.first_depth ? 1 : now.first_depth ? 0 : c->beta;
+        for (int item = 0; item < now.size[LAM_BATCH]; item++) {
+            block.a.data = stage_operand(c, &now, LAM_A, item, &a);
+            block.b.data = stage_operand(c, &now, LAM_B, item, &b);
+            if (p->lead) aim_previews(c, &now, next.task < end ? &next : NULL, item, &block);
+            if (p->sums_bytes) {
+                multiply_in_buffer(c, &now, item, thread, &block);
+            } else {
+                block.c = address(c, &now, LAM_C, item);
+                p->multiply(&block);
+            }
+        }
+    }
+}
+
+/* Adds up the slices in order, and writes c. Each thread takes every `team`th row. */
+static void join_slices(const call *c, int thread, int team)
+{
+    const lam_product *p = c->product;
+    lam_packing packing = p->stage[LAM_C].packing;
+    const int64_t row_bytes = packing.pitch * lam_facts(p->kernels->dtype)->size;
+    for (int64_t task = 0; task < p->tasks; task += p->slices) {
+        step s;
+        begin_task(p, &s, task);
+        for (int64_t nth = 0; nth < s.end_column - s.first_column; nth++) {
+            s.index[LAM_COLUMNS] = s.first_column + nth;
+            locate(p, &s);
+            for (int row = thread; row < s.size[LAM_ROWS]; row += team) {
+                char *total = sums_of(c, task, nth) + row * row_bytes;
+                for (int64_t slice = 1; slice < p->slices; slice++)
+                    p->kernels->add(total, sums_of(c, task + slice, nth) + row * row_bytes,
+                                    s.size[LAM_COLUMNS]);
+                packing.outer.at = p->stage[LAM_C].packing.outer.at + row;
+                p->kernels->unpack(&packing, total, address(c, &s, LAM_C, 0), 1,
+                                   s.size[LAM_COLUMNS]);
+            }
+        }
+    }
+}
+
+lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const lam_launch *launch)
+{
+    (void)runtime;
+    const lam_product *p = (const lam_product *)kernel;
+    call c = {
+        .product = p,
+        .tensor = {launch->operands[p->swapped ? LAM_B : LAM_A],
+                   launch->operands[p->swapped ? LAM_A : LAM_B], launch->operands[LAM_C]},
+        .scratch = launch->scratch,
+        .alpha = p->is_empty_sum ? 0 : launch->scalars[0],
+        .beta = p->reads_c ? launch->scalars[1] : 0,
+    };
+    for (int side = LAM_A; side <= LAM_B; side++)
+        if (p->stage[side].constant) c.tensor[side] = (char *)p->stage[side].constant;
+
+    if (p->threads == 1) {
+        run_tasks(&c, 0, 0, p->tasks);
+        return LAM_OK;
+    }
+#pragma omp parallel num_threads(p->threads)
+    {
+        int thread = omp_get_thread_num(), team = omp_get_num_threads();
+        run_tasks(&c, thread, part_start(p->tasks, team, thread),
+                  part_start(p->tasks, team, thread + 1));
+        if (p->slices > 1) {
+#pragma omp barrier
+            join_slices(&c, thread, team);
+        }
+    }
+    return LAM_OK;
+}

@@ -1,0 +1,44 @@
+/* A contraction as the own engine runs it: four groups of axes, each cut into blocks, and one
+ * kernel that multiplies a block.
+ *
+ * A task is a block of the batch, a block of rows, a range of column blocks and a slice of the
+ * depth blocks. Tasks share nothing, so threads never wait for one another, and which thread runs
+ * a task has no effect on the result. */
+#ifndef LAM_CPU_CONTRACT_PRODUCT_H
+#define LAM_CPU_CONTRACT_PRODUCT_H
+
+#include "cpu/contract/blocks.h"
+
+enum { LAM_BATCH, LAM_ROWS, LAM_COLUMNS, LAM_DEPTH, LAM_GROUPS };
+
+/* How a tensor's block reaches the kernel: in place, or through a buffer. */
+typedef struct lam_stage {
+    const void *constant;        /* stands in for the launch's operand, if not NULL */
+    int element_bytes;           /* in the tensor */
+    int outer, inner;            /* the groups across and along its lines */
+    int most_lines, most_length; /* less than a block's where the tensor is broadcast */
+    lam_packing packing;
+    size_t buffer_bytes; /* 0 if in place */
+} lam_stage;
+
+typedef struct lam_product {
+    lam_kernel kernel;
+    const lam_kernels *kernels;
+    lam_multiply *multiply;
+    bool swapped; /* the launch's a is our b */
+    bool reads_c, is_empty_sum;
+    int threads;
+    int lead; /* how many matrices of the batch the previews run ahead; 0 for no previews */
+    int64_t tasks, ranges, slices;
+    /* Scratch holds each thread's buffers for a and b, then the sums that cannot be made in c
+     * itself: sums_bytes for each thread or, if there are slices, for each task. */
+    size_t operand_bytes, sums_bytes;
+    lam_block block; /* with all that is the same for every block */
+    lam_blocks blocks[LAM_GROUPS];
+    lam_stage stage[LAM_SIDES];
+} lam_product;
+
+lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime,
+                           const lam_launch *launch);
+
+#endif
