@@ -53,7 +53,10 @@ def main() -> int:
     settings = {"threads": threads, "engine": arguments.engine}
     if arguments.isa:
         settings["isa"] = arguments.isa
-    lamina = contenders.Lamina(device, settings)
+    try:
+        lamina = contenders.Lamina(device, settings)
+    except (ImportError, RuntimeError, ValueError) as error:
+        sys.exit(f"Lamina cannot run: {error}")
 
     report = Report(sys.stdout, arguments.json)
     report.header(

@@ -73,12 +73,11 @@ class Lamina(Library):
     def __init__(self, device: str, settings: Mapping[str, Any], name: str = "Lamina") -> None:
         super().__init__(device)
         self.name, self.settings = name, settings
-        if device == "cuda":
-            self.upload(np.zeros(1))  # without a GPU, stop here, with Lamina's own message
+        self.activate()  # raises if a setting is refused
+        self.upload(np.zeros(1))  # raises if the device is missing
 
     def describe(self) -> str:
-        self.activate()
-        return ", ".join(f"{key} {value}" for key, value in self.module.info().items() if value)
+        return "; ".join(f"{key}: {value}" for key, value in self.module.info().items() if value)
 
     def activate(self) -> None:
         self.module.configure(**self.settings)

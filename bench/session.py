@@ -1,10 +1,11 @@
 """What a suite is given: the contenders, the choice of cases, and a way to race a table of them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Literal
 
 from .bandwidth import CpuBandwidth, GpuBandwidth
 from .case import Case
@@ -24,7 +25,7 @@ class Table:
     peers: Sequence[str]  # the keys of the libraries that take part
     targets: Sequence[Target]  # a column of ratios and a verdict each
     variants: Sequence[Lamina] = ()  # Lamina under other settings
-    memory_bound: bool = False  # gives a share of the bandwidth limit in place of GFLOPS
+    rates: Sequence[Literal["GFLOPS", "Of limit"]] = ()  # further columns on Lamina's speed
 
 
 @dataclass
@@ -64,14 +65,13 @@ class Session:
         ours = [self.lamina, *table.variants]
         peers = [peer for peer in self.peers if peer.key in table.peers]
         contenders: list[Contender] = [*ours, *peers]
-        if table.memory_bound:
+        if "Of limit" in table.rates:
             contenders.append(GpuBandwidth() if self.on_gpu else CpuBandwidth(self.threads))
         names, peer_names = [c.name for c in contenders], [peer.name for peer in peers]
         targets = table.targets if peers else ()
 
         ratio_columns = [f"{t.against or 'Best'} ÷ {t.ours}" for t in targets]
-        rate_column = "Of limit" if table.memory_bound else "GFLOPS"
-        self.report.table(table.title, table.note, [*names, rate_column, *ratio_columns])
+        self.report.table(table.title, table.note, [*names, *table.rates, *ratio_columns])
         results: dict[str, Seconds] = {}
         failures = []
         for name, dtype in selected:
@@ -80,7 +80,7 @@ class Session:
             ratios = [target.ratio(outcome.seconds, peer_names) for target in targets]
             cells = [
                 *(_time_cell(outcome, contender) for contender in names),
-                _share_cell(outcome) if table.memory_bound else _gflops_cell(outcome, case),
+                *(RATE_CELLS[rate](outcome, case) for rate in table.rates),
                 *("–" if ratio is None else f"{ratio:.2f}×" for ratio in ratios),
             ]
             self.report.row(
@@ -97,9 +97,8 @@ class Session:
             self._summarize_alone(results.values(), names)
         self.report.failures(failures)
 
-    def _summarize_alone(self, results: Iterable[Seconds], names: Sequence[str]) -> None:
+    def _summarize_alone(self, results: Collection[Seconds], names: Sequence[str]) -> None:
         """One figure to watch while tuning without peers."""
-        results = list(results)
         means = [
             f"{name} {duration(geometric_mean(seconds[name] for seconds in results))}"
             for name in names
@@ -114,11 +113,14 @@ def _time_cell(outcome: Outcome, name: str) -> str:
     return "failed" if name in outcome.failures else "–"
 
 
-def _share_cell(outcome: Outcome) -> str:
+def _share_cell(outcome: Outcome, case: Case) -> str:
     fraction = share(outcome.seconds)
     return "–" if fraction is None else f"{fraction:.0%}"
 
 
 def _gflops_cell(outcome: Outcome, case: Case) -> str:
     seconds = outcome.seconds.get("Lamina")
-    return f"{case.flops / seconds / 1e9:.1f}" if seconds and case.flops else "–"
+    return f"{case.flops / seconds / 1e9:.1f}" if seconds else "–"
+
+
+RATE_CELLS = {"GFLOPS": _gflops_cell, "Of limit": _share_cell}

@@ -12,11 +12,12 @@ import timeit
 from collections.abc import Callable
 from typing import Any
 
-import lamina as lm
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from statsmodels.datasets import co2
+
+import lamina as lm
 
 Array = NDArray[np.float64]
 

@@ -120,7 +120,7 @@ def run(
             {f"n={n}": partial(build, n, operand_bytes) for n in sizes},
             peers=("numpy", "torch", "jax", "cupy"),
             targets=[target],
-            memory_bound=True,
+            rates=["Of limit"],
         )
     )
 

@@ -101,6 +101,7 @@ def run_on_cpu(session: Session) -> None:
             peers=("numpy", "torch", "jax"),
             targets=[Target(1.0), Target(0.9, against="NumPy", ours=own.name)],
             variants=[own],
+            rates=["GFLOPS"],
         )
     )
 
@@ -115,5 +116,6 @@ def run_on_gpu(session: Session) -> None:
             named(product_in_place, GPU_SQUARES + deepbench(session)[::6]),
             peers=("cublas", "torch", "jax", "cupy"),
             targets=[Target(0.97, against="cuBLAS"), Target()],
+            rates=["GFLOPS"],
         )
     )

@@ -68,5 +68,6 @@ def run(session: Session) -> None:
             cases,
             peers=("numpy", "torch", "jax", "pytblis"),
             targets=[Target(1.4, floor=0.9)],
+            rates=["GFLOPS"],
         )
     )

@@ -4,20 +4,16 @@ import io
 import json
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
-sys.path.insert(0, str(ROOT))
-
-from bench import contenders, process, timing  # noqa: E402
-from bench.case import Case, WrongResult, matches  # noqa: E402
-from bench.report import Report, duration  # noqa: E402
-from bench.session import Session, Table  # noqa: E402
-from bench.suites import SUITES, batched, gemm, tccg  # noqa: E402
-from bench.targets import Target  # noqa: E402
+from bench import contenders, process, timing
+from bench.case import Case, WrongResult, matches
+from bench.report import Report, duration
+from bench.session import Session, Table
+from bench.suites import SUITES, batched, gemm, tccg
+from bench.targets import Target
 
 
 @pytest.fixture
@@ -59,14 +55,17 @@ def test_a_wrong_result_of_ours_gets_no_time_and_fails_the_run(session):
     text = race_doubling(session, lamina=[wrong], numpy=[right])
     assert session.failed
     assert list(records(session)[0]["samples"]) == ["NumPy"]
-    assert "**missed**" in text and "WrongResult" in text
+    assert "**missed**" in text
+    assert "WrongResult" in text
 
 
-@pytest.mark.parametrize("spelling, reason", [(wrong, "relative error"), (broken, "no room")])
+@pytest.mark.parametrize(("spelling", "reason"), [(wrong, "relative error"), (broken, "no room")])
 def test_a_failing_peer_is_named_and_gives_no_ratio(session, spelling, reason):
     text = race_doubling(session, lamina=[right], numpy=[spelling])
     assert not session.failed
-    assert "NumPy on `x`" in text and reason in text and "not measured" in text
+    assert "NumPy on `x`" in text
+    assert reason in text
+    assert "not measured" in text
 
 
 def test_a_peer_keeps_the_spelling_that_works(session):
@@ -101,7 +100,7 @@ def test_a_missing_peer_is_named(monkeypatch):
 
 
 SMALL_CASES = {
-    "tccg": lambda: tccg.contraction("adb,cd->cba", dict(a=3, b=4, c=5, d=6), "float32"),
+    "tccg": lambda: tccg.contraction("adb,cd->cba", {"a": 3, "b": 4, "c": 5, "d": 6}, "float32"),
     "gemm": lambda: gemm.product(gemm.Shape(5, 6, 7, 1, 0), "float32"),
     "batched gemm": lambda: batched.gemm(3, 100_000, "float32"),
     "cholesky": lambda: batched.cholesky(3, 100_000, "float32"),
@@ -135,7 +134,7 @@ def test_a_contraction_must_be_contiguous(session):
 
 
 @pytest.mark.parametrize(
-    "target, expected",
+    ("target", "expected"),
     [
         (Target(1.9), "**met**"),
         (Target(2.1), "**missed**"),
@@ -175,7 +174,8 @@ def test_suites_run(session, monkeypatch, suite):
     monkeypatch.setattr(batched, "CPU_SIZES", (2, 12))
     SUITES["cpu"][suite](session)
     for record in records(session):
-        assert not record["failures"] and len(record["samples"]) >= 2
+        assert not record["failures"]
+        assert len(record["samples"]) >= 2
 
 
 def test_a_fresh_process_returns_its_result_or_its_error():
