@@ -64,6 +64,8 @@ def main() -> int:
         | {library.name: library.describe() for library in (lamina, *peers)}
         | {name: f"**missing** ({reason})" for name, reason in missing.items()}
     )
+    if peers and device == "cpu":
+        process.grow_heap()
     session = Session(lamina, peers, report, arguments.data, arguments.filter, arguments.dtype)
     for name in arguments.suites:
         SUITES[device][name](session)

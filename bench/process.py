@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 # Freed memory is kept for reuse, on huge pages. Otherwise each large result and temporary is
 # faulted in anew, at a cost that depends on a library's allocator and not on its kernels.
 RECYCLING_MALLOC = ":".join(
@@ -49,6 +51,11 @@ def restart_with_equal_settings(device: str, threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     if not settings.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, os.environ | settings)
+
+
+def grow_heap(size: int = 2 << 30) -> None:
+    """Touches and frees memory, so that no peer's temporaries are the first to fault it in."""
+    np.ones(size, np.uint8)
 
 
 def wait_until_idle(timeout: float = 0.25) -> None:

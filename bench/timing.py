@@ -1,7 +1,6 @@
 """The race: check every contender's result, then time them in interleaved rounds."""
 
 import math
-import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +17,11 @@ MIN_SAMPLES, MAX_SAMPLES = 3, 9
 HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one sample only
 
 
+def lower_quartile(samples: Sequence[float]) -> float:
+    """Interference only ever adds time, and can spoil most samples; the minimum rewards luck."""
+    return sorted(samples)[len(samples) // 4]
+
+
 @dataclass
 class Outcome:
     samples: dict[str, list[float]]  # seconds a call, by contender, for its fastest spelling
@@ -25,7 +29,7 @@ class Outcome:
 
     @property
     def seconds(self) -> dict[str, float]:
-        return {name: statistics.median(samples) for name, samples in self.samples.items()}
+        return {name: lower_quartile(samples) for name, samples in self.samples.items()}
 
 
 @dataclass(eq=False)
@@ -103,7 +107,7 @@ def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
         entries.reverse()  # spreads any drift in the machine's speed evenly
 
     # Slowest first, so that each contender's fastest spelling is the one that stays.
-    entries.sort(key=lambda entry: statistics.median(entry.samples), reverse=True)
+    entries.sort(key=lambda entry: lower_quartile(entry.samples), reverse=True)
     return Outcome({entry.contender.name: entry.samples for entry in entries}, failures)
 
 
