@@ -2,6 +2,7 @@
 #ifndef LAM_CORE_ARITH_H
 #define LAM_CORE_ARITH_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define LAM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -37,6 +38,13 @@ static inline uint64_t lam_hash_step(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
     return hash ^ (hash >> 32);
+}
+
+static inline uint64_t lam_hash_bytes(const char *data, size_t size)
+{
+    uint64_t hash = size;
+    for (size_t i = 0; i < size; i++) hash = lam_hash_step(hash, (unsigned char)data[i]);
+    return hash;
 }
 
 #endif

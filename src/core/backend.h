@@ -26,12 +26,11 @@ typedef struct lam_settings {
 /* The core's services. Each allocator returns NULL with the context's message set. */
 typedef struct lam_host {
     uint32_t version;
-    lam_status (*fail)(lam_context *ctx, lam_status status, const char *format, ...)
-        __attribute__((format(printf, 3, 4)));
+    void (*set_message)(lam_context *ctx, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
     void *(*allocate)(lam_context *ctx, size_t bytes);
     void (*release)(lam_context *ctx, void *memory);
     void *(*arena_take)(lam_arena *arena, size_t count, size_t size);
-    void (*arena_free)(lam_arena *arena);
 } lam_host;
 
 /* One context's hold on one device. A back end's own state begins with this. */

@@ -129,7 +129,8 @@ INLINE void vector_store_chunks(element *base, const int64_t *offsets, vector v)
 #if defined(__clang__)
 #define SHUFFLE(a, b, PICK) __builtin_shufflevector(a, b, EVERY_CHUNK(PICK))
 #else
-#define SHUFFLE(a, b, PICK) __builtin_shuffle(a, b, (__typeof__((a) < (b))){EVERY_CHUNK(PICK)})
+typedef __typeof__(((vector){0} < 0)[0]) shuffle_indices __attribute__((vector_size(VECTOR_BYTES)));
+#define SHUFFLE(a, b, PICK) __builtin_shuffle(a, b, (shuffle_indices){EVERY_CHUNK(PICK)})
 #endif
 
 #if ELEMENT_BYTES == 4

@@ -1,0 +1,34 @@
+/* The inside of a context. */
+#ifndef LAM_CORE_CONTEXT_H
+#define LAM_CORE_CONTEXT_H
+
+#include "core/backend.h"
+
+enum { LAM_MAX_GPUS = 64, LAM_MAX_THREADS = 1024 };
+
+struct lam_context {
+    lam_allocator allocator;
+    lam_settings settings;
+    lam_runtime *cpu, *gpus[LAM_MAX_GPUS]; /* each opened on first use */
+
+    struct lam_plan_cache *plans; /* made on first use, by the layer above */
+    void (*free_plans)(lam_context *ctx);
+
+    const char *scope; /* the operation that messages begin with, or NULL */
+    char message[1024];
+    int failed_rank;
+    int64_t failed_index[LAM_MAX_RANK];
+};
+
+/* Host memory aligned to 64 bytes. On failure: NULL, with the message set for LAM_ERR_NOMEM. */
+void *lam_allocate(lam_context *ctx, size_t bytes);
+/* Accepts NULL. */
+void lam_release(lam_context *ctx, void *memory);
+
+/* The context's runtime for `device`, opened if need be. */
+lam_status lam_runtime_of(lam_context *ctx, lam_device device, lam_runtime **runtime);
+
+/* The CUDA back end, loaded once for the whole process. */
+lam_status lam_load_cuda(lam_context *ctx, const lam_backend **backend);
+
+#endif

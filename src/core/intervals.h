@@ -1,0 +1,19 @@
+/* Shares memory between values whose lifetimes do not meet. */
+#ifndef LAM_CORE_INTERVALS_H
+#define LAM_CORE_INTERVALS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct lam_interval {
+    int64_t size;
+    int32_t first, last; /* the steps during which it is live, both included */
+    int64_t offset;      /* the result */
+    struct lam_interval *above;
+} lam_interval;
+
+/* Gives each interval the lowest offset that is free for its lifetime. They must come in order of
+ * `first`. Returns the size of the whole, or INT64_MAX if that is past LAM_MAX_BYTES. */
+int64_t lam_pack_intervals(lam_interval *intervals, size_t count);
+
+#endif

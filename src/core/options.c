@@ -1,0 +1,92 @@
+/* A context's settings, by name. */
+#include <string.h>
+
+#include "core/context.h"
+#include "core/error.h"
+#include "core/platform.h"
+
+/* In the order of their enums. */
+static const char *const engines[] = {"auto", "own", "blas", NULL};
+static const char *const isas[] = {"portable", "neon", "avx2", "avx512", NULL};
+static const char *const precisions[] = {"exact", "tf32", NULL};
+
+static int index_of(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0) return i;
+    return -1;
+}
+
+static lam_status refuse_value(lam_context *ctx, const char *name, const char *value,
+                               const char *choices)
+{
+    return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s must be %s, not '%.40s'", name, choices, value);
+}
+
+static lam_status set_engine(lam_context *ctx, const char *value)
+{
+    int engine = index_of(engines, value);
+    if (engine < 0) return refuse_value(ctx, "engine", value, "auto, own or blas");
+    if (engine == LAM_ENGINE_BLAS && !lam_cpu_has_blas())
+        return lam_fail(ctx, LAM_ERR_UNAVAILABLE, "engine blas: this build of Lamina has no BLAS");
+    ctx->settings.engine = engine;
+    return LAM_OK;
+}
+
+static lam_status set_isa(lam_context *ctx, const char *value)
+{
+    int isa = index_of(isas, value);
+    if (strcmp(value, "auto") == 0)
+        for (isa = LAM_ISA_AVX512; isa > LAM_ISA_PORTABLE && !lam_cpu_has_isa(isa);) isa--;
+    if (isa < 0) return refuse_value(ctx, "isa", value, "auto, portable, avx2, avx512 or neon");
+    if (!lam_cpu_has_isa(isa))
+        return lam_fail(ctx, LAM_ERR_UNAVAILABLE, "isa %s is not available on this processor",
+                        value);
+    ctx->settings.isa = isa;
+    return LAM_OK;
+}
+
+static lam_status set_precision(lam_context *ctx, const char *value)
+{
+    int precision = index_of(precisions, value);
+    if (precision < 0) return refuse_value(ctx, "precision", value, "exact or tf32");
+    ctx->settings.precision = precision;
+    return LAM_OK;
+}
+
+lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
+{
+    if (!ctx) return LAM_ERR_ARGUMENT;
+    if (!name || !value)
+        return lam_fail(ctx, LAM_ERR_ARGUMENT, "an option's name or value is NULL");
+    if (strcmp(name, "engine") == 0) return set_engine(ctx, value);
+    if (strcmp(name, "isa") == 0) return set_isa(ctx, value);
+    if (strcmp(name, "precision") == 0) return set_precision(ctx, value);
+    return refuse_value(ctx, "an option", name, "engine, isa or precision");
+}
+
+const char *lam_get_option(const lam_context *ctx, const char *name)
+{
+    if (!ctx || !name) return NULL;
+    if (strcmp(name, "engine") == 0) return engines[ctx->settings.engine];
+    if (strcmp(name, "isa") == 0) return isas[ctx->settings.isa];
+    if (strcmp(name, "precision") == 0) return precisions[ctx->settings.precision];
+    return NULL;
+}
+
+lam_status lam_set_threads(lam_context *ctx, int threads)
+{
+    if (!ctx) return LAM_ERR_ARGUMENT;
+    if (threads < 0 || threads > LAM_MAX_THREADS)
+        return lam_fail(ctx, LAM_ERR_ARGUMENT,
+                        "threads must be from 1 to %d, or 0 for the default, not %d",
+                        LAM_MAX_THREADS, threads);
+    ctx->settings.threads =
+        threads ? threads : (int)lam_min(lam_cpu_default_threads(), LAM_MAX_THREADS);
+    return LAM_OK;
+}
+
+int lam_get_threads(const lam_context *ctx)
+{
+    return ctx ? ctx->settings.threads : 0;
+}

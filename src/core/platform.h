@@ -1,0 +1,14 @@
+/* What the core needs from the CPU back end, which is always linked in. */
+#ifndef LAM_CORE_PLATFORM_H
+#define LAM_CORE_PLATFORM_H
+
+#include "core/backend.h"
+
+extern const lam_backend lam_cpu_backend;
+
+/* Whether this build has kernels for `isa`, and this processor can run them. */
+bool lam_cpu_has_isa(lam_isa isa);
+bool lam_cpu_has_blas(void);
+int lam_cpu_default_threads(void);
+
+#endif

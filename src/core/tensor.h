@@ -1,0 +1,50 @@
+/* Types (a dtype and a shape), and checks on the tensors that callers hand in. */
+#ifndef LAM_CORE_TENSOR_H
+#define LAM_CORE_TENSOR_H
+
+#include "core/dtype.h"
+#include "lamina/context.h"
+
+typedef struct lam_type {
+    lam_dtype dtype;
+    int rank;
+    int64_t shape[LAM_MAX_RANK];
+} lam_type;
+
+/* The rank must be in range. */
+lam_type lam_type_of(const lam_tensor *tensor);
+
+bool lam_same_shape(const lam_type *a, const lam_type *b);
+
+/* Refuses a bad dtype, a negative extent, and a size that overflows. Once a type has passed, any
+ * product of its nonzero extents, in bytes, is below LAM_MAX_BYTES. */
+lam_status lam_type_check(lam_context *ctx, const lam_type *type, const char *name);
+
+/* Far past any memory, and small enough that sums of a few offsets cannot overflow. */
+#define LAM_MAX_BYTES ((int64_t)1 << 60)
+
+int64_t lam_type_elements(const lam_type *type);
+
+void lam_row_major_strides(int rank, const int64_t *shape, int64_t *strides);
+
+static inline bool lam_same_device(lam_device a, lam_device b)
+{
+    return a.kind == b.kind && a.index == b.index;
+}
+
+/* Whether the tensor exists, with a rank, a dtype and a kind of device that are in range. */
+static inline bool lam_tensor_header_is_sound(const lam_tensor *t)
+{
+    return t && t->rank >= 0 && t->rank <= LAM_MAX_RANK && lam_dtype_is_valid(t->dtype) &&
+           (t->device.kind == LAM_CUDA || lam_same_device(t->device, (lam_device){0}));
+}
+
+/* Refuses a tensor whose header is not sound. */
+lam_status lam_tensor_check_header(lam_context *ctx, const lam_tensor *tensor, const char *name);
+
+/* For a tensor whose type has passed: refuses strides whose offsets overflow and, in an output,
+ * strides that may reach one element twice. */
+lam_status lam_tensor_check_strides(lam_context *ctx, const lam_tensor *tensor, const char *name,
+                                    bool is_output);
+
+#endif
