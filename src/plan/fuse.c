@@ -1,0 +1,198 @@
+/* Forms regions from consecutive lane work on one batch. Each piece of work arrives as if it went
+ * from memory to memory; what the region already has in its tile is then not loaded again, and what
+ * nothing else reads is not stored. */
+#include <string.h>
+
+#include "plan/schedule.h"
+#include "region/builder.h"
+
+/* Matrices that the open region has loaded or computed. */
+typedef struct lam_resident {
+    lam_matrices matrices;
+    lam_tile_view view;
+} lam_resident;
+
+/* The tile step for a stride through a resident's memory, or 0 if there is none. */
+static int32_t step_for(const lam_resident *resident, int64_t extent, int64_t stride)
+{
+    const lam_matrices *m = &resident->matrices;
+    if (extent == m->rows && stride == m->row_stride) return resident->view.row_step;
+    if (extent == m->cols && stride == m->col_stride) return resident->view.col_step;
+    if (extent == m->rows && extent == m->cols && stride == m->row_stride + m->col_stride)
+        return resident->view.row_step + resident->view.col_step;
+    return extent == 1;
+}
+
+/* A view of the wanted matrices within the tile, or lam_no_view. */
+static lam_tile_view find_resident(const lam_schedule *s, const lam_matrices *wanted,
+                                   int batch_rank)
+{
+    for (int32_t i = s->n_residents - 1; i >= 0; i--) {
+        const lam_resident *resident = &s->residents[i];
+        if (resident->matrices.buffer != wanted->buffer ||
+            memcmp(resident->matrices.batch_strides, wanted->batch_strides,
+                   batch_rank * sizeof(int64_t)) != 0)
+            continue;
+        int32_t down = step_for(resident, wanted->rows, wanted->row_stride);
+        int32_t across = step_for(resident, wanted->cols, wanted->col_stride);
+        /* With two real axes, one must run down the resident and the other across it. */
+        bool is_line = wanted->rows == 1 || wanted->cols == 1;
+        if (down && across &&
+            (is_line || down + across == resident->view.row_step + resident->view.col_step))
+            return (lam_tile_view){resident->view.value, (int32_t)wanted->rows,
+                                   (int32_t)wanted->cols, down, across};
+    }
+    return lam_no_view;
+}
+
+static bool writes_buffer(const lam_task *task, int32_t buffer)
+{
+    for (int32_t i = 0; i < task->n_operands; i++)
+        if (task->buffers[i] == buffer && lam_task_writes(task, i)) return true;
+    return false;
+}
+
+static bool can_join(const lam_schedule *s, const lam_task *task, const lam_lane_work *work)
+{
+    enum { MOST_NEW_OPERANDS = LAM_REGION_MAX_ARGS + 2, MOST_NEW_SCALARS = 2 };
+    if (task->kind != LAM_TASK_REGION) return false;
+    const lam_region *region = task->region;
+    if (region->dtype != work->dtype || region->batch_rank != work->batch_rank ||
+        memcmp(region->batch_shape, work->batch_shape, work->batch_rank * sizeof(int64_t)) != 0 ||
+        task->n_operands + MOST_NEW_OPERANDS > LAM_REGION_MAX_OPERANDS ||
+        task->n_scalars + MOST_NEW_SCALARS > LAM_REGION_MAX_SCALARS)
+        return false;
+    /* What the region writes is not in memory until it has finished. */
+    for (const lam_matrices *arg = work->args; arg < work->args + LAM_REGION_MAX_ARGS; arg++)
+        if (arg->buffer != LAM_NONE && writes_buffer(task, arg->buffer) &&
+            find_resident(s, arg, work->batch_rank).value == LAM_NONE)
+            return false;
+    return true;
+}
+
+static lam_task *task_for(lam_schedule *s, const lam_lane_work *work)
+{
+    if (s->n_tasks && can_join(s, &s->tasks[s->n_tasks - 1], work))
+        return &s->tasks[s->n_tasks - 1];
+    lam_task *task = lam_schedule_add(s, LAM_TASK_REGION);
+    if (!task) return NULL;
+    *task->region = (lam_region){.dtype = work->dtype, .batch_rank = work->batch_rank};
+    memcpy(task->region->batch_shape, work->batch_shape, sizeof work->batch_shape);
+    s->residents = NULL;
+    s->n_residents = 0;
+    return task;
+}
+
+/* Notes the buffer of the operand that the region is about to get. A matrix too large for these
+ * casts is refused when its value is made. */
+static lam_region_operand bind(lam_task *task, const lam_matrices *matrices)
+{
+    task->buffers[task->n_operands++] = matrices->buffer;
+    lam_region_operand operand = {
+        .rows = (int32_t)lam_min(matrices->rows, INT32_MAX),
+        .cols = (int32_t)lam_min(matrices->cols, INT32_MAX),
+        .row_stride = matrices->row_stride,
+        .col_stride = matrices->col_stride,
+    };
+    memcpy(operand.batch_strides, matrices->batch_strides, sizeof operand.batch_strides);
+    return operand;
+}
+
+static int32_t bind_scalar(lam_task *task, lam_scalar scalar)
+{
+    task->scalars[task->n_scalars] = scalar;
+    task->region->n_scalars++;
+    return task->n_scalars++;
+}
+
+static lam_status remember(lam_schedule *s, const lam_matrices *matrices, lam_tile_view view)
+{
+    lam_resident *residents =
+        lam_arena_grow(&s->g->arena, s->residents, s->n_residents, sizeof *residents);
+    if (!residents) return LAM_ERR_NOMEM;
+    s->residents = residents;
+    residents[s->n_residents++] = (lam_resident){*matrices, view};
+    return LAM_OK;
+}
+
+static lam_status fetch(lam_schedule *s, lam_task *task, const lam_matrices *matrices,
+                        lam_part part, lam_tile_view *view)
+{
+    *view = lam_no_view;
+    if (matrices->buffer == LAM_NONE) return LAM_OK;
+    *view = find_resident(s, matrices, task->region->batch_rank);
+    if (view->value != LAM_NONE) {
+        lam_region_load_wholly(task->region, view->value);
+        return LAM_OK;
+    }
+    lam_region_operand operand = bind(task, matrices);
+    lam_status status = lam_region_load(&s->g->arena, task->region, &operand, part, view);
+    return status == LAM_OK ? remember(s, matrices, *view) : status;
+}
+
+static lam_status add_work(lam_schedule *s, lam_task *task, const lam_lane_work *work)
+{
+    lam_arena *arena = &s->g->arena;
+    lam_region *region = task->region;
+    lam_instruction in = work->instruction;
+    lam_status status = LAM_OK;
+    /* The result is kept the way that the argument it may overwrite is, or else its operand. */
+    bool column_major = lam_abs(work->result.row_stride) < lam_abs(work->result.col_stride);
+    for (int arg = 0; arg < LAM_REGION_MAX_ARGS && status == LAM_OK; arg++) {
+        status = fetch(s, task, &work->args[arg], arg ? LAM_PART_ALL : in.part, &in.args[arg]);
+        if (in.args[arg].value != LAM_NONE && (in.opcode != LAM_OP_GEMM || arg == 2))
+            column_major = in.args[arg].col_step != 1 || work->result.cols == 1;
+    }
+    if (status == LAM_OK)
+        status = lam_region_add_value(arena, region, work->result.rows, work->result.cols,
+                                      column_major, &in.result);
+
+    if (in.opcode == LAM_OP_GEMM || in.opcode == LAM_OP_TRSM)
+        in.alpha = bind_scalar(task, work->alpha);
+    if (in.args[2].value != LAM_NONE) in.beta = bind_scalar(task, work->beta);
+    in.operand = LAM_NONE;
+    if (status == LAM_OK && work->info.buffer != LAM_NONE) {
+        lam_region_operand info = bind(task, &work->info);
+        info.is_written = true;
+        status = lam_region_add_operand(arena, region, &info, &in.operand);
+    }
+    if (status == LAM_OK) status = lam_region_add(arena, region, &in);
+    if (status != LAM_OK) return status;
+
+    lam_region_operand result = bind(task, &work->result);
+    status = lam_region_store(arena, region, in.result, &result);
+    return status == LAM_OK ? remember(s, &work->result, in.result) : status;
+}
+
+void lam_fuse(lam_schedule *s, const lam_lane_work *work)
+{
+    for (int axis = 0; axis < work->batch_rank; axis++)
+        if (work->batch_shape[axis] == 0) return;
+    lam_task *task = s->g->status == LAM_OK ? task_for(s, work) : NULL;
+    if (task) lam_graph_ok(s->g, add_work(s, task, work));
+}
+
+void lam_finish_regions(lam_schedule *s)
+{
+    lam_arena *arena = &s->g->arena;
+    bool *read_later = lam_arena_take(arena, s->n_external + s->n_temporaries, sizeof *read_later);
+    if (!lam_graph_ok(s->g, read_later ? LAM_OK : LAM_ERR_NOMEM)) return;
+    memset(read_later, true, s->n_external);
+
+    for (int32_t t = s->n_tasks - 1; t >= 0; t--) {
+        lam_task *task = &s->tasks[t];
+        if (task->kind == LAM_TASK_REGION) {
+            bool wanted[LAM_REGION_MAX_OPERANDS];
+            int32_t kept = 0;
+            for (int32_t i = 0; i < task->n_operands; i++) {
+                wanted[i] = !lam_task_writes(task, i) || read_later[task->buffers[i]];
+                if (wanted[i]) task->buffers[kept++] = task->buffers[i];
+            }
+            task->n_operands = kept;
+            lam_region_keep_operands(task->region, wanted);
+            if (!lam_graph_ok(s->g, lam_region_finish(arena, task->region))) return;
+        }
+        for (int32_t i = 0; i < task->n_operands; i++)
+            if (task->buffers[i] != LAM_NONE) read_later[task->buffers[i]] = true;
+    }
+}
