@@ -1,0 +1,163 @@
+/* The CPU back end's table: memory, time, and what the processor can do. */
+#include <omp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "core/context.h"
+#include "core/platform.h"
+#include "cpu/cpu.h"
+
+enum { SCRATCH_ALIGNMENT = 256 };
+
+typedef struct cpu_runtime {
+    lam_runtime base;
+    char *scratch;
+    size_t scratch_bytes;
+    uint64_t first_failure;
+    struct timespec started;
+} cpu_runtime;
+
+bool lam_cpu_has_isa(lam_isa isa)
+{
+#if defined(__x86_64__)
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == LAM_ISA_AVX512)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    return isa == LAM_ISA_PORTABLE || (isa == LAM_ISA_AVX2 && avx2);
+#elif defined(__aarch64__)
+    return isa == LAM_ISA_NEON;
+#else
+    return isa == LAM_ISA_PORTABLE;
+#endif
+}
+
+int lam_cpu_default_threads(void)
+{
+    return omp_get_max_threads();
+}
+
+/* A forked child would wait for ever on libgomp's workers, which it does not inherit. Dismissed
+ * beforehand, they are started anew on both sides. */
+static void dismiss_workers(void)
+{
+    omp_pause_resource_all(omp_pause_soft);
+}
+
+static void prepare_for_forks(void)
+{
+    pthread_atfork(dismiss_workers, NULL, NULL);
+}
+
+static lam_status count_devices(const lam_host *host, lam_context *ctx, int *count)
+{
+    (void)host, (void)ctx;
+    *count = 1;
+    return LAM_OK;
+}
+
+static lam_status open_runtime(const lam_runtime *base, lam_runtime **runtime)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare_for_forks);
+    cpu_runtime *cpu = lam_allocate(base->ctx, sizeof *cpu);
+    if (!cpu) return LAM_ERR_NOMEM;
+    *cpu = (cpu_runtime){.base = *base};
+    *runtime = &cpu->base;
+    return LAM_OK;
+}
+
+static void close_runtime(lam_runtime *runtime)
+{
+    lam_release(runtime->ctx, ((cpu_runtime *)runtime)->scratch);
+    lam_release(runtime->ctx, runtime);
+}
+
+static void describe(lam_runtime *runtime, char *text, size_t size)
+{
+    snprintf(text, size, "CPU, %s, %d threads", lam_get_option(runtime->ctx, "isa"),
+             runtime->settings->threads);
+}
+
+static lam_status allocate(lam_runtime *runtime, size_t bytes, void **memory)
+{
+    *memory = lam_allocate(runtime->ctx, bytes);
+    return *memory ? LAM_OK : LAM_ERR_NOMEM;
+}
+
+static void release(lam_runtime *runtime, void *memory)
+{
+    lam_release(runtime->ctx, memory);
+}
+
+static lam_status transfer(lam_runtime *runtime, const void *from, void *to, size_t bytes)
+{
+    (void)runtime;
+    memmove(to, from, bytes);
+    return LAM_OK;
+}
+
+static lam_status synchronize(lam_runtime *runtime)
+{
+    (void)runtime;
+    return LAM_OK;
+}
+
+static lam_status start_timer(lam_runtime *runtime)
+{
+    clock_gettime(CLOCK_MONOTONIC, &((cpu_runtime *)runtime)->started);
+    return LAM_OK;
+}
+
+static lam_status stop_timer(lam_runtime *runtime, double *seconds)
+{
+    struct timespec started = ((cpu_runtime *)runtime)->started, now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *seconds =
+        (double)(now.tv_sec - started.tv_sec) + 1e-9 * (double)(now.tv_nsec - started.tv_nsec);
+    return LAM_OK;
+}
+
+static lam_status begin_run(lam_runtime *runtime, size_t bytes, void **scratch,
+                            uint64_t **first_failure)
+{
+    cpu_runtime *cpu = (cpu_runtime *)runtime;
+    if (bytes > cpu->scratch_bytes || !cpu->scratch) {
+        lam_release(runtime->ctx, cpu->scratch);
+        cpu->scratch = lam_allocate(runtime->ctx, bytes + SCRATCH_ALIGNMENT);
+        cpu->scratch_bytes = bytes;
+        if (!cpu->scratch) return LAM_ERR_NOMEM;
+    }
+    *scratch = cpu->scratch + (-(uintptr_t)cpu->scratch % SCRATCH_ALIGNMENT);
+    cpu->first_failure = LAM_NO_FAILURE;
+    if (first_failure) *first_failure = &cpu->first_failure;
+    return LAM_OK;
+}
+
+static lam_status end_run(lam_runtime *runtime, uint64_t *failure)
+{
+    if (failure) *failure = ((cpu_runtime *)runtime)->first_failure;
+    return LAM_OK;
+}
+
+const lam_backend lam_cpu_backend = {
+    .version = LAM_BACKEND_VERSION,
+    .count_devices = count_devices,
+    .open = open_runtime,
+    .close = close_runtime,
+    .describe = describe,
+    .allocate = allocate,
+    .release = release,
+    .transfer = transfer,
+    .synchronize = synchronize,
+    .start_timer = start_timer,
+    .stop_timer = stop_timer,
+    .prefers_region = lam_cpu_prefers_region,
+    .prepare_contraction = lam_cpu_prepare_contraction,
+    .prepare_region = lam_cpu_prepare_region,
+    .prepare_copy = lam_cpu_prepare_copy,
+    .begin_run = begin_run,
+    .end_run = end_run,
+};

@@ -1,0 +1,224 @@
+/* Regions on the CPU: chooses the lanes, and walks the batch strip by strip, across threads. */
+#include <omp.h>
+
+#include "cpu/cpu.h"
+#include "cpu/region/strip.h"
+
+enum {
+    STRIP_BYTES = 12 << 10,
+    LARGEST_VECTOR_TILE = 16 << 20, /* bytes; past it, one matrix at a time */
+    WORK_PER_THREAD = 1 << 16,      /* less than this does not repay waking a thread */
+    SHARES_PER_THREAD = 16,
+    CACHE_LINE = 64,
+};
+
+#if defined(__x86_64__)
+extern const lam_lanes lam_scalar_lanes_avx2_f32, lam_vector_lanes_avx2_f32,
+    lam_scalar_lanes_avx2_f64, lam_vector_lanes_avx2_f64, lam_scalar_lanes_avx512_f32,
+    lam_vector_lanes_avx512_f32, lam_scalar_lanes_avx512_f64, lam_vector_lanes_avx512_f64;
+#endif
+#if defined(__aarch64__)
+extern const lam_lanes lam_scalar_lanes_neon_f32, lam_vector_lanes_neon_f32,
+    lam_scalar_lanes_neon_f64, lam_vector_lanes_neon_f64;
+#else
+extern const lam_lanes lam_scalar_lanes_portable_f32, lam_vector_lanes_portable_f32,
+    lam_scalar_lanes_portable_f64, lam_vector_lanes_portable_f64;
+#endif
+
+typedef struct variant {
+    const lam_lanes *scalar, *vector;
+} variant;
+
+/* By instruction set, then float32 and float64. */
+static const variant variants[][2] = {
+#if defined(__x86_64__)
+    [LAM_ISA_AVX2] = {{&lam_scalar_lanes_avx2_f32, &lam_vector_lanes_avx2_f32},
+                      {&lam_scalar_lanes_avx2_f64, &lam_vector_lanes_avx2_f64}},
+    [LAM_ISA_AVX512] = {{&lam_scalar_lanes_avx512_f32, &lam_vector_lanes_avx512_f32},
+                        {&lam_scalar_lanes_avx512_f64, &lam_vector_lanes_avx512_f64}},
+#endif
+#if defined(__aarch64__)
+    [LAM_ISA_NEON] = {{&lam_scalar_lanes_neon_f32, &lam_vector_lanes_neon_f32},
+                      {&lam_scalar_lanes_neon_f64, &lam_vector_lanes_neon_f64}},
+#else
+    [LAM_ISA_PORTABLE] = {{&lam_scalar_lanes_portable_f32, &lam_vector_lanes_portable_f32},
+                          {&lam_scalar_lanes_portable_f64, &lam_vector_lanes_portable_f64}},
+#endif
+};
+
+typedef struct region_kernel {
+    lam_kernel base;
+    lam_region region;
+    const lam_lanes *lanes;
+    int operand_size[LAM_REGION_MAX_OPERANDS]; /* bytes an element */
+    int64_t batch, n_strips;
+    int strip_matrices, threads;
+    int64_t tiles_bytes, thread_bytes; /* a thread's scratch is its tiles, then its offsets */
+} region_kernel;
+
+/* A thread's strip, moving through the batch. */
+typedef struct walker {
+    const region_kernel *kernel;
+    void *const *data;
+    lam_strip strip;
+    bool evenly_spaced; /* the offsets are those of a full strip along the last batch axis */
+} walker;
+
+static void start_walker(walker *w, const region_kernel *kernel, const lam_launch *launch,
+                         int thread)
+{
+    char *scratch = (char *)launch->scratch + thread * kernel->thread_bytes;
+    w->kernel = kernel;
+    w->data = launch->operands;
+    w->evenly_spaced = false;
+    w->strip.region = &kernel->region;
+    w->strip.scalars = launch->scalars;
+    w->strip.tiles = scratch;
+    for (int32_t i = 0; i < kernel->region.n_operands; i++)
+        w->strip.operands[i].offsets =
+            (int64_t *)(scratch + kernel->tiles_bytes) + (int64_t)i * kernel->strip_matrices;
+}
+
+/* The offsets of a strip's lanes from its first matrix, which is at `index`. */
+static void fill_offsets(const lam_strip *strip, int lanes, const int64_t *strides,
+                         const int64_t *first_index, int64_t *offsets)
+{
+    const int64_t *shape = strip->region->batch_shape;
+    int last = strip->region->batch_rank - 1;
+    int64_t index[LAM_MAX_RANK], offset = 0;
+    for (int axis = 0; axis <= last; axis++) index[axis] = first_index[axis];
+    for (int i = 0; i < lanes; i++) {
+        offsets[i] = offset;
+        for (int axis = last; axis >= 0 && i + 1 < strip->n_matrices; axis--) {
+            offset += strides[axis];
+            if (++index[axis] < shape[axis]) break;
+            offset -= strides[axis] * shape[axis];
+            index[axis] = 0;
+        }
+    }
+}
+
+static void move_walker(walker *w, int64_t first)
+{
+    const region_kernel *kernel = w->kernel;
+    const lam_region *region = &kernel->region;
+    lam_strip *strip = &w->strip;
+    int width = kernel->lanes->width, last = region->batch_rank - 1;
+    strip->n_matrices = (int)lam_min(kernel->strip_matrices, kernel->batch - first);
+    strip->n_tiles = (strip->n_matrices + width - 1) / width;
+
+    int64_t index[LAM_MAX_RANK];
+    for (int axis = last; axis > 0; axis--) {
+        index[axis] = first % region->batch_shape[axis];
+        first /= region->batch_shape[axis];
+    }
+    index[0] = first;
+    bool evenly_spaced = index[last] + kernel->strip_matrices <= region->batch_shape[last];
+
+    for (int32_t i = 0; i < region->n_operands; i++) {
+        const int64_t *strides = region->operands[i].batch_strides;
+        int64_t offset = 0;
+        for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
+        lam_strip_operand *operand = &strip->operands[i];
+        operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
+        operand->ahead = strides[last] * kernel->strip_matrices;
+        if (!evenly_spaced || !w->evenly_spaced)
+            fill_offsets(strip, strip->n_tiles * width, strides, index, operand->offsets);
+    }
+    w->evenly_spaced = evenly_spaced;
+}
+
+/* Returns the flat index of the strip's first failed matrix, or LAM_NO_FAILURE. */
+static uint64_t run_strip(walker *w, int64_t strip)
+{
+    int64_t first = strip * w->kernel->strip_matrices;
+    move_walker(w, first);
+    int failed = w->kernel->lanes->run(&w->strip);
+    return failed < w->strip.n_matrices ? (uint64_t)(first + failed) : LAM_NO_FAILURE;
+}
+
+static uint64_t earlier(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+{
+    (void)runtime;
+    const region_kernel *kernel = (const region_kernel *)base;
+    uint64_t failure = LAM_NO_FAILURE;
+    walker w;
+    if (kernel->threads == 1) {
+        start_walker(&w, kernel, launch, 0);
+        for (int64_t strip = 0; strip < kernel->n_strips; strip++)
+            failure = earlier(failure, run_strip(&w, strip));
+    } else {
+        int64_t share =
+            lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
+#pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
+        {
+            start_walker(&w, kernel, launch, omp_get_thread_num());
+#pragma omp for schedule(dynamic, share) nowait
+            for (int64_t strip = 0; strip < kernel->n_strips; strip++)
+                failure = earlier(failure, run_strip(&w, strip));
+        }
+    }
+    if (launch->first_failure) *launch->first_failure = earlier(*launch->first_failure, failure);
+    return LAM_OK;
+}
+
+static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to)
+{
+    *to = *from;
+    to->operands = lam_arena_copy(arena, from->operands, from->n_operands, sizeof *to->operands);
+    to->values = lam_arena_copy(arena, from->values, from->n_values, sizeof *to->values);
+    to->instructions =
+        lam_arena_copy(arena, from->instructions, from->n_instructions, sizeof *to->instructions);
+    return to->operands && to->values && to->instructions;
+}
+
+lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
+                                  const lam_kernel **prepared)
+{
+    region_kernel *kernel = lam_arena_take(arena, 1, sizeof *kernel);
+    if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
+
+    int element_size = lam_facts(region->dtype)->size;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        bool moves = in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
+        if (in->operand != LAM_NONE)
+            kernel->operand_size[in->operand] = moves ? element_size : (int)sizeof(int32_t);
+    }
+
+    variant choice = variants[runtime->settings->isa][region->dtype == LAM_FLOAT64];
+    int64_t matrix_bytes = lam_max(region->tile_size, 1) * element_size;
+    kernel->batch = lam_region_batch(region);
+    bool wide = kernel->batch > 1 && matrix_bytes * choice.vector->width <= LARGEST_VECTOR_TILE;
+    kernel->lanes = wide ? choice.vector : choice.scalar;
+
+    int width = kernel->lanes->width;
+    int64_t tiles = lam_min(lam_max(STRIP_BYTES / (matrix_bytes * width), 1),
+                            lam_ceil_div(kernel->batch, width));
+    kernel->strip_matrices = (int)(tiles * width);
+    kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
+    double worth = 1 + lam_region_work(region) * (double)kernel->batch / WORK_PER_THREAD;
+    int64_t most_threads = lam_min(runtime->settings->threads, kernel->n_strips);
+    kernel->threads = (int)(worth < (double)most_threads ? worth : (double)most_threads);
+
+    int64_t offsets_bytes = (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
+    kernel->tiles_bytes = lam_round_up(kernel->strip_matrices * matrix_bytes, CACHE_LINE);
+    kernel->thread_bytes = lam_round_up(kernel->tiles_bytes + offsets_bytes, 2L * CACHE_LINE);
+    kernel->base = (lam_kernel){wide ? "vector lanes" : "scalar lanes",
+                                kernel->threads * kernel->thread_bytes, run_region};
+    *prepared = &kernel->base;
+    return LAM_OK;
+}
+
+bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
+                            int64_t n, int64_t k)
+{
+    int width = variants[runtime->settings->isa][dtype == LAM_FLOAT64].vector->width;
+    return runtime->settings->engine != LAM_ENGINE_BLAS && batch >= 2L * width && m < 8 && n < 8 &&
+           k < 8 && m * n * k > 1;
+}

@@ -1,0 +1,118 @@
+/* Cholesky factorization, left-looking, a panel of BLOCK_COLS columns at a time. */
+#ifndef LAM_LANES_POTRF_H
+#define LAM_LANES_POTRF_H
+
+#include "lanes/matrix.h"
+
+/* The triangle at the top of a panel. Every thread of a team computes it, which costs less than
+ * waiting for one to, and tells them all whether the matrix has failed. */
+typedef struct potrf_head {
+    int index[BLOCK_COLS];
+    lane at[BLOCK_COLS][BLOCK_COLS];
+    lane reciprocal[BLOCK_COLS]; /* of the diagonal */
+} potrf_head;
+
+LANE_FN void potrf_gather_head(potrf_head *head, lane_matrix a, lane_matrix l, int first)
+{
+    UNROLL
+    for (int r = 0; r < BLOCK_COLS; r++) {
+        UNROLL
+        for (int c = 0; c <= r; c++)
+            head->at[r][c] =
+                AT(a, head->index[r], head->index[block_repeats(head->index, r) ? 0 : c]);
+    }
+    UNROLL_SUM
+    for (int k = 0; k < first; k++) {
+        lane column[BLOCK_COLS];
+        UNROLL
+        for (int r = 0; r < BLOCK_COLS; r++) {
+            column[r] = AT(l, head->index[r], k);
+            UNROLL
+            for (int c = 0; c <= r; c++) head->at[r][c] -= column[r] * column[c];
+        }
+    }
+}
+
+/* Any NaN or infinity in the triangle reaches a pivot, so the pivots are all that needs checking.
+ */
+LANE_FN void potrf_factor_head(potrf_head *head, lane *code)
+{
+    UNROLL
+    for (int c = 0; c < BLOCK_COLS; c++) {
+        head->reciprocal[c] = lane_of(0);
+        if (block_repeats(head->index, c)) continue;
+        lane pivot = head->at[c][c];
+        mask sound = (pivot > lane_of(0)) & (pivot < lane_of(LANE_INFINITY));
+        *code = lane_select(sound | (*code != lane_of(0)), *code, lane_of(head->index[c] + 1));
+        head->at[c][c] = lane_sqrt(pivot);
+        head->reciprocal[c] = lane_of(1) / head->at[c][c];
+        UNROLL
+        for (int r = c + 1; r < BLOCK_COLS; r++) {
+            head->at[r][c] *= head->reciprocal[c];
+            UNROLL
+            for (int j = c + 1; j <= r; j++) head->at[r][j] -= head->at[r][c] * head->at[j][c];
+        }
+    }
+}
+
+/* The rows below the head. Only a full panel has any. */
+LANE_FN void potrf_below_head(const potrf_head *head, int n, lane_matrix a, lane_matrix l,
+                              int first)
+{
+    UNROLL_SIZES
+    for (int i = first + BLOCK_COLS + team_rank(); i < n; i += BLOCK_ROWS * TEAM) {
+        lane_block x;
+        block_indices(x.row, BLOCK_ROWS, i, TEAM, n);
+        block_indices(x.col, BLOCK_COLS, first, 1, first + BLOCK_COLS);
+        block_load(&x, a, lane_of(1));
+        block_update(&x, true, l, transposed(l), first);
+        UNROLL
+        for (int c = 0; c < BLOCK_COLS; c++) {
+            UNROLL
+            for (int r = 0; r < BLOCK_ROWS; r++) {
+                UNROLL
+                for (int j = 0; j < c; j++) x.at[r][c] -= x.at[r][j] * head->at[c][j];
+                x.at[r][c] *= head->reciprocal[c];
+            }
+        }
+        block_store(&x, l);
+    }
+}
+
+/* The head, with the zeros beside it and above it. */
+LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first)
+{
+    UNROLL
+    for (int c = 0; c < BLOCK_COLS; c++) {
+        if (block_repeats(head->index, c)) continue;
+        UNROLL_SIZES
+        for (int i = team_rank(); i < first; i += TEAM) AT(l, i, first + c) = lane_of(0);
+        UNROLL
+        for (int r = 0; r < BLOCK_COLS; r++)
+            if (team_rank() == 0 && !block_repeats(head->index, r))
+                AT(l, first + r, first + c) = r < c ? lane_of(0) : head->at[r][c];
+    }
+}
+
+/* l l^T = a, from the lower triangle of a, which l may be. Returns 0, or k if pivot k (from 1) is
+ * the first that is not positive and finite; l is then all NaN. */
+LANE_FN lane lane_potrf(int n, lane_matrix a, lane_matrix l)
+{
+    lane code = lane_of(0);
+    UNROLL_SIZES
+    for (int first = 0; first < n; first += BLOCK_COLS) {
+        potrf_head head;
+        block_indices(head.index, BLOCK_COLS, first, 1, n);
+        potrf_gather_head(&head, a, l, first);
+        potrf_factor_head(&head, &code);
+        potrf_below_head(&head, n, a, l, first);
+        /* The next panel reads none of this head, so one barrier serves both. */
+        team_sync();
+        potrf_store_head(&head, l, first);
+    }
+    team_sync();
+    if (any(code != lane_of(0))) spoil(l, n, n, code != lane_of(0));
+    return code;
+}
+
+#endif
