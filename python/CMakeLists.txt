@@ -1,0 +1,18 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+add_library(lamina_python MODULE src/call.c src/context.c src/device.c src/dlpack.c src/module.c
+                                 src/numpy.c)
+target_compile_definitions(lamina_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(lamina_python PRIVATE lamina::lamina Python::Module Python::NumPy)
+set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lamina)
+install(TARGETS lamina_python LIBRARY DESTINATION .)
+
+# With links to the Python sources beside the extension, the build folder is itself importable.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lamina/*.py)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lamina)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
+       SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${CMAKE_CURRENT_BINARY_DIR}/lamina/bin SYMBOLIC)

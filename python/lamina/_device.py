@@ -1,0 +1,134 @@
+"""Arrays on a GPU, for programs that use neither PyTorch nor CuPy."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lamina import _core, _host
+
+_DLPACK_CUDA = 2
+_einsum = _core.operation("einsum")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DeviceArray:
+    """A view of GPU memory, made by `to_device` or as a result. It takes basic indexing.
+
+    Its work is queued on the legacy default stream. Other libraries take it through DLPack.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    gpu: int
+    _strides: tuple[int, ...]  # in elements
+    _address: int
+    _owner: object
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def mT(self) -> "DeviceArray":
+        """A view with the last two axes swapped."""
+        return self._view_like(self._stand_in().mT)
+
+    def __getitem__(self, key: Any) -> "DeviceArray":
+        parts = key if isinstance(key, tuple) else (key,)
+        for part in parts:
+            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+            if not (is_integer or isinstance(part, slice) or part is None or part is Ellipsis):
+                raise IndexError("a DeviceArray takes integers, slices, None and ... as indices")
+        # With an ellipsis, NumPy gives a view even of a single element, and reads nothing.
+        return self._view_like(self._stand_in()[parts if Ellipsis in parts else (*parts, ...)])
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self.gpu})"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError("a DeviceArray is on the GPU; copy it with lamina.to_host")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self.gpu
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is exported in place, without a copy")
+        if stream not in (None, 1, -1):
+            synchronize(self.gpu)
+        versioned = max_version is not None and max_version[0] >= 1
+        code = _host.dtype_code(self.dtype)
+        return _core.make_capsule(
+            self._owner, self._address, code, self.gpu, self.shape, self._strides, versioned
+        )
+
+    def _stand_in(self) -> NDArray[Any]:
+        """A host array with this one's layout, a byte an element, that must never be read."""
+        return np.lib.stride_tricks.as_strided(_ORIGIN, self.shape, self._strides, writeable=False)
+
+    def _view_like(self, view: NDArray[Any]) -> "DeviceArray":
+        address = self._address + (view.ctypes.data - _ORIGIN.ctypes.data) * self.dtype.itemsize
+        return replace(self, shape=view.shape, _strides=view.strides, _address=address)
+
+
+_ORIGIN = np.zeros(1, np.uint8)
+
+
+def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike, gpu: int) -> DeviceArray:
+    dtype = np.dtype(dtype)
+    owner, address = _core.allocate(math.prod(shape) * dtype.itemsize, gpu)
+    return DeviceArray(shape, dtype, gpu, _row_major_strides(shape), address, owner)
+
+
+def _row_major(array: DeviceArray) -> DeviceArray:
+    if array._strides == _row_major_strides(array.shape):
+        return array
+    copy: DeviceArray = _einsum((array,), None, False, None, "...")
+    return copy
+
+
+def to_device(array: Any, gpu: int = 0) -> DeviceArray:
+    """Copies a host array to a GPU. Raises RuntimeError, saying what is missing, without one."""
+    if isinstance(array, DeviceArray):
+        return array if array.gpu == gpu else to_device(to_host(array), gpu)
+    source = np.asarray(_host.as_array(array), order="C")
+    result = empty(source.shape, source.dtype, gpu)
+    _core.transfer(_host.capsule_of(source), result.__dlpack__())
+    return result
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    """Copies a DeviceArray to a NumPy array. What is on the host already is passed through."""
+    if not isinstance(array, DeviceArray):
+        return np.asarray(array)
+    result = np.empty(array.shape, array.dtype)
+    _core.transfer(_row_major(array).__dlpack__(), _host.capsule_of(result))
+    return result
+
+
+def gpu_count() -> int:
+    """How many GPUs Lamina can use: 0 without the driver or the CUDA plug-in."""
+    return _core.gpu_count()
+
+
+def synchronize(gpu: int = 0) -> None:
+    """Waits for the work on a GPU's DeviceArrays."""
+    _core.synchronize(gpu)

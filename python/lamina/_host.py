@@ -1,0 +1,52 @@
+"""NumPy arrays of any make, brought into a form that the library can read."""
+
+import functools
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamina import _core
+
+CPU = -1  # in place of a GPU's index
+
+
+@functools.cache
+def dtype_code(dtype: np.dtype[Any]) -> int:
+    if dtype.name not in _core.DTYPES:
+        raise TypeError(f"dtype {dtype} is not supported; use one of {', '.join(_core.DTYPES)}")
+    return _core.DTYPES[dtype.name]
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    # Only bfloat16 inputs give a bfloat16 result, and those come from ml_dtypes.
+    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+
+def is_addressable(array: NDArray[Any]) -> bool:
+    """Whether the library can use the array's memory as it is."""
+    whole_strides = all(stride % array.itemsize == 0 for stride in array.strides)
+    return array.dtype.isnative and array.flags.aligned and whole_strides
+
+
+def refuse_masked(value: object) -> None:
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported; pass array.filled(value) instead")
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """An addressable array, copied only if need be."""
+    refuse_masked(value)
+    array = np.asarray(value)
+    dtype_code(array.dtype)
+    return array if is_addressable(array) else array.astype(array.dtype.newbyteorder("="))
+
+
+def capsule_of(array: NDArray[Any]) -> object:
+    """Unlike NumPy's own export, this takes bfloat16 and read-only arrays."""
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return _core.make_capsule(
+        array, array.ctypes.data, dtype_code(array.dtype), CPU, array.shape, strides, False
+    )

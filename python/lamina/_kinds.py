@@ -1,0 +1,163 @@
+"""The kinds of array that operations take, and how to read and make each.
+
+PyTorch and CuPy are never imported here: whoever passes their arrays has done that.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from lamina import _device, _host
+from lamina._host import CPU
+
+
+class Kind(ABC):
+    name: str
+
+    @abstractmethod
+    def gpu_of(self, array: Any) -> int:
+        """The index of the array's GPU, or CPU."""
+
+    @abstractmethod
+    def adopt(self, value: Any, gpu: int) -> Any:
+        """An array of this kind, from a list or a scalar."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any: ...
+
+    @abstractmethod
+    def capsule(self, array: Any) -> object:
+        """A DLPack capsule of the array's values, which may be a copy's."""
+
+    def dtype_of(self, array: Any) -> str:
+        return str(array.dtype.name)
+
+    def writable_capsule(self, array: Any) -> object | None:
+        """A capsule of the array's own memory, or None if it must be assigned to instead."""
+        return self.capsule(array)
+
+    def stream(self, gpu: int) -> int:
+        """The handle of the stream on which this kind's owner is queueing work."""
+        return 0
+
+
+class NumPy(Kind):
+    name = "a NumPy array"
+
+    def gpu_of(self, array: Any) -> int:
+        return CPU
+
+    def adopt(self, value: Any, gpu: int) -> Any:
+        return _host.as_array(value)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+        return np.empty(shape, _host.dtype_named(dtype))
+
+    def capsule(self, array: Any) -> object:
+        return _host.capsule_of(_host.as_array(array))
+
+    def writable_capsule(self, array: Any) -> object | None:
+        _host.refuse_masked(array)
+        if not array.flags.writeable:
+            raise ValueError("out is read-only")
+        _host.dtype_code(array.dtype)
+        return _host.capsule_of(array) if _host.is_addressable(array) else None
+
+
+class Lamina(Kind):
+    name = "a DeviceArray"
+
+    def gpu_of(self, array: Any) -> int:
+        return int(array.gpu)
+
+    def adopt(self, value: Any, gpu: int) -> Any:
+        return _device.to_device(value, gpu)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+        return _device.empty(shape, _host.dtype_named(dtype), gpu)
+
+    def capsule(self, array: Any) -> object:
+        return array.__dlpack__()
+
+
+class PyTorch(Kind):
+    name = "a PyTorch tensor"
+
+    def gpu_of(self, array: Any) -> int:
+        if not (array.is_cuda or array.is_cpu):
+            raise ValueError(f"a tensor is on {array.device}; use the CPU or CUDA")
+        return int(array.get_device())
+
+    def adopt(self, value: Any, gpu: int) -> Any:
+        return sys.modules["torch"].tensor(_host.as_array(value), device=self._device(gpu))
+
+    def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+        torch = sys.modules["torch"]
+        return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device(gpu))
+
+    def capsule(self, array: Any) -> object:
+        torch = sys.modules["torch"]
+        if array.requires_grad and torch.is_grad_enabled():
+            raise TypeError("a tensor requires a gradient, which would be lost; detach it first")
+        if array.layout != torch.strided:
+            raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
+        return torch.to_dlpack(array.resolve_conj().resolve_neg())
+
+    def dtype_of(self, array: Any) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def writable_capsule(self, array: Any) -> object | None:
+        if array.is_conj() or array.is_neg():
+            return None
+        capsule = self.capsule(array)
+        # So that autograd notices if it had saved the old contents.
+        sys.modules["torch"].autograd.graph.increment_version(array)
+        return capsule
+
+    def stream(self, gpu: int) -> int:
+        return 0 if gpu == CPU else int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+    @staticmethod
+    def _device(gpu: int) -> str | int:
+        return "cpu" if gpu == CPU else gpu
+
+
+class CuPy(Kind):
+    name = "a CuPy array"
+
+    def gpu_of(self, array: Any) -> int:
+        return int(array.device.id)
+
+    def adopt(self, value: Any, gpu: int) -> Any:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(gpu):
+            return cupy.asarray(_host.as_array(value))
+
+    def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(gpu):
+            return cupy.empty(shape, _host.dtype_named(dtype))
+
+    def capsule(self, array: Any) -> object:
+        return array.__dlpack__(stream=-1)
+
+    def stream(self, gpu: int) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
+
+
+NUMPY, LAMINA = NumPy(), Lamina()
+_FOREIGN = (("torch", "Tensor", PyTorch()), ("cupy", "ndarray", CuPy()))
+
+
+def kind_of(value: Any) -> Kind | None:
+    """None for a list, a scalar or anything else that NumPy must turn into an array first."""
+    if isinstance(value, np.ndarray):
+        return NUMPY
+    if isinstance(value, _device.DeviceArray):
+        return LAMINA
+    for module, array_type, kind in _FOREIGN:
+        if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
+            return kind
+    return None

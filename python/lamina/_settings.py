@@ -1,0 +1,28 @@
+"""Settings, which hold for every thread of the process."""
+
+from typing import Any
+
+from lamina import _core
+
+
+def configure(
+    *,
+    threads: int | None = None,
+    engine: str | None = None,
+    isa: str | None = None,
+    precision: str | None = None,
+) -> None:
+    """Changes the settings that are given; if one is refused, none changes.
+
+    threads: the most CPU threads that a call may use; 0 restores OpenMP's default.
+    engine: "auto", "own" or "blas": who multiplies on the CPU.
+    isa: "auto", "portable", "avx2", "avx512" or "neon".
+    precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
+    """
+    _core.configure(threads, engine, isa, precision)
+
+
+def info() -> dict[str, Any]:
+    """The version, the settings in force, the BLAS, and a line on each GPU."""
+    gpus = [_core.describe_gpu(gpu) for gpu in range(_core.gpu_count())]
+    return {"version": _core.VERSION, **_core.settings(), "gpus": gpus}

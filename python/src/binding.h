@@ -1,0 +1,54 @@
+/* What the files of the extension module share. Every function here needs the GIL, and one that
+ * fails returns NULL or false with a Python exception set. */
+#ifndef LAMINA_BINDING_H
+#define LAMINA_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+
+#include "lamina/lamina.h"
+
+/* context.c */
+bool contexts_init(void);
+/* The calling thread's context, with the process's settings. */
+lam_context *thread_context(void);
+/* Turns a status other than LAM_OK into the matching exception. */
+bool succeeded(lam_context *ctx, lam_status status);
+PyObject *configure(PyObject *module, PyObject *args);
+PyObject *settings(PyObject *module, PyObject *unused);
+
+/* numpy.c */
+bool numpy_init(void);
+/* Whether `object` is a plain ndarray that a tensor can describe. Sets no exception. */
+bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor);
+/* A new array for a row-major tensor, whose data it sets. */
+PyObject *new_ndarray(lam_tensor *tensor);
+/* Steals the array, and gives it back, or its one element if it is 0-d. */
+PyObject *ndarray_or_scalar(PyObject *array);
+
+/* dlpack.c */
+/* Borrows the tensor of an unused capsule, which must outlive the view. */
+bool view_capsule(PyObject *capsule, lam_tensor *tensor);
+PyObject *make_capsule(PyObject *module, PyObject *args);
+
+/* device.c */
+PyObject *gpu_count(PyObject *module, PyObject *unused);
+PyObject *describe_gpu(PyObject *module, PyObject *index);
+PyObject *allocate(PyObject *module, PyObject *args);
+PyObject *transfer(PyObject *module, PyObject *args);
+PyObject *synchronize(PyObject *module, PyObject *args);
+
+/* call.c */
+PyObject *operation(PyObject *module, PyObject *name);
+PyObject *infer(PyObject *module, PyObject *args);
+PyObject *run(PyObject *module, PyObject *args);
+
+/* module.c */
+PyObject *tuple_of(const int64_t *items, int count);
+/* Reads a sequence of integers, whose length the caller knows. Huge ones are clamped. */
+bool read_integers(PyObject *sequence, Py_ssize_t count, int64_t *items);
+/* An attribute of one of the package's Python modules. */
+PyObject *import_from(const char *module, const char *name);
+
+#endif

@@ -1,0 +1,239 @@
+/* Calling an operation. Plain ndarrays go straight through; lamina._dispatch prepares the rest. */
+#include "binding.h"
+
+enum {
+    FEW_INPUTS = 4,
+    /* With fewer elements than this, a call is over before another thread could use the GIL. */
+    BRIEF_ELEMENTS = 512,
+};
+
+/* A lam_call and the memory behind it. */
+typedef struct prepared {
+    lam_call call;
+    lam_param params[LAM_MAX_PARAMS];
+    lam_tensor *tensors, few_tensors[FEW_INPUTS];
+    const lam_tensor *few_pointers[FEW_INPUTS];
+    lam_tensor outputs[LAM_MAX_OUTPUTS];
+} prepared;
+
+/* Whatever the result, finish_call must follow. */
+static bool start_call(prepared *p, const lam_op *op, PyObject *inputs)
+{
+    Py_ssize_t n = PyTuple_Size(inputs);
+    const lam_tensor **pointers = p->few_pointers;
+    p->call = (lam_call){.op = op, .params = p->params};
+    p->tensors = p->few_tensors;
+    if (n < 0) return false;
+    if (n > FEW_INPUTS) {
+        p->tensors = PyMem_Malloc(n * (sizeof(lam_tensor) + sizeof(lam_tensor *)));
+        if (!p->tensors) return PyErr_NoMemory();
+        pointers = (const lam_tensor **)(p->tensors + n);
+    }
+    for (Py_ssize_t i = 0; i < n; i++) pointers[i] = &p->tensors[i];
+    p->call.inputs = pointers;
+    p->call.n_inputs = n;
+    return true;
+}
+
+static void finish_call(prepared *p)
+{
+    for (size_t i = 0; i < p->call.n_params; i++)
+        if (p->call.op->params[i].kind == LAM_PARAM_LIST)
+            PyMem_Free((void *)p->params[i].list.items);
+    if (p->tensors != p->few_tensors) PyMem_Free(p->tensors);
+}
+
+static bool read_list(PyObject *object, lam_list *list)
+{
+    Py_ssize_t count = PySequence_Size(object);
+    if (count < 0) return false;
+    int64_t *items = PyMem_Calloc(count + 1, sizeof *items);
+    if (!items) return PyErr_NoMemory();
+    *list = (lam_list){items, count};
+    return read_integers(object, count, items);
+}
+
+/* None leaves a parameter at its default. A text is borrowed from its object. */
+static bool add_param(prepared *p, PyObject *object)
+{
+    const lam_op *op = p->call.op;
+    if (p->call.n_params == op->n_params)
+        return PyErr_Format(PyExc_TypeError, "%s: too many parameters", op->name);
+    const lam_param_info *info = &op->params[p->call.n_params];
+    lam_param *param = &p->params[p->call.n_params++];
+    *param = info->preset;
+    if (object == Py_None) return true;
+
+    Py_ssize_t length;
+    switch (info->kind) {
+    case LAM_PARAM_BOOL: param->integer = PyObject_IsTrue(object); break;
+    case LAM_PARAM_INTEGER: param->integer = PyNumber_AsSsize_t(object, NULL); break;
+    case LAM_PARAM_REAL: param->real = PyFloat_AsDouble(object); break;
+    case LAM_PARAM_LIST: read_list(object, &param->list); break;
+    case LAM_PARAM_TEXT:
+        param->text = PyUnicode_AsUTF8AndSize(object, &length);
+        if (param->text && strlen(param->text) != (size_t)length)
+            return PyErr_Format(PyExc_ValueError, "%s: the %s has a NUL character", op->name,
+                                info->name);
+    }
+    if (!PyErr_Occurred()) return true;
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return false;
+    static const char *const wanted[] = {"a bool", "an integer", "a real number", "a string",
+                                         "a sequence of integers"};
+    PyErr_Clear();
+    return PyErr_Format(PyExc_TypeError, "%s: %s must be %s, not %R", op->name, info->name,
+                        wanted[info->kind], object);
+}
+
+static bool is_brief(const prepared *p)
+{
+    double total = 0;
+    for (size_t i = 0; i <= p->call.n_inputs; i++) {
+        const lam_tensor *t = i < p->call.n_inputs ? &p->tensors[i] : &p->outputs[0];
+        double elements = 1;
+        for (int axis = 0; axis < t->rank; axis++) elements *= (double)t->shape[axis];
+        total += elements;
+    }
+    return total < BRIEF_ELEMENTS && p->call.n_inputs <= FEW_INPUTS &&
+           p->outputs[0].device.kind == LAM_CPU;
+}
+
+static bool run_call(lam_context *ctx, const prepared *p, bool check)
+{
+    const lam_tensor *outputs[LAM_MAX_OUTPUTS];
+    for (size_t i = 0; i < p->call.op->n_outputs; i++) outputs[i] = &p->outputs[i];
+    PyThreadState *thread = is_brief(p) ? NULL : PyEval_SaveThread();
+    lam_status status = lam_call_run(ctx, &p->call, outputs, NULL, check ? LAM_CHECK : 0);
+    if (thread) PyEval_RestoreThread(thread);
+    return succeeded(ctx, status);
+}
+
+enum { INPUTS, OUT, CHECK, PARAMS };
+
+static bool view_ndarrays(prepared *p, PyObject *const *args)
+{
+    for (size_t i = 0; i < p->call.n_inputs; i++)
+        if (!view_ndarray(PyTuple_GetItem(args[INPUTS], (Py_ssize_t)i), false, &p->tensors[i]))
+            return false;
+    return p->call.op->n_outputs == 1 &&
+           (args[OUT] == Py_None || view_ndarray(args[OUT], true, &p->outputs[0]));
+}
+
+static PyObject *call_on_ndarrays(prepared *p, PyObject *const *args, Py_ssize_t n_args)
+{
+    for (Py_ssize_t i = PARAMS; i < n_args; i++)
+        if (!add_param(p, args[i])) return NULL;
+    int check = PyObject_IsTrue(args[CHECK]);
+    lam_context *ctx = check < 0 ? NULL : thread_context();
+    if (!ctx) return NULL;
+    if (args[OUT] != Py_None) return run_call(ctx, p, check) ? Py_NewRef(args[OUT]) : NULL;
+
+    if (!succeeded(ctx, lam_call_infer(ctx, &p->call, p->outputs))) return NULL;
+    PyObject *result = new_ndarray(&p->outputs[0]);
+    if (result && run_call(ctx, p, check)) return ndarray_or_scalar(result);
+    Py_XDECREF(result);
+    return NULL;
+}
+
+static PyObject *call_through_python(const lam_op *op, PyObject *const *args, Py_ssize_t n_args)
+{
+    static PyObject *dispatch;
+    if (!dispatch) dispatch = import_from("lamina._dispatch", "call");
+    PyObject *params = dispatch ? PyTuple_New(n_args - PARAMS) : NULL;
+    if (!params) return NULL;
+    for (Py_ssize_t i = PARAMS; i < n_args; i++)
+        PyTuple_SetItem(params, i - PARAMS, Py_NewRef(args[i]));
+    return PyObject_CallFunction(dispatch, "sOOON", op->name, args[INPUTS], args[OUT], args[CHECK],
+                                 params);
+}
+
+static PyObject *call_operation(PyObject *self, PyObject *const *args, Py_ssize_t n_args)
+{
+    const lam_op *op = PyCapsule_GetPointer(self, NULL);
+    if (n_args < PARAMS) return PyErr_Format(PyExc_TypeError, "%s: too few arguments", op->name);
+    prepared p;
+    PyObject *result = NULL;
+    if (start_call(&p, op, args[INPUTS]))
+        result = view_ndarrays(&p, args) ? call_on_ndarrays(&p, args, n_args)
+                                         : call_through_python(op, args, n_args);
+    finish_call(&p);
+    return result;
+}
+
+static const lam_op *find_op(PyObject *name)
+{
+    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+    const lam_op *op = lam_op_find(text);
+    if (text && !op) PyErr_Format(PyExc_ValueError, "no operation is called %R", name);
+    return op;
+}
+
+PyObject *operation(PyObject *module, PyObject *name)
+{
+    (void)module;
+    static PyMethodDef method = {"operation", (PyCFunction)(void (*)(void))call_operation,
+                                 METH_FASTCALL, NULL};
+    const lam_op *op = find_op(name);
+    PyObject *self = op ? PyCapsule_New((void *)op, NULL, NULL) : NULL;
+    PyObject *function = self ? PyCFunction_New(&method, self) : NULL;
+    Py_XDECREF(self);
+    return function;
+}
+
+/* Whatever the result, finish_call must follow. */
+static bool start_on_capsules(prepared *p, const lam_op *op, PyObject *inputs, PyObject *params)
+{
+    if (!start_call(p, op, inputs)) return false;
+    for (size_t i = 0; i < p->call.n_inputs; i++)
+        if (!view_capsule(PyTuple_GetItem(inputs, (Py_ssize_t)i), &p->tensors[i])) return false;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(params); i++)
+        if (!add_param(p, PyTuple_GetItem(params, i))) return false;
+    return true;
+}
+
+PyObject *infer(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *name, *inputs, *params, *types = NULL;
+    if (!PyArg_ParseTuple(args, "OOO!", &name, &inputs, &PyTuple_Type, &params)) return NULL;
+    const lam_op *op = find_op(name);
+    lam_context *ctx = op ? thread_context() : NULL;
+    if (!ctx) return NULL;
+
+    prepared p;
+    if (start_on_capsules(&p, op, inputs, params) &&
+        succeeded(ctx, lam_call_infer(ctx, &p.call, p.outputs)))
+        types = PyList_New((Py_ssize_t)op->n_outputs);
+    for (size_t i = 0; types && i < op->n_outputs; i++) {
+        const lam_tensor *t = &p.outputs[i];
+        PyObject *type = Py_BuildValue("Ns", tuple_of(t->shape, t->rank), lam_dtype_name(t->dtype));
+        if (!type || PyList_SetItem(types, (Py_ssize_t)i, type) < 0) Py_CLEAR(types);
+    }
+    finish_call(&p);
+    return types;
+}
+
+PyObject *run(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *name, *inputs, *params, *outputs, *handle;
+    int check;
+    if (!PyArg_ParseTuple(args, "OOO!OpO", &name, &inputs, &PyTuple_Type, &params, &outputs, &check,
+                          &handle))
+        return NULL;
+    void *stream = PyLong_AsVoidPtr(handle);
+    const lam_op *op = PyErr_Occurred() ? NULL : find_op(name);
+    lam_context *ctx = op ? thread_context() : NULL;
+    if (!ctx) return NULL;
+
+    prepared p;
+    bool ok = start_on_capsules(&p, op, inputs, params);
+    for (size_t i = 0; ok && i < op->n_outputs; i++) {
+        PyObject *capsule = PyTuple_GetItem(outputs, (Py_ssize_t)i);
+        ok = capsule && view_capsule(capsule, &p.outputs[i]);
+    }
+    ok = ok && succeeded(ctx, lam_set_stream(ctx, p.outputs[0].device, stream)) &&
+         run_call(ctx, &p, check);
+    finish_call(&p);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}

@@ -1,0 +1,119 @@
+/* A context for each Python thread, all following one set of settings. */
+#include "binding.h"
+
+#include <pthread.h>
+
+static const char *const option_names[] = {"engine", "isa", "precision"};
+enum { N_OPTIONS = sizeof option_names / sizeof *option_names };
+
+typedef struct choices {
+    int threads;
+    const char *options[N_OPTIONS];
+} choices;
+
+/* Guarded by the GIL. A context takes `chosen` on when it finds that it is a generation behind. */
+static choices chosen = {0, {"auto", "auto", "exact"}};
+static unsigned long generation = 1;
+
+static pthread_key_t owner_key; /* destroys a context with its thread */
+static _Thread_local lam_context *own_context;
+static _Thread_local unsigned long own_generation;
+
+static void destroy_context(void *ctx)
+{
+    own_context = NULL;
+    own_generation = 0;
+    lam_context_destroy(ctx);
+}
+
+bool contexts_init(void)
+{
+    if (pthread_key_create(&owner_key, destroy_context) == 0) return true;
+    PyErr_NoMemory();
+    return false;
+}
+
+static lam_status apply(lam_context *ctx, const choices *wanted)
+{
+    lam_status status = lam_set_threads(ctx, wanted->threads);
+    for (int i = 0; i < N_OPTIONS && status == LAM_OK; i++)
+        status = lam_set_option(ctx, option_names[i], wanted->options[i]);
+    return status;
+}
+
+lam_context *thread_context(void)
+{
+    if (own_generation == generation) return own_context;
+    if (!own_context) {
+        if (lam_context_create(NULL, &own_context) != LAM_OK) return (void *)PyErr_NoMemory();
+        pthread_setspecific(owner_key, own_context);
+    }
+    if (!succeeded(own_context, apply(own_context, &chosen))) return NULL;
+    own_generation = generation;
+    return own_context;
+}
+
+static void raise_failed_matrix(lam_context *ctx)
+{
+    int64_t index[LAM_MAX_RANK];
+    int rank = lam_failed_index(ctx, index);
+    PyObject *message = PyUnicode_FromString(lam_last_error(ctx));
+    PyObject *tuple = message ? tuple_of(index, rank) : NULL;
+    PyObject *type = tuple ? import_from("lamina._errors", "FailedMatrixError") : NULL;
+    PyObject *error = type ? PyObject_CallFunctionObjArgs(type, message, tuple, NULL) : NULL;
+    if (error) PyErr_SetObject(type, error);
+    Py_XDECREF(error);
+    Py_XDECREF(type);
+    Py_XDECREF(tuple);
+    Py_XDECREF(message);
+}
+
+bool succeeded(lam_context *ctx, lam_status status)
+{
+    PyObject *type;
+    switch (status) {
+    case LAM_OK: return true;
+    case LAM_ERR_MATRIX: raise_failed_matrix(ctx); return false;
+    case LAM_ERR_DTYPE: type = PyExc_TypeError; break;
+    case LAM_ERR_NOMEM: type = PyExc_MemoryError; break;
+    case LAM_ERR_UNAVAILABLE:
+    case LAM_ERR_BACKEND: type = PyExc_RuntimeError; break;
+    default: type = PyExc_ValueError;
+    }
+    PyErr_Format(type, "%s", lam_last_error(ctx));
+    return false;
+}
+
+PyObject *configure(PyObject *module, PyObject *args)
+{
+    (void)module;
+    choices wanted = chosen;
+    PyObject *threads;
+    const char *given[N_OPTIONS];
+    if (!PyArg_ParseTuple(args, "Ozzz:configure", &threads, &given[0], &given[1], &given[2]) ||
+        (threads != Py_None && !PyArg_Parse(threads, "i", &wanted.threads)))
+        return NULL;
+    for (int i = 0; i < N_OPTIONS; i++)
+        if (given[i]) wanted.options[i] = given[i];
+
+    /* All or nothing: this context tries them, and falls back to `chosen` on its next use. */
+    lam_context *ctx = thread_context();
+    if (!ctx) return NULL;
+    generation++;
+    if (!succeeded(ctx, apply(ctx, &wanted))) return NULL;
+    chosen.threads = wanted.threads;
+    for (int i = 0; i < N_OPTIONS; i++) chosen.options[i] = lam_get_option(ctx, option_names[i]);
+    Py_RETURN_NONE;
+}
+
+PyObject *settings(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    lam_context *ctx = thread_context();
+    if (!ctx) return NULL;
+    char blas[256];
+    lam_describe_blas(blas, sizeof blas);
+    return Py_BuildValue("{ss ss si ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas,
+                         "threads", lam_get_threads(ctx), "engine", lam_get_option(ctx, "engine"),
+                         "precision", lam_get_option(ctx, "precision"));
+}
