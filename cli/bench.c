@@ -72,8 +72,7 @@ static outcome print_heading(lam_context *ctx, const gemm_problem *problem)
     printf("gemm: %s, batch %" PRId64 ", m %" PRId64 ", n %" PRId64 ", k %" PRId64 "\n",
            lam_dtype_name(problem->dtype), problem->batch, problem->m, problem->n, problem->k);
     if (problem->device.kind == LAM_CPU)
-        printf("cpu: %s; threads %d, isa %s, engine %s\nBLAS: %s\n", device, lam_get_threads(ctx),
-               lam_get_option(ctx, "isa"), lam_get_option(ctx, "engine"), blas);
+        printf("%s; engine %s; BLAS: %s\n", device, lam_get_option(ctx, "engine"), blas);
     else
         printf("cuda:%d: %s; precision %s\n", (int)problem->device.index, device,
                lam_get_option(ctx, "precision"));

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "commands.h"
-#include "dense.h"
 #include "settings.h"
 
 enum { LINE_CAPACITY = 256 };
@@ -17,13 +16,6 @@ static void print_field(const char *label, const char *value)
     printf("%-17s%s\n", label, value);
 }
 
-static void print_device(lam_context *ctx, const char *label, lam_device device)
-{
-    char text[LINE_CAPACITY];
-    lam_status status = lam_describe_device(ctx, device, text, sizeof text);
-    print_field(label, status == LAM_OK ? text : lam_last_error(ctx));
-}
-
 static void print_gpus(lam_context *ctx)
 {
     int count;
@@ -33,9 +25,11 @@ static void print_gpus(lam_context *ctx)
     }
     printf("%-17s%d\n", "GPUs", count);
     for (int index = 0; index < count; index++) {
-        char label[LINE_CAPACITY];
+        char label[LINE_CAPACITY], text[LINE_CAPACITY];
         snprintf(label, sizeof label, "cuda:%d", index);
-        print_device(ctx, label, (lam_device){LAM_CUDA, index});
+        lam_device gpu = {LAM_CUDA, index};
+        lam_status status = lam_describe_device(ctx, gpu, text, sizeof text);
+        print_field(label, status == LAM_OK ? text : lam_last_error(ctx));
     }
 }
 
@@ -56,7 +50,6 @@ outcome run_info(lam_context *ctx, arguments *args)
     char blas[LINE_CAPACITY];
     lam_describe_blas(blas, sizeof blas);
     print_field("version", lam_version());
-    print_device(ctx, "CPU", HOST);
     print_field("instruction set", lam_get_option(ctx, "isa"));
     print_field("BLAS", blas);
     print_field("engine", lam_get_option(ctx, "engine"));

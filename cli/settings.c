@@ -30,13 +30,10 @@ static bool parse_device(const char *text, lam_device *device)
 }
 
 /* A value that no machine would take is misuse; one that this machine lacks is not. */
-static outcome judge(const lam_context *ctx, const arguments *args, const option *setting,
-                     lam_status status)
+static outcome judge(const lam_context *ctx, const arguments *args, lam_status status)
 {
-    if (status == LAM_OK) return SUCCESS;
-    if (status == LAM_ERR_ARGUMENT || status == LAM_ERR_LIMIT)
-        return FAIL_USAGE(args->command, "--%s: %s", setting->name, lam_last_error(ctx));
-    return FAIL("--%s: %s", setting->name, lam_last_error(ctx));
+    if (status == LAM_ERR_ARGUMENT) return FAIL_USAGE(args->command, "%s", lam_last_error(ctx));
+    return outcome_of(ctx, status);
 }
 
 outcome apply_settings(lam_context *ctx, const arguments *args, lam_device *device)
@@ -46,17 +43,15 @@ outcome apply_settings(lam_context *ctx, const arguments *args, lam_device *devi
         return FAIL_USAGE(args->command, "--device takes cpu, cuda or cuda:N, not '%s'",
                           device_name);
 
-    const option *threads = &args->settings[SET_THREADS];
-    int64_t count = threads->value.integer;
+    int64_t count = args->settings[SET_THREADS].value.integer;
     if (count < INT_MIN || count > INT_MAX)
         return FAIL_USAGE(args->command, "--threads: %" PRId64 " is out of range", count);
-    outcome result = judge(ctx, args, threads, lam_set_threads(ctx, (int)count));
+    outcome result = judge(ctx, args, lam_set_threads(ctx, (int)count));
 
     for (int i = SET_ENGINE; i <= SET_PRECISION && result == SUCCESS; i++) {
         const option *choice = &args->settings[i];
         if (choice->given)
-            result =
-                judge(ctx, args, choice, lam_set_option(ctx, choice->name, choice->value.text));
+            result = judge(ctx, args, lam_set_option(ctx, choice->name, choice->value.text));
     }
     if (result != SUCCESS) return result;
 
