@@ -1,0 +1,191 @@
+"""The lamina command writes whole files or none, and prints what reads back."""
+
+import ast
+import os
+import re
+import resource
+import signal
+import stat
+import subprocess
+
+import numpy as np
+import pytest
+
+from test_cli_support import Command, assert_identical, npy_bytes, random_array
+
+COPY = ("einsum", "...->...")
+MATRIX = np.arange(6.0).reshape(2, 3)
+
+
+@pytest.fixture
+def lamina(tmp_path):
+    return Command(tmp_path)
+
+
+@pytest.fixture
+def old(tmp_path):
+    path = tmp_path / "old.npy"
+    path.write_bytes(b"old")
+    return path
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_a_pipe_gets_the_bytes_that_numpy_writes(lamina, name):
+    assert lamina.run(*COPY, MATRIX, "-o", name).stdout == npy_bytes(MATRIX)
+
+
+def test_redirected_standard_output_is_not_replaced(lamina, old):
+    with old.open("ab") as stream:
+        lamina.run(*COPY, MATRIX, "-o", "/dev/stdout", stdout=stream)
+    assert old.read_bytes() == b"old" + npy_bytes(MATRIX)
+
+
+def test_a_named_pipe_is_written_in_place(lamina, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with open(os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        lamina.run(*COPY, MATRIX, "-o", "fifo")
+        assert reader.read() == npy_bytes(MATRIX)
+
+
+def test_an_output_may_be_an_input(lamina, tmp_path):
+    np.save(tmp_path / "a.npy", MATRIX)
+    lamina.run("einsum", "ij,kj", "a.npy", "a.npy", "--output=a.npy")
+    assert_identical(np.load(tmp_path / "a.npy"), MATRIX @ MATRIX.T)
+    assert lamina.files() == ["a.npy"]
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_readers(lamina, old):
+    old.chmod(0o604)
+    with old.open("rb") as reader:
+        lamina.run(*COPY, MATRIX, "-o", old, umask=0o077)
+        assert reader.read() == b"old"
+    assert_identical(np.load(old), MATRIX)
+    assert stat.S_IMODE(old.stat().st_mode) == 0o604
+
+
+def test_a_new_file_obeys_the_umask(lamina, tmp_path):
+    longest_name = "n" * 255
+    lamina.run(*COPY, MATRIX, "-o", longest_name, umask=0o027)
+    assert stat.S_IMODE((tmp_path / longest_name).stat().st_mode) == 0o640
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write any file")
+def test_a_read_only_file_is_refused(lamina, old):
+    old.chmod(0o444)
+    assert "Permission denied" in lamina.error(*COPY, MATRIX, "-o", old)
+    assert old.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("target", ["old.npy", "new.npy"])
+@pytest.mark.usefixtures("old")
+def test_symbolic_links_are_followed(lamina, tmp_path, target):
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/first").symlink_to(tmp_path / "links/second")
+    (tmp_path / "links/second").symlink_to(f"../{target}")
+    lamina.run(*COPY, MATRIX, "-o", "links/first")
+    assert_identical(np.load(tmp_path / target), MATRIX)
+    assert all(link.is_symlink() for link in (tmp_path / "links").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("absent/out.npy", "No such file"), (".", "Is a directory"), ("loop", "link")],
+)
+def test_a_path_that_cannot_be_written(lamina, tmp_path, name, cause):
+    (tmp_path / "loop").symlink_to("loop")
+    message = lamina.error(*COPY, MATRIX, "-o", name)
+    assert f"cannot write {name}: " in message
+    assert cause in message
+
+
+def test_a_write_that_fails_midway_leaves_the_old_file(lamina, old):
+    argv = lamina.argv(*COPY, "-", "-o", old)
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+        _, message = process.communicate(npy_bytes(np.ones(1000)))
+    assert process.returncode == 1
+    assert b"File too large" in message
+    assert old.read_bytes() == b"old"
+    assert lamina.files() == ["old.npy"]
+
+
+@pytest.mark.parametrize("output", [(), ("-o", "-")], ids=["printed", "npy"])
+def test_a_full_disk_or_a_closed_pipe_is_an_error(lamina, output):
+    with open("/dev/full", "wb") as full:
+        assert "No space left" in lamina.error(*COPY, MATRIX, *output, stdout=full)
+
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with open(write_end, "wb") as pipe:
+        assert "Broken pipe" in lamina.error(*COPY, MATRIX, *output, stdout=pipe)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_during_the_write_leaves_the_old_file(lamina, tmp_path, old, number):
+    vector = np.ones(4096, np.float32)
+    argv = lamina.argv("outer", vector, vector, "-o", old)
+    before = lamina.files()
+
+    def signal_while_writing():
+        """The exit status, or None if the write ended before the signal could be sent."""
+        old.write_bytes(b"old")
+        with subprocess.Popen(argv, cwd=tmp_path) as process:
+            while lamina.files() == before and process.poll() is None:
+                pass
+            process.send_signal(signal.SIGSTOP)
+            if process.returncode is None:
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            drafts = [tmp_path / name for name in lamina.files() if name not in before]
+            in_time = drafts and drafts[0].stat().st_size < vector.size * vector.nbytes // 2
+            if in_time:
+                process.send_signal(number)
+            process.send_signal(signal.SIGCONT)
+        return process.returncode if in_time else None
+
+    # A shell makes its background jobs ignore SIGINT, and children would inherit that.
+    inherited = signal.signal(number, signal.default_int_handler)
+    try:
+        statuses = (signal_while_writing() for _ in range(20))
+        assert next(status for status in statuses if status is not None) == -number
+    finally:
+        signal.signal(number, inherited)
+    assert old.read_bytes() == b"old"
+    assert lamina.files() == before
+
+
+@pytest.mark.parametrize(
+    ("array", "text"),
+    [
+        (np.array(2.5), "2.5"),
+        (np.array([True, False]), "[ True, False]"),
+        (np.array([[1, -20], [300, 4]], np.int16), "[[  1, -20],\n [300,   4]]"),
+        (np.array([2**64 - 1], np.uint64), "[18446744073709551615]"),
+        (np.arange(4).reshape(2, 1, 2), "[[[0, 1]],\n\n [[2, 3]]]"),
+        (np.array([np.nan, -np.inf, 100]), "[  nan,  -inf, 100.0]"),
+        (np.array([1e-5, 1e16, 0.001], np.float32), "[1e-05, 1e+16, 0.001]"),
+        (np.array([0.1, 6e-8], np.float16), "[  0.1, 6e-08]"),
+        (np.array([1 + 0.1j, 2 - 3j], np.complex64), "[1.0+0.1j, 2.0-3.0j]"),
+        (np.zeros((2, 0)), "[]\n# float64, shape (2, 0)"),
+        (np.arange(1001), "[   0,    1,    2, ...,  998,  999, 1000]\n# int64, shape (1001,)"),
+    ],
+)
+def test_printed_text(lamina, array, text):
+    assert lamina.text(*COPY, array) == text + "\n"
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (7, 6, 30), (2, 600)])
+def test_elision_is_numpys(lamina, shape):
+    array = random_array(shape, np.int32)
+    expected = np.array2string(array, separator=", ")
+    assert lamina.text(*COPY, array) == f"{expected}\n# int32, shape {shape}\n"
+
+
+@pytest.mark.parametrize("code", "efdFD")
+def test_printed_digits_read_back(lamina, code):
+    bits = np.random.default_rng(0).bytes(1000 * np.dtype(code).itemsize)
+    array = np.frombuffer(bits, code)
+    array = array[np.isfinite(array)]
+    text = lamina.text(*COPY, array)
+    assert_identical(np.array(ast.literal_eval(text), code), array)
+    assert max(map(len, text.splitlines())) <= 100
+    assert not re.search(r"\.\d+0e", text)
