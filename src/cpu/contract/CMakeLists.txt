@@ -3,6 +3,10 @@ target_sources(lamina_core PRIVATE blocks.c copy.c draft.c kernels.c loops.c pla
 lamina_add_variants(contract SOURCES convert.c dots.c pack.c sweep.c tiles.c variant.c
                              ELEMENTS f32 f64 u32 u64)
 
+# Parsing the intrinsics' header takes longer than compiling most of these files.
+get_directory_property(variants BUILDSYSTEM_TARGETS)
+set_target_properties(${variants} PROPERTIES UNITY_BUILD ON)
+
 include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
 if(TARGET lamina_cblas)
   target_sources(lamina_core PRIVATE blas.c)

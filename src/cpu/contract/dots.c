@@ -4,7 +4,7 @@
 typedef enum arithmetic { REAL, COMPLEX, PARTWISE } arithmetic;
 
 /* Sums in flight: four products at once, or four stretches of a lone one. */
-enum { CHAINS = 4 };
+enum { DOT_CHAINS = 4 };
 
 typedef struct chain {
     vector straight; /* of a * b */
@@ -52,23 +52,23 @@ INLINE void store_sum(arithmetic kind, const lam_block *block, int column, chain
     }
 }
 
-/* Does `count` products, which is 1 or CHAINS. */
+/* Does `count` products, which is 1 or DOT_CHAINS. */
 INLINE void multiply_columns(arithmetic kind, int count, const lam_block *block, int column)
 {
-    const element *a[CHAINS], *b[CHAINS];
-    chain sum[CHAINS];
+    const element *a[DOT_CHAINS], *b[DOT_CHAINS];
+    chain sum[DOT_CHAINS];
     UNROLL
-    for (int i = 0; i < CHAINS; i++) {
+    for (int i = 0; i < DOT_CHAINS; i++) {
         a[i] = (const element *)block->a.data + block->a.lines[column + i % count];
         b[i] = (const element *)block->b.data + block->b.lines[column + i % count];
         sum[i] = (chain){{0}, {0}};
     }
 
-    const int64_t depth = block->depth, stride = CHAINS / count * VECTOR_WIDTH;
+    const int64_t depth = block->depth, stride = DOT_CHAINS / count * VECTOR_WIDTH;
     int64_t k = 0;
     for (; k + stride <= depth; k += stride) {
         UNROLL
-        for (int i = 0; i < CHAINS; i++) {
+        for (int i = 0; i < DOT_CHAINS; i++) {
             int64_t at = k + i / count * VECTOR_WIDTH;
             extend(kind, &sum[i], vector_load(a[i] + at), vector_load(b[i] + at));
         }
@@ -82,7 +82,7 @@ INLINE void multiply_columns(arithmetic kind, int count, const lam_block *block,
     }
 
     UNROLL
-    for (int i = count; i < CHAINS; i++) {
+    for (int i = count; i < DOT_CHAINS; i++) {
         sum[0].straight += sum[i].straight;
         sum[0].crossed += sum[i].crossed;
     }
@@ -90,26 +90,27 @@ INLINE void multiply_columns(arithmetic kind, int count, const lam_block *block,
     for (int i = 0; i < count; i++) store_sum(kind, block, column + i, sum[i]);
 }
 
-INLINE void multiply(arithmetic kind, const lam_block *block)
+INLINE void multiply_dots(arithmetic kind, const lam_block *block)
 {
     int j = 0;
-    for (; j + CHAINS <= block->columns; j += CHAINS) multiply_columns(kind, CHAINS, block, j);
+    for (; j + DOT_CHAINS <= block->columns; j += DOT_CHAINS)
+        multiply_columns(kind, DOT_CHAINS, block, j);
     for (; j < block->columns; j++) multiply_columns(kind, 1, block, j);
 }
 
 void VARIANT(lam_dots)(const lam_block *block)
 {
-    multiply(REAL, block);
+    multiply_dots(REAL, block);
 }
 
 #if ELEMENT_IS_FLOAT
 void VARIANT(lam_complex_dots)(const lam_block *block)
 {
-    multiply(COMPLEX, block);
+    multiply_dots(COMPLEX, block);
 }
 
 void VARIANT(lam_partwise_dots)(const lam_block *block)
 {
-    multiply(PARTWISE, block);
+    multiply_dots(PARTWISE, block);
 }
 #endif

@@ -8,7 +8,7 @@
 #include "core/backend.h"
 #include "core/dtype.h"
 
-enum { LAM_TILE_ROWS = 6, LAM_CACHE_LINE = 64 };
+enum { LAM_TILE_ROWS = 6, LAM_MOST_TILED_COLUMNS = 1024, LAM_CACHE_LINE = 64 };
 
 /* Where the indices of a block lie in one tensor. They form groups of run * spacing, and within a
  * group at[i + spacing] = at[i] + 1. So spacing is 1 where neighbours are neighbours in memory,
@@ -61,7 +61,11 @@ typedef struct lam_block {
     const int64_t *c_rows;
     lam_offsets c_columns;
     double alpha, beta;
+    /* For tiles alone: the block is repeated at each of these offsets, and so are its previews. */
+    int matrices;
+    const int64_t *batch[LAM_SIDES];
     lam_preview preview[LAM_SIDES];
+    int previewing_tiles; /* how many tiles of a matrix have a share in a preview */
 } lam_block;
 
 typedef void lam_multiply(const lam_block *block);

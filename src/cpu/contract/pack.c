@@ -9,7 +9,7 @@ enum {
 
 INLINE int64_t column_offset(const lam_packing *p, int j)
 {
-    return (unsigned)j / TILE_COLUMNS * p->panel + (unsigned)j % TILE_COLUMNS;
+    return j + (unsigned)j / TILE_COLUMNS * (p->panel - TILE_COLUMNS);
 }
 
 /* The offsets of the vector at column j. Lanes past the end repeat the last column. */
@@ -100,62 +100,51 @@ static void pack_transposed(const lam_packing *p, element *to, const element *fr
     }
 }
 
-/* Chunks of columns, each of which is to be packed with its CHUNK_WIDTH - 1 successors in memory.
- */
-typedef struct chunk_set {
-    int count;
-    int64_t from[VECTOR_WIDTH];
-    int64_t to[CHUNK_WIDTH][VECTOR_WIDTH]; /* indexed as vector_store_chunks wants */
-} chunk_set;
-
-INLINE void add_chunk(chunk_set *set, const lam_packing *p, int j)
+/* Packs the vector at column j, and the run - 1 that follow it in memory, of one line. */
+INLINE void pack_successors(const lam_packing *p, element *to, const element *from, int j, int run,
+                            const int64_t lanes[VECTOR_WIDTH], int live)
 {
-    UNROLL
-    for (int i = 0; i < CHUNK_WIDTH; i++) {
-        set->from[set->count + i] = p->inner.at[j + i];
-        set->to[i][set->count] = column_offset(p, j + i * p->inner.spacing);
-    }
-    set->count += CHUNK_WIDTH;
-}
-
-INLINE void pack_chunks(chunk_set *set, const lam_packing *p, element *to, const element *from,
-                        int first, int end)
-{
-    for (int i = first; i < end; i++) {
+    const int spacing = p->inner.spacing;
+    for (int next = 0; next < run; next += CHUNK_WIDTH) {
+        int t = next + CHUNK_WIDTH <= run ? next : run - CHUNK_WIDTH;
         vector v[CHUNK_WIDTH];
-        vector_load_transposed(v, from + p->outer.at[i], set->from);
+        vector_load_transposed(v, from + t, lanes);
         UNROLL
-        for (int t = 0; t < CHUNK_WIDTH; t++)
-            vector_store_chunks(to + i * p->pitch, set->to[t], v[t]);
+        for (int i = 0; i < CHUNK_WIDTH; i++) {
+            int column = j + (t + i) * spacing;
+            if (spacing % VECTOR_WIDTH == 0) {
+                vector_store(to + column_offset(p, column), v[i]);
+                continue;
+            }
+            int64_t chunks[VECTOR_WIDTH];
+            UNROLL
+            for (int lane = 0; lane < VECTOR_WIDTH; lane += CHUNK_WIDTH)
+                chunks[lane] = column_offset(p, column + (lane < live ? lane : 0));
+            vector_store_chunks(to, chunks, v[i]);
+        }
     }
-    set->count = 0;
 }
 
 /* For a tensor that is contiguous between columns some whole chunks apart. */
-static void pack_interleaved(const lam_packing *p, element *to, const element *from, int lines,
+static void pack_interleaved(const lam_packing *shared, element *to, const element *from, int lines,
                              int length)
 {
-    const int spacing = p->inner.spacing;
+    const lam_packing p = *shared; /* a copy, which stores to the buffer cannot change */
+    const int spacing = p.inner.spacing;
     for (int i = 0; length % VECTOR_WIDTH && i < lines; i++)
-        vector_store(to + i * p->pitch + column_offset(p, length - length % VECTOR_WIDTH),
+        vector_store(to + i * p.pitch + column_offset(&p, length - length % VECTOR_WIDTH),
                      (vector){0});
 
-    chunk_set set = {.count = 0};
-    for (int first = 0; first < lines; first += 2 * BAND) {
-        int end = (int)lam_min(first + 2 * BAND, lines);
-        for (int group = 0; group < length; group += p->inner.run * spacing) {
-            int run = (int)lam_min(p->inner.run, (length - group) / spacing);
-            for (int t = 0; t < run; t += CHUNK_WIDTH) {
-                int start = group + (int)lam_min(t, run - CHUNK_WIDTH) * spacing;
-                for (int j = start; j < start + spacing; j += CHUNK_WIDTH) {
-                    add_chunk(&set, p, j);
-                    if (set.count == VECTOR_WIDTH) pack_chunks(&set, p, to, from, first, end);
-                }
-            }
+    for (int group = 0; group < length; group += p.inner.run * spacing) {
+        int run = (int)lam_min(p.inner.run, (length - group) / spacing);
+        for (int j = group; j < group + spacing; j += VECTOR_WIDTH) {
+            int live = (int)lam_min(VECTOR_WIDTH, group + spacing - j);
+            int64_t lanes[VECTOR_WIDTH];
+            for (int lane = 0; lane < VECTOR_WIDTH; lane++)
+                lanes[lane] = p.inner.at[j + (lane < live ? lane : lane % CHUNK_WIDTH)];
+            for (int i = 0; i < lines; i++)
+                pack_successors(&p, to + i * p.pitch, from + p.outer.at[i], j, run, lanes, live);
         }
-        if (set.count == 0) continue;
-        while (set.count < VECTOR_WIDTH) add_chunk(&set, p, 0);
-        pack_chunks(&set, p, to, from, first, end);
     }
 }
 

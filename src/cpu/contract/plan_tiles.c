@@ -6,18 +6,22 @@
 #include "cpu/contract/draft.h"
 
 enum {
-    NEAR_BYTES = 24 << 10,    /* stays in the first-level cache */
-    PANELS_BYTES = 256 << 10, /* of b, which stays in the second-level cache */
-    STRIPS_BYTES = 3 << 20,   /* of a, packed */
-    PREVIEW_BYTES = 96 << 10, /* of one tensor's next block */
-    LEAD_BYTES = 1 << 10,     /* how far ahead small matrices are fetched */
-    FAR_BYTES = 1 << 20,      /* of a tensor that is unlikely to be in a near cache */
-    MOST_INDICES = 2048,      /* in a block of any group */
-    THIN = 96,                /* a group this short leaves memory, not arithmetic, as the limit */
-    DEPTH = 256,
+    NEAR_BYTES = 24 << 10,     /* stays in the first-level cache */
+    PANELS_BYTES = 256 << 10,  /* of b, which stays in the second-level cache */
+    STRIPS_BYTES = 3 << 20,    /* of a, packed */
+    PREVIEW_BYTES = 128 << 10, /* of one tensor's next block */
+    LEAD_BYTES = 1 << 10,      /* how far ahead small matrices are fetched */
+    FAR_BYTES = 1 << 20,       /* of a tensor that is unlikely to be in a near cache */
+    MOST_INDICES = 2048,       /* in a block of any group */
+    THIN = 96,                 /* a group this short leaves memory, not arithmetic, as the limit */
+    DEPTH = 384,
     STREAMED_DEPTH = 64,
     STREAMED_ROWS = 144,
     FEW_PASSES = 4,
+    LEAST_SHARE = 6,
+    PIECE_BYTES = 64,
+    B_ROWS = 6,
+    PREVIEW_LINES = 6144,
 };
 
 static int64_t contiguous_extent(const lam_axes *axes, int side)
@@ -54,11 +58,11 @@ static void order_group(lam_draft *draft, int group, int leader, int other)
     if (axes->count < 2) return;
     double ratio = lam_draft_reach(draft, other) / lam_draft_reach(draft, leader);
     int heavier = ratio > 1 ? other : leader;
-    bool leader_cares = lam_draft_finest_group(draft, leader) == group;
+    bool leader_cares = lam_draft_finest_group(draft, leader) == group && ratio < 32;
     bool other_cares = lam_draft_finest_group(draft, other) == group && ratio > 1.0 / 16;
 
     int first = leader_cares ? leader : other_cares ? other : heavier;
-    int64_t piece = LAM_CACHE_LINE / draft->element_bytes;
+    int64_t piece = PIECE_BYTES / draft->element_bytes;
     if (!lam_axes_interleave(axes, first, other_cares ? other : first, heavier, piece))
         lam_axes_follow(axes, ratio > 4 ? other : leader);
 }
@@ -118,7 +122,7 @@ static lam_blocking choose_blocks(const lam_draft *draft)
     int64_t line = LAM_CACHE_LINE / bytes;
     return (lam_blocking){
         .limit = {[LAM_ROWS] = clamp(rows + LAM_TILE_ROWS - 1, LAM_TILE_ROWS, MOST_INDICES),
-                  [LAM_COLUMNS] = clamp(columns, tile, MOST_INDICES),
+                  [LAM_COLUMNS] = clamp(columns, tile, LAM_MOST_TILED_COLUMNS),
                   [LAM_DEPTH] = clamp(depth + line - 1, line, MOST_INDICES)},
         .granule = {[LAM_ROWS] = LAM_TILE_ROWS, [LAM_COLUMNS] = tile, [LAM_DEPTH] = line},
         .range = range,
@@ -133,7 +137,7 @@ static bool stage_a(lam_draft *draft)
     if (lam_draft_is_plain(draft, LAM_A) &&
         lam_blocks_are_regular(&p->blocks[LAM_DEPTH], LAM_A, &step)) {
         bool is_near = lam_abs(step) * stage->most_length * draft->element_bytes <= NEAR_BYTES;
-        if (step == 1 ? p->blocks[LAM_COLUMNS].count <= FEW_PASSES : is_near) {
+        if (step == 1 ? p->blocks[LAM_COLUMNS].count <= FEW_PASSES * p->ranges : is_near) {
             p->block.a.step = step;
             return true;
         }
@@ -154,8 +158,7 @@ static bool stage_b(lam_draft *draft)
         lam_is_contiguous(stage->packing.inner, stage->most_length) &&
         p->blocks[LAM_COLUMNS].short_size >= p->kernels->width &&
         lam_blocks_are_regular(&p->blocks[LAM_DEPTH], LAM_B, &pitch) &&
-        (lam_abs(pitch) * lines * bytes <= NEAR_BYTES ||
-         p->blocks[LAM_ROWS].size <= LAM_TILE_ROWS)) {
+        (lam_abs(pitch) * lines * bytes <= NEAR_BYTES || p->blocks[LAM_ROWS].size <= B_ROWS)) {
         p->block.b.pitch = pitch;
         p->block.b.panel = tile;
         return true;
@@ -182,14 +185,18 @@ static bool plan_previews(lam_draft *draft)
         if (lam_draft_reach(draft, side) * stage->element_bytes < FAR_BYTES) continue;
         if (!lam_blocks_preview(preview, draft->arena, &p->blocks[stage->outer],
                                 &p->blocks[stage->inner], side, stage->element_bytes,
-                                2 * PREVIEW_BYTES / LAM_CACHE_LINE))
+                                PREVIEW_LINES))
             return false;
-        preview->per_tile = (int)lam_ceil_div(preview->count, tiles);
+        preview->per_tile = (int)lam_max(lam_ceil_div(preview->count, tiles), LEAST_SHARE);
         most_lines = lam_max(most_lines, preview->count);
     }
-    if (most_lines)
-        p->lead = (int)lam_min(lam_ceil_div(LEAD_BYTES / LAM_CACHE_LINE, most_lines),
-                               p->blocks[LAM_BATCH].size);
+    if (most_lines == 0) return true;
+    p->block.previewing_tiles = (int)lam_ceil_div(most_lines, LEAST_SHARE);
+
+    const lam_blocks *batch = &p->blocks[LAM_BATCH];
+    int64_t lead = lam_min(lam_ceil_div(LEAD_BYTES / LAM_CACHE_LINE, most_lines), batch->size - 1);
+    for (int side = 0; side < LAM_SIDES; side++)
+        p->lead_bytes[side] = batch->offsets[side].at[lead] * p->stage[side].element_bytes;
     return true;
 }
 
@@ -211,6 +218,11 @@ bool lam_plan_tiles(lam_draft *draft)
     lam_blocking blocking = choose_blocks(draft);
     blocking.cycles =
         (swapped < as_given ? swapped : as_given) * (double)lam_draft_size(draft, LAM_BATCH);
-    return lam_draft_cut(draft, blocking) && stage_a(draft) && stage_b(draft) &&
-           lam_draft_finish(draft, false) && plan_previews(draft);
+    if (!lam_draft_cut(draft, blocking) || !stage_a(draft) || !stage_b(draft) ||
+        !lam_draft_finish(draft, false))
+        return false;
+    p->kernel_walks_batch = p->kernel.scratch_bytes == 0;
+    for (int side = 0; side < LAM_SIDES; side++)
+        p->block.batch[side] = p->blocks[LAM_BATCH].offsets[side].at;
+    return plan_previews(draft);
 }

@@ -114,22 +114,17 @@ static void multiply_in_buffer(const call *c, const step *s, int item, int threa
         p->kernels->unpack(packing, block->c, target, block->rows, block->columns);
 }
 
-/* Aims the previews at a later matrix of this step, or at one of the next. */
+/* Aims the previews at a later matrix of this step's batch, or else at the next step. */
 static void aim_previews(const call *c, const step *now, const step *next, int item,
                          lam_block *block)
 {
-    const step *then = now;
-    int later = item + c->product->lead;
-    if (later >= now->size[LAM_BATCH] && next) {
-        then = next;
-        later -= now->size[LAM_BATCH];
-    }
-    bool exists = later < then->size[LAM_BATCH];
+    const lam_product *p = c->product;
     for (int side = 0; side < LAM_SIDES; side++) {
-        uintptr_t base = exists ? (uintptr_t)address(c, then, side, later) : 0;
-        bool is_new = exists && base != block->preview[side].base;
-        block->preview[side].count = is_new ? c->product->block.preview[side].count : 0;
-        block->preview[side].base = base;
+        uintptr_t here = (uintptr_t)address(c, now, side, item);
+        uintptr_t there = p->blocks[LAM_BATCH].size > 1 ? here + (uintptr_t)p->lead_bytes[side]
+                                                        : (uintptr_t)address(c, next, side, 0);
+        block->preview[side].base = there;
+        block->preview[side].count = there == here ? 0 : p->block.preview[side].count;
     }
 }
 
@@ -153,10 +148,11 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
         block.columns = now.size[LAM_COLUMNS];
         block.depth = now.size[LAM_DEPTH];
         block.beta = now.index[LAM_DEPTH] > now.first_depth ? 1 : now.first_depth ? 0 : c->beta;
-        for (int item = 0; item < now.size[LAM_BATCH]; item++) {
+        block.matrices = p->kernel_walks_batch ? now.size[LAM_BATCH] : 1;
+        for (int item = 0; item < now.size[LAM_BATCH]; item += block.matrices) {
             block.a.data = stage_operand(c, &now, LAM_A, item, &a);
             block.b.data = stage_operand(c, &now, LAM_B, item, &b);
-            if (p->lead) aim_previews(c, &now, next.task < end ? &next : NULL, item, &block);
+            if (block.previewing_tiles) aim_previews(c, &now, &next, item, &block);
             if (p->sums_bytes) {
                 multiply_in_buffer(c, &now, item, thread, &block);
             } else {

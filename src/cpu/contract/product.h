@@ -28,7 +28,8 @@ typedef struct lam_product {
     bool swapped; /* the launch's a is our b */
     bool reads_c, is_empty_sum;
     int threads;
-    int lead; /* how many matrices of the batch the previews run ahead; 0 for no previews */
+    bool kernel_walks_batch;
+    int64_t lead_bytes[LAM_SIDES]; /* how far the previews run ahead, in a batch of small blocks */
     int64_t tasks, ranges, slices;
     /* Scratch holds each thread's buffers for a and b, then the sums that cannot be made in c
      * itself: sums_bytes for each thread or, if there are slices, for each task. */

@@ -43,7 +43,7 @@ INLINE void multiply_vectors(bool is_complex, int vectors, int live, const lam_b
     }
 }
 
-INLINE void multiply(bool is_complex, const lam_block *shared)
+INLINE void sweep(bool is_complex, const lam_block *shared)
 {
     const lam_block block = {
         /* a copy, which stores to c cannot change */
@@ -61,13 +61,13 @@ INLINE void multiply(bool is_complex, const lam_block *shared)
 
 void VARIANT(lam_sweep)(const lam_block *block)
 {
-    multiply(false, block);
+    sweep(false, block);
 }
 
 #if ELEMENT_IS_FLOAT
 void VARIANT(lam_complex_sweep)(const lam_block *block)
 {
-    multiply(true, block);
+    sweep(true, block);
 }
 #endif
 

@@ -3,45 +3,68 @@
  * the strip of a stays in the first-level cache and c is written in order. */
 #include "cpu/contract/variant.h"
 
-/* A sum this long hides a cache miss that starts when it does. */
-enum { DEEP = 48 };
+enum {
+    DEEP = 96, /* a sum this long hides a cache miss that starts when it does */
+    MOST_TILES = LAM_MOST_TILED_COLUMNS / TILE_COLUMNS + 1,
+    /* With 16 registers, a block three vectors wide is one tile of fewer rows. */
+    WIDE_VECTORS = TILE_VECTORS == 2 ? 3 : TILE_VECTORS,
+    WIDE_COLUMNS = WIDE_VECTORS * VECTOR_WIDTH,
+    WIDE_ROWS = LAM_TILE_ROWS * TILE_VECTORS / WIDE_VECTORS,
+};
 
+/* The columns of a tile: the same in every strip. */
 typedef struct tile {
-    const element *b;
-    int row, column;
+    int32_t in_b;
+    int16_t column;
     /* The last vector's column, from the tile's first. It may overlap the vector before it, so as
      * to end where the block does. */
-    int last;
+    int16_t last;
+    int16_t vectors;
     bool has_whole_vectors; /* in c */
 } tile;
 
-INLINE int vector_column(tile t, int v, int vectors)
+/* Hides a value from the optimizer, which would otherwise derive a pointer for each row and spend
+ * an instruction to advance each. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
+
+/* A strip of rows of one matrix. */
+typedef struct strip {
+    const lam_block *block;
+    const element *a, *b;
+    element *c;
+    const int64_t *a_rows, *c_rows;
+} strip;
+
+typedef vector tile_sums[LAM_TILE_ROWS][WIDE_VECTORS];
+
+INLINE int vector_column(const tile *t, int v, int vectors)
 {
-    return v == vectors - 1 ? t.last : v * VECTOR_WIDTH;
+    return v == vectors - 1 ? t->last : v * VECTOR_WIDTH;
 }
 
 /* Updates c from scaled sums, where its columns do not come in whole vectors. */
-static __attribute__((noinline)) void scatter(const lam_block *block, const element *sums, int row,
-                                              int rows, int column, int count)
+static __attribute__((noinline)) void scatter(const strip *s, const element *sums, int rows,
+                                              int column, int count)
 {
-    const int64_t *c_rows = block->c_rows + row;
+    const lam_block *block = s->block;
+    const int64_t *c_rows = s->c_rows;
     const lam_offsets columns = block->c_columns;
     const bool reads_c = block->beta != 0;
     const bool has_chunks = columns.spacing == 1 && columns.run % CHUNK_WIDTH == 0;
     const element beta = element_of(block->beta);
     for (int j = 0; j < count;) {
-        element *c = (element *)block->c + columns.at[column + j];
+        element *c = s->c + columns.at[column + j];
         if (j + CHUNK_WIDTH <= count && (has_chunks || is_run(columns, column + j, CHUNK_WIDTH))) {
             for (int r = 0; r < rows; r++) {
                 unaligned_chunk *to = (unaligned_chunk *)(c + c_rows[r]);
-                chunk sum = *(const unaligned_chunk *)(sums + r * TILE_COLUMNS + j);
+                chunk sum = *(const unaligned_chunk *)(sums + r * WIDE_COLUMNS + j);
                 if (reads_c) sum += beta * *to;
                 *to = sum;
             }
             j += CHUNK_WIDTH;
         } else {
             for (int r = 0; r < rows; r++) {
-                element sum = sums[r * TILE_COLUMNS + j];
+                element sum = sums[r * WIDE_COLUMNS + j];
                 c[c_rows[r]] = reads_c ? sum + beta * c[c_rows[r]] : sum;
             }
             j++;
@@ -49,32 +72,34 @@ static __attribute__((noinline)) void scatter(const lam_block *block, const elem
     }
 }
 
-INLINE void store_tile(int rows, int vectors, const lam_block *block, tile t,
-                       vector sum[LAM_TILE_ROWS][TILE_VECTORS])
+INLINE void store_tile(int rows, int vectors, const strip *s, const tile *t, tile_sums sum)
 {
+    const lam_block *block = s->block;
     if (block->alpha != 1) {
         element alpha = element_of(block->alpha);
         UNROLL
-        for (int i = 0; i < rows * vectors; i++) sum[i / vectors][i % vectors] *= alpha;
+        for (int r = 0; r < rows; r++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++) sum[r][v] *= alpha;
+        }
     }
-    if (!t.has_whole_vectors) {
-        element sums[LAM_TILE_ROWS * TILE_COLUMNS];
+    if (!t->has_whole_vectors) {
+        element sums[LAM_TILE_ROWS * WIDE_COLUMNS];
         UNROLL
         for (int r = 0; r < rows; r++) {
             UNROLL
             for (int v = 0; v < vectors; v++)
-                vector_store(sums + r * TILE_COLUMNS + vector_column(t, v, vectors), sum[r][v]);
+                vector_store(sums + r * WIDE_COLUMNS + vector_column(t, v, vectors), sum[r][v]);
         }
-        int count = (int)lam_min(t.last + VECTOR_WIDTH, block->columns - t.column);
-        scatter(block, sums, t.row, rows, t.column, count);
+        int count = (int)lam_min(t->last + VECTOR_WIDTH, block->columns - t->column);
+        scatter(s, sums, rows, t->column, count);
         return;
     }
 
-    const int64_t *c_rows = block->c_rows + t.row;
-    element *c[TILE_VECTORS];
+    const int64_t *c_rows = s->c_rows, *c_columns = block->c_columns.at + t->column;
+    element *c[WIDE_VECTORS];
     UNROLL
-    for (int v = 0; v < vectors; v++)
-        c[v] = (element *)block->c + block->c_columns.at[t.column + vector_column(t, v, vectors)];
+    for (int v = 0; v < vectors; v++) c[v] = s->c + c_columns[vector_column(t, v, vectors)];
     if (block->beta != 0) { /* before any store, since vectors may overlap */
         element beta = element_of(block->beta);
         UNROLL
@@ -85,125 +110,177 @@ INLINE void store_tile(int rows, int vectors, const lam_block *block, tile t,
     }
     UNROLL
     for (int r = 0; r < rows; r++) {
-        int64_t row = c_rows[r];
+        int64_t in_c = c_rows[r];
         UNROLL
-        for (int v = 0; v < vectors; v++) vector_store(c[v] + row, sum[r][v]);
+        for (int v = 0; v < vectors; v++) vector_store(c[v] + in_c, sum[r][v]);
     }
 }
 
-INLINE void multiply_tile(int rows, int vectors, const lam_block *block, tile t)
+/* Adds one term to every sum. */
+INLINE void extend_tile(int rows, int vectors, tile_sums sum, const element *const *a, int64_t in_a,
+                        const element *b, int64_t last)
 {
-    const element *a[LAM_TILE_ROWS];
-    vector sum[LAM_TILE_ROWS][TILE_VECTORS];
+    vector row_of_b[WIDE_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        row_of_b[v] = vector_load(b + (v && v == vectors - 1 ? last : v * VECTOR_WIDTH));
     UNROLL
     for (int r = 0; r < rows; r++) {
-        a[r] = (const element *)block->a.data + block->a.lines[t.row + r];
+        vector x = vector_splat(a[r][in_a]);
+        UNROLL
+        for (int v = 0; v < vectors; v++) sum[r][v] += x * row_of_b[v];
+    }
+}
+
+INLINE void multiply_tile(int rows, int vectors, const strip *s, const tile *t)
+{
+    const lam_block *block = s->block;
+    const element *a[LAM_TILE_ROWS], *b = s->b + t->in_b;
+    tile_sums sum;
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        a[r] = s->a + s->a_rows[r];
+        OPAQUE(a[r]);
         UNROLL
         for (int v = 0; v < vectors; v++) sum[r][v] = (vector){0};
     }
 
-    const int64_t step = block->a.step, pitch = block->b.pitch;
-    int64_t in_a = 0, in_b = 0;
-    int left = block->depth;
-    do {
-        vector b[TILE_VECTORS];
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            b[v] = vector_load(t.b + in_b + vector_column(t, v, vectors));
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            vector x = vector_splat(a[r][in_a]);
+    const int64_t step = block->a.step, pitch = block->b.pitch, last = t->last;
+    int64_t in_a = 0, left = block->depth;
+    if (ELEMENT_IS_FLOAT && rows >= LAM_TILE_ROWS - 1 && vectors == TILE_VECTORS && step == 1 &&
+        pitch == TILE_COLUMNS && last == TILE_COLUMNS - VECTOR_WIDTH) {
+        /* Large products spend their time here, where every address is a constant away. */
+        for (; left >= 4; left -= 4, in_a += 4, b += 4 * TILE_COLUMNS) {
             UNROLL
-            for (int v = 0; v < vectors; v++) sum[r][v] += x * b[v];
+            for (int k = 0; k < 4; k++)
+                extend_tile(rows, vectors, sum, a, in_a + k, b + k * TILE_COLUMNS, last);
         }
-        in_a += step;
-        in_b += pitch;
-    } while (--left);
-    store_tile(rows, vectors, block, t, sum);
+    }
+    for (; left; left--, in_a += step, b += pitch) {
+        OPAQUE(in_a);
+        extend_tile(rows, vectors, sum, a, in_a, b, last);
+    }
+    store_tile(rows, vectors, s, t, sum);
 }
 
-/* Starts to fetch the share of each preview that falls to the nth tile. */
-INLINE void prefetch_previews(const lam_block *block, int nth)
+INLINE void multiply_rows(int rows, const strip *s, const tile *t)
+{
+    if (t->vectors == TILE_VECTORS)
+        multiply_tile(rows, TILE_VECTORS, s, t);
+    else if (t->vectors == 1)
+        multiply_tile(rows, 1, s, t);
+    else if (TILE_VECTORS > 2 && t->vectors == 2)
+        multiply_tile(rows, 2, s, t);
+    else if (rows <= WIDE_ROWS)
+        multiply_tile(rows, 3, s, t);
+}
+
+/* A function for each count of rows, so that each has the registers to itself. */
+#define MULTIPLY_ROWS(name, rows)                                                                  \
+    static void name(const strip *s, const tile *t)                                                \
+    {                                                                                              \
+        multiply_rows(rows, s, t);                                                                 \
+    }
+MULTIPLY_ROWS(multiply_1_row, 1)
+MULTIPLY_ROWS(multiply_2_rows, 2)
+MULTIPLY_ROWS(multiply_3_rows, 3)
+MULTIPLY_ROWS(multiply_4_rows, 4)
+MULTIPLY_ROWS(multiply_5_rows, 5)
+MULTIPLY_ROWS(multiply_6_rows, 6)
+
+/* Divides the block's columns into tiles, and returns their count. */
+INLINE int list_tiles(const lam_block *block, tile tiles[MOST_TILES])
+{
+    const int columns = block->columns;
+    const bool may_overlap = block->b.panel == TILE_COLUMNS && columns >= VECTOR_WIDTH;
+    const bool is_aligned =
+        block->c_columns.spacing == 1 && block->c_columns.run % VECTOR_WIDTH == 0;
+    const bool is_contiguous = lam_is_contiguous(block->c_columns, columns);
+    tile *t = tiles;
+    for (int column = 0, in_b = 0; column < columns; t++) {
+        int left = columns - column, vectors = TILE_VECTORS;
+        if (left < TILE_COLUMNS || (may_overlap && columns <= WIDE_COLUMNS))
+            vectors = (left + VECTOR_WIDTH - 1) / VECTOR_WIDTH;
+        else if (may_overlap && left > TILE_COLUMNS && left < TILE_COLUMNS + VECTOR_WIDTH)
+            vectors--; /* a vector may overlap only one of its own tile */
+        int width = vectors * VECTOR_WIDTH, end = may_overlap && left < width ? left : width;
+        *t = (tile){in_b, (int16_t)column, (int16_t)(end - VECTOR_WIDTH), (int16_t)vectors,
+                    end <= left};
+        for (int v = 0; !is_contiguous && !(is_aligned && end == width) && v < vectors; v++)
+            t->has_whole_vectors &=
+                is_run(block->c_columns, column + vector_column(t, v, vectors), VECTOR_WIDTH);
+        column += width;
+        in_b += may_overlap ? width : (int)block->b.panel;
+    }
+    return (int)(t - tiles);
+}
+
+/* Starts to fetch the share of each preview that falls to a matrix's nth tile. */
+INLINE void prefetch_previews(const lam_block *block, int matrix, int nth)
 {
     UNROLL
     for (int side = 0; side < LAM_SIDES; side++) {
         const lam_preview *p = &block->preview[side];
-        int end = (int)lam_min((nth + 1) * p->per_tile, p->count);
-        for (int i = nth * p->per_tile; i < end; i++)
-            __builtin_prefetch((const void *)(p->base + (uintptr_t)p->bytes[i]), 0, 2);
+        uintptr_t base = p->base + (uintptr_t)block->batch[side][matrix] * ELEMENT_BYTES;
+        int64_t first = (int64_t)nth * p->per_tile, end = lam_min(first + p->per_tile, p->count);
+        for (int64_t i = first; i < end; i++)
+            __builtin_prefetch((const void *)(base + (uintptr_t)p->bytes[i]), 0, 2);
     }
 }
 
-/* Starts to fetch this tile of c, and a share of the next strip of a. */
-INLINE void prefetch_nearby(const lam_block *block, tile t, int rows)
+/* Starts to fetch the nth tile of c, and its share of the `rows_below` in the next strip of a. */
+INLINE void prefetch_nearby(const strip *s, int rows, int rows_below, const tile *t, int nth)
 {
-    const element *c = block->c;
-    const int64_t *columns = block->c_columns.at + t.column;
-    int count = (int)lam_min(TILE_COLUMNS, block->columns - t.column);
-    for (int r = t.row; r < t.row + rows; r++) {
-        for (int j = 0; j < count; j += LINE_WIDTH)
-            __builtin_prefetch(c + block->c_rows[r] + columns[j], 1);
-        __builtin_prefetch(c + block->c_rows[r] + columns[count - 1], 1);
+    const lam_block *block = s->block;
+    const int64_t *columns = block->c_columns.at + t->column;
+    int last = (int)lam_min(t->last + VECTOR_WIDTH, block->columns - t->column) - 1;
+    for (int r = 0; r < rows; r++) {
+        const element *c = s->c + s->c_rows[r];
+        UNROLL
+        for (int j = 0; j < TILE_COLUMNS + LINE_WIDTH; j += LINE_WIDTH)
+            __builtin_prefetch(c + columns[lam_min(j, last)], 1);
     }
 
-    if (block->a.step != 1 || block->columns < 4 * TILE_COLUMNS) return;
-    int share = (int)lam_round_up(block->depth * TILE_COLUMNS / block->columns + 1, LINE_WIDTH);
-    int first = t.column / TILE_COLUMNS * share, end = (int)lam_min(first + share, block->depth);
-    for (int r = t.row + rows; r < lam_min(t.row + 2 * rows, block->rows); r++)
-        for (int k = first; k < end; k += LINE_WIDTH)
-            __builtin_prefetch((const element *)block->a.data + block->a.lines[r] + k, 0, 2);
-}
-
-/* Returns the count of tiles done, given that before the strip. */
-INLINE int multiply_strip(int rows, const lam_block *block, int row, int done)
-{
-    const int columns = block->columns;
-    const lam_offsets in_c = block->c_columns;
-    const bool may_overlap = block->b.panel == TILE_COLUMNS && columns >= VECTOR_WIDTH;
-    tile t = {.b = block->b.data, .row = row};
-    while (t.column < columns) {
-        int left = columns - t.column;
-        int vectors = (int)lam_min(TILE_VECTORS, (left + VECTOR_WIDTH - 1) / VECTOR_WIDTH);
-        /* A vector may overlap only one of its own tile. */
-        if (may_overlap && left > TILE_COLUMNS && left < TILE_COLUMNS + VECTOR_WIDTH) vectors--;
-        int width = vectors * VECTOR_WIDTH;
-        t.last = (may_overlap && left < width ? left : width) - VECTOR_WIDTH;
-        t.has_whole_vectors = t.last + VECTOR_WIDTH <= left;
-        if (!lam_is_contiguous(in_c, columns)) {
-            for (int v = 0; v < vectors; v++)
-                t.has_whole_vectors &=
-                    is_run(in_c, t.column + vector_column(t, v, vectors), VECTOR_WIDTH);
-        }
-
-        prefetch_previews(block, done++);
-        if (block->depth >= DEEP) prefetch_nearby(block, t, rows);
-        switch (vectors) {
-        case 1: multiply_tile(rows, 1, block, t); break;
-#if VECTOR_REGISTERS == 32
-        case 2: multiply_tile(rows, 2, block, t); break;
-        case 3: multiply_tile(rows, 3, block, t); break;
-#endif
-        default: multiply_tile(rows, TILE_VECTORS, block, t); break;
-        }
-        t.column += width;
-        t.b += may_overlap ? width : block->b.panel;
+    enum { SHARE = TILE_COLUMNS > LINE_WIDTH ? TILE_COLUMNS : 2 * LINE_WIDTH };
+    if (block->a.step != 1 || nth * SHARE >= block->depth) return;
+    for (int r = rows; r < rows + rows_below; r++) {
+        uintptr_t a = (uintptr_t)(s->a + s->a_rows[r] + nth * SHARE);
+        UNROLL
+        for (int k = 0; k < SHARE; k += LINE_WIDTH)
+            __builtin_prefetch((const void *)(a + (uintptr_t)k * ELEMENT_BYTES), 0, 2);
     }
-    return done;
 }
 
 void VARIANT(lam_tiles)(const lam_block *block)
 {
-    for (int row = 0, done = 0, rows; row < block->rows; row += rows) {
-        /* The last two strips share their rows evenly: a thin one would wait on its own sums. */
-        int left = block->rows - row;
-        rows = left <= LAM_TILE_ROWS ? left : (int)lam_min(LAM_TILE_ROWS, (left + 1) / 2);
-        switch (rows) {
-        case 1: done = multiply_strip(1, block, row, done); break;
-        case 2: done = multiply_strip(2, block, row, done); break;
-        case 3: done = multiply_strip(3, block, row, done); break;
-        case 4: done = multiply_strip(4, block, row, done); break;
-        case 5: done = multiply_strip(5, block, row, done); break;
-        default: done = multiply_strip(LAM_TILE_ROWS, block, row, done); break;
+    static void (*const multiply[LAM_TILE_ROWS])(const strip *, const tile *) = {
+        multiply_1_row,  multiply_2_rows, multiply_3_rows,
+        multiply_4_rows, multiply_5_rows, multiply_6_rows};
+    tile tiles[MOST_TILES];
+    const int count = list_tiles(block, tiles);
+    const int most_rows = tiles[0].vectors > TILE_VECTORS ? WIDE_ROWS : LAM_TILE_ROWS;
+
+    for (int matrix = 0; matrix < block->matrices; matrix++) {
+        strip s = {
+            .block = block,
+            .a = (const element *)block->a.data + block->batch[LAM_A][matrix],
+            .b = (const element *)block->b.data + block->batch[LAM_B][matrix],
+            .c = (element *)block->c + block->batch[LAM_C][matrix],
+            .a_rows = block->a.lines,
+            .c_rows = block->c_rows,
+        };
+        for (int left = block->rows, done = 0; left;) {
+            /* The last two strips share their rows evenly: a thin one would wait on its sums. */
+            int rows = left <= most_rows ? left : (int)lam_min(most_rows, (left + 1) / 2);
+            left -= rows;
+            for (int i = 0; i < count; i++) {
+                if (done < block->previewing_tiles) prefetch_previews(block, matrix, done++);
+                if (block->depth >= DEEP)
+                    prefetch_nearby(&s, rows, (int)lam_min(left, most_rows), &tiles[i], i);
+                multiply[rows - 1](&s, &tiles[i]);
+            }
+            s.a_rows += rows;
+            s.c_rows += rows;
         }
     }
 }
