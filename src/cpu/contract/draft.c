@@ -16,9 +16,17 @@ static void copy_axes(lam_axes *to, const lam_axes *from)
 
 static void make_constant(lam_draft *draft, int side)
 {
-    static const uint8_t one = 1;
-    draft->product->stage[side].constant = &one;
-    draft->dtype[side] = LAM_UINT8;
+    static const union {
+        float f32;
+        double f64;
+        uint32_t u32;
+        uint64_t u64;
+    } one[] = {[LAM_FLOAT32] = {.f32 = 1},
+               [LAM_FLOAT64] = {.f64 = 1},
+               [LAM_UINT32] = {.u32 = 1},
+               [LAM_UINT64] = {.u64 = 1}};
+    draft->dtype[side] = draft->product->kernels->dtype;
+    draft->product->stage[side].constant = &one[draft->dtype[side]];
     for (int group = 0; group < LAM_GROUPS; group++)
         for (int i = 0; i < draft->axes[group].count; i++)
             draft->axes[group].axis[i].stride[side] = 0;
@@ -248,7 +256,7 @@ bool lam_draft_buffer(lam_draft *draft, int side)
     lam_stage *stage = &draft->product->stage[side];
     int64_t step;
     if (lam_blocks_are_regular(&draft->product->blocks[stage->outer], side, &step) && step == 0 &&
-        !stage->packing.rotates_odd_lines)
+        !stage->packing.doubles_lines)
         stage->most_lines = 1;
 
     lam_view *view = view_of(draft->product, side);
@@ -278,5 +286,10 @@ bool lam_draft_finish(lam_draft *draft, bool buffered)
     p->operand_bytes = p->stage[LAM_A].buffer_bytes + p->stage[LAM_B].buffer_bytes;
     p->kernel.scratch_bytes = (size_t)p->threads * p->operand_bytes +
                               (size_t)(p->slices > 1 ? p->tasks : p->threads) * p->sums_bytes;
+
+    for (int side = 0; side < LAM_SIDES; side++)
+        p->block.batch[side] = p->blocks[LAM_BATCH].offsets[side].at;
+    p->is_one_block = p->kernel.scratch_bytes == 0;
+    for (int group = 0; group < LAM_GROUPS; group++) p->is_one_block &= p->blocks[group].count == 1;
     return true;
 }

@@ -35,7 +35,7 @@ typedef struct lam_packing {
     /* For complex numbers, whose parts alternate along a line. In this order: */
     bool clears_imaginary;
     bool conjugates;
-    bool rotates_odd_lines; /* multiplies them by i */
+    bool doubles_lines; /* each line of the tensor gives two: itself, then i times itself */
 } lam_packing;
 
 /* An operand's block as a kernel reads it, packed or in place. */
@@ -61,7 +61,7 @@ typedef struct lam_block {
     const int64_t *c_rows;
     lam_offsets c_columns;
     double alpha, beta;
-    /* For tiles alone: the block is repeated at each of these offsets, and so are its previews. */
+    /* The block, with its previews, is repeated at each of these offsets. Not for dots. */
     int matrices;
     const int64_t *batch[LAM_SIDES];
     lam_preview preview[LAM_SIDES];
@@ -92,8 +92,8 @@ typedef struct lam_kernels {
     lam_multiply *complex_dots;
     /* As complex_dots, but multiplies each part by its own. */
     lam_multiply *partwise_dots;
-    /* sum(0, j) over k of a[lines[k] + j] * b[lines[k] + j], where c is contiguous. An operand
-     * whose step is 0 repeats the first vector of each line. */
+    /* sum(0, j) over k of a[lines[k] + j] * b[lines[k] + j], where c is contiguous. One operand
+     * may have a step of 0, to repeat the first number of each line. */
     lam_multiply *sweep;
     /* As sweep, with parts alternating along j. */
     lam_multiply *complex_sweep;

@@ -1,5 +1,7 @@
 /* Moves a block between a tensor's strides and a buffer. Whichever way the tensor is contiguous,
- * it is read by vectors or by chunks, and transposed in registers if need be. */
+ * it is read by vectors or by chunks, and transposed in registers if need be.
+ *
+ * The loops work from copies of their lam_packing, which stores to the buffer cannot alias. */
 #include "cpu/contract/variant.h"
 
 enum {
@@ -19,47 +21,61 @@ INLINE void lane_offsets(int64_t lanes[VECTOR_WIDTH], const lam_packing *p, int 
         lanes[lane] = p->inner.at[lam_min(j + lane, length - 1)];
 }
 
-INLINE vector vector_gather(const element *from, const int64_t lanes[VECTOR_WIDTH])
+INLINE void gather(element *to, const element *from, const int64_t lanes[VECTOR_WIDTH])
 {
-    vector v = {0};
     UNROLL
-    for (int lane = 0; lane < VECTOR_WIDTH; lane++) v[lane] = from[lanes[lane]];
-    return v;
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++) to[lane] = from[lanes[lane]];
 }
 
-/* For a tensor that is contiguous along the lines, or not at all. */
-static void pack_along(const lam_packing *p, element *to, const element *from, int lines,
+/* For a tensor with no contiguity worth using. */
+static void pack_gathered(const lam_packing *shared, element *to, const element *from, int lines,
+                          int length)
+{
+    const lam_packing p = *shared;
+    const int whole = length - length % VECTOR_WIDTH;
+    for (int i = 0; i < lines; i++, to += p.pitch) {
+        const element *line = from + p.outer.at[i];
+        for (int j = 0; j < whole; j += VECTOR_WIDTH)
+            gather(to + column_offset(&p, j), line, p.inner.at + j);
+        if (whole == length) continue;
+        element *last = to + column_offset(&p, whole);
+        vector_store(last, (vector){0});
+        for (int j = whole; j < length; j++) last[j - whole] = line[p.inner.at[j]];
+    }
+}
+
+/* For a tensor that is contiguous along the lines. */
+static void pack_along(const lam_packing *shared, element *to, const element *from, int lines,
                        int length)
 {
-    const int64_t pitch = p->pitch, *outer = p->outer.at;
-    const lam_offsets inner = p->inner;
-    bool has_chunks = inner.spacing == 1 && inner.run % CHUNK_WIDTH == 0;
-    bool has_vectors = inner.spacing == 1 && (inner.run % VECTOR_WIDTH == 0 || inner.run >= length);
+    const lam_packing p = *shared;
+    const int64_t *outer = p.outer.at;
+    bool has_chunks = p.inner.run % CHUNK_WIDTH == 0;
+    bool has_vectors = p.inner.run % VECTOR_WIDTH == 0 || p.inner.run >= length;
     for (int first = 0; first < lines; first += BAND) {
         int end = (int)lam_min(first + BAND, lines);
         for (int j = 0; j < length; j += VECTOR_WIDTH) {
-            element *column = to + column_offset(p, j);
-            const element *source = from + inner.at[j];
+            element *column = to + column_offset(&p, j);
+            const element *source = from + p.inner.at[j];
             int live = (int)lam_min(VECTOR_WIDTH, length - j);
-            bool is_whole = has_vectors || is_run(inner, j, live);
-            if (is_whole && live == VECTOR_WIDTH) {
-                for (int i = first; i < end; i++)
-                    vector_store(column + i * pitch, vector_load(source + outer[i]));
+            bool is_whole = has_vectors || is_run(p.inner, j, live);
+            if (is_whole && live == VECTOR_WIDTH && end == first + BAND) {
+                UNROLL
+                for (int i = 0; i < BAND; i++)
+                    vector_store(column + (first + i) * p.pitch,
+                                 vector_load(source + outer[first + i]));
             } else if (is_whole) {
                 for (int i = first; i < end; i++)
-                    vector_store(column + i * pitch, vector_load_first(source + outer[i], live));
+                    vector_store(column + i * p.pitch, vector_load_first(source + outer[i], live));
             } else if (has_chunks && live == VECTOR_WIDTH) {
                 for (int i = first; i < end; i++)
-                    vector_store(column + i * pitch,
-                                 vector_load_chunks(from + outer[i], inner.at + j));
-            } else if (live == VECTOR_WIDTH) {
-                for (int i = first; i < end; i++)
-                    vector_store(column + i * pitch, vector_gather(from + outer[i], inner.at + j));
+                    vector_store(column + i * p.pitch,
+                                 vector_load_chunks(from + outer[i], p.inner.at + j));
             } else {
                 int64_t lanes[VECTOR_WIDTH];
-                lane_offsets(lanes, p, j, length);
+                lane_offsets(lanes, &p, j, length);
                 for (int i = first; i < end; i++)
-                    vector_store(column + i * pitch, vector_gather(from + outer[i], lanes));
+                    gather(column + i * p.pitch, from + outer[i], lanes);
             }
         }
     }
@@ -70,7 +86,7 @@ INLINE void transpose_run(element *to, int64_t pitch, const element *from,
                           const int64_t lanes[VECTOR_WIDTH], int run)
 {
     if (run < CHUNK_WIDTH) {
-        for (int t = 0; t < run; t++) vector_store(to + t * pitch, vector_gather(from + t, lanes));
+        for (int t = 0; t < run; t++) gather(to + t * pitch, from + t, lanes);
         return;
     }
     for (int64_t next = 0; next < run; next += CHUNK_WIDTH) {
@@ -129,7 +145,7 @@ INLINE void pack_successors(const lam_packing *p, element *to, const element *fr
 static void pack_interleaved(const lam_packing *shared, element *to, const element *from, int lines,
                              int length)
 {
-    const lam_packing p = *shared; /* a copy, which stores to the buffer cannot change */
+    const lam_packing p = *shared;
     const int spacing = p.inner.spacing;
     for (int i = 0; length % VECTOR_WIDTH && i < lines; i++)
         vector_store(to + i * p.pitch + column_offset(&p, length - length % VECTOR_WIDTH),
@@ -218,17 +234,41 @@ static void convert_transposed(const lam_packing *p, element *to, const void *te
     }
 }
 
-static void adjust_parts(const lam_packing *p, element *to, int lines, int length)
+static void pack_lines(const lam_packing *p, element *to, const void *tensor, int lines, int length)
 {
-    const lam_packing how = *p; /* a copy, which stores to the buffer cannot change */
-    for (int i = 0; i < lines; i++) {
-        for (int j = 0; j < length; j += VECTOR_WIDTH) {
-            element *at = to + i * how.pitch + column_offset(&how, j);
+    int along = p->inner.spacing == 1 ? p->inner.run : 1;
+    if (p->dtype != ELEMENT_DTYPE && along < SHORTEST_RUN && has_long_runs(p->outer))
+        convert_transposed(p, to, tensor, lines, length);
+    else if (p->dtype != ELEMENT_DTYPE)
+        convert_along(p, to, tensor, lines, length);
+    else if (along >= CHUNK_WIDTH || (along >= length && length > 1))
+        pack_along(p, to, tensor, lines, length);
+    else if (p->outer.run >= CHUNK_WIDTH && lines % p->outer.spacing == 0)
+        pack_transposed(p, to, tensor, lines, length);
+    else if (is_interleaved(p->inner, length))
+        pack_interleaved(p, to, tensor, lines, length);
+    else
+        pack_gathered(p, to, tensor, lines, length);
+}
+
+static void pack_complex(const lam_packing *shared, element *to, const void *tensor, int lines,
+                         int length)
+{
+    const int copies = shared->doubles_lines ? 2 : 1;
+    lam_packing spread = *shared;
+    spread.pitch *= copies;
+    pack_lines(&spread, to, tensor, lines / copies, length);
+
+    const lam_packing p = *shared;
+    for (int j = 0; j < length; j += VECTOR_WIDTH) {
+        element *at = to + column_offset(&p, j);
+        for (int i = 0; i < lines; i += copies, at += copies * p.pitch) {
             vector v = vector_load(at);
-            if (how.clears_imaginary) v = vector_join_parts(v, (vector){0});
-            if (how.conjugates) v = vector_join_parts(v, -v);
-            if (how.rotates_odd_lines && i % 2) v = vector_swap_parts(vector_join_parts(v, -v));
+            if (p.clears_imaginary) v = vector_join_parts(v, (vector){0});
+            if (p.conjugates) v = vector_join_parts(v, -v);
             vector_store(at, v);
+            if (p.doubles_lines)
+                vector_store(at + p.pitch, vector_swap_parts(vector_join_parts(v, -v)));
         }
     }
 }
@@ -236,22 +276,10 @@ static void adjust_parts(const lam_packing *p, element *to, int lines, int lengt
 void VARIANT(lam_pack)(const lam_packing *p, void *buffer, const void *tensor, int lines,
                        int length)
 {
-    int along = p->inner.spacing == 1 ? p->inner.run : 1;
-    if (p->dtype != ELEMENT_DTYPE) {
-        if (along < SHORTEST_RUN && has_long_runs(p->outer))
-            convert_transposed(p, buffer, tensor, lines, length);
-        else
-            convert_along(p, buffer, tensor, lines, length);
-    } else if (along < CHUNK_WIDTH && p->outer.run >= CHUNK_WIDTH &&
-               lines % p->outer.spacing == 0) {
-        pack_transposed(p, buffer, tensor, lines, length);
-    } else if (is_interleaved(p->inner, length)) {
-        pack_interleaved(p, buffer, tensor, lines, length);
-    } else {
-        pack_along(p, buffer, tensor, lines, length);
-    }
-    if (ELEMENT_IS_FLOAT && (p->clears_imaginary || p->conjugates || p->rotates_odd_lines))
-        adjust_parts(p, buffer, lines, length);
+    if (ELEMENT_IS_FLOAT && (p->clears_imaginary || p->conjugates || p->doubles_lines))
+        pack_complex(p, buffer, tensor, lines, length);
+    else
+        pack_lines(p, buffer, tensor, lines, length);
 }
 
 void VARIANT(lam_unpack)(const lam_packing *p, const void *buffer, void *tensor, int lines,

@@ -4,10 +4,10 @@
 
 enum {
     BLOCK_BYTES = 16 << 10, /* of an operand, to stay in the first-level cache if packed */
-    LINE_BYTES = 4 << 10,
+    LINE_BYTES = 8 << 10,
     RANGE_BYTES = 64 << 10, /* of c, while the depth is walked */
     SHORTEST_DOT = 16,
-    LONG_AXIS = 48, /* worth a call to the kernel on its own */
+    LONG_AXIS = 48, /* worth packing on its own */
     STREAMS = 8,    /* that the hardware's prefetcher follows at once */
 };
 
@@ -27,35 +27,22 @@ static bool walk_as_one(const lam_axes *axes)
     return true;
 }
 
-/* Leaves a long innermost axis alone in the columns, where it can be read in place. */
-static void isolate_long_axis(lam_draft *draft)
+/* Leaves the innermost axis alone in the columns, if it is long enough to be read in place. */
+static void isolate_inner_axis(lam_draft *draft)
 {
     lam_axes *columns = &draft->axes[LAM_COLUMNS];
     lam_axis inner = lam_axes_inner(columns);
-    if (columns->count < 2 || inner.extent < LONG_AXIS) return;
+    bool needs_buffer = !lam_draft_is_native(draft, LAM_C);
+    for (int side = LAM_A; side <= LAM_B; side++)
+        needs_buffer |=
+            !lam_draft_is_plain(draft, side) || inner.stride[side] < 0 || inner.stride[side] > 1;
+
+    int64_t shortest = needs_buffer ? LONG_AXIS : draft->product->kernels->width / draft->parts;
+    if (columns->count < 2 || inner.extent < shortest) return;
     if (walk_as_one(columns) && inner.extent < 4 * LONG_AXIS) return;
     columns->count--;
     lam_axes_move(&draft->axes[LAM_BATCH], columns);
     lam_axes_append(columns, inner);
-}
-
-static void order_sweep(lam_draft *draft)
-{
-    lam_axes *columns = &draft->axes[LAM_COLUMNS];
-    int heavier = heavier_operand(draft);
-    if (lam_draft_reach(draft, heavier) >= 4 * lam_draft_reach(draft, LAM_C)) {
-        lam_axes_follow(columns, heavier);
-        isolate_long_axis(draft);
-        return;
-    }
-    for (int side = LAM_A; side <= LAM_B; side++) {
-        bool is_transposed = lam_draft_finest_group(draft, side) == LAM_COLUMNS &&
-                             lam_abs(lam_axes_inner(columns).stride[side]) * draft->element_bytes >=
-                                 LAM_CACHE_LINE &&
-                             lam_axes_finest(columns, side) != columns->count - 1;
-        if (is_transposed && lam_axes_interleave(columns, LAM_C, side, LAM_C, 32)) return;
-    }
-    isolate_long_axis(draft);
 }
 
 static bool stage_operand(lam_draft *draft, int side, bool is_sweep)
@@ -63,16 +50,16 @@ static bool stage_operand(lam_draft *draft, int side, bool is_sweep)
     lam_product *p = draft->product;
     int outer = is_sweep ? LAM_DEPTH : LAM_COLUMNS, inner = is_sweep ? LAM_COLUMNS : LAM_DEPTH;
     lam_stage *stage = lam_draft_stage(draft, side, outer, inner);
-    if (lam_draft_is_plain(draft, side) &&
-        lam_is_contiguous(stage->packing.inner, stage->most_length))
-        return true;
-
     int parts = lam_is_complex(draft->dtype[side]) ? 2 : 1;
-    if (is_sweep && lam_axes_reach(&draft->axes[LAM_COLUMNS], side) == parts) {
-        stage->most_length = (int)lam_min(stage->most_length, p->kernels->width);
+    bool is_constant = is_sweep && lam_axes_reach(&draft->axes[LAM_COLUMNS], side) == parts &&
+                       (side == LAM_A || p->block.a.step != 0);
+    if (is_constant) {
+        stage->most_length = draft->parts;
         (side == LAM_A ? &p->block.a : &p->block.b)->step = 0;
     }
-    return lam_draft_buffer(draft, side);
+    bool is_in_place = lam_draft_is_plain(draft, side) &&
+                       lam_is_contiguous(stage->packing.inner, stage->most_length);
+    return is_in_place || lam_draft_buffer(draft, side);
 }
 
 static lam_blocking block_sweep(const lam_draft *draft)
@@ -118,7 +105,9 @@ bool lam_plan_lines(lam_draft *draft)
                     (lam_draft_finest_group(draft, heavier) != LAM_DEPTH && outputs > 1);
     bool is_complex = draft->parts == 2 && !draft->b_is_one;
     if (is_sweep) {
-        order_sweep(draft);
+        if (lam_draft_reach(draft, heavier) >= 4 * (double)outputs)
+            lam_axes_follow(columns, heavier);
+        isolate_inner_axis(draft);
         lam_draft_split_parts(draft, (const int[]){LAM_COLUMNS, LAM_COLUMNS, LAM_COLUMNS});
         p->multiply = is_complex ? p->kernels->complex_sweep : p->kernels->sweep;
     } else {

@@ -75,7 +75,7 @@ static void narrow_vectors(lam_draft *draft)
     if (draft->settings->isa == LAM_ISA_AVX512 && length < p->kernels->width)
         p->kernels = lam_kernels_for(LAM_ISA_AVX2, p->kernels->dtype);
     if (draft->settings->isa >= LAM_ISA_AVX2 && length < p->kernels->width &&
-        2 * length >= p->kernels->width && lam_draft_size(draft, LAM_DEPTH) <= 8 &&
+        2 * length >= p->kernels->width && lam_draft_size(draft, LAM_ROWS) <= 2 * LAM_TILE_ROWS &&
         lam_draft_is_native(draft, LAM_C))
         p->kernels = lam_kernels_for(LAM_ISA_PORTABLE, p->kernels->dtype);
 }
@@ -103,7 +103,7 @@ static lam_blocking choose_blocks(const lam_draft *draft)
     int64_t depth = lam_min(k, DEPTH), columns, rows, range = INT64_MAX;
     if (m <= THIN && n > m) { /* b streams by */
         if (lam_draft_finest_group(draft, LAM_B) == LAM_COLUMNS && k > STREAMED_DEPTH * 3 / 2)
-            depth = STREAMED_DEPTH;
+            depth = lam_min(k, lam_max(STREAMED_DEPTH, NEAR_BYTES / bytes / n));
         rows = m;
         columns = preview / lam_max(depth, m);
         range = lam_max(preview / m, 32 * m);
@@ -145,13 +145,23 @@ static bool stage_a(lam_draft *draft)
     return lam_draft_buffer(draft, LAM_A);
 }
 
+/* Has each complex line of b read once, although the depth counts it twice. */
+static bool double_lines(lam_draft *draft, lam_stage *stage)
+{
+    int64_t *at = lam_arena_take(draft->arena, (size_t)stage->most_lines / 2, sizeof *at);
+    for (int i = 0; at && i < stage->most_lines; i += 2) at[i / 2] = stage->packing.outer.at[i];
+    stage->packing.outer = (lam_offsets){.at = at, .run = 1, .spacing = 1};
+    stage->packing.doubles_lines = true;
+    return at != NULL;
+}
+
 static bool stage_b(lam_draft *draft)
 {
     lam_product *p = draft->product;
     lam_stage *stage = lam_draft_stage(draft, LAM_B, LAM_DEPTH, LAM_COLUMNS);
     const int64_t tile = p->kernels->tile_columns, bytes = draft->element_bytes;
     const int64_t lines = stage->most_lines, length = stage->most_length;
-    stage->packing.rotates_odd_lines = draft->parts == 2;
+    if (draft->parts == 2 && !double_lines(draft, stage)) return false;
 
     int64_t pitch;
     if (draft->parts == 1 && lam_draft_is_plain(draft, LAM_B) &&
@@ -218,11 +228,6 @@ bool lam_plan_tiles(lam_draft *draft)
     lam_blocking blocking = choose_blocks(draft);
     blocking.cycles =
         (swapped < as_given ? swapped : as_given) * (double)lam_draft_size(draft, LAM_BATCH);
-    if (!lam_draft_cut(draft, blocking) || !stage_a(draft) || !stage_b(draft) ||
-        !lam_draft_finish(draft, false))
-        return false;
-    p->kernel_walks_batch = p->kernel.scratch_bytes == 0;
-    for (int side = 0; side < LAM_SIDES; side++)
-        p->block.batch[side] = p->blocks[LAM_BATCH].offsets[side].at;
-    return plan_previews(draft);
+    return lam_draft_cut(draft, blocking) && stage_a(draft) && stage_b(draft) &&
+           lam_draft_finish(draft, false) && plan_previews(draft);
 }

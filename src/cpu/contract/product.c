@@ -148,7 +148,7 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
         block.columns = now.size[LAM_COLUMNS];
         block.depth = now.size[LAM_DEPTH];
         block.beta = now.index[LAM_DEPTH] > now.first_depth ? 1 : now.first_depth ? 0 : c->beta;
-        block.matrices = p->kernel_walks_batch ? now.size[LAM_BATCH] : 1;
+        block.matrices = p->kernel.scratch_bytes ? 1 : now.size[LAM_BATCH];
         for (int item = 0; item < now.size[LAM_BATCH]; item += block.matrices) {
             block.a.data = stage_operand(c, &now, LAM_A, item, &a);
             block.b.data = stage_operand(c, &now, LAM_B, item, &b);
@@ -188,6 +188,39 @@ static void join_slices(const call *c, int thread, int team)
     }
 }
 
+static void run_in_parallel(const call *c)
+{
+    const lam_product *p = c->product;
+#pragma omp parallel num_threads(p->threads)
+    {
+        int thread = omp_get_thread_num(), team = omp_get_num_threads();
+        run_tasks(c, thread, part_start(p->tasks, team, thread),
+                  part_start(p->tasks, team, thread + 1));
+        if (p->slices > 1) {
+#pragma omp barrier
+            join_slices(c, thread, team);
+        }
+    }
+}
+
+/* For a tiny product, the walk would take longer than the arithmetic. */
+static void run_one_block(const call *c)
+{
+    const lam_product *p = c->product;
+    lam_block block = p->block;
+    block.matrices = p->blocks[LAM_BATCH].size;
+    block.rows = p->blocks[LAM_ROWS].size;
+    block.columns = p->blocks[LAM_COLUMNS].size;
+    block.depth = p->blocks[LAM_DEPTH].size;
+    block.a.data = c->tensor[LAM_A];
+    block.b.data = c->tensor[LAM_B];
+    block.c = c->tensor[LAM_C];
+    block.alpha = c->alpha;
+    block.beta = c->beta;
+    block.previewing_tiles = 0;
+    p->multiply(&block);
+}
+
 lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const lam_launch *launch)
 {
     (void)runtime;
@@ -203,19 +236,11 @@ lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const
     for (int side = LAM_A; side <= LAM_B; side++)
         if (p->stage[side].constant) c.tensor[side] = (char *)p->stage[side].constant;
 
-    if (p->threads == 1) {
+    if (p->is_one_block)
+        run_one_block(&c);
+    else if (p->threads == 1)
         run_tasks(&c, 0, 0, p->tasks);
-        return LAM_OK;
-    }
-#pragma omp parallel num_threads(p->threads)
-    {
-        int thread = omp_get_thread_num(), team = omp_get_num_threads();
-        run_tasks(&c, thread, part_start(p->tasks, team, thread),
-                  part_start(p->tasks, team, thread + 1));
-        if (p->slices > 1) {
-#pragma omp barrier
-            join_slices(&c, thread, team);
-        }
-    }
+    else
+        run_in_parallel(&c);
     return LAM_OK;
 }

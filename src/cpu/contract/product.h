@@ -28,7 +28,7 @@ typedef struct lam_product {
     bool swapped; /* the launch's a is our b */
     bool reads_c, is_empty_sum;
     int threads;
-    bool kernel_walks_batch;
+    bool is_one_block;             /* and nothing is buffered */
     int64_t lead_bytes[LAM_SIDES]; /* how far the previews run ahead, in a batch of small blocks */
     int64_t tasks, ranges, slices;
     /* Scratch holds each thread's buffers for a and b, then the sums that cannot be made in c

@@ -1,73 +1,103 @@
 /* Sums of elementwise products, with the vectors along the output. */
 #include "cpu/contract/variant.h"
 
-enum { CHAINS = 4 }; /* vectors of sums in flight */
+enum { SWEEP_CHAINS = 4 }; /* vectors of sums in flight */
 
-INLINE vector multiply_add(bool is_complex, vector a, vector b, vector sum)
-{
-    if (!is_complex) return sum + a * b;
-    vector swapped = vector_swap_parts(b);
-    sum += a * vector_join_parts(b, swapped);
-    return sum + vector_swap_parts(a) * vector_join_parts(-swapped, b);
-}
+/* One line of c, and what it is made from. The flags are constants wherever it is used. */
+typedef struct sweep {
+    bool is_complex, b_is_constant;
+    int depth;
+    const element *a, *b;
+    const int64_t *a_lines, *b_lines;
+    element *c;
+    element alpha, beta;
+} sweep;
 
-INLINE vector load(const element *from, int live)
+INLINE vector load_lanes(const element *from, int live)
 {
     return live == VECTOR_WIDTH ? vector_load(from) : vector_load_first(from, live);
 }
 
-/* Does `vectors` vectors from column j on, of which `live` lanes count. */
-INLINE void multiply_vectors(bool is_complex, int vectors, int live, const lam_block *block,
-                             int64_t j)
+INLINE vector add_product(const sweep *s, vector sum, const element *a, const element *b, int64_t j,
+                          int live)
 {
-    vector sum[CHAINS] = {{0}};
-    for (int k = 0; k < block->depth; k++) {
-        const element *a = (const element *)block->a.data + block->a.lines[k];
-        const element *b = (const element *)block->b.data + block->b.lines[k];
+    vector x = load_lanes(a + j, live);
+    vector y = s->b_is_constant ? vector_splat(b[0]) : load_lanes(b + j, live);
+    if (!s->is_complex) return sum + x * y;
+    if (s->b_is_constant) y = vector_join_parts(y, vector_splat(b[1]));
+    vector swapped = vector_swap_parts(y);
+    sum += x * vector_join_parts(y, swapped);
+    return sum + vector_swap_parts(x) * vector_join_parts(-swapped, y);
+}
+
+/* Does `vectors` vectors from column j on, in each of which `live` lanes count. */
+INLINE void sweep_vectors(const sweep *s, int vectors, int live, int64_t j)
+{
+    vector sum[SWEEP_CHAINS] = {{0}};
+    for (int k = 0; k < s->depth; k++) {
+        const element *a = s->a + s->a_lines[k], *b = s->b + s->b_lines[k];
         UNROLL
-        for (int v = 0; v < vectors; v++) {
-            int64_t at = j + v * VECTOR_WIDTH;
-            sum[v] = multiply_add(is_complex, load(a + at * block->a.step, live),
-                                  load(b + at * block->b.step, live), sum[v]);
-        }
+        for (int v = 0; v < vectors; v++)
+            sum[v] = add_product(s, sum[v], a, b, j + v * VECTOR_WIDTH, live);
     }
-    element *c = (element *)block->c + j;
     UNROLL
-    for (int v = 0; v < vectors; v++, c += VECTOR_WIDTH) {
-        vector result = sum[v] * element_of(block->alpha);
-        if (block->beta != 0) result += element_of(block->beta) * load(c, live);
+    for (int v = 0; v < vectors; v++) {
+        element *c = s->c + j + v * VECTOR_WIDTH;
+        vector result = s->alpha * sum[v];
+        if (s->beta != 0) result += s->beta * load_lanes(c, live);
         if (live == VECTOR_WIDTH)
             vector_store(c, result);
         else
-            for (int lane = 0; lane < live; lane++) c[lane] = result[lane];
+            vector_store_first(c, result, live);
     }
 }
 
-INLINE void sweep(bool is_complex, const lam_block *shared)
+INLINE void sweep_line(const sweep *s, int columns)
 {
-    const lam_block block = {
-        /* a copy, which stores to c cannot change */
-        .depth = shared->depth, .a = shared->a,         .b = shared->b,
-        .c = shared->c,         .alpha = shared->alpha, .beta = shared->beta,
-    };
-    const int columns = shared->columns;
     int j = 0;
-    for (; j + CHAINS * VECTOR_WIDTH <= columns; j += CHAINS * VECTOR_WIDTH)
-        multiply_vectors(is_complex, CHAINS, VECTOR_WIDTH, &block, j);
-    for (; j + VECTOR_WIDTH <= columns; j += VECTOR_WIDTH)
-        multiply_vectors(is_complex, 1, VECTOR_WIDTH, &block, j);
-    if (j < columns) multiply_vectors(is_complex, 1, (columns - j) % VECTOR_WIDTH, &block, j);
+    for (; j + SWEEP_CHAINS * VECTOR_WIDTH <= columns; j += SWEEP_CHAINS * VECTOR_WIDTH)
+        sweep_vectors(s, SWEEP_CHAINS, VECTOR_WIDTH, j);
+    /* If c is not read, the last vector can overlap the one before. */
+    int end = s->beta == 0 && columns >= VECTOR_WIDTH ? columns : columns - columns % VECTOR_WIDTH;
+    for (; j < end; j += VECTOR_WIDTH)
+        sweep_vectors(s, 1, VECTOR_WIDTH, lam_min(j, end - VECTOR_WIDTH));
+    if (end < columns) sweep_vectors(s, 1, columns % VECTOR_WIDTH, end);
+}
+
+INLINE void sweep_block(bool is_complex, const lam_block *block)
+{
+    const int a = block->a.step ? LAM_A : LAM_B, b = block->a.step ? LAM_B : LAM_A;
+    const lam_view *views[] = {[LAM_A] = &block->a, [LAM_B] = &block->b};
+    for (int matrix = 0; matrix < block->matrices; matrix++) {
+        sweep s = {
+            .is_complex = is_complex,
+            .depth = block->depth,
+            .a = (const element *)views[a]->data + block->batch[a][matrix],
+            .b = (const element *)views[b]->data + block->batch[b][matrix],
+            .a_lines = views[a]->lines,
+            .b_lines = views[b]->lines,
+            .c = (element *)block->c + block->batch[LAM_C][matrix],
+            .alpha = element_of(block->alpha),
+            .beta = element_of(block->beta),
+        };
+        if (views[b]->step) {
+            sweep_line(&s, block->columns);
+        } else {
+            s.b_is_constant = true;
+            sweep_line(&s, block->columns);
+        }
+    }
 }
 
 void VARIANT(lam_sweep)(const lam_block *block)
 {
-    sweep(false, block);
+    sweep_block(false, block);
 }
 
 #if ELEMENT_IS_FLOAT
 void VARIANT(lam_complex_sweep)(const lam_block *block)
 {
-    sweep(true, block);
+    sweep_block(true, block);
 }
 #endif
 

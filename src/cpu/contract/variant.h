@@ -77,6 +77,17 @@ INLINE vector vector_load_first(const element *from, int count)
 #endif
 }
 
+INLINE void vector_store_first(element *to, vector v, int count)
+{
+#if VECTOR_BYTES == 64
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count * (ELEMENT_BYTES / 4)) - 1), (__m512)v);
+#else
+    UNROLL
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++)
+        if (lane < count) to[lane] = v[lane];
+#endif
+}
+
 #if ELEMENT_BYTES == 4
 #define PARTS_SWAPPED(i, j) (i) + 1, (i), (i) + 3, (i) + 2
 #define PARTS_OF_EACH(i, j) (i), (j) + 1, (i) + 2, (j) + 3
