@@ -8,7 +8,12 @@
 #include "core/backend.h"
 #include "core/dtype.h"
 
-enum { LAM_TILE_ROWS = 6, LAM_MOST_TILED_COLUMNS = 1024, LAM_CACHE_LINE = 64 };
+enum {
+    LAM_CACHE_LINE = 64,
+    LAM_TILE_ROWS = 6,
+    LAM_MOST_TILED_COLUMNS = 1024, /* in a block */
+    LAM_DEEP_TILE = 96,            /* a sum this long hides a cache miss that starts when it does */
+};
 
 /* Where the indices of a block lie in one tensor. They form groups of run * spacing, and within a
  * group at[i + spacing] = at[i] + 1. So spacing is 1 where neighbours are neighbours in memory,

@@ -17,6 +17,10 @@ INLINE int64_t column_offset(const lam_packing *p, int j)
 /* The offsets of the vector at column j. Lanes past the end repeat the last column. */
 INLINE void lane_offsets(int64_t lanes[VECTOR_WIDTH], const lam_packing *p, int j, int length)
 {
+    if (j + VECTOR_WIDTH <= length) {
+        memcpy(lanes, p->inner.at + j, VECTOR_WIDTH * sizeof *lanes);
+        return;
+    }
     for (int lane = 0; lane < VECTOR_WIDTH; lane++)
         lanes[lane] = p->inner.at[lam_min(j + lane, length - 1)];
 }

@@ -6,22 +6,23 @@
 #include "cpu/contract/draft.h"
 
 enum {
-    NEAR_BYTES = 24 << 10,     /* stays in the first-level cache */
-    PANELS_BYTES = 256 << 10,  /* of b, which stays in the second-level cache */
-    STRIPS_BYTES = 3 << 20,    /* of a, packed */
-    PREVIEW_BYTES = 128 << 10, /* of one tensor's next block */
-    LEAD_BYTES = 1 << 10,      /* how far ahead small matrices are fetched */
-    FAR_BYTES = 1 << 20,       /* of a tensor that is unlikely to be in a near cache */
-    MOST_INDICES = 2048,       /* in a block of any group */
-    THIN = 96,                 /* a group this short leaves memory, not arithmetic, as the limit */
-    DEPTH = 384,
-    STREAMED_DEPTH = 64,
-    STREAMED_ROWS = 144,
-    FEW_PASSES = 4,
-    LEAST_SHARE = 6,
-    PIECE_BYTES = 64,
-    B_ROWS = 6,
-    PREVIEW_LINES = 6144,
+    NEAR_BYTES = 24 << 10,      /* stay in the first-level cache */
+    FAR_BYTES = 4 << 20,        /* of a tensor that is unlikely to be in any cache */
+    STRIP_BYTES = 2 << 10,      /* of one row of a block of a */
+    PANELS_BYTES = 256 << 10,   /* of a block of b, which stays in the second-level cache */
+    STREAMED_BYTES = 128 << 10, /* of a block that is fetched while the one before is multiplied */
+    MOST_INDICES = 2048,        /* in a block of any group */
+    RANGE = 1024,               /* columns that repay packing a again, for a task of its own */
+
+    THIN = 96,            /* a group this short leaves memory, not arithmetic, as the limit */
+    STREAMED_DEPTH = 128, /* of a block of b whose rows are long */
+    STREAMED_ROWS = 144,  /* of a block of c, if the depth is thin */
+    FEW_PASSES = 4,       /* over a block of a, which do not repay packing it */
+
+    WELL_USED = 256, /* products an element, past which its fetching takes no time to speak of */
+    PREVIEW_LINES = 6144, /* the most in a preview */
+    LEAST_SHARE = 6,      /* of a preview's lines, for one tile */
+    LEAD_LINES = 16,      /* how far ahead small matrices are fetched */
 };
 
 static int64_t contiguous_extent(const lam_axes *axes, int side)
@@ -62,7 +63,7 @@ static void order_group(lam_draft *draft, int group, int leader, int other)
     bool other_cares = lam_draft_finest_group(draft, other) == group && ratio > 1.0 / 16;
 
     int first = leader_cares ? leader : other_cares ? other : heavier;
-    int64_t piece = PIECE_BYTES / draft->element_bytes;
+    int64_t piece = LAM_CACHE_LINE / draft->element_bytes;
     if (!lam_axes_interleave(axes, first, other_cares ? other : first, heavier, piece))
         lam_axes_follow(axes, ratio > 4 ? other : leader);
 }
@@ -97,27 +98,27 @@ static lam_blocking choose_blocks(const lam_draft *draft)
     const int64_t bytes = draft->element_bytes, tile = draft->product->kernels->tile_columns;
     const int64_t m = lam_draft_size(draft, LAM_ROWS), k = lam_draft_size(draft, LAM_DEPTH);
     const int64_t n = lam_round_up(lam_draft_size(draft, LAM_COLUMNS), tile);
-    const int64_t panels = PANELS_BYTES / bytes;
-    const int64_t preview = PREVIEW_BYTES / bytes;
+    const int64_t panels = PANELS_BYTES / bytes * (draft->settings->isa == LAM_ISA_AVX512 ? 2 : 1);
+    const int64_t streamed = STREAMED_BYTES / bytes;
 
-    int64_t depth = lam_min(k, DEPTH), columns, rows, range = INT64_MAX;
+    int64_t depth = lam_min(k, STRIP_BYTES / bytes), columns, rows, range = INT64_MAX;
     if (m <= THIN && n > m) { /* b streams by */
-        if (lam_draft_finest_group(draft, LAM_B) == LAM_COLUMNS && k > STREAMED_DEPTH * 3 / 2)
+        if (lam_draft_finest_group(draft, LAM_B) == LAM_COLUMNS)
             depth = lam_min(k, lam_max(STREAMED_DEPTH, NEAR_BYTES / bytes / n));
         rows = m;
-        columns = preview / lam_max(depth, m);
-        range = lam_max(preview / m, 32 * m);
+        columns = streamed / lam_max(depth, m);
+        range = lam_max(streamed / m, 32 * m);
     } else if (n <= THIN) { /* a streams by */
         columns = n;
         if (has_contiguous_rows(draft)) depth = lam_min(k, panels / n);
-        rows = has_contiguous_rows(draft) && k > depth ? MOST_INDICES : preview / lam_max(depth, n);
+        rows = has_contiguous_rows(draft) && k > depth ? 16 * n : streamed / lam_max(depth, n);
     } else if (k <= THIN) { /* c streams by */
         rows = lam_min(m, STREAMED_ROWS);
-        columns = preview / lam_max(rows, k);
+        columns = streamed / lam_max(rows, k);
     } else {
         columns = panels / depth;
-        rows = STRIPS_BYTES / bytes / depth;
-        if (!lam_draft_is_native(draft, LAM_C)) rows = lam_min(rows, MOST_INDICES / 2);
+        rows = lam_draft_is_native(draft, LAM_C) ? MOST_INDICES : MOST_INDICES / 2;
+        range = RANGE;
     }
     int64_t line = LAM_CACHE_LINE / bytes;
     return (lam_blocking){
@@ -168,7 +169,8 @@ static bool stage_b(lam_draft *draft)
         lam_is_contiguous(stage->packing.inner, stage->most_length) &&
         p->blocks[LAM_COLUMNS].short_size >= p->kernels->width &&
         lam_blocks_are_regular(&p->blocks[LAM_DEPTH], LAM_B, &pitch) &&
-        (lam_abs(pitch) * lines * bytes <= NEAR_BYTES || p->blocks[LAM_ROWS].size <= B_ROWS)) {
+        (lam_abs(pitch) * lines * bytes <= NEAR_BYTES ||
+         p->blocks[LAM_ROWS].size <= LAM_TILE_ROWS)) {
         p->block.b.pitch = pitch;
         p->block.b.panel = tile;
         return true;
@@ -182,6 +184,22 @@ static bool stage_b(lam_draft *draft)
     return true;
 }
 
+static bool needs_preview(const lam_draft *draft, int side)
+{
+    const lam_product *p = draft->product;
+    if (lam_draft_reach(draft, side) * p->stage[side].element_bytes < FAR_BYTES) return false;
+    /* A deep tile fetches its own c, and the next strip of a. */
+    bool is_deep = p->blocks[LAM_DEPTH].size >= LAM_DEEP_TILE;
+    bool is_in_place = p->stage[side].buffer_bytes == 0;
+    switch (side) {
+    case LAM_A:
+        return lam_draft_size(draft, LAM_COLUMNS) < WELL_USED &&
+               !(is_deep && is_in_place && p->block.a.step == 1);
+    case LAM_B: return p->blocks[LAM_ROWS].size < WELL_USED;
+    default: return !is_deep;
+    }
+}
+
 /* Has each block fetch the next one of every tensor that comes from far away. */
 static bool plan_previews(lam_draft *draft)
 {
@@ -192,7 +210,7 @@ static bool plan_previews(lam_draft *draft)
     for (int side = 0; side < LAM_SIDES; side++) {
         const lam_stage *stage = &p->stage[side];
         lam_preview *preview = &p->block.preview[side];
-        if (lam_draft_reach(draft, side) * stage->element_bytes < FAR_BYTES) continue;
+        if (!needs_preview(draft, side)) continue;
         if (!lam_blocks_preview(preview, draft->arena, &p->blocks[stage->outer],
                                 &p->blocks[stage->inner], side, stage->element_bytes,
                                 PREVIEW_LINES))
@@ -204,7 +222,7 @@ static bool plan_previews(lam_draft *draft)
     p->block.previewing_tiles = (int)lam_ceil_div(most_lines, LEAST_SHARE);
 
     const lam_blocks *batch = &p->blocks[LAM_BATCH];
-    int64_t lead = lam_min(lam_ceil_div(LEAD_BYTES / LAM_CACHE_LINE, most_lines), batch->size - 1);
+    int64_t lead = lam_min(lam_ceil_div(LEAD_LINES, most_lines), batch->size - 1);
     for (int side = 0; side < LAM_SIDES; side++)
         p->lead_bytes[side] = batch->offsets[side].at[lead] * p->stage[side].element_bytes;
     return true;

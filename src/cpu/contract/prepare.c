@@ -15,7 +15,7 @@ static bool suits_tiles(const lam_draft *draft)
     if (a == LAM_DEPTH && b == LAM_DEPTH && m * n <= 2 * width && k >= 16 * width) return false;
     if (batch < width) return true;
     if (a == LAM_BATCH && b == LAM_BATCH && lam_min(m, n) <= 4 * width) return false;
-    return (double)(m * n) * (double)k * draft->parts > 32;
+    return (double)(m * n) * (double)k * draft->parts > 16;
 }
 
 lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,

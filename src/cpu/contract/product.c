@@ -2,6 +2,7 @@
 #include "cpu/contract/product.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 
 /* What all the threads of one call share. */
 typedef struct call {
@@ -191,11 +192,15 @@ static void join_slices(const call *c, int thread, int team)
 static void run_in_parallel(const call *c)
 {
     const lam_product *p = c->product;
+    _Atomic int64_t taken = 0;
 #pragma omp parallel num_threads(p->threads)
     {
         int thread = omp_get_thread_num(), team = omp_get_num_threads();
-        run_tasks(c, thread, part_start(p->tasks, team, thread),
-                  part_start(p->tasks, team, thread + 1));
+        /* Threads take ever smaller shares, so that a slow core holds the others up little. */
+        for (int64_t first = taken; first < p->tasks; first = taken) {
+            int64_t end = first + lam_ceil_div(p->tasks - first, 2 * (int64_t)team);
+            if (atomic_compare_exchange_weak(&taken, &first, end)) run_tasks(c, thread, first, end);
+        }
         if (p->slices > 1) {
 #pragma omp barrier
             join_slices(c, thread, team);

@@ -4,7 +4,6 @@
 #include "cpu/contract/variant.h"
 
 enum {
-    DEEP = 96, /* a sum this long hides a cache miss that starts when it does */
     MOST_TILES = LAM_MOST_TILED_COLUMNS / TILE_COLUMNS + 1,
     /* With 16 registers, a block three vectors wide is one tile of fewer rows. */
     WIDE_VECTORS = TILE_VECTORS == 2 ? 3 : TILE_VECTORS,
@@ -146,19 +145,22 @@ INLINE void multiply_tile(int rows, int vectors, const strip *s, const tile *t)
     }
 
     const int64_t step = block->a.step, pitch = block->b.pitch, last = t->last;
-    int64_t in_a = 0, left = block->depth;
+    const int64_t depth = block->depth;
     if (ELEMENT_IS_FLOAT && rows >= LAM_TILE_ROWS - 1 && vectors == TILE_VECTORS && step == 1 &&
         pitch == TILE_COLUMNS && last == TILE_COLUMNS - VECTOR_WIDTH) {
-        /* Large products spend their time here, where every address is a constant away. */
-        for (; left >= 4; left -= 4, in_a += 4, b += 4 * TILE_COLUMNS) {
-            UNROLL
-            for (int k = 0; k < 4; k++)
-                extend_tile(rows, vectors, sum, a, in_a + k, b + k * TILE_COLUMNS, last);
-        }
-    }
-    for (; left; left--, in_a += step, b += pitch) {
-        OPAQUE(in_a);
-        extend_tile(rows, vectors, sum, a, in_a, b, last);
+        /* Large products spend their time here, where every address is a constant away. Unrolled
+         * in the source, this loop makes GCC spill a sum. */
+#pragma GCC unroll 4
+        for (int64_t k = 0; k < depth; k++)
+            extend_tile(rows, vectors, sum, a, k, b + k * TILE_COLUMNS, last);
+    } else {
+        int64_t in_a = 0, left = depth;
+        do {
+            OPAQUE(in_a);
+            extend_tile(rows, vectors, sum, a, in_a, b, last);
+            in_a += step;
+            b += pitch;
+        } while (--left);
     }
     store_tile(rows, vectors, s, t, sum);
 }
@@ -275,7 +277,7 @@ void VARIANT(lam_tiles)(const lam_block *block)
             left -= rows;
             for (int i = 0; i < count; i++) {
                 if (done < block->previewing_tiles) prefetch_previews(block, matrix, done++);
-                if (block->depth >= DEEP)
+                if (block->depth >= LAM_DEEP_TILE)
                     prefetch_nearby(&s, rows, (int)lam_min(left, most_rows), &tiles[i], i);
                 multiply[rows - 1](&s, &tiles[i]);
             }

@@ -5,6 +5,13 @@
 #include "cpu/contract/kernels.h"
 #include "cpu/simd.h"
 
+/* Given a count, Clang unrolls a loop before inlining has told it the real one, and then leaves the
+ * loop's arrays in memory. */
+#if defined(__clang__)
+#undef UNROLL
+#define UNROLL _Pragma("clang loop unroll(full)")
+#endif
+
 #if defined(LAM_ELEMENT_F32)
 #define ELEMENT_DTYPE LAM_FLOAT32
 #elif defined(LAM_ELEMENT_F64)
