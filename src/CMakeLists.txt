@@ -34,6 +34,4 @@ target_include_directories(lamina INTERFACE ${PROJECT_SOURCE_DIR}/include)
 install(TARGETS lamina LIBRARY DESTINATION lib)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lamina DESTINATION include)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
-  add_subdirectory(cuda)
-endif()
+add_subdirectory(cuda)

@@ -44,9 +44,13 @@ def as_array(value: Any) -> NDArray[Any]:
     return array if is_addressable(array) else array.astype(array.dtype.newbyteorder("="))
 
 
+def capsule_at(array: Any, address: int, gpu: int) -> object:
+    """A DLPack capsule of anything with NumPy's dtype, shape and strides."""
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    code = dtype_code(array.dtype)
+    return _core.make_capsule(array, address, code, gpu, array.shape, strides, False)
+
+
 def capsule_of(array: NDArray[Any]) -> object:
     """Unlike NumPy's own export, this takes bfloat16 and read-only arrays."""
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    return _core.make_capsule(
-        array, array.ctypes.data, dtype_code(array.dtype), CPU, array.shape, strides, False
-    )
+    return capsule_at(array, array.ctypes.data, CPU)

@@ -141,7 +141,8 @@ class CuPy(Kind):
             return cupy.empty(shape, _host.dtype_named(dtype))
 
     def capsule(self, array: Any) -> object:
-        return array.__dlpack__(stream=-1)
+        # CuPy's own export turns a negative stride into a huge positive one.
+        return _host.capsule_at(array, array.data.ptr, array.device.id)
 
     def stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)

@@ -18,6 +18,8 @@ lam_status lam_runtime_of(lam_context *ctx, lam_device device, lam_runtime **run
 {
     if (!ctx) return LAM_ERR_ARGUMENT;
     bool is_gpu = device.kind == LAM_CUDA && device.index >= 0 && device.index < LAM_MAX_GPUS;
+    if (device.kind == LAM_CUDA && !is_gpu)
+        return lam_fail(ctx, LAM_ERR_UNAVAILABLE, "there is no cuda:%d", device.index);
     if (!is_gpu && !lam_same_device(device, (lam_device){0}))
         return lam_fail(ctx, LAM_ERR_DEVICE, "there is no device of kind %d and index %d",
                         device.kind, device.index);

@@ -1,0 +1,153 @@
+/* A block takes a group of matrices at a time, and gives each a slot that holds its tile. All its
+ * threads move the group between memory and the slots together, so that accesses coalesce.
+ *
+ * The generated source has defined SLOT, SLOTS_ARE_SHARED, BATCH_RANK, N_OPERANDS and N_SCALARS. */
+#pragma once
+
+#include "cuda/device/dialect.cuh"
+
+typedef long long int64;
+constexpr int GROUP = THREADS / TEAM;
+enum part { ALL, LOWER, UPPER };
+
+/* Every field is eight bytes wide: the host writes this as an array of words. */
+struct arguments {
+    unsigned long long *first_failure;
+    lane *workspace; /* the slots of all blocks, unless they are in shared memory */
+    int64 batch, batch_shape[BATCH_RANK];
+    struct {
+        void *data;
+        int64 row_stride, col_stride, batch_strides[BATCH_RANK];
+    } operands[N_OPERANDS];
+    double scalars[N_SCALARS];
+};
+
+struct group {
+    const arguments &args;
+    lane *slots;
+    int64 first; /* matrix */
+    int count;
+
+    LANE_FN group(const arguments &args, lane *shared)
+        : args(args),
+          slots(SLOTS_ARE_SHARED ? shared : args.workspace + (int64)blockIdx.x * GROUP * SLOT),
+          first((int64)blockIdx.x * GROUP)
+    {
+    }
+
+    LANE_FN bool start()
+    {
+        count = (int)min((int64)GROUP, args.batch - first);
+        return first < args.batch;
+    }
+
+    LANE_FN void advance()
+    {
+        first += (int64)gridDim.x * GROUP;
+    }
+
+    /* A team past the end of the batch works on whatever its slot holds, and is never stored. */
+    LANE_FN lane *own_slot() const
+    {
+        return slots + threadIdx.x / TEAM * SLOT;
+    }
+
+    LANE_FN int64 offset_of(int operand, int matrix) const
+    {
+        const int64 *strides = args.operands[operand].batch_strides;
+        unsigned long long index = first + matrix;
+        int64 offset = 0;
+        UNROLL
+        for (int axis = BATCH_RANK - 1; axis > 0; axis--) {
+            offset += (int64)(index % args.batch_shape[axis]) * strides[axis];
+            index /= args.batch_shape[axis];
+        }
+        return offset + (int64)index * strides[0];
+    }
+
+    /* Calls move(memory, slot) for each element. PACKED: the whole batch is one dense array. */
+    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED, class Move>
+    LANE_FN void for_elements(int operand, int offset, Move move) const
+    {
+        constexpr unsigned SIZE = ROWS * COLS;
+        /* Dividing by the batch's extents is too slow to repeat for each element. */
+        __shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
+        if constexpr (BATCH_RANK > 1) {
+            __syncthreads();
+            if (threadIdx.x < count) offsets[threadIdx.x] = offset_of(operand, threadIdx.x);
+            __syncthreads();
+        }
+        const auto &from = args.operands[operand];
+        lane *data = (lane *)from.data + (PACKED ? first * SIZE : 0);
+        /* Constant bounds let the compiler divide in 16 bits. */
+        __builtin_assume(threadIdx.x < THREADS);
+        constexpr unsigned TURNS = (GROUP * SIZE + THREADS - 1) / THREADS;
+#pragma unroll 8
+        for (unsigned turn = 0; turn < TURNS; turn++) {
+            unsigned e = turn * THREADS + threadIdx.x, line = e / COLS, matrix = e / SIZE;
+            int i = line - matrix * ROWS, j = e - line * COLS;
+            if (e >= count * SIZE || (PART == LOWER && j > i) || (PART == UPPER && j < i)) continue;
+            int64 at = PACKED ? e
+                              : (BATCH_RANK > 1 ? offsets[matrix] : offset_of(operand, matrix)) +
+                                    i * from.row_stride + j * from.col_stride;
+            /* matrix * SLOT + i * ROW_STEP + j * COL_STEP, in a form whose terms often vanish. */
+            unsigned in_slots = e * COL_STEP + line * (ROW_STEP - 1U * COLS * COL_STEP) +
+                                matrix * (SLOT - 1U * ROWS * ROW_STEP);
+            move(data + at, slots + offset + in_slots);
+        }
+    }
+
+    /* The elements have arrived only after finish_loads. */
+    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
+    LANE_FN void load(int operand, int offset) const
+    {
+        for_elements<ROWS, COLS, ROW_STEP, COL_STEP, PART, PACKED>(
+            operand, offset, [](const lane *memory, lane *slot) {
+#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
+                /* It needs no register, so the whole group can be in flight at once. */
+                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(
+                                 (unsigned)__cvta_generic_to_shared(slot)),
+                             "l"(memory), "n"(sizeof(lane)));
+#else
+                *slot = *memory;
+#endif
+            });
+    }
+
+    LANE_FN void finish_loads() const
+    {
+#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
+        asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+        __syncthreads();
+    }
+
+    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
+    LANE_FN void store(int operand, int offset) const
+    {
+        for_elements<ROWS, COLS, ROW_STEP, COL_STEP, PART, PACKED>(
+            operand, offset, [](lane *memory, const lane *slot) { *memory = *slot; });
+    }
+
+    /* Writes the team's info code to an operand, unless that is -1, and notes a failure. */
+    LANE_FN void report(int operand, lane code) const
+    {
+        int matrix = threadIdx.x / TEAM;
+        if (team_rank() != 0 || matrix >= count) return;
+        if (operand >= 0)
+            ((int *)args.operands[operand].data)[offset_of(operand, matrix)] = (int)code;
+        if (code != 0 && args.first_failure) atomicMin(args.first_failure, first + matrix);
+    }
+};
+
+/* Moves a value between a slot and the registers of the one thread that works on it. */
+template <int ROWS, int COLS, int ROW_STEP, int COL_STEP>
+LANE_FN void copy_value(lane *to, const lane *from, int offset)
+{
+    UNROLL
+    for (int i = 0; i < ROWS; i++) {
+        UNROLL
+        for (int j = 0; j < COLS; j++)
+            to[offset + i * ROW_STEP + j * COL_STEP] = from[offset + i * ROW_STEP + j * COL_STEP];
+    }
+}

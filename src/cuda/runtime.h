@@ -1,0 +1,75 @@
+/* The CUDA back end's hold on one GPU, and what its files share. */
+#ifndef LAM_CUDA_RUNTIME_H
+#define LAM_CUDA_RUNTIME_H
+
+#include <cuda.h>
+
+#include "core/backend.h"
+#include "cuda/codegen/codegen.h"
+
+enum { LAM_MODULE_BUCKETS = 256 };
+
+typedef struct lam_cuda {
+    lam_runtime base;
+    lam_gpu gpu;
+    CUcontext context; /* the primary one, shared with the rest of the process */
+    CUmemoryPool pool;
+    CUevent started, stopped;
+    CUstreamCaptureMode callers_mode;
+    struct cublasContext *blas; /* made on first use */
+    struct lam_module *modules[LAM_MODULE_BUCKETS];
+    struct lam_scratch *scratches; /* most recently used first */
+} lam_cuda;
+
+#define LAM_CUDA_FAIL(cuda, status, ...)                                                           \
+    ((cuda)->base.host->set_message((cuda)->base.ctx, __VA_ARGS__), (status))
+
+/* backend.c */
+
+/* Turns a driver's result into a status, with a message that says what was being done. */
+lam_status lam_cuda_check(lam_cuda *cuda, CUresult result, const char *doing);
+
+/* Every call to the driver stands between these two, which do not nest. They make the GPU current,
+ * and allow allocating while a stream is being captured; then they put both back as they were. */
+void lam_cuda_enter(lam_cuda *cuda);
+void lam_cuda_leave(lam_cuda *cuda);
+
+/* module.c */
+
+/* The kernel whose source `write` gives, compiled and loaded once. It stays loaded as long as the
+ * runtime lasts, since a captured graph may use it. Enters by itself. */
+lam_status lam_cuda_load(lam_cuda *cuda, void (*write)(FILE *out, const void *what),
+                         const void *what, int shared_bytes, CUfunction *function);
+void lam_cuda_unload_all(lam_cuda *cuda);
+
+typedef struct lam_grid {
+    unsigned blocks, layers, threads, shared_bytes;
+} lam_grid;
+
+lam_status lam_cuda_launch(lam_cuda *cuda, CUfunction function, lam_grid grid, void *argument);
+
+/* scratch.c */
+lam_status lam_cuda_begin_run(lam_runtime *runtime, size_t bytes, void **scratch,
+                              uint64_t **first_failure);
+lam_status lam_cuda_end_run(lam_runtime *runtime, uint64_t *failure);
+void lam_cuda_free_scratch(lam_cuda *cuda);
+
+/* region.c */
+lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
+                                   const lam_kernel **kernel);
+bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
+                             int64_t n, int64_t k);
+
+/* strided.c */
+lam_status lam_cuda_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
+                                 const lam_kernel **kernel);
+lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
+                                    const lam_contraction *contraction, const lam_kernel **kernel);
+
+/* contraction.c */
+lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
+                                        const lam_contraction *contraction,
+                                        const lam_kernel **kernel);
+void lam_cuda_close_blas(lam_cuda *cuda);
+
+#endif
