@@ -1,0 +1,161 @@
+/* What plans are made of: regions of several instructions, shared memory, and the order of pairs.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "check.h"
+#include "contract/order.h"
+#include "core/context.h"
+#include "ops/table.h"
+#include "plan/plan.h"
+
+static lam_context *ctx;
+
+static lam_value apply(lam_graph *g, const lam_rules *op, const lam_value *inputs,
+                       const lam_attr *attrs)
+{
+    lam_value results[2];
+    lam_graph_add(g, &(lam_node){op, inputs, op->about.min_inputs, attrs, 0}, results);
+    return results[0];
+}
+
+/* The whitened values and the log-determinant of a Gaussian, with covariance [[4, 2], [2, 1 +
+ * d^2]]. */
+static void test_a_chain_is_one_region(lam_device device)
+{
+    enum { BATCH = 301 };
+    static double a[BATCH][2][2], y[BATCH][2], z[BATCH][2], logs[BATCH];
+    for (int i = 0; i < BATCH; i++) {
+        double d = i == 77 ? 0 : i + 1;
+        memcpy(a[i], (double[]){4, NAN, 2, 1 + d * d}, sizeof a[i]);
+        memcpy(y[i], (double[]){2, 1 + 5 * d}, sizeof y[i]);
+    }
+    lam_tensor host[] = {TENSOR(a, LAM_FLOAT64, BATCH, 2, 2), TENSOR(y, LAM_FLOAT64, BATCH, 2, 1),
+                         TENSOR(z, LAM_FLOAT64, BATCH, 2, 1), TENSOR(logs, LAM_FLOAT64, BATCH)};
+    lam_tensor placed[4];
+    void *data[4];
+    for (int i = 0; i < 4; i++) {
+        placed[i] = host[i];
+        placed[i].device = device;
+        CHECK_OK(ctx, lam_tensor_allocate(ctx, &placed[i]));
+        CHECK_OK(ctx, lam_transfer(ctx, &host[i], &placed[i]));
+        data[i] = placed[i].data;
+    }
+
+    lam_graph g = {.arena.ctx = ctx};
+    lam_type types[] = {lam_type_of(&host[0]), lam_type_of(&host[1])};
+    lam_value covariance = lam_graph_input(&g, &types[0]), values = lam_graph_input(&g, &types[1]);
+    lam_value l = apply(&g, &lam_op_cholesky, &covariance, (lam_attr[]){{false}});
+    lam_output_layout outputs[] = {
+        {apply(&g, &lam_op_solve_triangular, (lam_value[]){l, values},
+               (lam_attr[]){{false}, {true}, {false}}),
+         LAM_FLOAT64, host[2].strides, false},
+        {apply(&g, &lam_op_sumlogdiag, &l, NULL), LAM_FLOAT64, host[3].strides, false},
+    };
+    lam_input_layout inputs[] = {{host[0].strides, -1}, {host[1].strides, -1}};
+
+    lam_runtime *runtime;
+    lam_plan plan;
+    uint64_t failure;
+    if (CHECK_OK(ctx, lam_runtime_of(ctx, device, &runtime)) &&
+        CHECK_OK(ctx, lam_plan_create(runtime, &g, &(lam_signature){inputs, outputs, 2}, &g.arena,
+                                      &plan))) {
+        CHECK(plan.n_steps == 1 && plan.steps[0].n_operands == 4);
+        CHECK(plan.kernel_scratch_offset == 0); /* the factor never reaches memory */
+        CHECK_OK(ctx, lam_plan_run(&plan, runtime, data, NULL, &failure));
+        CHECK(failure == 77);
+    }
+    for (int i = 0; i < 4; i++) {
+        CHECK_OK(ctx, lam_transfer(ctx, &placed[i], &host[i]));
+        lam_tensor_free(ctx, &placed[i]);
+    }
+    for (int i = 0; i < BATCH; i++)
+        CHECK(i == 77 ? isnan(z[i][0]) && isnan(logs[i])
+                      : z[i][0] == 1 && z[i][1] == 5 && fabs(logs[i] - log(2 * (i + 1))) < 1e-14);
+    lam_arena_free(&g.arena);
+}
+
+static void test_intermediates_share_memory(void)
+{
+    lam_graph g = {.arena.ctx = ctx};
+    lam_tensor matrix = TENSOR(NULL, LAM_FLOAT32, 64, 64);
+    lam_type type = lam_type_of(&matrix);
+    lam_value input = lam_graph_input(&g, &type), power = input;
+    for (int i = 0; i < 50; i++)
+        power =
+            apply(&g, &lam_op_matmul, (lam_value[]){power, input}, &(lam_attr){.scalar = {1, 0}});
+
+    lam_signature signature = {&(lam_input_layout){matrix.strides, -1},
+                               &(lam_output_layout){power, LAM_FLOAT32, matrix.strides, false}, 1};
+    lam_runtime *runtime;
+    lam_plan plan;
+    if (CHECK_OK(ctx, lam_runtime_of(ctx, matrix.device, &runtime)) &&
+        CHECK_OK(ctx, lam_plan_create(runtime, &g, &signature, &g.arena, &plan)))
+        CHECK(plan.n_steps == 50 && plan.kernel_scratch_offset == sizeof(float[2][64][64]));
+    lam_arena_free(&g.arena);
+}
+
+enum { LONGEST_CHAIN = 200 };
+
+/* The multiplications in Lamina's order for a chain of n matrices. */
+static double chain_cost(int n, int64_t *extents)
+{
+    lam_arena arena = {.ctx = ctx};
+    lam_network network = {.output = {2, {0, n}}, .n_labels = n + 1, .extents = extents};
+    static lam_term terms[2 * LONGEST_CHAIN];
+    static lam_pair pairs[LONGEST_CHAIN];
+    for (int i = 0; i < n; i++) terms[i] = (lam_term){2, {i, i + 1}};
+    CHECK_OK(ctx, lam_order_pairs(&arena, &network, terms, n, pairs));
+    lam_arena_free(&arena);
+
+    double cost = 0;
+    for (int p = 0; p < n - 1; p++) {
+        double work = 1;
+        for (int32_t label = 0; label <= n; label++)
+            if (lam_term_find(&terms[pairs[p].tensor[0]], label) >= 0 ||
+                lam_term_find(&terms[pairs[p].tensor[1]], label) >= 0)
+                work *= (double)extents[label];
+        cost += work;
+        terms[n + p] = pairs[p].result;
+    }
+    return cost;
+}
+
+/* By the textbook's recurrence for matrix chains. */
+static double least_chain_cost(int n, const int64_t *extents)
+{
+    static double least[LONGEST_CHAIN + 1][LONGEST_CHAIN + 1];
+    for (int length = 1; length <= n; length++) {
+        for (int i = 0, j = length; j <= n; i++, j++) {
+            least[i][j] = length == 1 ? 0 : INFINITY;
+            for (int k = i + 1; k < j; k++)
+                least[i][j] = fmin(least[i][j], least[i][k] + least[k][j] +
+                                                    (double)(extents[i] * extents[k] * extents[j]));
+        }
+    }
+    return least[0][n];
+}
+
+static void test_pair_order(void)
+{
+    int64_t extents[LONGEST_CHAIN + 1];
+    unsigned seed = 1;
+    for (int trial = 0; trial < 40; trial++) {
+        int n = trial < 32 ? 3 + trial % (LAM_EXACT_ORDER_LIMIT - 2) : LONGEST_CHAIN;
+        for (int i = 0; i <= n; i++) extents[i] = 10 + rand_r(&seed) % 90;
+        double cost = chain_cost(n, extents), least = least_chain_cost(n, extents);
+        CHECK(n <= LAM_EXACT_ORDER_LIMIT ? cost == least : cost < 4 * least);
+    }
+}
+
+int main(void)
+{
+    int gpus;
+    if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK)) return finish_checks();
+    test_a_chain_is_one_region((lam_device){LAM_CPU, 0});
+    if (lam_gpu_count(ctx, &gpus) == LAM_OK) test_a_chain_is_one_region((lam_device){LAM_CUDA, 0});
+    test_intermediates_share_memory();
+    test_pair_order();
+    lam_context_destroy(ctx);
+    return finish_checks();
+}

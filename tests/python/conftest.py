@@ -1,0 +1,107 @@
+"""Fixtures that run one test on every back end."""
+
+import dataclasses
+import os
+
+import numpy as np
+import pytest
+
+import lamina as lm
+
+DEFAULTS = {"threads": 0, "engine": "auto", "isa": "auto", "precision": "exact"}
+
+
+def accepts(**settings):
+    try:
+        lm.configure(**settings)
+    except RuntimeError:
+        return False
+    lm.configure(**DEFAULTS)
+    return True
+
+
+class Host:
+    def put(self, array):
+        return array
+
+    def get(self, array):
+        return np.asarray(array)
+
+    def call(self, function, *args, **kwargs):
+        """Calls with every array on the back end, and brings the result back."""
+
+        def place(value):
+            return self.put(value) if isinstance(value, np.ndarray) else value
+
+        return self.get(function(*map(place, args), **{k: place(v) for k, v in kwargs.items()}))
+
+
+class Gpu(Host):
+    """Mirrors whole allocations, so that views keep their strides and their overlaps."""
+
+    def __init__(self):
+        self.mirrors = {}
+
+    def put(self, array):
+        whole = array
+        while getattr(whole, "base", None) is not None:
+            whole = whole.base
+        if id(whole) not in self.mirrors:
+            self.mirrors[id(whole)] = whole, lm.to_device(whole.ravel(order="K"))
+        mirror = self.mirrors[id(whole)][1]
+        return dataclasses.replace(
+            mirror,
+            shape=array.shape,
+            dtype=array.dtype,
+            _strides=tuple(stride // array.itemsize for stride in array.strides),
+            _address=mirror._address + array.ctypes.data - whole.ctypes.data,
+        )
+
+    def get(self, array):
+        return lm.to_host(self.put(array) if isinstance(array, np.ndarray) else array)
+
+
+# Three threads split work unevenly, on any machine.
+CPU_SETTINGS = {
+    **{
+        isa: {"isa": isa, "engine": "own", "threads": 3}
+        for isa in ("portable", "neon", "avx2", "avx512")
+    },
+    "blas": {"engine": "blas"},
+}
+BACKENDS = [name for name, settings in CPU_SETTINGS.items() if accepts(**settings)]
+GPUS = ["cuda"] if lm.gpu_count() else []
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+    if os.environ.get("LAMINA_REQUIRE_GPU") and not GPUS:
+        lm.synchronize()  # raises, saying what is missing
+
+
+def pytest_report_header():
+    return f"lamina back ends: {', '.join(BACKENDS + GPUS)}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not GPUS:
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(autouse=True)
+def _default_settings():
+    yield
+    lm.configure(**DEFAULTS)
+
+
+@pytest.fixture(params=BACKENDS + GPUS)
+def backend(request):
+    if request.param == "cuda":
+        return Gpu()
+    lm.configure(**CPU_SETTINGS[request.param])
+    return Host()
+
+
+@pytest.fixture(params=["cpu", *GPUS])
+def device(request):
+    return request.param

@@ -1,0 +1,122 @@
+"""PyTorch tensors, CuPy arrays and DeviceArrays: kinds, streams, capture and precision."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import positive_definite, whole
+
+import lamina as lm
+
+A = np.arange(60.0).reshape(6, 10)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "int64", "complex64", "bool"])
+def test_tensors_give_tensors(torch, device, dtype):
+    a = torch.tensor(A % 3, device=device).to(getattr(torch, dtype))
+    got = lm.matmul(a, a.T)
+    want = (a.cpu().to(torch.complex128) @ a.cpu().T.to(torch.complex128)).real.to(a.dtype)
+    assert (type(got), got.device) == (torch.Tensor, a.device)
+    assert torch.equal(got.cpu(), want)
+
+
+def test_lazy_conjugates_are_honoured(torch, device):
+    z = torch.tensor([1 + 2j, 3j], device=device)
+    assert lm.dot(z.conj(), z).item() == 14
+    out = torch.zeros_like(z).conj()
+    assert torch.equal(lm.dot(z, 2, out), 2 * z)
+
+
+def test_a_gradient_is_never_dropped_in_silence(torch):
+    x = torch.ones(3, requires_grad=True)
+    with pytest.raises(TypeError, match="detach"):
+        lm.dot(x, x)
+    with torch.no_grad():
+        assert lm.dot(x, x).item() == 3
+
+
+def test_mixed_kinds_are_refused(torch):
+    with pytest.raises(TypeError, match="both a PyTorch tensor and a NumPy array"):
+        lm.dot(torch.ones(3), np.ones(3))
+
+
+@pytest.mark.gpu
+def test_mixed_devices_are_refused():
+    with pytest.raises(ValueError, match="different devices, cuda:0 and cpu"):
+        lm.matmul(lm.to_device(A), A.T)
+    with pytest.raises(RuntimeError, match="there is no cuda:63"):
+        lm.to_device(A, 63)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("key", [1, (-1, 2), (..., slice(None, None, -3)), (None, slice(2, 2))])
+def test_device_arrays_are_indexed_as_numpys(key):
+    assert_array_equal(lm.to_host(lm.to_device(A)[key]), A[key], strict=True)
+
+
+@pytest.mark.gpu
+def test_device_arrays_cross_to_other_libraries(torch, cupy):
+    assert_array_equal(torch.from_dlpack(lm.to_device(A).mT).cpu(), A.T)
+    assert_array_equal(cupy.from_dlpack(lm.dot(lm.to_device(A), 2)).get(), 2 * A)
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_give_cupy_arrays(cupy):
+    a = cupy.asarray(A)
+    with cupy.cuda.Stream(non_blocking=True):
+        cupy.cuda.Device().synchronize()
+        assert_array_equal(lm.matmul(a[::-1, ::-2], a.T[::2]).get(), A[::-1, ::-2] @ A.T[::2])
+
+
+@pytest.mark.gpu
+def test_work_is_queued_on_the_callers_stream(torch):
+    x = torch.empty(2, 64, 64, device="cuda")
+
+    def work(diagonal):
+        x.copy_(diagonal * torch.eye(64, device="cuda"))
+        return lm.linalg.cholesky(lm.einsum("bij,bkj->bik", x, x), check=False)
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        work(2)  # loading a kernel may wait for the GPU
+        torch.cuda._sleep(2_000_000_000)
+        got = work(3)
+        assert not torch.cuda.current_stream().query()  # so nothing has waited
+        assert torch.equal(got, x)
+
+
+@pytest.mark.gpu
+def test_a_captured_graph_outlives_larger_calls(torch):
+    rng = np.random.default_rng(1)
+    a = torch.zeros(500, 8, 8, device="cuda", dtype=torch.float64)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        with pytest.raises(ValueError, match="being captured"):
+            lm.linalg.cholesky(a)
+        low = lm.linalg.cholesky(a, check=False)
+        total = lm.einsum("bij,bkj->ik", low, low)
+    with torch.cuda.stream(stream):
+        big = torch.ones(200, 200, 200, device="cuda")
+        assert lm.einsum("bij,bkj->ik", big, big)[0, 0].item() == 200 * 200
+
+    values = positive_definite(rng, (500,), 8, np.float64)
+    a.copy_(torch.tensor(values))
+    graph.replay()
+    assert_allclose(total.cpu(), values.sum(0), atol=1e-9)
+
+
+@pytest.mark.gpu
+def test_tf32_is_off_unless_asked_for():
+    a = whole(np.random.default_rng(2), (512, 512), np.float32) + np.float32(2**-12)
+    operands = lm.to_device(a), lm.to_device(np.eye(512, dtype=np.float32))
+    assert_array_equal(lm.to_host(lm.matmul(*operands)), a)
+    lm.configure(precision="tf32")
+    assert 0 < abs(lm.to_host(lm.matmul(*operands)) - a).max() <= 2**-12

@@ -1,0 +1,127 @@
+"""What the Python layer adds: kinds of input, results, threads and processes."""
+
+import multiprocessing
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from samples import whole
+
+import lamina as lm
+
+A = np.arange(12.0).reshape(3, 4)
+
+
+def unaligned(array):
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def field_of_a_record(array):
+    records = np.zeros(array.shape, [("value", array.dtype), ("tag", "i4")])
+    records["value"] = array
+    return records["value"]
+
+
+AWKWARD = [lambda x: x.astype(">f8"), unaligned, field_of_a_record, lambda x: x.view(np.recarray)]
+
+
+@pytest.mark.parametrize("make", [*AWKWARD, np.ndarray.tolist, memoryview])
+def test_inputs_of_any_make(make):
+    assert_array_equal(lm.matmul(make(A), A.T), A @ A.T, strict=True)
+
+
+@pytest.mark.parametrize("make", AWKWARD)
+def test_outputs_of_any_make(make):
+    out = make(np.zeros((3, 3)))
+    assert lm.matmul(A, A.T, out=out) is out
+    assert_array_equal(out, A @ A.T)
+
+
+def test_long_long_is_int64():
+    assert_array_equal(lm.dot(A.astype(np.longlong), 2), 2 * A.astype(np.int64), strict=True)
+
+
+def test_a_0d_result_is_a_scalar_unless_it_is_out():
+    assert type(lm.dot(A[0], A[1])) is type(lm.dot([1.0], [2.0])) is np.float64
+    out = np.zeros(())
+    assert lm.dot(A[0], A[1], out) is out
+    assert out == A[0] @ A[1]
+
+
+def test_a_result_is_never_a_view():
+    assert not np.shares_memory(lm.einsum("ij->ji", A), A)
+
+
+def test_einsum_converts_to_dtype():
+    x = np.full(4, 100, np.int8)
+    got = lm.einsum("i,i", x, x, dtype=np.int32, optimize=True)
+    assert (got, got.dtype) == (40000, np.int32)
+
+
+def test_calls_leak_no_references():
+    swapped, out = A.astype(">f8"), np.zeros((3, 3))
+    before = [sys.getrefcount(x) for x in (A, swapped, out)]
+    for _ in range(10):
+        lm.tensordot(A, A, ([1], [1]), out=out)
+        lm.tensordot(swapped, A, ([1], [1]), out=out)
+        with pytest.raises(ValueError, match="4 != 3"):
+            lm.matmul(A, swapped, out=out)
+    assert [sys.getrefcount(x) for x in (A, swapped, out)] == before
+
+
+def test_more_shapes_than_the_plan_cache_holds():
+    x = np.ones(3000)
+    for _ in range(2):
+        assert [lm.dot(x[:n], x[:n]) for n in range(len(x))] == list(range(len(x)))
+
+
+def square(seed):
+    x = whole(np.random.default_rng(seed), (150 + seed, 150 + seed))
+    return np.array_equal(lm.matmul(x, x), x.astype(int) @ x.astype(int))
+
+
+def test_threads_call_at_once():
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(square, range(32)))
+
+
+def test_settings_hold_for_every_thread():
+    lm.configure(threads=5, engine="own")
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lm.info).result() == lm.info() | {"threads": 5, "engine": "own"}
+
+
+def test_the_gil_is_released():
+    """Another thread can see `out` half written only if it runs during the call."""
+    lm.configure(threads=1, engine="own")
+    a, out = np.tile(np.eye(32), (8000, 1, 1)), np.zeros((8000, 32, 32))
+    ends = out[::7999, 0, 0]
+    for _ in range(20):
+        out[...] = 0
+        worker = threading.Thread(target=lambda: lm.linalg.cholesky(a, out=out))
+        worker.start()
+        seen = set()
+        while worker.is_alive():
+            seen.add(tuple(ends.tolist()))
+        if (1, 0) in seen:
+            return
+    pytest.fail("no other thread ran during the call")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_threads():
+    lm.configure(threads=2, engine="own")
+    assert square(100)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(square, (100,)).get(timeout=60)
+
+
+def test_the_module_runs_the_command():
+    done = subprocess.run([sys.executable, "-m", "lamina", "--version"], capture_output=True)
+    assert lm.__version__ in done.stdout.decode()
