@@ -59,13 +59,14 @@ static lam_status run_copy(const lam_kernel *kernel, lam_runtime *runtime, const
 }
 
 /* Chooses the dtypes that the kernels see. Between equal dtypes only bits move. */
-static void choose_dtypes(copy_kernel *copy, lam_isa isa, lam_dtype from, lam_dtype to)
+static void choose_dtypes(copy_kernel *copy, lam_isa isa, const lam_copy *wanted)
 {
     static const lam_dtype bits[] = {
         [1] = LAM_UINT8, [2] = LAM_UINT16, [4] = LAM_UINT32, [8] = LAM_UINT64};
+    lam_dtype from = lam_real_dtype(wanted->from), to = lam_real_dtype(wanted->to);
     copy->from_bytes = lam_facts(from)->size;
     copy->to_bytes = lam_facts(to)->size;
-    if (from == to) from = to = bits[copy->to_bytes];
+    if (wanted->from == wanted->to) from = to = bits[copy->to_bytes];
 
     /* float32 would round a float64 once more on its way to a half. */
     lam_dtype element =
@@ -106,8 +107,7 @@ lam_status lam_cpu_prepare_copy(lam_runtime *runtime, lam_arena *arena, const la
 {
     copy_kernel *copy = lam_arena_take(arena, 1, sizeof *copy);
     if (!copy) return LAM_ERR_NOMEM;
-    choose_dtypes(copy, runtime->settings->isa, lam_real_dtype(wanted->from),
-                  lam_real_dtype(wanted->to));
+    choose_dtypes(copy, runtime->settings->isa, wanted);
 
     lam_axes rows = {.count = 0}, columns = wanted->axes;
     bool transposes = choose_rows(&rows, &columns, lam_facts(wanted->from)->size);

@@ -45,6 +45,7 @@ static void isolate_inner_axis(lam_draft *draft)
     lam_axes_append(columns, inner);
 }
 
+/* b goes first: a sweep takes only one constant, and a b of 1 must be that one. */
 static bool stage_operand(lam_draft *draft, int side, bool is_sweep)
 {
     lam_product *p = draft->product;
@@ -52,7 +53,7 @@ static bool stage_operand(lam_draft *draft, int side, bool is_sweep)
     lam_stage *stage = lam_draft_stage(draft, side, outer, inner);
     int parts = lam_is_complex(draft->dtype[side]) ? 2 : 1;
     bool is_constant = is_sweep && lam_axes_reach(&draft->axes[LAM_COLUMNS], side) == parts &&
-                       (side == LAM_A || p->block.a.step != 0);
+                       (side == LAM_B || p->block.b.step != 0);
     if (is_constant) {
         stage->most_length = draft->parts;
         (side == LAM_A ? &p->block.a : &p->block.b)->step = 0;
@@ -123,8 +124,8 @@ bool lam_plan_lines(lam_draft *draft)
     blocking.range = RANGE_BYTES / draft->element_bytes;
     blocking.cycles =
         (double)outputs * ((double)depth + 1) * draft->parts * draft->element_bytes / 16;
-    if (!lam_draft_cut(draft, blocking) || !stage_operand(draft, LAM_A, is_sweep) ||
-        !stage_operand(draft, LAM_B, is_sweep))
+    if (!lam_draft_cut(draft, blocking) || !stage_operand(draft, LAM_B, is_sweep) ||
+        !stage_operand(draft, LAM_A, is_sweep))
         return false;
     const lam_blocks *cut = &p->blocks[LAM_COLUMNS];
     return lam_draft_finish(draft, is_sweep && !lam_is_contiguous(cut->offsets[LAM_C], cut->size));
