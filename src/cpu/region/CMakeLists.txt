@@ -1,4 +1,4 @@
-target_sources(lamina_core PRIVATE region.c)
+target_sources(lamina_core PRIVATE region.c route.c)
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
 set_source_files_properties(interpret.c PROPERTIES COMPILE_OPTIONS

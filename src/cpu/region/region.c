@@ -9,7 +9,6 @@ enum {
     LARGEST_VECTOR_TILE = 16 << 20, /* bytes; past it, one matrix at a time */
     WORK_PER_THREAD = 1 << 16,      /* less than this does not repay waking a thread */
     SHARES_PER_THREAD = 16,
-    CACHE_LINE = 64,
 };
 
 #if defined(__x86_64__)
@@ -50,6 +49,7 @@ typedef struct region_kernel {
     lam_kernel base;
     lam_region region;
     const lam_lanes *lanes;
+    lam_route routes[LAM_REGION_MAX_OPERANDS];
     int operand_size[LAM_REGION_MAX_OPERANDS]; /* bytes an element */
     int64_t batch, n_strips;
     int strip_matrices, threads;
@@ -72,6 +72,7 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_launc
     w->data = launch->operands;
     w->evenly_spaced = false;
     w->strip.region = &kernel->region;
+    w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
     w->strip.tiles = scratch;
     for (int32_t i = 0; i < kernel->region.n_operands; i++)
@@ -121,7 +122,6 @@ static void move_walker(walker *w, int64_t first)
         for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
         lam_strip_operand *operand = &strip->operands[i];
         operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
-        operand->ahead = strides[last] * kernel->strip_matrices;
         if (!evenly_spaced || !w->evenly_spaced)
             fill_offsets(strip, strip->n_tiles * width, strides, index, operand->offsets);
     }
@@ -177,6 +177,22 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
+static bool plan_operands(lam_arena *arena, region_kernel *kernel)
+{
+    const lam_region *region = &kernel->region;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (in->operand == LAM_NONE) continue;
+        bool moves = in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
+        kernel->operand_size[in->operand] = lam_facts(moves ? region->dtype : LAM_INT32)->size;
+        if (moves && kernel->lanes->width > 1 &&
+            !lam_plan_route(arena, region, in, kernel->lanes->width, kernel->strip_matrices,
+                            &kernel->routes[in->operand]))
+            return false;
+    }
+    return true;
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
@@ -184,13 +200,6 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
 
     int element_size = lam_facts(region->dtype)->size;
-    for (int32_t i = 0; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
-        bool moves = in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
-        if (in->operand != LAM_NONE)
-            kernel->operand_size[in->operand] = moves ? element_size : (int)sizeof(int32_t);
-    }
-
     variant choice = variants[runtime->settings->isa][region->dtype == LAM_FLOAT64];
     int64_t matrix_bytes = lam_max(region->tile_size, 1) * element_size;
     kernel->batch = lam_region_batch(region);
@@ -207,12 +216,12 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->threads = (int)(worth < (double)most_threads ? worth : (double)most_threads);
 
     int64_t offsets_bytes = (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
-    kernel->tiles_bytes = lam_round_up(kernel->strip_matrices * matrix_bytes, CACHE_LINE);
-    kernel->thread_bytes = lam_round_up(kernel->tiles_bytes + offsets_bytes, 2L * CACHE_LINE);
+    kernel->tiles_bytes = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
+    kernel->thread_bytes = lam_round_up(kernel->tiles_bytes + offsets_bytes, 2L * LAM_CACHE_LINE);
     kernel->base = (lam_kernel){wide ? "vector lanes" : "scalar lanes",
                                 kernel->threads * kernel->thread_bytes, run_region};
     *prepared = &kernel->base;
-    return LAM_OK;
+    return plan_operands(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
 }
 
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,

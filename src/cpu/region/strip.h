@@ -3,17 +3,36 @@
 #ifndef LAM_CPU_REGION_STRIP_H
 #define LAM_CPU_REGION_STRIP_H
 
+#include "core/arena.h"
 #include "region/region.h"
 
 /* Where a strip's matrices are in one operand: matrix i is offsets[i] elements past `base`. */
 typedef struct lam_strip_operand {
     char *base;
     int64_t *offsets; /* a padding lane repeats the last live one */
-    int64_t ahead;    /* elements from here to the next strip, as a guess for prefetching */
 } lam_strip_operand;
+
+enum { LAM_CACHE_LINE = 64 };
+
+/* Sixteen bytes of a matrix, by where they start. Both count elements. */
+typedef struct lam_hop {
+    int64_t in_memory, in_tile;
+} lam_hop;
+
+/* How an operand whose rows are contiguous is loaded or stored. Any other has no hops. */
+typedef struct lam_route {
+    const lam_hop *hops;
+    int32_t n_hops;
+    int64_t prefetch_distance, prefetch_pace; /* bytes to the next strip, and bytes for each hop */
+} lam_route;
+
+/* For vector lanes, `width` matrices to a tile. False when out of memory. */
+bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instruction *move,
+                    int width, int strip_matrices, lam_route *route);
 
 typedef struct lam_strip {
     const lam_region *region;
+    const lam_route *routes; /* by operand */
     const double *scalars;
     void *tiles; /* n_tiles of region->tile_size lanes */
     int n_tiles, n_matrices;

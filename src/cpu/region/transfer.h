@@ -5,26 +5,42 @@
 #include "cpu/region/dialect.h"
 #include "cpu/region/strip.h"
 
-/* Moves `length` elements of each matrix, `stride` apart in memory and `step` apart in the tile. */
-INLINE void move_elements(bool loads, lane *tile, int step, element *memory, int64_t stride,
-                          const int64_t *offsets, int length)
+/* One element at a time, for any strides. */
+INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruction *in)
 {
-    for (int j = 0; j < length; j++, tile += step, memory += stride) {
-        lane_parts parts;
-        if (!loads) parts.whole = *tile;
-        UNROLL
-        for (int l = 0; l < LANES; l++) {
-            if (loads)
-                parts.of_matrix[l] = memory[offsets[l]];
-            else
-                memory[offsets[l]] = parts.of_matrix[l];
+    const lam_region *region = strip->region;
+    const lam_region_operand *operand = &region->operands[in->operand];
+    const lam_tile_view view = loads ? in->result : in->args[0];
+    const int64_t row_stride = operand->row_stride, col_stride = operand->col_stride;
+    const int64_t tile_size = region->tile_size, n_tiles = strip->n_tiles;
+    const int64_t *offsets = strip->operands[in->operand].offsets;
+    element *base = (element *)strip->operands[in->operand].base;
+    lane *tiles = (lane *)strip->tiles + region->values[view.value].offset;
+
+    for (int i = 0; i < view.rows; i++) {
+        const int end = in->part == LAM_PART_LOWER ? i + 1 : view.cols;
+        for (int j = in->part == LAM_PART_UPPER ? i : 0; j < end; j++) {
+            element *memory = base + i * row_stride + j * col_stride;
+            lane *entry = tiles + i * view.row_step + j * view.col_step;
+            for (int64_t t = 0; t < n_tiles; t++, entry += tile_size) {
+                lane_parts parts = {loads ? lane_of(0) : *entry};
+                UNROLL
+                for (int l = 0; l < LANES; l++) {
+                    if (loads)
+                        parts.of_matrix[l] = memory[offsets[t * LANES + l]];
+                    else
+                        memory[offsets[t * LANES + l]] = parts.of_matrix[l];
+                }
+                if (loads) *entry = parts.whole;
+            }
         }
-        if (loads) *tile = parts.whole;
     }
 }
 
 #ifndef LAM_SCALAR_LANES
-INLINE void move_chunk(bool loads, lane *tile, int step, element *memory, const int64_t *offsets)
+
+INLINE void move_chunk(bool loads, lane *tile, int64_t step, element *memory,
+                       const int64_t *offsets)
 {
     vector v[CHUNK_WIDTH];
     if (loads) vector_load_transposed(v, memory, offsets);
@@ -37,54 +53,43 @@ INLINE void move_chunk(bool loads, lane *tile, int step, element *memory, const 
     }
     if (!loads) vector_store_transposed(v, memory, offsets);
 }
-#endif
 
-/* Moves at least elements [begin, end) of a line of `length`. */
-INLINE void move_line(bool loads, lane *tile, int step, element *memory, int64_t stride,
-                      const int64_t *offsets, int begin, int end, int length)
+/* Each chunk that is moved also asks for a little of the next strip. Left alone, the processor
+ * would fetch only in bursts, and never during the arithmetic. */
+INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instruction *in,
+                        const lam_route *route)
 {
-#ifndef LAM_SCALAR_LANES
-    if (stride == 1 && length >= CHUNK_WIDTH) {
-        /* The last chunk backs up over the one before, rather than leave the line. */
-        for (int j = begin; j < end; j += CHUNK_WIDTH) {
-            int at = j < length - CHUNK_WIDTH ? j : length - CHUNK_WIDTH;
-            move_chunk(loads, tile + at * step, step, memory + at, offsets);
+    const lam_tile_view view = loads ? in->result : in->args[0];
+    const lam_strip_operand *operand = &strip->operands[in->operand];
+    const int64_t step = loads ? 1 : view.col_step, tile_size = strip->region->tile_size;
+    const int64_t *offsets = operand->offsets, *last = offsets + (int64_t)strip->n_tiles * LANES;
+    const lam_hop *first_hop = route->hops, *last_hop = first_hop + route->n_hops;
+    const int64_t pace = route->prefetch_pace;
+    element *base = (element *)operand->base;
+    lane *tile = (lane *)strip->tiles + strip->region->values[view.value].offset;
+    const char *ahead = operand->base + route->prefetch_distance;
+
+    for (; offsets < last; offsets += LANES, tile += tile_size) {
+        for (const lam_hop *hop = first_hop; hop < last_hop; hop++, ahead += pace) {
+            for (int64_t at = 0; at < pace; at += LAM_CACHE_LINE)
+                __builtin_prefetch(ahead + at, 0, 3);
+            move_chunk(loads, tile + hop->in_tile, step, base + hop->in_memory, offsets);
         }
-        return;
     }
-#endif
-    (void)length;
-    move_elements(loads, tile + begin * step, step, memory + begin * stride, stride, offsets,
-                  end - begin);
 }
+
+#endif
 
 INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction *in)
 {
-    const lam_region *region = strip->region;
-    const lam_region_operand *operand = &region->operands[in->operand];
-    const lam_tile_view view = loads ? in->result : in->args[0];
-    const int64_t row_stride = operand->row_stride, col_stride = operand->col_stride;
-    int rows = operand->rows, cols = operand->cols;
-    lam_part part = in->part;
-    if (row_stride == cols * col_stride && view.row_step == cols * view.col_step) {
-        cols *= rows;
-        rows = 1;
-        part = LAM_PART_ALL;
+#ifndef LAM_SCALAR_LANES
+    const lam_route *route = &strip->routes[in->operand];
+    if (route->n_hops) {
+        move_chunks(loads, strip, in, route);
+        return;
     }
-
-    element *memory = (element *)strip->operands[in->operand].base;
-    const int64_t *table = strip->operands[in->operand].offsets;
-    lane *tile = (lane *)strip->tiles + region->values[view.value].offset;
-    const int n_tiles = cols ? strip->n_tiles : 0, tile_size = region->tile_size;
-    const int step = loads ? 1 : view.col_step;
-    for (int t = 0; t < n_tiles; t++, tile += tile_size, table += LANES) {
-        int64_t offsets[LANES]; /* a copy, which no store can alias */
-        memcpy(offsets, table, sizeof offsets);
-        for (int i = 0; i < rows; i++)
-            move_line(loads, tile + i * view.row_step, step, memory + i * row_stride, col_stride,
-                      offsets, part == LAM_PART_UPPER ? i : 0,
-                      part == LAM_PART_LOWER ? i + 1 : cols, cols);
-    }
+#endif
+    move_elements(loads, strip, in);
 }
 
 #endif
