@@ -10,10 +10,10 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BACKENDS
-from samples import BFLOAT16, DTYPES, scattered, whole
 
 import lamina as lm
+from conftest import BACKENDS
+from samples import BFLOAT16, DTYPES, scattered, whole
 
 # One dtype for each way that elements reach a kernel: as they are, widened, or as two parts.
 CLASSES = ["float32", "float64", "float16", "complex64", "complex128", "int32", "int8", "bool"]

@@ -215,7 +215,7 @@ bool lam_blas_takes(const lam_settings *settings, const lam_contraction *contrac
 }
 
 lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction,
-                            const lam_kernel **kernel)
+                            const lam_kernel **prepared)
 {
     static const char *const names[] = {"cblas dot", "cblas gemv", "cblas gemm"};
     blas_kernel *self = lam_arena_take(arena, 1, sizeof *self);
@@ -224,7 +224,7 @@ lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction
     describe(&self->call, contraction);
     self->reads_c = contraction->reads_c;
     self->kernel = (lam_kernel){.name = names[self->call.routine], .run = run};
-    *kernel = &self->kernel;
+    *prepared = &self->kernel;
     return LAM_OK;
 }
 

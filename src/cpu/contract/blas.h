@@ -10,6 +10,6 @@ bool lam_blas_takes(const lam_settings *settings, const lam_contraction *contrac
 
 /* For a contraction that it takes. */
 lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction,
-                            const lam_kernel **kernel);
+                            const lam_kernel **prepared);
 
 #endif

@@ -5,7 +5,7 @@
 INLINE element read_one(const void *tensor, lam_dtype dtype, int64_t i)
 {
     switch (dtype) {
-    case LAM_BOOL: return ((const uint8_t *)tensor)[i] != 0;
+    case LAM_BOOL: return (element)(((const uint8_t *)tensor)[i] != 0);
     case LAM_INT8: return (element)((const int8_t *)tensor)[i];
     case LAM_INT16: return (element)((const int16_t *)tensor)[i];
     case LAM_INT32: return (element)((const int32_t *)tensor)[i];

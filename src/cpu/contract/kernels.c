@@ -27,6 +27,7 @@ const lam_kernels *lam_kernels_for(lam_isa isa, lam_dtype type)
                             &lam_kernels_avx512_u32, &lam_kernels_avx512_u64},
 #endif
     };
+    /* On aarch64, NEON is the portable variant. */
     const lam_kernels *const *variant = variants[variants[isa][0] ? isa : LAM_ISA_NEON];
     while ((*variant)->dtype != type) variant++;
     return *variant;

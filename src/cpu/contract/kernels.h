@@ -77,6 +77,7 @@ typedef void lam_multiply(const lam_block *block);
 
 typedef struct lam_kernels {
     lam_dtype dtype;
+    int element_bytes;
     int width;        /* elements in a vector */
     int tile_columns; /* a multiple of width */
 
@@ -120,7 +121,7 @@ static inline bool lam_is_stored_as(lam_dtype dtype, lam_dtype type)
 static inline int64_t lam_buffer_pitch(const lam_kernels *kernels, int64_t length)
 {
     int64_t pitch = lam_round_up(length, kernels->width);
-    return pitch % 128 ? pitch : pitch + LAM_CACHE_LINE / lam_facts(kernels->dtype)->size;
+    return pitch % 128 ? pitch : pitch + LAM_CACHE_LINE / kernels->element_bytes;
 }
 
 #endif

@@ -21,8 +21,8 @@ bool lam_blas_takes(const lam_settings *settings, const lam_contraction *contrac
 }
 
 lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction,
-                            const lam_kernel **kernel)
+                            const lam_kernel **prepared)
 {
-    (void)arena, (void)contraction, (void)kernel;
+    (void)arena, (void)contraction, (void)prepared;
     return LAM_ERR_UNAVAILABLE;
 }

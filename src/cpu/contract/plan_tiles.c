@@ -2,7 +2,7 @@
  * the sizes of the blocks, and what is packed.
  *
  * A complex product runs as a real one of twice the depth and twice the columns, in which each row
- * of b is followed by i times itself (the 1m method of Van Zee and Smith). */
+ * of b is followed by i times itself (the 1m method). */
 #include "cpu/contract/draft.h"
 
 enum {
@@ -218,7 +218,7 @@ static bool plan_previews(lam_draft *draft)
         preview->per_tile = (int)lam_max(lam_ceil_div(preview->count, tiles), LEAST_SHARE);
         most_lines = lam_max(most_lines, preview->count);
     }
-    if (most_lines == 0) return true;
+    if (most_lines <= LEAST_SHARE) return true; /* the hardware does better with tiny matrices */
     p->block.previewing_tiles = (int)lam_ceil_div(most_lines, LEAST_SHARE);
 
     const lam_blocks *batch = &p->blocks[LAM_BATCH];

@@ -20,10 +20,10 @@ static bool suits_tiles(const lam_draft *draft)
 
 lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                        const lam_contraction *contraction,
-                                       const lam_kernel **kernel)
+                                       const lam_kernel **prepared)
 {
     if (lam_blas_takes(runtime->settings, contraction))
-        return lam_blas_prepare(arena, contraction, kernel);
+        return lam_blas_prepare(arena, contraction, prepared);
 
     lam_draft draft;
     draft.arena = arena;
@@ -33,6 +33,6 @@ lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
     lam_draft_begin(&draft, contraction);
     if (!(suits_tiles(&draft) ? lam_plan_tiles(&draft) : lam_plan_lines(&draft)))
         return LAM_ERR_NOMEM;
-    *kernel = &draft.product->kernel;
+    *prepared = &draft.product->kernel;
     return LAM_OK;
 }

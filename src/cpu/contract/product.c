@@ -169,7 +169,7 @@ static void join_slices(const call *c, int thread, int team)
 {
     const lam_product *p = c->product;
     lam_packing packing = p->stage[LAM_C].packing;
-    const int64_t row_bytes = packing.pitch * lam_facts(p->kernels->dtype)->size;
+    const int64_t row_bytes = packing.pitch * p->kernels->element_bytes;
     for (int64_t task = 0; task < p->tasks; task += p->slices) {
         step s;
         begin_task(p, &s, task);

@@ -63,6 +63,8 @@ static __attribute__((noinline)) void scatter(const strip *s, const element *sum
             j += CHUNK_WIDTH;
         } else {
             for (int r = 0; r < rows; r++) {
+                /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): count ends with the
+                 * tile */
                 element sum = sums[r * WIDE_COLUMNS + j];
                 c[c_rows[r]] = reads_c ? sum + beta * c[c_rows[r]] : sum;
             }
@@ -199,7 +201,8 @@ INLINE int list_tiles(const lam_block *block, tile tiles[MOST_TILES])
         block->c_columns.spacing == 1 && block->c_columns.run % VECTOR_WIDTH == 0;
     const bool is_contiguous = lam_is_contiguous(block->c_columns, columns);
     tile *t = tiles;
-    for (int column = 0, in_b = 0; column < columns; t++) {
+    int column = 0, in_b = 0;
+    do {
         int left = columns - column, vectors = TILE_VECTORS;
         if (left < TILE_COLUMNS || (may_overlap && columns <= WIDE_COLUMNS))
             vectors = (left + VECTOR_WIDTH - 1) / VECTOR_WIDTH;
@@ -213,7 +216,8 @@ INLINE int list_tiles(const lam_block *block, tile tiles[MOST_TILES])
                 is_run(block->c_columns, column + vector_column(t, v, vectors), VECTOR_WIDTH);
         column += width;
         in_b += may_overlap ? width : (int)block->b.panel;
-    }
+        t++;
+    } while (column < columns);
     return (int)(t - tiles);
 }
 

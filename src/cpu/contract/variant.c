@@ -3,6 +3,7 @@
 
 const lam_kernels VARIANT(lam_kernels) = {
     .dtype = ELEMENT_DTYPE,
+    .element_bytes = ELEMENT_BYTES,
     .width = VECTOR_WIDTH,
     .tile_columns = TILE_COLUMNS,
     .pack = VARIANT(lam_pack),
