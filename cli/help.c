@@ -52,7 +52,7 @@ static void print_usage(const lam_op *op)
 static void print_default(const lam_param_info *param)
 {
     const lam_param *preset = &param->preset;
-    fputs("default: ", stdout);
+    printf("%s; default: ", param->summary);
     switch (param->kind) {
     case LAM_PARAM_BOOL: fputs(preset->integer ? "on" : "off", stdout); break;
     case LAM_PARAM_INTEGER: printf("%" PRId64, preset->integer); break;

@@ -6,7 +6,7 @@
  * - The caller owns every tensor. An operation runs on the device that holds its tensors; on a
  *   GPU it is queued on the context's stream and may return before it has run.
  * - An output may overlap the inputs in any way: the result is that of a separate output.
- * - `flags` takes the bits that the function names, or 0. Any other bit is refused. */
+ * - `flags` takes 0, LAM_CHECK, and the bits that the function names. Any other is refused. */
 #ifndef LAMINA_LAMINA_H
 #define LAMINA_LAMINA_H
 

@@ -32,6 +32,7 @@ typedef struct lam_param_info {
     const char *name;
     lam_param_kind kind;
     lam_param preset; /* the default */
+    const char *summary;
 } lam_param_info;
 
 /* A row of the table. Only the library makes these, and a later release may append fields to it

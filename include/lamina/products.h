@@ -60,6 +60,7 @@ LAM_API lam_status lam_einsum_labels(lam_context *ctx, double alpha, const int64
                                      const lam_tensor *out, lam_flags flags);
 
 /* c = alpha * op(a) op(b) + beta * c, for [..., m, k], [..., k, n] and [..., m, n].
+ * Integer a and b are multiplied in the dtype that they promote to together with c.
  * flags: LAM_TRANSPOSE_A, LAM_TRANSPOSE_B. */
 LAM_API lam_status lam_gemm(lam_context *ctx, double alpha, const lam_tensor *a,
                             const lam_tensor *b, double beta, const lam_tensor *c, lam_flags flags);

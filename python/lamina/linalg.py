@@ -42,7 +42,7 @@ _TRANSPOSES = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
 def cholesky(
     a: Array, upper: bool = False, *, check: bool = True, out: Array | None = None
 ) -> Array:
-    """The factor l of a = l @ l.mT, from a's lower triangle; or r of a = r.mT @ r, from its upper."""
+    """The factor of a = l @ l.mT, from a's lower triangle; or of a = r.mT @ r, from its upper."""
     return _cholesky((a,), out, check, upper)
 
 

@@ -169,8 +169,8 @@ lam_status lam_network_relabel(lam_arena *arena, lam_network *network, const int
         n_axes += network->types[operand]->rank;
     if (n_labels != n_axes)
         return lam_fail(arena->ctx, LAM_ERR_SHAPE,
-                        "the operands have %zu axes in all, but there are %zu labels", n_axes,
-                        n_labels);
+                        "labels must have one item for each axis of each operand: %zu, not %zu",
+                        n_axes, n_labels);
     if (output_rank > LAM_MAX_RANK)
         return lam_fail(arena->ctx, LAM_ERR_LIMIT, "the result has rank %zu; the limit is %d",
                         output_rank, LAM_MAX_RANK);

@@ -93,11 +93,11 @@ typedef struct lam_backend {
     /* Each keeps nothing of its description but what it copies into `arena`. */
     lam_status (*prepare_contraction)(lam_runtime *runtime, lam_arena *arena,
                                       const struct lam_contraction *contraction,
-                                      const lam_kernel **kernel);
+                                      const lam_kernel **prepared);
     lam_status (*prepare_region)(lam_runtime *runtime, lam_arena *arena,
-                                 const struct lam_region *region, const lam_kernel **kernel);
+                                 const struct lam_region *region, const lam_kernel **prepared);
     lam_status (*prepare_copy)(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
-                               const lam_kernel **kernel);
+                               const lam_kernel **prepared);
 
     /* Brackets the kernels of one run. begin_run gives `bytes` of scratch, aligned to 256, and if
      * `first_failure` is not NULL, a word of device memory that holds LAM_NO_FAILURE. end_run

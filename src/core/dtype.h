@@ -32,6 +32,7 @@ static inline bool lam_dtype_is_valid(lam_dtype dtype)
 static inline const lam_dtype_facts *lam_facts(lam_dtype dtype)
 {
     static const lam_dtype_facts facts[] = {
+        [LAM_NO_DTYPE] = {"none", 1, LAM_KIND_BOOL, LAM_NO_DTYPE},
         [LAM_BOOL] = {"bool", 1, LAM_KIND_BOOL, LAM_UINT64},
         [LAM_INT8] = {"int8", 1, LAM_KIND_SIGNED, LAM_UINT32},
         [LAM_INT16] = {"int16", 2, LAM_KIND_SIGNED, LAM_UINT32},

@@ -7,11 +7,11 @@
 
 lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                        const lam_contraction *contraction,
-                                       const lam_kernel **kernel);
+                                       const lam_kernel **prepared);
 lam_status lam_cpu_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
-                                const lam_kernel **kernel);
+                                const lam_kernel **prepared);
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena,
-                                  const struct lam_region *region, const lam_kernel **kernel);
+                                  const struct lam_region *region, const lam_kernel **prepared);
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                             int64_t n, int64_t k);
 

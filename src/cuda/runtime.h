@@ -56,20 +56,21 @@ void lam_cuda_free_scratch(lam_cuda *cuda);
 
 /* region.c */
 lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
-                                   const lam_kernel **kernel);
+                                   const lam_kernel **prepared);
 bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                              int64_t n, int64_t k);
 
 /* strided.c */
 lam_status lam_cuda_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
-                                 const lam_kernel **kernel);
+                                 const lam_kernel **prepared);
 lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
-                                    const lam_contraction *contraction, const lam_kernel **kernel);
+                                    const lam_contraction *contraction,
+                                    const lam_kernel **prepared);
 
 /* contraction.c */
 lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                         const lam_contraction *contraction,
-                                        const lam_kernel **kernel);
+                                        const lam_kernel **prepared);
 void lam_cuda_close_blas(lam_cuda *cuda);
 
 #endif

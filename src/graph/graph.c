@@ -2,12 +2,6 @@
 
 #include <stdio.h>
 
-bool lam_graph_ok(lam_graph *g, lam_status status)
-{
-    if (g->status == LAM_OK) g->status = status;
-    return g->status == LAM_OK;
-}
-
 const lam_type *lam_value_type(const lam_graph *g, lam_value value)
 {
     static const lam_type placeholder = {.dtype = LAM_FLOAT64};

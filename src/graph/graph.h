@@ -82,7 +82,19 @@ lam_status lam_graph_infer(lam_graph *g, const lam_node *node, lam_type *results
 void lam_graph_add(lam_graph *g, const lam_node *node, lam_value *results);
 
 /* Records `status` if it is the first error. Returns whether the graph is still sound. */
-bool lam_graph_ok(lam_graph *g, lam_status status);
+static inline bool lam_graph_ok(lam_graph *g, lam_status status)
+{
+    if (g->status == LAM_OK) g->status = status;
+    return status == LAM_OK && g->status == LAM_OK;
+}
+
+/* lam_arena_take from the graph's arena, recording a failure. */
+static inline void *lam_graph_take(lam_graph *g, size_t count, size_t size)
+{
+    void *items = lam_arena_take(&g->arena, count, size);
+    lam_graph_ok(g, items ? LAM_OK : LAM_ERR_NOMEM);
+    return items;
+}
 
 /* A scalar float64 for LAM_NO_VALUE, so that a rule may carry on after an error. */
 const lam_type *lam_value_type(const lam_graph *g, lam_value value);

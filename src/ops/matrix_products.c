@@ -8,7 +8,7 @@
 /* Every row here begins with alpha. Those that can add a third input go on with beta. */
 enum { ALPHA, BETA };
 
-static const lam_param_info alpha_only[] = {{"alpha", LAM_PARAM_REAL, {.real = 1}}};
+static const lam_param_info alpha_only[] = {{LAM_ALPHA}};
 
 /* The cores are those of the two factors and of the result, which a third input shares. */
 static lam_status describe_cores(lam_graph *g, const lam_node *node, lam_product *product,
@@ -30,11 +30,9 @@ static lam_status describe_matmul(lam_graph *g, const lam_node *node, lam_produc
 }
 
 const lam_rules lam_op_matmul = {
-    .about = {"matmul", "batched matrix product, as numpy.matmul", LAM_INPUTS("a", "b"), 2, 2, 1,
-              LAM_PARAMS(alpha_only)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_matmul},
+    .about = {"matmul", "batched matrix product, as numpy.matmul", LAM_INPUTS(2, "a", "b"),
+              .n_outputs = 1, LAM_PARAMS(alpha_only)},
+    LAM_PRODUCT_RULES(describe_matmul),
 };
 
 static lam_status describe_matvec(lam_graph *g, const lam_node *node, lam_product *product)
@@ -43,11 +41,9 @@ static lam_status describe_matvec(lam_graph *g, const lam_node *node, lam_produc
 }
 
 const lam_rules lam_op_matvec = {
-    .about = {"matvec", "batched matrix-vector product, as numpy.matvec", LAM_INPUTS("a", "x"), 2,
-              2, 1, LAM_PARAMS(alpha_only)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_matvec},
+    .about = {"matvec", "batched matrix-vector product, as numpy.matvec", LAM_INPUTS(2, "a", "x"),
+              .n_outputs = 1, LAM_PARAMS(alpha_only)},
+    LAM_PRODUCT_RULES(describe_matvec),
 };
 
 static lam_status describe_dotu(lam_graph *g, const lam_node *node, lam_product *product)
@@ -56,16 +52,14 @@ static lam_status describe_dotu(lam_graph *g, const lam_node *node, lam_product 
 }
 
 const lam_rules lam_op_dotu = {
-    .about = {"dotu", "batched inner product, with nothing conjugated", LAM_INPUTS("x", "y"), 2, 2,
-              1, LAM_PARAMS(alpha_only)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_dotu},
+    .about = {"dotu", "batched inner product, with nothing conjugated", LAM_INPUTS(2, "x", "y"),
+              .n_outputs = 1, LAM_PARAMS(alpha_only)},
+    LAM_PRODUCT_RULES(describe_dotu),
 };
 
 static const lam_param_info vecdot_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"axis", LAM_PARAM_INTEGER, {.integer = -1}},
+    {LAM_ALPHA},
+    {"axis", LAM_PARAM_INTEGER, {.integer = -1}, "the axis that is summed"},
 };
 
 static lam_status refuse_axis(lam_graph *g, const lam_node *node, size_t input, int64_t axis,
@@ -100,16 +94,14 @@ static lam_status describe_vecdot(lam_graph *g, const lam_node *node, lam_produc
 
 const lam_rules lam_op_vecdot = {
     .about = {"vecdot", "batched inner product with x conjugated, as numpy.vecdot",
-              LAM_INPUTS("x", "y"), 2, 2, 1, LAM_PARAMS(vecdot_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_vecdot},
+              LAM_INPUTS(2, "x", "y"), .n_outputs = 1, LAM_PARAMS(vecdot_params)},
+    LAM_PRODUCT_RULES(describe_vecdot),
 };
 
 static const lam_param_info gemv_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"beta", LAM_PARAM_REAL, {.real = 1}},
-    {"transpose", LAM_PARAM_BOOL, {.integer = false}},
+    {LAM_ALPHA},
+    {LAM_BETA},
+    {LAM_FLAG("transpose", false, "transpose a")},
 };
 
 static lam_status describe_gemv(lam_graph *g, const lam_node *node, lam_product *product)
@@ -119,16 +111,14 @@ static lam_status describe_gemv(lam_graph *g, const lam_node *node, lam_product 
 }
 
 const lam_rules lam_op_gemv = {
-    .about = {"gemv", "alpha op(a) x + beta y, batched", LAM_INPUTS("a", "x", "y"), 2, 3, 1,
-              LAM_PARAMS(gemv_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_gemv},
+    .about = {"gemv", "alpha op(a) x + beta y, batched", LAM_INPUTS(2, "a", "x", "y"),
+              .n_outputs = 1, LAM_PARAMS(gemv_params)},
+    LAM_PRODUCT_RULES(describe_gemv),
 };
 
 static const lam_param_info ger_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"beta", LAM_PARAM_REAL, {.real = 1}},
+    {LAM_ALPHA},
+    {LAM_BETA},
 };
 
 static lam_status describe_ger(lam_graph *g, const lam_node *node, lam_product *product)
@@ -137,26 +127,24 @@ static lam_status describe_ger(lam_graph *g, const lam_node *node, lam_product *
 }
 
 const lam_rules lam_op_ger = {
-    .about = {"ger", "alpha x y^T + beta a, batched", LAM_INPUTS("x", "y", "a"), 2, 3, 1,
+    .about = {"ger", "alpha x y^T + beta a, batched", LAM_INPUTS(2, "x", "y", "a"), .n_outputs = 1,
               LAM_PARAMS(ger_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_ger},
+    LAM_PRODUCT_RULES(describe_ger),
 };
 
 static const lam_param_info gemm_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"beta", LAM_PARAM_REAL, {.real = 1}},
-    {"transpose_a", LAM_PARAM_BOOL, {.integer = false}},
-    {"transpose_b", LAM_PARAM_BOOL, {.integer = false}},
-    {"axis", LAM_PARAM_INTEGER, {.integer = -2}},
+    {LAM_ALPHA},
+    {LAM_BETA},
+    {LAM_FLAG("transpose_a", false, "transpose a")},
+    {LAM_FLAG("transpose_b", false, "transpose b")},
+    {"axis", LAM_PARAM_INTEGER, {.integer = -2}, "the axis of the rows"},
 };
 
 static const lam_param_info gemm2_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"transpose_a", LAM_PARAM_BOOL, {.integer = false}},
-    {"transpose_b", LAM_PARAM_BOOL, {.integer = false}},
-    {"axis", LAM_PARAM_INTEGER, {.integer = -2}},
+    {LAM_ALPHA},
+    {LAM_FLAG("transpose_a", false, "transpose a")},
+    {LAM_FLAG("transpose_b", false, "transpose b")},
+    {"axis", LAM_PARAM_INTEGER, {.integer = -2}, "the axis of the rows"},
 };
 
 /* For gemm and gemm2. `axis` is where the rows are, in every input and in the result. */
@@ -183,17 +171,13 @@ static lam_status describe_gemm(lam_graph *g, const lam_node *node, lam_product 
 }
 
 const lam_rules lam_op_gemm = {
-    .about = {"gemm", "alpha op(a) op(b) + beta c, batched", LAM_INPUTS("a", "b", "c"), 3, 3, 1,
-              LAM_PARAMS(gemm_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_gemm},
+    .about = {"gemm", "alpha op(a) op(b) + beta c, batched", LAM_INPUTS(3, "a", "b", "c"),
+              .n_outputs = 1, LAM_PARAMS(gemm_params)},
+    LAM_PRODUCT_RULES(describe_gemm),
 };
 
 const lam_rules lam_op_gemm2 = {
-    .about = {"gemm2", "alpha op(a) op(b), batched", LAM_INPUTS("a", "b"), 2, 2, 1,
+    .about = {"gemm2", "alpha op(a) op(b), batched", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
               LAM_PARAMS(gemm2_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_gemm},
+    LAM_PRODUCT_RULES(describe_gemm),
 };

@@ -98,8 +98,8 @@ static void sum_private_labels(const expansion *e)
 {
     const lam_network *network = &e->product->network;
     size_t n = e->product->n_factors;
-    int32_t *holders = lam_arena_take(&e->g->arena, network->n_labels, sizeof *holders);
-    if (!lam_graph_ok(e->g, holders ? LAM_OK : LAM_ERR_NOMEM)) return;
+    int32_t *holders = lam_graph_take(e->g, network->n_labels, sizeof *holders);
+    if (!holders) return;
     for (int i = 0; i < network->output.rank; i++) holders[network->output.label[i]]++;
     for (size_t t = 0; t < n; t++)
         for (int i = 0; i < e->indices[t].rank; i++) holders[e->indices[t].label[i]]++;
@@ -138,9 +138,8 @@ static lam_value multiply(const expansion *e)
     sum_private_labels(e);
     if (n == 2) return contract_finally(e, &factors[0], &factors[1]);
 
-    lam_pair *pairs = lam_arena_take(&e->g->arena, n - 1, sizeof *pairs);
-    if (!lam_graph_ok(e->g, pairs ? lam_order_pairs(&e->g->arena, network, e->indices, n, pairs)
-                                  : LAM_ERR_NOMEM))
+    lam_pair *pairs = lam_graph_take(e->g, n - 1, sizeof *pairs);
+    if (!pairs || !lam_graph_ok(e->g, lam_order_pairs(&e->g->arena, network, e->indices, n, pairs)))
         return LAM_NO_VALUE;
     for (size_t p = 0; p < n - 2; p++)
         factors[n + p] = contract_partly(e, &factors[pairs[p].tensor[0]],
@@ -158,10 +157,10 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results)
         .g = g,
         .product = &product,
         .dtype = promote_factors(&product),
-        .factors = lam_arena_take(&g->arena, 2 * n, sizeof *e.factors),
-        .indices = lam_arena_take(&g->arena, n, sizeof *e.indices),
+        .factors = lam_graph_take(g, 2 * n, sizeof *e.factors),
+        .indices = lam_graph_take(g, n, sizeof *e.indices),
     };
-    if (!lam_graph_ok(g, e.factors && e.indices ? LAM_OK : LAM_ERR_NOMEM)) return;
+    if (!e.factors || !e.indices) return;
 
     /* Scaling by a fraction makes sense if what is added is inexact, even if the factors are not.
      */

@@ -41,7 +41,7 @@ static lam_status pair_axes(lam_graph *g, lam_network *network, const int64_t *c
     return LAM_OK;
 }
 
-static const lam_param_info dot_params[] = {{"alpha", LAM_PARAM_REAL, {.real = 1}}};
+static const lam_param_info dot_params[] = {{LAM_ALPHA}};
 
 static lam_status describe_dot(lam_graph *g, const lam_node *node, lam_product *product)
 {
@@ -52,19 +52,17 @@ static lam_status describe_dot(lam_graph *g, const lam_node *node, lam_product *
 }
 
 const lam_rules lam_op_dot = {
-    .about = {"dot", "a's last axis against b's last but one, as numpy.dot", LAM_INPUTS("a", "b"),
-              2, 2, 1, LAM_PARAMS(dot_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_dot},
+    .about = {"dot", "a's last axis against b's last but one, as numpy.dot",
+              LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(dot_params)},
+    LAM_PRODUCT_RULES(describe_dot),
 };
 
 enum { TENSORDOT_AXES = 1, TENSORDOT_AXES_A, TENSORDOT_AXES_B };
 static const lam_param_info tensordot_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"axes", LAM_PARAM_INTEGER, {.integer = 2}},
-    {"axes_a", LAM_PARAM_LIST, {.list = {0}}},
-    {"axes_b", LAM_PARAM_LIST, {.list = {0}}},
+    {LAM_ALPHA},
+    {"axes", LAM_PARAM_INTEGER, {.integer = 2}, "how many axes are summed"},
+    {"axes_a", LAM_PARAM_LIST, {.list = {0}}, "the axes of a that are summed"},
+    {"axes_b", LAM_PARAM_LIST, {.list = {0}}, "their partners in b"},
 };
 
 static lam_status describe_tensordot(lam_graph *g, const lam_node *node, lam_product *product)
@@ -80,7 +78,11 @@ static lam_status describe_tensordot(lam_graph *g, const lam_node *node, lam_pro
                         of_b.count);
     bool listed = of_a.items || of_b.items;
     int64_t n_pairs = listed ? (int64_t)of_a.count : attrs[TENSORDOT_AXES].integer;
-    /* One pair too many is left to pair_axes, which names the axis at fault. */
+    int64_t stated = attrs[TENSORDOT_AXES].integer;
+    if (stated != n_pairs && stated != tensordot_params[TENSORDOT_AXES].preset.integer)
+        return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+                        "axes is %" PRId64 ", but %" PRId64 " are listed", stated, n_pairs);
+    /* A list that is too long is left to pair_axes, which names the axis at fault. */
     if (n_pairs < 0 || n_pairs > (listed ? LAM_MAX_RANK : lam_min(a->rank, b->rank)))
         return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
                         "axes is out of range: cannot sum over %" PRId64
@@ -99,16 +101,14 @@ static lam_status describe_tensordot(lam_graph *g, const lam_node *node, lam_pro
 const lam_rules lam_op_tensordot = {
     .about = {"tensordot",
               "sums a's last axes against b's first, or axes_a against axes_b, as numpy.tensordot",
-              LAM_INPUTS("a", "b"), 2, 2, 1, LAM_PARAMS(tensordot_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_tensordot},
+              LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(tensordot_params)},
+    LAM_PRODUCT_RULES(describe_tensordot),
 };
 
 enum { OUTER_BETA = 1 };
 static const lam_param_info outer_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"beta", LAM_PARAM_REAL, {.real = 1}},
+    {LAM_ALPHA},
+    {LAM_BETA},
 };
 
 static lam_status describe_outer(lam_graph *g, const lam_node *node, lam_product *product)
@@ -140,16 +140,14 @@ static lam_status describe_outer(lam_graph *g, const lam_node *node, lam_product
 
 const lam_rules lam_op_outer = {
     .about = {"outer", "alpha x y^T + beta O, with x and y flattened, as numpy.outer",
-              LAM_INPUTS("x", "y", "O"), 2, 3, 1, LAM_PARAMS(outer_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_outer},
+              LAM_INPUTS(2, "x", "y", "O"), .n_outputs = 1, LAM_PARAMS(outer_params)},
+    LAM_PRODUCT_RULES(describe_outer),
 };
 
 enum { EINSUM_EQUATION = 1 };
 static const lam_param_info einsum_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"equation", LAM_PARAM_TEXT, {.text = NULL}},
+    {LAM_ALPHA},
+    {"equation", LAM_PARAM_TEXT, {.text = NULL}, "such as ij,jk->ik"},
 };
 
 static lam_status describe_einsum(lam_graph *g, const lam_node *node, lam_product *product)
@@ -160,18 +158,17 @@ static lam_status describe_einsum(lam_graph *g, const lam_node *node, lam_produc
 }
 
 const lam_rules lam_op_einsum = {
-    .about = {"einsum", "any contraction, by an equation, as numpy.einsum", LAM_INPUTS("operand"),
-              1, LAM_MAX_OPERANDS, 1, LAM_PARAMS(einsum_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_einsum},
+    .about = {"einsum", "any contraction, by an equation, as numpy.einsum",
+              LAM_MANY_INPUTS("operand", LAM_MAX_OPERANDS), .n_outputs = 1,
+              LAM_PARAMS(einsum_params)},
+    LAM_PRODUCT_RULES(describe_einsum),
 };
 
 enum { EINSUM_LABELS = 1, EINSUM_OUT_LABELS };
 static const lam_param_info einsum_labels_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"labels", LAM_PARAM_LIST, {.list = {0}}},
-    {"out_labels", LAM_PARAM_LIST, {.list = {0}}},
+    {LAM_ALPHA},
+    {"labels", LAM_PARAM_LIST, {.list = {0}}, "one for each axis of each operand"},
+    {"out_labels", LAM_PARAM_LIST, {.list = {0}}, "one for each axis of the result"},
 };
 
 static lam_status describe_einsum_labels(lam_graph *g, const lam_node *node, lam_product *product)
@@ -185,8 +182,7 @@ static lam_status describe_einsum_labels(lam_graph *g, const lam_node *node, lam
 
 const lam_rules lam_op_einsum_labels = {
     .about = {"einsum_labels", "einsum with an integer label for each axis of each operand in turn",
-              LAM_INPUTS("operand"), 1, LAM_MAX_OPERANDS, 1, LAM_PARAMS(einsum_labels_params)},
-    .infer = lam_product_infer,
-    .expand = lam_product_expand,
-    .detail = &(const lam_product_rule){describe_einsum_labels},
+              LAM_MANY_INPUTS("operand", LAM_MAX_OPERANDS), .n_outputs = 1,
+              LAM_PARAMS(einsum_labels_params)},
+    LAM_PRODUCT_RULES(describe_einsum_labels),
 };

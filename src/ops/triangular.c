@@ -60,25 +60,25 @@ static lam_status infer_potrf(lam_graph *g, const lam_node *node, lam_type *resu
 static void expand_potrf(lam_graph *g, const lam_node *node, lam_value *results)
 {
     bool upper = flag(node, 0) == (node->op == &lam_op_cholesky);
-    lam_value a;
+    lam_value a = LAM_NO_VALUE;
     conform_inputs(g, node, &a);
     lam_value lower = lam_node_potrf(g, lam_node_transpose(g, a, upper), &results[1]);
     results[0] = lam_node_transpose(g, lower, upper);
 }
 
-static const lam_param_info lower_param[] = {{"lower", LAM_PARAM_BOOL, {.integer = true}}};
-static const lam_param_info upper_param[] = {{"upper", LAM_PARAM_BOOL, {.integer = false}}};
+static const lam_param_info lower_param[] = {{LAM_FLAG("lower", true, "use the lower triangle")}};
+static const lam_param_info upper_param[] = {{LAM_FLAG("upper", false, "use the upper triangle")}};
 
 const lam_rules lam_op_potrf = {
-    .about = {"potrf", "Cholesky factor of each matrix", LAM_INPUTS("a"), 1, 1, 1,
-              LAM_PARAMS(lower_param), not_definite},
+    .about = {"potrf", "Cholesky factor of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
+              LAM_PARAMS(lower_param), .failure = not_definite},
     .infer = infer_potrf,
     .expand = expand_potrf,
 };
 
 const lam_rules lam_op_cholesky = {
     .about = {"cholesky", "Cholesky factor of each matrix, as numpy.linalg.cholesky",
-              LAM_INPUTS("a"), 1, 1, 1, LAM_PARAMS(upper_param), not_definite},
+              LAM_INPUTS(1, "a"), .n_outputs = 1, LAM_PARAMS(upper_param), .failure = not_definite},
     .infer = infer_potrf,
     .expand = expand_potrf,
 };
@@ -93,11 +93,11 @@ static lam_value solve(lam_graph *g, lam_value t, bool transpose, lam_value b, l
 
 enum { TRSM_ALPHA, TRSM_TRANSPOSE, TRSM_RIGHTSIDE, TRSM_LOWER, TRSM_UNIT_DIAGONAL };
 static const lam_param_info trsm_params[] = {
-    {"alpha", LAM_PARAM_REAL, {.real = 1}},
-    {"transpose", LAM_PARAM_BOOL, {.integer = false}},
-    {"rightside", LAM_PARAM_BOOL, {.integer = false}},
-    {"lower", LAM_PARAM_BOOL, {.integer = true}},
-    {"unit_diagonal", LAM_PARAM_BOOL, {.integer = false}},
+    {LAM_ALPHA},
+    {LAM_FLAG("transpose", false, "transpose a")},
+    {LAM_FLAG("rightside", false, "a multiplies from the right")},
+    {LAM_FLAG("lower", true, "use the lower triangle")},
+    {LAM_FLAG("unit_diagonal", false, "take the diagonal as 1")},
 };
 
 static lam_status infer_trsm(lam_graph *g, const lam_node *node, lam_type *results)
@@ -124,7 +124,8 @@ static void expand_trsm(lam_graph *g, const lam_node *node, lam_value *results)
 
 const lam_rules lam_op_trsm = {
     .about = {"trsm", "alpha op(a)^-1 b, or alpha b op(a)^-1, for a triangular a",
-              LAM_INPUTS("a", "b"), 2, 2, 1, LAM_PARAMS(trsm_params), singular},
+              LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(trsm_params),
+              .failure = singular},
     .infer = infer_trsm,
     .expand = expand_trsm,
 };
@@ -143,9 +144,9 @@ static lam_status infer_solve(lam_graph *g, const lam_node *node, lam_type *resu
 
 enum { SOLVE_TRANS, SOLVE_LOWER, SOLVE_UNIT_DIAGONAL };
 static const lam_param_info solve_triangular_params[] = {
-    {"trans", LAM_PARAM_BOOL, {.integer = false}},
-    {"lower", LAM_PARAM_BOOL, {.integer = false}},
-    {"unit_diagonal", LAM_PARAM_BOOL, {.integer = false}},
+    {LAM_FLAG("trans", false, "transpose a")},
+    {LAM_FLAG("lower", false, "use the lower triangle")},
+    {LAM_FLAG("unit_diagonal", false, "take the diagonal as 1")},
 };
 
 static void expand_solve_triangular(lam_graph *g, const lam_node *node, lam_value *results)
@@ -163,7 +164,8 @@ static void expand_solve_triangular(lam_graph *g, const lam_node *node, lam_valu
 
 const lam_rules lam_op_solve_triangular = {
     .about = {"solve_triangular", "op(a)^-1 b for a triangular a, as in scipy.linalg",
-              LAM_INPUTS("a", "b"), 2, 2, 1, LAM_PARAMS(solve_triangular_params), singular},
+              LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(solve_triangular_params),
+              .failure = singular},
     .infer = infer_solve,
     .expand = expand_solve_triangular,
 };
@@ -180,8 +182,8 @@ static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *resu
 }
 
 const lam_rules lam_op_cho_solve = {
-    .about = {"cho_solve", "a^-1 b, given the Cholesky factor l of a", LAM_INPUTS("l", "b"), 2, 2,
-              1, LAM_PARAMS(lower_param), singular},
+    .about = {"cho_solve", "a^-1 b, given the Cholesky factor l of a", LAM_INPUTS(2, "l", "b"),
+              .n_outputs = 1, LAM_PARAMS(lower_param), .failure = singular},
     .infer = infer_solve,
     .expand = expand_cho_solve,
 };
@@ -193,14 +195,14 @@ static lam_status infer_sumlogdiag(lam_graph *g, const lam_node *node, lam_type 
 
 static void expand_sumlogdiag(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    lam_value a;
+    lam_value a = LAM_NO_VALUE;
     conform_inputs(g, node, &a);
     results[0] = lam_node_sumlog(g, lam_node_diagonal(g, a));
 }
 
 const lam_rules lam_op_sumlogdiag = {
-    .about = {"sumlogdiag", "sum of the logarithms of each matrix's diagonal", LAM_INPUTS("a"), 1,
-              1, 1, .params = NULL},
+    .about = {"sumlogdiag", "sum of the logarithms of each matrix's diagonal", LAM_INPUTS(1, "a"),
+              .n_outputs = 1},
     .infer = infer_sumlogdiag,
     .expand = expand_sumlogdiag,
 };

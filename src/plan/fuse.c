@@ -175,8 +175,8 @@ void lam_fuse(lam_schedule *s, const lam_lane_work *work)
 void lam_finish_regions(lam_schedule *s)
 {
     lam_arena *arena = &s->g->arena;
-    bool *read_later = lam_arena_take(arena, s->n_external + s->n_temporaries, sizeof *read_later);
-    if (!lam_graph_ok(s->g, read_later ? LAM_OK : LAM_ERR_NOMEM)) return;
+    bool *read_later = lam_graph_take(s->g, s->n_external + s->n_temporaries, sizeof *read_later);
+    if (!read_later) return;
     memset(read_later, true, s->n_external);
 
     for (int32_t t = s->n_tasks - 1; t >= 0; t--) {

@@ -82,9 +82,10 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
 {
     enum { HEADER_WORDS = 3, TENSOR_WORDS = 1 + 2 * LAM_MAX_RANK };
     const lam_op *op = &request->op->about;
-    size_t n_tensors = request->n_inputs + request->n_outputs, bytes[LAM_MAX_PARAMS];
+    size_t n_tensors = request->n_inputs + request->n_outputs, bytes[LAM_MAX_PARAMS],
+           n_params = op->n_params;
     size_t most_words = HEADER_WORDS + n_tensors * TENSOR_WORDS;
-    for (size_t p = 0; p < op->n_params; p++) {
+    for (size_t p = 0; p < n_params; p++) {
         lam_status status = measure(ctx, &op->params[p], request->params[p], &bytes[p]);
         if (status != LAM_OK) return status;
         most_words += 2 + bytes[p] / sizeof(uint64_t);
@@ -99,7 +100,7 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
     *word++ = (uint64_t)settings->threads << 48 | settings->engine << 24 | settings->isa << 20 |
               settings->precision << 16 | request->n_outputs << 8 | class_of(request->beta);
     *word++ = request->n_inputs << 40 | (uint64_t)device.kind << 32 | (uint32_t)device.index;
-    for (size_t p = 0; p < op->n_params; p++)
+    for (size_t p = 0; p < n_params; p++)
         word = write_param(word, op->params[p].kind, request->params[p], bytes[p]);
 
     for (size_t i = 0; i < n_tensors; i++) {

@@ -49,9 +49,9 @@ bool lam_in_place_is_safe(const lam_schedule *s)
 
 int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets)
 {
-    lam_interval *lives = lam_arena_take(&s->g->arena, s->n_temporaries, sizeof *lives);
-    lam_interval **life_of = lam_arena_take(&s->g->arena, s->n_temporaries, sizeof(lam_interval *));
-    if (!lam_graph_ok(s->g, lives && life_of ? LAM_OK : LAM_ERR_NOMEM)) return 0;
+    lam_interval *lives = lam_graph_take(s->g, s->n_temporaries, sizeof *lives);
+    lam_interval **life_of = lam_graph_take(s->g, s->n_temporaries, sizeof(lam_interval *));
+    if (!lives || !life_of) return 0;
 
     size_t n_lives = 0;
     for (int32_t t = 0; t < s->n_tasks; t++) {

@@ -6,12 +6,6 @@
 #include "contract/fold.h"
 #include "ops/primitives.h"
 
-static void *take(lam_schedule *s, size_t count, size_t size)
-{
-    void *items = lam_arena_take(&s->g->arena, count, size);
-    return lam_graph_ok(s->g, items ? LAM_OK : LAM_ERR_NOMEM) ? items : NULL;
-}
-
 lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind)
 {
     lam_task *tasks = lam_arena_grow(&s->g->arena, s->tasks, s->n_tasks, sizeof *tasks);
@@ -20,9 +14,11 @@ lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind)
     lam_task *task = &tasks[s->n_tasks];
     task->kind = kind;
     switch (kind) {
-    case LAM_TASK_COPY: task->copy = take(s, 1, sizeof *task->copy); break;
-    case LAM_TASK_CONTRACTION: task->contraction = take(s, 1, sizeof *task->contraction); break;
-    case LAM_TASK_REGION: task->region = take(s, 1, sizeof *task->region); break;
+    case LAM_TASK_COPY: task->copy = lam_graph_take(s->g, 1, sizeof *task->copy); break;
+    case LAM_TASK_CONTRACTION:
+        task->contraction = lam_graph_take(s->g, 1, sizeof *task->contraction);
+        break;
+    case LAM_TASK_REGION: task->region = lam_graph_take(s->g, 1, sizeof *task->region); break;
     }
     if (s->g->status != LAM_OK) return NULL;
     s->n_tasks++;
@@ -273,8 +269,8 @@ lam_status lam_schedule_build(lam_schedule *s, bool in_place)
     lam_graph *g = s->g;
     *s = (lam_schedule){.g = g, .runtime = s->runtime, .signature = s->signature};
     s->n_external = g->n_inputs + s->signature->n_outputs;
-    s->needed = take(s, g->n_values, sizeof *s->needed);
-    s->places = take(s, g->n_values, sizeof *s->places);
+    s->needed = lam_graph_take(s->g, g->n_values, sizeof *s->needed);
+    s->places = lam_graph_take(s->g, g->n_values, sizeof *s->places);
     if (!s->needed || !s->places) return g->status;
     mark_needed(s);
     lam_place_externals(s, in_place);

@@ -21,7 +21,7 @@ static const lam_tensor *put(lam_tensor host)
     return t;
 }
 
-#define VALUES(...) ((double[]){__VA_ARGS__})
+#define VALUES(...) ((double[MOST_ELEMENTS]){__VA_ARGS__})
 #define PUT(values, ...) put(TENSOR(values, LAM_FLOAT64, __VA_ARGS__))
 
 static bool holds(const lam_tensor *t, const double *want)
@@ -93,7 +93,7 @@ static void test_tensor_products(void)
 static void test_factorization(void)
 {
     const lam_tensor *a = PUT(VALUES(4, 2, 2, 10, 1, 2, 2, 1, 0, 0, 0, 1), 3, 2, 2);
-    const lam_tensor *l = PUT((double[12]){0}, 3, 2, 2);
+    const lam_tensor *l = PUT(VALUES(0), 3, 2, 2);
     const lam_tensor *info = put(TENSOR(((int32_t[]){9, 9, 9}), LAM_INT32, 3));
     CHECK_OK(ctx, lam_potrf(ctx, a, l, info, 0));
     CHECK(holds(l, VALUES(2, 0, 1, 3, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN)));
@@ -113,7 +113,7 @@ static void test_factorization(void)
 static void test_solves(void)
 {
     const lam_tensor *t = PUT(VALUES(2, 1, 1, 3, 1, 0, 0, 0, 0, INFINITY, NAN, 1), 3, 2, 2);
-    const lam_tensor *b = PUT(VALUES(6, 12), 2, 1), *x = PUT((double[6]){0}, 3, 2, 1);
+    const lam_tensor *b = PUT(VALUES(6, 12), 2, 1), *x = PUT(VALUES(0), 3, 2, 1);
     const lam_tensor *info = put(TENSOR(((int32_t[]){9, 9, 9}), LAM_INT32, 3));
     CHECK_OK(ctx, lam_trsm(ctx, 2, t, b, x, info, 0));
     CHECK(holds(x, VALUES(6, 6, NAN, NAN, NAN, NAN)));
@@ -125,7 +125,7 @@ static void test_solves(void)
     CHECK(holds(x, VALUES(1, 1, NAN, NAN, NAN, NAN)));
     CHECK(holds(info, VALUES(0, 2, LAM_INFO_NOT_FINITE)));
 
-    const lam_tensor *row = PUT(VALUES(6, 12), 1, 2), *y = PUT((double[6]){0}, 3, 1, 2);
+    const lam_tensor *row = PUT(VALUES(6, 12), 1, 2), *y = PUT(VALUES(0), 3, 1, 2);
     CHECK_OK(ctx, lam_trsm(ctx, 1, t, row, y, NULL, LAM_RIGHT_SIDE | LAM_TRANSPOSE_A));
     CHECK(holds(y, VALUES(3, 3, NAN, NAN, NAN, NAN)));
 }

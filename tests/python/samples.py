@@ -5,7 +5,7 @@ import numpy as np
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.float32, np.float64]
-NUMPY_DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
+NUMPY_DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 DTYPES = [*NUMPY_DTYPES, BFLOAT16]
 
 

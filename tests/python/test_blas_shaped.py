@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from samples import scattered, whole
 
 import lamina as lm
 from lamina.linalg import dotu, gemm, gemm2, gemv, ger
+from samples import scattered, whole
 
 SIZES = [((), 3, 2, 5), ((2,), 37, 19, 41), ((301,), 3, 4, 2), ((260,), 9, 10, 11), ((2,), 3, 0, 4)]
 

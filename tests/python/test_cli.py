@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from test_cli_support import Command, assert_identical, random_array
+from command import Command, assert_identical, random_array
 
 A, B, C = random_array((2, 3, 4)), random_array((2, 4, 5), seed=1), random_array((2, 3, 5), seed=2)
 X, Y = random_array((4,), seed=3), random_array((3,), seed=4)
@@ -136,8 +136,8 @@ def test_every_operation_has_help_and_no_option_is_shadowed(lamina):
 
 def test_help_gives_defaults(lamina):
     text = lamina.text("trsm", "--help")
-    assert re.search(r"--\[no-]lower +default: on\n", text)
-    assert re.search(r"--alpha X +default: 1\n", text)
+    assert re.search(r"--\[no-]lower +use the lower triangle; default: on\n", text)
+    assert re.search(r"--alpha X +scales .*; default: 1\n", text)
     assert "--no-check" in text
 
 

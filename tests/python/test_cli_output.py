@@ -11,7 +11,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from test_cli_support import Command, assert_identical, npy_bytes, random_array
+from command import Command, assert_identical, npy_bytes, random_array
 
 COPY = ("einsum", "...->...")
 MATRIX = np.arange(6.0).reshape(2, 3)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import positive_definite, whole
 
 import lamina as lm
+from samples import positive_definite, whole
 
 A = np.arange(60.0).reshape(6, 10)
 

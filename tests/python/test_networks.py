@@ -5,9 +5,9 @@ import functools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import whole
 
 import lamina as lm
+from samples import whole
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from samples import BFLOAT16, DTYPES, FLOATS, NUMPY_DTYPES, scattered, whole
 
 import lamina as lm
+from samples import BFLOAT16, DTYPES, FLOATS, NUMPY_DTYPES, scattered, whole
 
 # (function, its leading arguments, the operands' shapes, its keywords)
 CASES = [
@@ -50,7 +50,8 @@ CASES = [
         ("ijx,jky->ik", [(3, 4, 2), (4, 5, 3)]), ("iij,jkk->ik", [(3, 3, 4), (4, 5, 5)]),
         ("...ij,...jk", [(2, 1, 3, 4), (5, 4, 6)]), ("i...,i...->...", [(3, 2), (3, 4, 1)]),
         ("dca,cbd->ba", [(7, 9, 24), (9, 10, 7)]), ("adb,cd->cba", [(24, 9, 16), (5, 9)]),
-        ("aged,cbfg->fedcba", [(8, 5, 2, 3), (2, 3, 2, 5)]), ("ibj,jbk->kbi", [(6, 3, 7), (7, 3, 8)]),
+        ("aged,cbfg->fedcba", [(8, 5, 2, 3), (2, 3, 2, 5)]),
+        ("ibj,jbk->kbi", [(6, 3, 7), (7, 3, 8)]),
         ("ij,jk,kl->il", [(9, 2), (2, 8), (8, 3)]), ("i,ij,j", [(3,), (3, 4), (4,)]),
         ("bi,bi,bi->b", [(4, 3)] * 3), ("i,j,k->kji", [(2,), (3,), (4,)]),
         ("bij,bjk,bkl->bil", [(300, 3, 3)] * 3), ("ij,jk,k->i", [(3, 0), (0, 4), (4,)]),

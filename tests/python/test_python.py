@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from samples import whole
 
 import lamina as lm
+from samples import whole
 
 A = np.arange(12.0).reshape(3, 4)
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import FLOATS, positive_definite, scattered, triangle
 
 import lamina as lm
 from lamina.linalg import cho_solve, cholesky, potrf, solve_triangular, sumlogdiag, trsm
+from samples import FLOATS, positive_definite, scattered, triangle
 
 # Around the edges of register blocks, and of the GPU's teams and shared memory.
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 23, 32, 33, 70, 250]

@@ -99,7 +99,7 @@ typedef union lane_parts {
     element of_matrix[LANES];
 } lane_parts;
 
-LANE_FN lane lane_of(double x)
+LANE_FN __attribute__((const)) lane lane_of(double x)
 {
     return (element)x - (lane){0};
 }

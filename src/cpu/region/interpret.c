@@ -6,18 +6,18 @@
 #include "lanes/sumlog.h"
 #include "lanes/trsm.h"
 
-/* Runs `statement` with the variable `size` as a constant if it is small, where loops and edges
+/* Makes `call` with the variable `size` as a constant if it is small, where loops and edges
  * would cost more than the arithmetic. Scalar lanes serve too few matrices to repay the code. */
 #ifdef LAM_SCALAR_LANES
-#define SPECIALISE(size, statement) statement
+#define SPECIALISE(size, call) (call)
 #else
-#define SPECIALISE(size, statement)                                                                \
+#define SPECIALISE(size, call)                                                                     \
     switch (size) {                                                                                \
-    case 1: (size) = 1, statement; break;                                                          \
-    case 2: (size) = 2, statement; break;                                                          \
-    case 3: (size) = 3, statement; break;                                                          \
-    case 4: (size) = 4, statement; break;                                                          \
-    default: statement;                                                                            \
+    case 1: (size) = 1, (call); break;                                                             \
+    case 2: (size) = 2, (call); break;                                                             \
+    case 3: (size) = 3, (call); break;                                                             \
+    case 4: (size) = 4, (call); break;                                                             \
+    default: (call);                                                                               \
     }
 #endif
 

@@ -52,6 +52,7 @@ typedef struct region_kernel {
     lam_route routes[LAM_REGION_MAX_OPERANDS];
     int operand_size[LAM_REGION_MAX_OPERANDS]; /* bytes an element */
     int64_t batch, n_strips;
+    int64_t share; /* the strips that a thread takes at a time */
     int strip_matrices, threads;
     int64_t tiles_bytes, thread_bytes; /* a thread's scratch is its tiles, then its offsets */
 } region_kernel;
@@ -61,6 +62,7 @@ typedef struct walker {
     const region_kernel *kernel;
     void *const *data;
     lam_strip strip;
+    int64_t *offsets;   /* a table for each operand */
     bool evenly_spaced; /* the offsets are those of a full strip along the last batch axis */
 } walker;
 
@@ -75,9 +77,7 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_launc
     w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
     w->strip.tiles = scratch;
-    for (int32_t i = 0; i < kernel->region.n_operands; i++)
-        w->strip.operands[i].offsets =
-            (int64_t *)(scratch + kernel->tiles_bytes) + (int64_t)i * kernel->strip_matrices;
+    w->offsets = (int64_t *)(scratch + kernel->tiles_bytes);
 }
 
 /* The offsets of a strip's lanes from its first matrix, which is at `index`. */
@@ -108,7 +108,7 @@ static void move_walker(walker *w, int64_t first)
     strip->n_matrices = (int)lam_min(kernel->strip_matrices, kernel->batch - first);
     strip->n_tiles = (strip->n_matrices + width - 1) / width;
 
-    int64_t index[LAM_MAX_RANK];
+    int64_t index[LAM_MAX_RANK] = {0};
     for (int axis = last; axis > 0; axis--) {
         index[axis] = first % region->batch_shape[axis];
         first /= region->batch_shape[axis];
@@ -122,6 +122,7 @@ static void move_walker(walker *w, int64_t first)
         for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
         lam_strip_operand *operand = &strip->operands[i];
         operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
+        operand->offsets = w->offsets + (int64_t)i * kernel->strip_matrices;
         if (!evenly_spaced || !w->evenly_spaced)
             fill_offsets(strip, strip->n_tiles * width, strides, index, operand->offsets);
     }
@@ -153,12 +154,10 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
         for (int64_t strip = 0; strip < kernel->n_strips; strip++)
             failure = earlier(failure, run_strip(&w, strip));
     } else {
-        int64_t share =
-            lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
 #pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
         {
             start_walker(&w, kernel, launch, omp_get_thread_num());
-#pragma omp for schedule(dynamic, share) nowait
+#pragma omp for schedule(dynamic, kernel->share) nowait
             for (int64_t strip = 0; strip < kernel->n_strips; strip++)
                 failure = earlier(failure, run_strip(&w, strip));
         }
@@ -214,6 +213,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     double worth = 1 + lam_region_work(region) * (double)kernel->batch / WORK_PER_THREAD;
     int64_t most_threads = lam_min(runtime->settings->threads, kernel->n_strips);
     kernel->threads = (int)(worth < (double)most_threads ? worth : (double)most_threads);
+
+    kernel->share = lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
 
     int64_t offsets_bytes = (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
     kernel->tiles_bytes = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
