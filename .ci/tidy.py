@@ -1,0 +1,39 @@
+"""Runs clang-tidy on every C source of a build folder.
+
+A source that is compiled once per variant is checked in the first and last of them, which between
+them cover both element sizes and the narrowest and widest vectors. Each check gets a process of its
+own, since clang-tidy 14 carries false reports over from one file to the next.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def passes(entry: dict[str, str]) -> bool:
+    flags = [word for word in shlex.split(entry["command"])[1:] if word != entry["file"]]
+    command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
+    done = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
+    if done.returncode:
+        print(done.stdout or done.stderr, flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    variants = defaultdict(list)
+    for entry in json.loads(Path(sys.argv[1], "compile_commands.json").read_text()):
+        variants[entry["file"]].append(entry)
+    chosen = [entries[i] for entries in variants.values() for i in {0, len(entries) - 1}]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = list(pool.map(passes, chosen)).count(False)
+    print(f"clang-tidy: {failures} of {len(chosen)} compilations have findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
