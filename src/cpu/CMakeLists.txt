@@ -29,5 +29,14 @@ function(lamina_add_variants name)
 endfunction()
 
 target_sources(lamina_core PRIVATE backend.c)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
+if(TARGET lamina_cblas)
+  target_sources(lamina_core PRIVATE blas_library.c)
+  target_link_libraries(lamina_core PUBLIC lamina_cblas)
+else()
+  target_sources(lamina_core PRIVATE no_blas.c)
+endif()
+
 add_subdirectory(region)
 add_subdirectory(contract)

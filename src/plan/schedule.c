@@ -154,9 +154,11 @@ static bool schedule_as_lanes(lam_schedule *s, const lam_contraction *c, const i
     lam_axis m = lam_axes_inner(&c->m), n = lam_axes_inner(&c->n), k = lam_axes_inner(&c->k);
     int64_t count = lam_axes_size(&batch);
     if (!runtime->backend->prefers_region(runtime, dtype, count, m.extent, n.extent, k.extent)) {
-        /* Many short rows times one tiny matrix are a batch too, though each row loads it anew. */
+        /* Many short rows times one tiny matrix are a batch too, though each row loads it anew.
+         * That beats cuBLAS, but not the CPU's own tiles. */
         enum { TINY = 4 };
-        if (lam_abs(m.stride[LAM_C]) < lam_abs(n.stride[LAM_C]) || n.extent > TINY ||
+        if (runtime->device.kind == LAM_CPU ||
+            lam_abs(m.stride[LAM_C]) < lam_abs(n.stride[LAM_C]) || n.extent > TINY ||
             k.extent > TINY ||
             !runtime->backend->prefers_region(runtime, dtype, count * m.extent, 1, n.extent,
                                               k.extent))

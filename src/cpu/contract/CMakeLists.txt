@@ -7,10 +7,6 @@ lamina_add_variants(contract SOURCES convert.c dots.c pack.c sweep.c tiles.c var
 get_directory_property(variants BUILDSYSTEM_TARGETS)
 set_target_properties(${variants} PROPERTIES UNITY_BUILD ON)
 
-include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
 if(TARGET lamina_cblas)
   target_sources(lamina_core PRIVATE blas.c)
-  target_link_libraries(lamina_core PUBLIC lamina_cblas)
-else()
-  target_sources(lamina_core PRIVATE no_blas.c)
 endif()

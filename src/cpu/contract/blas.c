@@ -5,15 +5,8 @@
 #include "cpu/contract/blas.h"
 
 #include <limits.h>
-#include <stdio.h>
 
-#if defined(LAM_BLAS_MKL)
-#include <mkl.h>
-#else
-#include <cblas.h>
-#endif
-
-#include "core/platform.h"
+#include "cpu/blas_library.h"
 #include "cpu/contract/blocks.h"
 
 typedef enum routine { DOT, GEMV, GEMM } routine;
@@ -118,11 +111,11 @@ static void gemm(const blas_call *call, scalar alpha, const void *a, const void 
 
 static lam_status run(const lam_kernel *kernel, lam_runtime *runtime, const lam_launch *launch)
 {
-    (void)runtime;
     const blas_kernel *self = (const blas_kernel *)kernel;
     const blas_call *call = &self->call;
     const scalar alpha = scalar_of(call->dtype, launch->scalars[0]);
     const scalar beta = scalar_of(call->dtype, self->reads_c ? launch->scalars[1] : 0);
+    lam_blas_enter(runtime->settings->threads);
     for (int64_t item = 0; item < self->batch.count; item++) {
         int64_t origin[LAM_SIDES] = {0};
         lam_blocks_locate(&self->batch, item, origin);
@@ -136,6 +129,7 @@ static lam_status run(const lam_kernel *kernel, lam_runtime *runtime, const lam_
         case GEMM: gemm(call, alpha, first, second, beta, at[LAM_C]); break;
         }
     }
+    lam_blas_leave();
     return LAM_OK;
 }
 
@@ -208,10 +202,19 @@ static bool describe(blas_call *call, const lam_contraction *what)
     return describe_vector(&call->leading[LAM_C], m, LAM_C);
 }
 
+/* The own engine has to transpose rows that are shorter than a few vectors. */
+static bool blas_wins(const blas_call *call, const lam_contraction *contraction)
+{
+    enum { SHORT_ROW = 16, MANY_ROWS = 1024 };
+    return call->routine == GEMV && call->transpose[0] == CblasNoTrans && call->k > 1 &&
+           call->k < SHORT_ROW && call->m >= MANY_ROWS && contraction->batch.count == 0;
+}
+
 bool lam_blas_takes(const lam_settings *settings, const lam_contraction *contraction)
 {
     blas_call call;
-    return settings->engine == LAM_ENGINE_BLAS && describe(&call, contraction);
+    return settings->engine != LAM_ENGINE_OWN && describe(&call, contraction) &&
+           (settings->engine == LAM_ENGINE_BLAS || blas_wins(&call, contraction));
 }
 
 lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction,
@@ -226,24 +229,4 @@ lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction
     self->kernel = (lam_kernel){.name = names[self->call.routine], .run = run};
     *prepared = &self->kernel;
     return LAM_OK;
-}
-
-bool lam_cpu_has_blas(void)
-{
-    return true;
-}
-
-void lam_describe_blas(char *text, size_t size)
-{
-#if defined(LAM_BLAS_MKL)
-    MKLVersion version;
-    mkl_get_version(&version);
-    (void)snprintf(text, size, "MKL %d.%d, kernels for %s, %d threads", version.MajorVersion,
-                   version.UpdateVersion, version.Processor, mkl_get_max_threads());
-#else
-    char version[16] = "";
-    (void)sscanf(openblas_get_config(), "OpenBLAS %15s", version);
-    (void)snprintf(text, size, "OpenBLAS %s, %s kernels, %d threads", version,
-                   openblas_get_corename(), openblas_get_num_threads());
-#endif
 }

@@ -1,4 +1,4 @@
-/* Contractions through CBLAS. A build without one links no_blas.c, which takes none. */
+/* Contractions through CBLAS. A build without one links cpu/no_blas.c, which takes none. */
 #ifndef LAM_CPU_CONTRACT_BLAS_H
 #define LAM_CPU_CONTRACT_BLAS_H
 

@@ -1,4 +1,4 @@
-/* Stands in for blas.c in a build with no BLAS. */
+/* Stands in for all that calls a BLAS, in a build with none. */
 #include <stdio.h>
 
 #include "core/platform.h"
