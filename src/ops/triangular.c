@@ -38,7 +38,7 @@ static lam_status infer_real(lam_graph *g, const lam_node *node, const char *con
 static void conform_inputs(lam_graph *g, const lam_node *node, lam_value *inputs)
 {
     lam_type types[2];
-    node->op->infer(g, node, types);
+    if (lam_graph_infer(g, node, types) != LAM_OK) return;
     for (size_t i = 0; i < node->n_inputs; i++) {
         lam_value x = lam_node_convert(g, node->inputs[i], types[0].dtype);
         if (lam_value_type(g, x)->rank == 1) x = lam_node_to_column(g, x);
@@ -115,7 +115,7 @@ static void expand_trsm(lam_graph *g, const lam_node *node, lam_value *results)
         .unit_diagonal = flag(node, TRSM_UNIT_DIAGONAL),
     };
     bool right = flag(node, TRSM_RIGHTSIDE);
-    lam_value in[2];
+    lam_value in[2] = {LAM_NO_VALUE, LAM_NO_VALUE};
     conform_inputs(g, node, in);
     lam_value x = solve(g, in[0], flag(node, TRSM_TRANSPOSE) != right,
                         lam_node_transpose(g, in[1], right), attrs, &results[1]);
@@ -156,7 +156,7 @@ static void expand_solve_triangular(lam_graph *g, const lam_node *node, lam_valu
         .upper = !flag(node, SOLVE_LOWER),
         .unit_diagonal = flag(node, SOLVE_UNIT_DIAGONAL),
     };
-    lam_value in[2];
+    lam_value in[2] = {LAM_NO_VALUE, LAM_NO_VALUE};
     conform_inputs(g, node, in);
     lam_value x = solve(g, in[0], flag(node, SOLVE_TRANS), in[1], attrs, &results[1]);
     results[0] = solves_for_vector(g, node) ? lam_node_from_column(g, x) : x;
@@ -173,7 +173,7 @@ const lam_rules lam_op_solve_triangular = {
 static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_trsm_attrs attrs = {.alpha = {.value = 1}, .upper = !flag(node, 0)};
-    lam_value in[2];
+    lam_value in[2] = {LAM_NO_VALUE, LAM_NO_VALUE};
     conform_inputs(g, node, in);
     lam_value y = solve(g, in[0], attrs.upper, in[1], attrs, &results[1]);
     attrs.trusted = true;
