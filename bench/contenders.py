@@ -1,5 +1,6 @@
 """The libraries that race: how each takes arrays, finishes its work and describes itself."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib import import_module, metadata
@@ -113,6 +114,11 @@ class SciPy(NumPy):
 
 class Tblis(Library):
     name, key = "TBLIS", "pytblis"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        # Without this, BLIS aborts if BLIS_ARCH_TYPE overrides its choice of kernels.
+        ctypes.CDLL(self.module._pytblis_impl.__file__).bli_init()
 
     def describe(self) -> str:
         return f"pytblis {metadata.version(self.key)}" + kernels.blis(self.module._pytblis_impl)
