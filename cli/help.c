@@ -86,8 +86,7 @@ void print_operation_help(const lam_op *op)
     for (size_t i = 0; i < op->n_params; i++)
         if (op->params[i].kind != LAM_PARAM_TEXT) print_parameter(&op->params[i]);
     if (op->failure)
-        printf("  --no-check           give NaN, not an error, for a matrix that %s\n",
-               op->failure);
+        printf("  --no-check           give NaN, not an error, for a matrix that fails\n");
     puts("  -o, --output FILE    write a result instead of printing it; - is standard output");
     printf("\n%s", settings_help);
 }

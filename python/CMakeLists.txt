@@ -9,8 +9,8 @@ set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFI
 install(TARGETS lamina_python LIBRARY DESTINATION .)
 
 # With links to the Python sources beside the extension, the build folder is itself importable.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lamina/*.py)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lamina)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lamina/*.py)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lamina/linalg)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
        SYMBOLIC)

@@ -12,10 +12,12 @@ add_library(lamina_core OBJECT
   contract/equation.c contract/fold.c contract/network.c contract/order.c
   region/builder.c region/layout.c
   graph/graph.c
-  ops/matrix_products.c ops/primitives.c ops/product.c ops/shapes.c ops/table.c
+  ops/batched.c ops/lu.c ops/matrix_nodes.c ops/matrix_products.c ops/packing.c ops/primitives.c
+  ops/product.c ops/qr.c ops/shapes.c ops/singular.c ops/symmetric.c ops/table.c
   ops/tensor_products.c ops/triangular.c ops/views.c
-  plan/cache.c plan/call.c plan/eager.c plan/entries.c plan/fuse.c plan/key.c plan/memory.c
-  plan/place.c plan/plan.c plan/schedule.c)
+  plan/cache.c plan/call.c plan/eager.c plan/fuse.c plan/key.c plan/lane_work.c
+  plan/linalg_entries.c plan/memory.c plan/place.c plan/plan.c plan/product_entries.c
+  plan/schedule.c)
 target_compile_definitions(lamina_core PRIVATE LAM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lamina_core PUBLIC lamina_internal OpenMP::OpenMP_C Threads::Threads m
                                          ${CMAKE_DL_LIBS})

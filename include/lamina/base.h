@@ -32,6 +32,7 @@ enum {
     LAM_RIGHT_SIDE = 1 << 3,    /* the triangular matrix multiplies from the right */
     LAM_UNIT_DIAGONAL = 1 << 4, /* the diagonal is taken as 1, and not read */
     LAM_CHECK = 1 << 5,         /* wait for the result; return LAM_ERR_MATRIX if a matrix failed */
+    LAM_FULL = 1 << 6,          /* orthogonal factors are square */
 };
 
 /* The library's version, such as "0.1.0". */

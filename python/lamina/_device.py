@@ -13,13 +13,14 @@ _DLPACK_CUDA = 2
 _einsum = _core.operation("einsum")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, slots=True, weakref_slot=True)
 class DeviceArray:
     """A view of GPU memory, made by `to_device` or as a result. It takes basic indexing.
 
     Its work is queued on the legacy default stream. Other libraries take it through DLPack.
     """
 
+    # The extension reads and sets these by name.
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     gpu: int
@@ -86,6 +87,7 @@ class DeviceArray:
 
 
 _ORIGIN = np.zeros(1, np.uint8)
+_core.set_device_array_type(DeviceArray)
 
 
 def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Calls whose arrays are not all plain ndarrays; the extension takes those by itself."""
+"""Calls that the extension cannot take by itself, as it does plain ndarrays and DeviceArrays."""
 
 from typing import Any
 
@@ -23,10 +23,26 @@ def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
     return kind, gpu
 
 
-def call(name: str, inputs: tuple[Any, ...], out: Any, check: bool, params: tuple[Any, ...]) -> Any:
-    if out is not None and kind_of(out) is None:
-        raise TypeError(f"{name}: out must be an array, not {type(out).__name__}")
-    kind, gpu = _home(name, (*inputs, out))
+def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:
+    if n_results > 1 and not (isinstance(out, tuple) and len(out) == n_results):
+        raise TypeError(f"{name}: out must be a tuple of {n_results} arrays")
+    targets: tuple[Any, ...] = out if n_results > 1 else (out,)
+    for target in targets:
+        if kind_of(target) is None:
+            raise TypeError(f"{name}: out must be an array, not {type(target).__name__}")
+    return targets
+
+
+def call(
+    name: str,
+    n_results: int,
+    inputs: tuple[Any, ...],
+    out: Any,
+    check: bool,
+    params: tuple[Any, ...],
+) -> Any:
+    targets = () if out is None else _targets(name, n_results, out)
+    kind, gpu = _home(name, (*inputs, *targets))
     capsules = tuple(kind.capsule(x if kind_of(x) else kind.adopt(x, gpu)) for x in inputs)
 
     def run(*outputs: object) -> None:
@@ -38,12 +54,15 @@ def call(name: str, inputs: tuple[Any, ...], out: Any, check: bool, params: tupl
         results = [r[()] if kind is NUMPY and r.ndim == 0 else r for r in results]
         return results[0] if len(results) == 1 else tuple(results)
 
-    if (capsule := kind.writable_capsule(out)) is not None:
-        run(capsule)
-    else:
-        staged = kind.empty(tuple(out.shape), kind.dtype_of(out), gpu)
-        run(kind.capsule(staged))
-        out[...] = staged
+    direct = [kind.writable_capsule(target) for target in targets]
+    staged = {
+        i: kind.empty(tuple(target.shape), kind.dtype_of(target), gpu)
+        for i, target in enumerate(targets)
+        if direct[i] is None
+    }
+    run(*(capsule or kind.capsule(staged[i]) for i, capsule in enumerate(direct)))
+    for i, array in staged.items():
+        targets[i][...] = array
     return out
 
 
@@ -52,4 +71,4 @@ def astype(value: Any, dtype: str) -> Any:
     kind, gpu = _home("einsum", (value,))
     array = value if kind_of(value) else kind.adopt(value, gpu)
     copy = kind.empty(tuple(array.shape), dtype, gpu)
-    return call("einsum", (array,), copy, False, (None, "..."))
+    return call("einsum", 1, (array,), copy, False, (None, "..."))

@@ -20,14 +20,22 @@ bool succeeded(lam_context *ctx, lam_status status);
 PyObject *configure(PyObject *module, PyObject *args);
 PyObject *settings(PyObject *module, PyObject *unused);
 
+/* A kind of array that the extension reads and makes by itself. */
+typedef struct array_kind {
+    /* Whether `object` is of this kind, and a tensor can describe it. Sets no exception. */
+    bool (*view)(PyObject *object, bool writable, lam_tensor *tensor);
+    /* A new array for a row-major tensor, whose data it sets. */
+    PyObject *(*make)(lam_context *ctx, lam_tensor *tensor);
+    /* Steals a new array that has been filled, and gives what the caller gets. May be NULL. */
+    PyObject *(*deliver)(PyObject *array);
+} array_kind;
+
 /* numpy.c */
+extern const array_kind ndarrays;
 bool numpy_init(void);
-/* Whether `object` is a plain ndarray that a tensor can describe. Sets no exception. */
-bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor);
-/* A new array for a row-major tensor, whose data it sets. */
-PyObject *new_ndarray(lam_tensor *tensor);
-/* Steals the array, and gives it back, or its one element if it is 0-d. */
-PyObject *ndarray_or_scalar(PyObject *array);
+/* NumPy's own dtypes, which lack bfloat16. The first gives LAM_NO_DTYPE for anything else. */
+lam_dtype dtype_of_descriptor(PyObject *descriptor);
+PyObject *descriptor_of(lam_dtype dtype);
 
 /* dlpack.c */
 /* Borrows the tensor of an unused capsule, which must outlive the view. */
@@ -35,6 +43,8 @@ bool view_capsule(PyObject *capsule, lam_tensor *tensor);
 PyObject *make_capsule(PyObject *module, PyObject *args);
 
 /* device.c */
+extern const array_kind device_arrays;
+PyObject *set_device_array_type(PyObject *module, PyObject *type);
 PyObject *gpu_count(PyObject *module, PyObject *unused);
 PyObject *describe_gpu(PyObject *module, PyObject *index);
 PyObject *allocate(PyObject *module, PyObject *args);

@@ -1,4 +1,5 @@
-/* Calling an operation. Plain ndarrays go straight through; lamina._dispatch prepares the rest. */
+/* Calling an operation. Plain ndarrays and DeviceArrays go straight through; lamina._dispatch
+ * prepares the rest. */
 #include "binding.h"
 
 enum {
@@ -110,29 +111,58 @@ static bool run_call(lam_context *ctx, const prepared *p, bool check)
 
 enum { INPUTS, OUT, CHECK, PARAMS };
 
-static bool view_ndarrays(prepared *p, PyObject *const *args)
+/* `out` is one array or, for several results, a tuple of them. */
+static bool view_arrays(const array_kind *kind, prepared *p, PyObject *const *args)
 {
     for (size_t i = 0; i < p->call.n_inputs; i++)
-        if (!view_ndarray(PyTuple_GetItem(args[INPUTS], (Py_ssize_t)i), false, &p->tensors[i]))
+        if (!kind->view(PyTuple_GetItem(args[INPUTS], (Py_ssize_t)i), false, &p->tensors[i]))
             return false;
-    return p->call.op->n_outputs == 1 &&
-           (args[OUT] == Py_None || view_ndarray(args[OUT], true, &p->outputs[0]));
+    Py_ssize_t count = (Py_ssize_t)p->call.op->n_outputs;
+    if (args[OUT] == Py_None) return true;
+    if (count == 1) return kind->view(args[OUT], true, &p->outputs[0]);
+    if (!PyTuple_Check(args[OUT]) || PyTuple_Size(args[OUT]) != count) return false;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!kind->view(PyTuple_GetItem(args[OUT], i), true, &p->outputs[i])) return false;
+    return true;
 }
 
-static PyObject *call_on_ndarrays(prepared *p, PyObject *const *args, Py_ssize_t n_args)
+static PyObject *call_for_new_arrays(const array_kind *kind, lam_context *ctx, prepared *p,
+                                     bool check)
+{
+    Py_ssize_t count = (Py_ssize_t)p->call.op->n_outputs;
+    PyObject *arrays[LAM_MAX_OUTPUTS] = {0};
+    bool ok = succeeded(ctx, lam_call_infer(ctx, &p->call, p->outputs));
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        arrays[i] = kind->make(ctx, &p->outputs[i]);
+        ok = arrays[i];
+    }
+    ok = ok && run_call(ctx, p, check);
+    for (Py_ssize_t i = 0; ok && kind->deliver && i < count; i++) {
+        arrays[i] = kind->deliver(arrays[i]);
+        ok = arrays[i];
+    }
+    if (ok && count == 1) return arrays[0];
+
+    PyObject *tuple = ok ? PyTuple_New(count) : NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (tuple)
+            PyTuple_SetItem(tuple, i, arrays[i]);
+        else
+            Py_XDECREF(arrays[i]);
+    }
+    return tuple;
+}
+
+static PyObject *call_directly(const array_kind *kind, prepared *p, PyObject *const *args,
+                               Py_ssize_t n_args)
 {
     for (Py_ssize_t i = PARAMS; i < n_args; i++)
         if (!add_param(p, args[i])) return NULL;
     int check = PyObject_IsTrue(args[CHECK]);
     lam_context *ctx = check < 0 ? NULL : thread_context();
     if (!ctx) return NULL;
-    if (args[OUT] != Py_None) return run_call(ctx, p, check) ? Py_NewRef(args[OUT]) : NULL;
-
-    if (!succeeded(ctx, lam_call_infer(ctx, &p->call, p->outputs))) return NULL;
-    PyObject *result = new_ndarray(&p->outputs[0]);
-    if (result && run_call(ctx, p, check)) return ndarray_or_scalar(result);
-    Py_XDECREF(result);
-    return NULL;
+    if (args[OUT] == Py_None) return call_for_new_arrays(kind, ctx, p, check);
+    return run_call(ctx, p, check) ? Py_NewRef(args[OUT]) : NULL;
 }
 
 static PyObject *call_through_python(const lam_op *op, PyObject *const *args, Py_ssize_t n_args)
@@ -143,8 +173,8 @@ static PyObject *call_through_python(const lam_op *op, PyObject *const *args, Py
     if (!params) return NULL;
     for (Py_ssize_t i = PARAMS; i < n_args; i++)
         PyTuple_SetItem(params, i - PARAMS, Py_NewRef(args[i]));
-    return PyObject_CallFunction(dispatch, "sOOON", op->name, args[INPUTS], args[OUT], args[CHECK],
-                                 params);
+    return PyObject_CallFunction(dispatch, "snOOON", op->name, (Py_ssize_t)op->n_outputs,
+                                 args[INPUTS], args[OUT], args[CHECK], params);
 }
 
 static PyObject *call_operation(PyObject *self, PyObject *const *args, Py_ssize_t n_args)
@@ -153,9 +183,13 @@ static PyObject *call_operation(PyObject *self, PyObject *const *args, Py_ssize_
     if (n_args < PARAMS) return PyErr_Format(PyExc_TypeError, "%s: too few arguments", op->name);
     prepared p;
     PyObject *result = NULL;
-    if (start_call(&p, op, args[INPUTS]))
-        result = view_ndarrays(&p, args) ? call_on_ndarrays(&p, args, n_args)
-                                         : call_through_python(op, args, n_args);
+    if (start_call(&p, op, args[INPUTS])) {
+        const array_kind *kind = view_arrays(&ndarrays, &p, args)        ? &ndarrays
+                                 : view_arrays(&device_arrays, &p, args) ? &device_arrays
+                                                                         : NULL;
+        result =
+            kind ? call_directly(kind, &p, args, n_args) : call_through_python(op, args, n_args);
+    }
     finish_call(&p);
     return result;
 }

@@ -1,4 +1,4 @@
-/* GPU memory for lamina.DeviceArray, which always works on the legacy default stream. */
+/* lamina.DeviceArray and its memory. It always works on the legacy default stream. */
 #include "binding.h"
 
 static lam_context *on_default_stream(int gpu)
@@ -41,6 +41,21 @@ static void free_memory(PyObject *capsule)
     PyErr_Restore(type, value, traceback);
 }
 
+/* Sets the tensor's data, and gives what owns it. */
+static PyObject *allocate_tensor(lam_context *ctx, lam_tensor *tensor)
+{
+    lam_tensor *memory = malloc(sizeof *memory);
+    if (!memory) return PyErr_NoMemory();
+    PyObject *owner = NULL;
+    if (succeeded(ctx, lam_tensor_allocate(ctx, tensor))) {
+        *memory = *tensor;
+        owner = PyCapsule_New(memory, NULL, free_memory);
+        if (!owner) lam_tensor_free(ctx, memory);
+    }
+    if (!owner) free(memory);
+    return owner;
+}
+
 PyObject *allocate(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -48,19 +63,75 @@ PyObject *allocate(PyObject *module, PyObject *args)
     int gpu;
     lam_context *ctx = PyArg_ParseTuple(args, "Li", &bytes, &gpu) ? on_default_stream(gpu) : NULL;
     if (!ctx) return NULL;
-    lam_tensor *memory = malloc(sizeof *memory);
-    if (!memory) return PyErr_NoMemory();
-    *memory =
-        (lam_tensor){.dtype = LAM_UINT8, .device = {LAM_CUDA, gpu}, .rank = 1, .shape = {bytes}};
-
-    PyObject *owner = NULL;
-    if (succeeded(ctx, lam_tensor_allocate(ctx, memory)))
-        owner = PyCapsule_New(memory, NULL, free_memory);
-    if (owner) return Py_BuildValue("NK", owner, (unsigned long long)(uintptr_t)memory->data);
-    lam_tensor_free(ctx, memory);
-    free(memory);
-    return NULL;
+    lam_tensor memory = {
+        .dtype = LAM_UINT8, .device = {LAM_CUDA, gpu}, .rank = 1, .shape = {bytes}};
+    PyObject *owner = allocate_tensor(ctx, &memory);
+    return owner ? Py_BuildValue("NN", owner, PyLong_FromVoidPtr(memory.data)) : NULL;
 }
+
+enum { SHAPE, DTYPE, GPU, STRIDES, ADDRESS, OWNER, N_FIELDS };
+static PyObject *device_array_type, *field_names[N_FIELDS];
+
+PyObject *set_device_array_type(PyObject *module, PyObject *type)
+{
+    (void)module;
+    static const char *const names[] = {"shape", "dtype", "gpu", "_strides", "_address", "_owner"};
+    for (int i = 0; i < N_FIELDS; i++) {
+        field_names[i] = PyUnicode_InternFromString(names[i]);
+        if (!field_names[i]) return NULL;
+    }
+    device_array_type = Py_NewRef(type);
+    Py_RETURN_NONE;
+}
+
+static bool read_fields(PyObject *const *fields, lam_tensor *tensor)
+{
+    Py_ssize_t rank = PyTuple_Size(fields[SHAPE]);
+    if (rank < 0 || rank > LAM_MAX_RANK) return false;
+    tensor->rank = (int)rank;
+    tensor->dtype = dtype_of_descriptor(fields[DTYPE]);
+    tensor->device = (lam_device){LAM_CUDA, (int)PyLong_AsLong(fields[GPU])};
+    tensor->data = PyLong_AsVoidPtr(fields[ADDRESS]);
+    return tensor->dtype != LAM_NO_DTYPE && !PyErr_Occurred() &&
+           read_integers(fields[SHAPE], rank, tensor->shape) &&
+           read_integers(fields[STRIDES], rank, tensor->strides);
+}
+
+static bool view_device_array(PyObject *object, bool writable, lam_tensor *tensor)
+{
+    (void)writable;
+    if ((PyObject *)Py_TYPE(object) != device_array_type) return false;
+    PyObject *fields[OWNER] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < OWNER; i++) {
+        fields[i] = PyObject_GetAttr(object, field_names[i]);
+        ok = fields[i];
+    }
+    ok = ok && read_fields(fields, tensor) && on_default_stream(tensor->device.index);
+    for (int i = 0; i < OWNER; i++) Py_XDECREF(fields[i]);
+    if (!ok) PyErr_Clear();
+    return ok;
+}
+
+/* A frozen dataclass's own __init__ would take longer than launching the kernel. */
+static PyObject *new_device_array(lam_context *ctx, lam_tensor *tensor)
+{
+    PyObject *owner = allocate_tensor(ctx, tensor);
+    if (!owner) return NULL;
+    PyObject *fields[] = {
+        tuple_of(tensor->shape, tensor->rank), descriptor_of(tensor->dtype),
+        PyLong_FromLong(tensor->device.index), tuple_of(tensor->strides, tensor->rank),
+        PyLong_FromVoidPtr(tensor->data),      owner};
+    PyObject *array = PyType_GenericAlloc((PyTypeObject *)device_array_type, 0);
+    for (int i = 0; i < N_FIELDS; i++) {
+        if (array && (!fields[i] || PyObject_GenericSetAttr(array, field_names[i], fields[i]) < 0))
+            Py_CLEAR(array);
+        Py_XDECREF(fields[i]);
+    }
+    return array;
+}
+
+const array_kind device_arrays = {view_device_array, new_device_array, NULL};
 
 PyObject *transfer(PyObject *module, PyObject *args)
 {

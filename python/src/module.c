@@ -37,6 +37,7 @@ static PyMethodDef functions[] = {
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"settings", settings, METH_NOARGS, NULL},
+    {"set_device_array_type", set_device_array_type, METH_O, NULL},
     {"gpu_count", gpu_count, METH_NOARGS, NULL},
     {"describe_gpu", describe_gpu, METH_O, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},

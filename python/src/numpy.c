@@ -22,18 +22,41 @@ bool numpy_init(void)
     return PyArray_ImportNumPyAPI() == 0;
 }
 
-bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor)
+static lam_dtype dtype_numbered(int number)
+{
+    for (int i = 0; i < N_DTYPES; i++)
+        if (dtypes[i].number == number) return dtypes[i].dtype;
+    return LAM_NO_DTYPE;
+}
+
+static int number_of(lam_dtype dtype)
+{
+    int i = 0;
+    while (i < N_DTYPES - 1 && dtypes[i].dtype != dtype) i++;
+    return dtypes[i].number;
+}
+
+lam_dtype dtype_of_descriptor(PyObject *descriptor)
+{
+    if (!PyArray_DescrCheck(descriptor)) return LAM_NO_DTYPE;
+    return dtype_numbered(((PyArray_Descr *)descriptor)->type_num);
+}
+
+PyObject *descriptor_of(lam_dtype dtype)
+{
+    return (PyObject *)PyArray_DescrFromType(number_of(dtype));
+}
+
+static bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor)
 {
     if (!PyArray_CheckExact(object)) return false;
     PyArrayObject *array = (PyArrayObject *)object;
-    int kind = 0;
-    while (kind < N_DTYPES && dtypes[kind].number != PyArray_TYPE(array)) kind++;
-    if (kind == N_DTYPES || PyArray_NDIM(array) > LAM_MAX_RANK ||
+    tensor->dtype = dtype_numbered(PyArray_TYPE(array));
+    if (tensor->dtype == LAM_NO_DTYPE || PyArray_NDIM(array) > LAM_MAX_RANK ||
         !(writable ? PyArray_ISBEHAVED(array) : PyArray_ISBEHAVED_RO(array)))
         return false;
 
     tensor->data = PyArray_DATA(array);
-    tensor->dtype = dtypes[kind].dtype;
     tensor->device = (lam_device){LAM_CPU, 0};
     tensor->rank = PyArray_NDIM(array);
     int size = (int)PyArray_ITEMSIZE(array), shift = __builtin_ctz(size);
@@ -45,18 +68,19 @@ bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor)
     return true;
 }
 
-PyObject *new_ndarray(lam_tensor *tensor)
+static PyObject *new_ndarray(lam_context *ctx, lam_tensor *tensor)
 {
-    int kind = 0;
-    while (kind < N_DTYPES - 1 && dtypes[kind].dtype != tensor->dtype) kind++;
+    (void)ctx;
     npy_intp shape[LAM_MAX_RANK];
     for (int axis = 0; axis < tensor->rank; axis++) shape[axis] = tensor->shape[axis];
-    PyObject *array = PyArray_SimpleNew(tensor->rank, shape, dtypes[kind].number);
+    PyObject *array = PyArray_SimpleNew(tensor->rank, shape, number_of(tensor->dtype));
     if (array) tensor->data = PyArray_DATA((PyArrayObject *)array);
     return array;
 }
 
-PyObject *ndarray_or_scalar(PyObject *array)
+static PyObject *ndarray_or_scalar(PyObject *array)
 {
     return PyArray_Return((PyArrayObject *)array);
 }
+
+const array_kind ndarrays = {view_ndarray, new_ndarray, ndarray_or_scalar};

@@ -6,10 +6,12 @@
 #include "core/arena.h"
 #include "core/axes.h"
 
-/* Raise it when anything that a back end sees changes: here, in contraction.h or in region.h. */
-#define LAM_BACKEND_VERSION 1
+/* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
+#define LAM_BACKEND_VERSION 2
 
 #define LAM_NO_FAILURE UINT64_MAX
+
+enum { LAM_SCRATCH_ALIGNMENT = 256 };
 
 typedef enum lam_engine { LAM_ENGINE_AUTO, LAM_ENGINE_OWN, LAM_ENGINE_BLAS } lam_engine;
 typedef enum lam_isa { LAM_ISA_PORTABLE, LAM_ISA_NEON, LAM_ISA_AVX2, LAM_ISA_AVX512 } lam_isa;
@@ -48,8 +50,9 @@ typedef struct lam_runtime {
 typedef struct lam_launch {
     void *const *operands;
     const double *scalars;
-    void *scratch;           /* the kernel's scratch_bytes, aligned to 256 */
-    uint64_t *first_failure; /* on the device, or NULL: lowered to a failed matrix's flat index */
+    void *scratch; /* the kernel's scratch_bytes, aligned to 256 */
+    uint64_t
+        *first_failure; /* on the device, or NULL: lowered to each failure (region/opcodes.h) */
 } lam_launch;
 
 /* A prepared step: immutable, and held in its plan's arena. A back end's own begins with this. */
@@ -69,6 +72,7 @@ typedef struct lam_copy {
 
 struct lam_contraction;
 struct lam_region;
+struct lam_sizes;
 
 typedef struct lam_backend {
     uint32_t version;
@@ -90,6 +94,9 @@ typedef struct lam_backend {
     /* Whether a batch of [m, k] by [k, n] products is faster as a region than as a contraction. */
     bool (*prefers_region)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                            int64_t n, int64_t k);
+    /* Whether a region with an instruction of this lam_opcode is faster one matrix at a time. */
+    bool (*prefers_singly)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
+                           const struct lam_sizes *sizes);
     /* Each keeps nothing of its description but what it copies into `arena`. */
     lam_status (*prepare_contraction)(lam_runtime *runtime, lam_arena *arena,
                                       const struct lam_contraction *contraction,

@@ -9,8 +9,6 @@
 #include "core/platform.h"
 #include "cpu/cpu.h"
 
-enum { SCRATCH_ALIGNMENT = 256 };
-
 typedef struct cpu_runtime {
     lam_runtime base;
     char *scratch;
@@ -126,11 +124,11 @@ static lam_status begin_run(lam_runtime *runtime, size_t bytes, void **scratch,
     cpu_runtime *cpu = (cpu_runtime *)runtime;
     if (bytes > cpu->scratch_bytes || !cpu->scratch) {
         lam_release(runtime->ctx, cpu->scratch);
-        cpu->scratch = lam_allocate(runtime->ctx, bytes + SCRATCH_ALIGNMENT);
+        cpu->scratch = lam_allocate(runtime->ctx, bytes + LAM_SCRATCH_ALIGNMENT);
         cpu->scratch_bytes = bytes;
         if (!cpu->scratch) return LAM_ERR_NOMEM;
     }
-    *scratch = cpu->scratch + (-(uintptr_t)cpu->scratch % SCRATCH_ALIGNMENT);
+    *scratch = cpu->scratch + (-(uintptr_t)cpu->scratch % LAM_SCRATCH_ALIGNMENT);
     cpu->first_failure = LAM_NO_FAILURE;
     if (first_failure) *first_failure = &cpu->first_failure;
     return LAM_OK;
@@ -155,6 +153,7 @@ const lam_backend lam_cpu_backend = {
     .start_timer = start_timer,
     .stop_timer = stop_timer,
     .prefers_region = lam_cpu_prefers_region,
+    .prefers_singly = lam_cpu_prefers_singly,
     .prepare_contraction = lam_cpu_prepare_contraction,
     .prepare_region = lam_cpu_prepare_region,
     .prepare_copy = lam_cpu_prepare_copy,

@@ -20,16 +20,14 @@ void lam_describe_blas(char *text, size_t size)
                    version.UpdateVersion, version.Processor);
 }
 
-static _Thread_local int original_threads;
-
-void lam_blas_enter(int threads)
+int lam_blas_enter(int threads)
 {
-    original_threads = mkl_set_num_threads_local(threads);
+    return mkl_set_num_threads_local(threads);
 }
 
-void lam_blas_leave(void)
+void lam_blas_leave(int entered)
 {
-    mkl_set_num_threads_local(original_threads);
+    mkl_set_num_threads_local(entered);
 }
 
 #else
@@ -44,17 +42,19 @@ void lam_describe_blas(char *text, size_t size)
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int callers, original_threads;
 
-void lam_blas_enter(int threads)
+int lam_blas_enter(int threads)
 {
     pthread_mutex_lock(&lock);
     int present = openblas_get_num_threads();
     if (callers++ == 0) original_threads = present;
     if (callers == 1 ? threads != present : threads < present) openblas_set_num_threads(threads);
     pthread_mutex_unlock(&lock);
+    return present;
 }
 
-void lam_blas_leave(void)
+void lam_blas_leave(int entered)
 {
+    (void)entered;
     pthread_mutex_lock(&lock);
     if (--callers == 0 && openblas_get_num_threads() != original_threads)
         openblas_set_num_threads(original_threads);

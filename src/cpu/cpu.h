@@ -14,5 +14,13 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena,
                                   const struct lam_region *region, const lam_kernel **prepared);
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                             int64_t n, int64_t k);
+bool lam_cpu_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
+                            const struct lam_sizes *sizes);
+
+/* A thread's calls to the BLAS stand between these two, which nest, and use `threads` threads each.
+ * OpenBLAS has one count for the whole process: overlapping callers share the smallest that any of
+ * them asked for, and the last to leave restores the original. */
+int lam_blas_enter(int threads);
+void lam_blas_leave(int entered);
 
 #endif

@@ -3,6 +3,8 @@
 
 #include "core/platform.h"
 #include "cpu/contract/blas.h"
+#include "cpu/cpu.h"
+#include "cpu/region/lapack.h"
 
 bool lam_cpu_has_blas(void)
 {
@@ -25,4 +27,20 @@ lam_status lam_blas_prepare(lam_arena *arena, const lam_contraction *contraction
 {
     (void)arena, (void)contraction, (void)prepared;
     return LAM_ERR_UNAVAILABLE;
+}
+
+int lam_blas_enter(int threads)
+{
+    return threads;
+}
+
+void lam_blas_leave(int entered)
+{
+    (void)entered;
+}
+
+bool lam_lapack_prepare(lam_lapack_call *call)
+{
+    (void)call;
+    return false;
 }

@@ -2,32 +2,39 @@
 #ifndef LAM_LANES_GEMM_H
 #define LAM_LANES_GEMM_H
 
-#include "lanes/matrix.h"
+#include "lanes/block.h"
 
-/* result = alpha a b + beta c, for an m by k a and a k by n b. c is read only if `adds`, and may be
- * the result itself. */
-LANE_FN void lane_gemm(int m, int n, int k, lane alpha, lane_matrix a, lane_matrix b, bool adds,
-                       lane beta, lane_matrix c, lane_matrix result)
+LANE_LARGE_FN void mirror_lower(lane_matrix m)
 {
+    FOR_LOWER (i, j, m) AT(m, j, i) = AT(m, i, j);
+    team_sync();
+}
+
+/* result = alpha a b + beta c. c is read only under LAM_DO_ADD, and may be the result. Under
+ * LAM_DO_SYMMETRIC, the result's upper triangle is a copy of its lower. */
+LANE_FN lane lane_gemm(lane_call call)
+{
+    const lane_matrix a = call.arg[0], b = call.arg[1], c = call.arg[2], result = call.result[0];
+    const int m = result.rows, n = result.cols;
     /* Blocks interleave, so that the threads of a team read neighbouring rows and columns. */
     int down = (m + BLOCK_ROWS - 1) / BLOCK_ROWS, across = (n + BLOCK_COLS - 1) / BLOCK_COLS;
-    UNROLL_SIZES
-    for (int index = team_rank(); index < down * across; index += TEAM) {
+    FOR_TEAM (index, 0, down * across) {
         lane_block sum = {{0}, {0}, {{lane_of(0)}}};
         block_indices(sum.row, BLOCK_ROWS, index / across, down, m);
         block_indices(sum.col, BLOCK_COLS, index % across, across, n);
-        block_update(&sum, false, a, b, k);
-        UNROLL
-        for (int i = 0; i < BLOCK_ROWS; i++) {
-            UNROLL
-            for (int j = 0; j < BLOCK_COLS; j++) {
-                sum.at[i][j] *= alpha;
-                if (adds) sum.at[i][j] += beta * AT(c, sum.row[i], sum.col[j]);
+        block_update(&sum, false, a, b, a.cols);
+        FOR_BLOCK (i, BLOCK_ROWS) {
+            FOR_BLOCK (j, BLOCK_COLS) {
+                sum.at[i][j] *= call.alpha;
+                if (call.options & LAM_DO_ADD)
+                    sum.at[i][j] += call.beta * AT(c, sum.row[i], sum.col[j]);
             }
         }
         block_store(&sum, result);
     }
     team_sync();
+    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(result);
+    return lane_of(0);
 }
 
 #endif

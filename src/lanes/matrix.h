@@ -1,112 +1,140 @@
-/* What the lane algorithms share: matrices of lanes, and register blocks of them.
+/* What the lane algorithms share: calls, matrices of lanes, and loops over them.
  *
  * These headers are compiled as C for the CPU and as CUDA C++ for the GPU. The back end includes
  * its dialect first, which defines:
  *
- *   lane, mask        a number of each matrix in flight, and what comparing two lanes gives;
- *                     masks combine with & and |
- *   lane_of(x), lane_select(mask, a, b), lane_sqrt, lane_log, LANE_NAN, LANE_INFINITY
+ *   lane, mask        a number of each of the LANES matrices in flight, and what comparing two
+ *                     lanes gives; masks combine with & and |
+ *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt, lane_rsqrt, lane_log
+ *   lane_index(x, l)  matrix l's number, which is whole, as an int
+ *   lane_bits, bits_of(lane), lane_from_bits, FRACTION_BITS, EXPONENT_BIAS, LANE_NAN, LANE_INFINITY
  *   any(mask)         the only condition on data that may be branched on
  *   TEAM              how many threads share a matrix
- *   team_rank(), team_sync(), team_sum(lane), team_min(lane)
+ *   team_rank(), team_sync(), team_sum(lane), team_min(lane), team_largest_magnitude(lane)
+ *   team_argmax(&key, &index)   the largest key, and of its indices the one nearest 0
+ *   TEAM_SUM_COST     in steps of a loop
  *   BLOCK_ROWS, BLOCK_COLS   the register block
+ *   IN_REGISTERS      whether matrices can be indexed only by constants
  *   LANE_FN           always inlined, so that sizes and steps may be constants
- *   LANE_RARE_FN      for what is seldom called
+ *   LANE_LARGE_FN     for what is large, or seldom called
  *   UNROLL            before a loop over a register block
- *   UNROLL_SIZES      before a loop over a matrix; UNROLL_SUM before the innermost one
+ *   UNROLL_SIZES      before a loop over a matrix; UNROLL_SUM before the innermost one;
+ *                     NO_UNROLL before one whose length depends on the data
+ *   FOR_ENTRIES(i, j, m), FOR_LOWER(i, j, m)   share out a matrix, or its lower triangle
  *
- * Every algorithm ends with its results visible to the whole team. */
+ * An algorithm is `lane lane_NAME(lane_call)`, for each opcode of region/opcodes.h. It returns a
+ * code for each matrix, on which the team agrees, and ends with its results visible to the team. */
 #ifndef LAM_LANES_MATRIX_H
 #define LAM_LANES_MATRIX_H
 
+#include "region/opcodes.h"
+
 typedef struct lane_matrix {
     lane *data;
-    int row_step, col_step;
+    int rows, cols, row_step, col_step;
 } lane_matrix;
 
 #define AT(matrix, i, j) ((matrix).data[(i) * (matrix).row_step + (j) * (matrix).col_step])
+/* Of a vector, which is a row. */
+#define ENTRY(vector, j) ((vector).data[(j) * (vector).col_step])
 
-LANE_FN lane_matrix matrix_of(lane *data, int row_step, int col_step)
+/* Every thread walks all of the range; the team shares it; or either, as `splits` says. */
+#define FOR_EACH(i, first, end)                                                                    \
+    UNROLL_SUM                                                                                     \
+    for (int i = (first); i < (end); i++)
+#define FOR_TEAM(i, first, end)                                                                    \
+    UNROLL_SIZES                                                                                   \
+    for (int i = (first) + team_rank(); i < (end); i += TEAM)
+#define FOR_SPLIT(i, end, splits)                                                                  \
+    for (int i = (splits) ? team_rank() : 0; i < (end); i += (splits) ? TEAM : 1)
+/* Over the rows or the columns of a register block. */
+#define FOR_BLOCK(i, count)                                                                        \
+    UNROLL                                                                                         \
+    for (int i = 0; i < (count); i++)
+
+/* One instruction, for the matrices in flight. The first result may be one of the arguments, where
+ * the algorithm says so; nothing else overlaps. */
+typedef struct lane_call {
+    lane_matrix arg[LAM_REGION_MAX_ARGS], result[LAM_REGION_MAX_RESULTS];
+    lane_matrix work; /* a few rows, as long as the first argument's */
+    lane alpha, beta;
+    unsigned options;
+    int detail;
+} lane_call;
+
+LANE_FN lane_matrix matrix_of(lane *data, int rows, int cols, int row_step, int col_step)
 {
-    lane_matrix matrix = {data, row_step, col_step};
+    lane_matrix matrix = {data, rows, cols, row_step, col_step};
     return matrix;
 }
 
 LANE_FN lane_matrix transposed(lane_matrix m)
 {
-    return matrix_of(m.data, m.col_step, m.row_step);
+    return matrix_of(m.data, m.cols, m.rows, m.col_step, m.row_step);
 }
 
-/* Makes every entry NaN where `failed`, on which the team must agree. */
-LANE_RARE_FN void spoil(lane_matrix m, int rows, int cols, mask failed)
+LANE_FN lane_matrix top_left(lane_matrix m, int rows, int cols)
 {
-    UNROLL_SIZES
-    for (int i = team_rank(); i < rows; i += TEAM) {
-        UNROLL_SIZES
-        for (int j = 0; j < cols; j++)
-            AT(m, i, j) = lane_select(failed, lane_of(LANE_NAN), AT(m, i, j));
-    }
+    return matrix_of(m.data, rows, cols, m.row_step, m.col_step);
+}
+
+/* From entry (i, j) to the bottom right. */
+LANE_FN lane_matrix corner(lane_matrix m, int i, int j)
+{
+    return matrix_of(&AT(m, i, j), m.rows - i, m.cols - j, m.row_step, m.col_step);
+}
+
+LANE_FN lane_matrix row_of(lane_matrix m, int i)
+{
+    return top_left(corner(m, i, 0), 1, m.cols);
+}
+
+/* The vector that runs down from entry (i, j). */
+LANE_FN lane_matrix column_from(lane_matrix m, int i, int j)
+{
+    return row_of(transposed(corner(m, i, j)), 0);
+}
+
+LANE_FN int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+LANE_FN mask all_lanes(void)
+{
+    return lane_of(0) == lane_of(0);
+}
+
+LANE_FN mask no_lanes(void)
+{
+    return lane_of(0) != lane_of(0);
+}
+
+/* For work on whole columns: whether the team should take them one at a time, and reduce, rather
+ * than give each thread columns of its own. */
+LANE_FN bool is_tall_for_team(lane_matrix m)
+{
+    return TEAM > 1 && m.cols * (m.rows / TEAM + TEAM_SUM_COST) < (m.cols / TEAM + 1) * m.rows;
+}
+
+/* `to` may be `from`. */
+LANE_FN void copy_matrix(lane_matrix from, lane_matrix to)
+{
+    if (from.data == to.data) return;
+    FOR_ENTRIES (i, j, to) AT(to, i, j) = AT(from, i, j);
     team_sync();
 }
 
-/* Some evenly spaced rows and columns of a matrix, in registers.
- *
- * There is no code for edges: an index past the end repeats the block's first, and the block is
- * stored backwards, so that the first has the last word. Where sizes are constants, the repeated
- * work folds away. */
-typedef struct lane_block {
-    int row[BLOCK_ROWS], col[BLOCK_COLS];
-    lane at[BLOCK_ROWS][BLOCK_COLS];
-} lane_block;
-
-/* The indices first, first + step and so on, that lie below `end`. */
-LANE_FN void block_indices(int *index, int count, int first, int step, int end)
+LANE_LARGE_FN void fill_where(mask which, lane_matrix m, lane value)
 {
-    UNROLL
-    for (int i = 0; i < count; i++) index[i] = first + i * step < end ? first + i * step : first;
+    FOR_ENTRIES (i, j, m) AT(m, i, j) = lane_select(which, value, AT(m, i, j));
+    team_sync();
 }
 
-LANE_FN bool block_repeats(const int *index, int i)
+/* Makes every entry NaN where the code, on which the team must agree, is not 0. */
+LANE_FN void spoil(lane_matrix m, lane code)
 {
-    return i > 0 && index[i] == index[0];
-}
-
-LANE_FN void block_load(lane_block *block, lane_matrix m, lane scale)
-{
-    UNROLL
-    for (int r = 0; r < BLOCK_ROWS; r++) {
-        UNROLL
-        for (int c = 0; c < BLOCK_COLS; c++)
-            block->at[r][c] = scale * AT(m, block->row[r], block->col[c]);
-    }
-}
-
-LANE_FN void block_store(const lane_block *block, lane_matrix m)
-{
-    UNROLL
-    for (int r = BLOCK_ROWS - 1; r >= 0; r--) {
-        UNROLL
-        for (int c = BLOCK_COLS - 1; c >= 0; c--)
-            AT(m, block->row[r], block->col[c]) = block->at[r][c];
-    }
-}
-
-/* block += a b, or block -= a b, over the first `depth` columns of a and rows of b. */
-LANE_FN void block_update(lane_block *block, bool subtract, lane_matrix a, lane_matrix b, int depth)
-{
-    UNROLL_SUM
-    for (int k = 0; k < depth; k++) {
-        lane left[BLOCK_ROWS];
-        UNROLL
-        for (int r = 0; r < BLOCK_ROWS; r++) left[r] = AT(a, block->row[r], k);
-        UNROLL
-        for (int c = 0; c < BLOCK_COLS; c++) {
-            lane right = AT(b, k, block->col[c]);
-            UNROLL
-            for (int r = 0; r < BLOCK_ROWS; r++)
-                block->at[r][c] += (subtract ? -left[r] : left[r]) * right;
-        }
-    }
+    if (any(code != lane_of(0))) fill_where(code != lane_of(0), m, lane_of(LANE_NAN));
 }
 
 #endif

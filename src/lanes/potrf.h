@@ -2,7 +2,7 @@
 #ifndef LAM_LANES_POTRF_H
 #define LAM_LANES_POTRF_H
 
-#include "lanes/matrix.h"
+#include "lanes/block.h"
 
 /* The triangle at the top of a panel. Every thread of a team computes it, which costs less than
  * waiting for one to, and tells them all whether the matrix has failed. */
@@ -14,18 +14,15 @@ typedef struct potrf_head {
 
 LANE_FN void potrf_gather_head(potrf_head *head, lane_matrix a, lane_matrix l, int first)
 {
-    UNROLL
-    for (int r = 0; r < BLOCK_COLS; r++) {
+    FOR_BLOCK (r, BLOCK_COLS) {
         UNROLL
         for (int c = 0; c <= r; c++)
             head->at[r][c] =
                 AT(a, head->index[r], head->index[block_repeats(head->index, r) ? 0 : c]);
     }
-    UNROLL_SUM
-    for (int k = 0; k < first; k++) {
+    FOR_EACH (k, 0, first) {
         lane column[BLOCK_COLS];
-        UNROLL
-        for (int r = 0; r < BLOCK_COLS; r++) {
+        FOR_BLOCK (r, BLOCK_COLS) {
             column[r] = AT(l, head->index[r], k);
             UNROLL
             for (int c = 0; c <= r; c++) head->at[r][c] -= column[r] * column[c];
@@ -37,8 +34,7 @@ LANE_FN void potrf_gather_head(potrf_head *head, lane_matrix a, lane_matrix l, i
  */
 LANE_FN void potrf_factor_head(potrf_head *head, lane *code)
 {
-    UNROLL
-    for (int c = 0; c < BLOCK_COLS; c++) {
+    FOR_BLOCK (c, BLOCK_COLS) {
         head->reciprocal[c] = lane_of(0);
         if (block_repeats(head->index, c)) continue;
         lane pivot = head->at[c][c];
@@ -66,12 +62,9 @@ LANE_FN void potrf_below_head(const potrf_head *head, int n, lane_matrix a, lane
         block_indices(x.col, BLOCK_COLS, first, 1, first + BLOCK_COLS);
         block_load(&x, a, lane_of(1));
         block_update(&x, true, l, transposed(l), first);
-        UNROLL
-        for (int c = 0; c < BLOCK_COLS; c++) {
-            UNROLL
-            for (int r = 0; r < BLOCK_ROWS; r++) {
-                UNROLL
-                for (int j = 0; j < c; j++) x.at[r][c] -= x.at[r][j] * head->at[c][j];
+        FOR_BLOCK (c, BLOCK_COLS) {
+            FOR_BLOCK (r, BLOCK_ROWS) {
+                FOR_BLOCK (j, c) x.at[r][c] -= x.at[r][j] * head->at[c][j];
                 x.at[r][c] *= head->reciprocal[c];
             }
         }
@@ -82,13 +75,10 @@ LANE_FN void potrf_below_head(const potrf_head *head, int n, lane_matrix a, lane
 /* The head, with the zeros beside it and above it. */
 LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first)
 {
-    UNROLL
-    for (int c = 0; c < BLOCK_COLS; c++) {
+    FOR_BLOCK (c, BLOCK_COLS) {
         if (block_repeats(head->index, c)) continue;
-        UNROLL_SIZES
-        for (int i = team_rank(); i < first; i += TEAM) AT(l, i, first + c) = lane_of(0);
-        UNROLL
-        for (int r = 0; r < BLOCK_COLS; r++)
+        FOR_TEAM (i, 0, first) AT(l, i, first + c) = lane_of(0);
+        FOR_BLOCK (r, BLOCK_COLS)
             if (team_rank() == 0 && !block_repeats(head->index, r))
                 AT(l, first + r, first + c) = r < c ? lane_of(0) : head->at[r][c];
     }
@@ -96,8 +86,10 @@ LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first)
 
 /* l l^T = a, from the lower triangle of a, which l may be. Returns 0, or k if pivot k (from 1) is
  * the first that is not positive and finite; l is then all NaN. */
-LANE_FN lane lane_potrf(int n, lane_matrix a, lane_matrix l)
+LANE_FN lane lane_potrf(lane_call call)
 {
+    const lane_matrix a = call.arg[0], l = call.result[0];
+    const int n = l.rows;
     lane code = lane_of(0);
     UNROLL_SIZES
     for (int first = 0; first < n; first += BLOCK_COLS) {
@@ -111,7 +103,7 @@ LANE_FN lane lane_potrf(int n, lane_matrix a, lane_matrix l)
         potrf_store_head(&head, l, first);
     }
     team_sync();
-    if (any(code != lane_of(0))) spoil(l, n, n, code != lane_of(0));
+    spoil(l, code);
     return code;
 }
 

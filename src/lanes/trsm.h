@@ -1,26 +1,42 @@
-/* Triangular solve. */
+/* Triangular solve and product. */
 #ifndef LAM_LANES_TRSM_H
 #define LAM_LANES_TRSM_H
 
-#include "lanes/matrix.h"
+#include "lanes/block.h"
+#include "lanes/numbers.h"
 
-/* -1 if the lower triangle of t is not finite; else k if diagonal entry k (from 1) is the first
- * zero; else 0. */
-LANE_FN lane trsm_check(int n, lane_matrix t, bool unit_diagonal)
+LANE_FN lane_matrix upside_down(lane_matrix m)
 {
-    lane first_bad = lane_of(LANE_INFINITY);
-    UNROLL_SIZES
-    for (int i = team_rank(); i < n; i += TEAM) {
-        lane diagonal = unit_diagonal ? lane_of(1) : AT(t, i, i);
-        lane probe = lane_of(0) * diagonal; /* stays 0 as long as the entries are finite */
-        UNROLL_SUM
-        for (int j = 0; j < i; j++) probe += lane_of(0) * AT(t, i, j);
-        lane code = lane_select(diagonal == lane_of(0), lane_of(i + 1), lane_of(LANE_INFINITY));
-        code = lane_select(probe == lane_of(0), code, lane_of(-1));
-        first_bad = lane_select(code < first_bad, code, first_bad);
-    }
-    first_bad = team_min(first_bad);
-    return lane_select(first_bad == lane_of(LANE_INFINITY), lane_of(0), first_bad);
+    return matrix_of(&AT(m, m.rows - 1, 0), m.rows, m.cols, -m.row_step, m.col_step);
+}
+
+/* The same problem with a lower triangle: an upper one has its rows and columns reversed. */
+LANE_FN lane_call with_lower_triangle(lane_call call)
+{
+    call.arg[0] = top_left(call.arg[0], call.result[0].rows, call.result[0].rows);
+    call.arg[1] = top_left(call.arg[1], call.result[0].rows, call.result[0].cols);
+    if (!(call.options & LAM_DO_UPPER)) return call;
+    call.arg[0] = transposed(upside_down(transposed(upside_down(call.arg[0]))));
+    call.arg[1] = upside_down(call.arg[1]);
+    call.result[0] = upside_down(call.result[0]);
+    return call;
+}
+
+/* LAM_CODE_NOT_FINITE; else k if diagonal entry k (from 1) is the first zero; else 0. */
+LANE_FN lane trsm_check(lane_call call)
+{
+    const int n = call.result[0].rows, unit = (call.options & LAM_DO_UNIT_DIAGONAL) != 0;
+    if (!(call.options & LAM_DO_CHECK) || n == 0) return lane_of(0);
+    const lane_matrix t = call.options & LAM_DO_UPPER ? transposed(call.arg[0]) : call.arg[0];
+    lane code = finiteness_code(largest_in_lower(top_left(corner(t, unit, 0), n - unit, n - unit)));
+    if (unit) return code;
+
+    lane first_zero = lane_of(LANE_INFINITY);
+    FOR_TEAM (i, 0, n)
+        first_zero = lane_select(AT(t, i, i) == lane_of(0), lane_min(first_zero, lane_of(i + 1)),
+                                 first_zero);
+    first_zero = team_min(first_zero);
+    return lane_select((code == lane_of(0)) & is_finite(first_zero), first_zero, code);
 }
 
 /* Solves the block's rows, which follow one another, against their own part of the triangle.
@@ -28,60 +44,95 @@ LANE_FN lane trsm_check(int n, lane_matrix t, bool unit_diagonal)
  */
 LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal)
 {
-    UNROLL
-    for (int r = 0; r < BLOCK_ROWS; r++) {
+    FOR_BLOCK (r, BLOCK_ROWS) {
         if (block_repeats(x->row, r)) continue;
-        UNROLL
-        for (int c = 0; c < BLOCK_COLS; c++) {
-            UNROLL
-            for (int j = 0; j < r; j++) x->at[r][c] -= AT(t, x->row[r], x->row[j]) * x->at[j][c];
+        FOR_BLOCK (c, BLOCK_COLS) {
+            FOR_BLOCK (j, r) x->at[r][c] -= AT(t, x->row[r], x->row[j]) * x->at[j][c];
             if (!unit_diagonal) x->at[r][c] /= AT(t, x->row[r], x->row[r]);
         }
     }
 }
 
 /* Forward substitution. Each thread has columns of its own, and waits for no other. */
-LANE_FN void trsm_forward(int n, int cols, lane alpha, lane_matrix t, bool unit_diagonal,
-                          lane_matrix b, lane_matrix x)
+LANE_FN void trsm_forward(lane_call call)
 {
-    int across = (cols + BLOCK_COLS - 1) / BLOCK_COLS;
+    const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
+    const int across = (x.cols + BLOCK_COLS - 1) / BLOCK_COLS;
     UNROLL_SIZES
-    for (int first = 0; first < n; first += BLOCK_ROWS) {
-        UNROLL_SIZES
-        for (int j = team_rank(); j < across; j += TEAM) {
+    for (int first = 0; first < x.rows; first += BLOCK_ROWS) {
+        FOR_TEAM (j, 0, across) {
             lane_block block;
-            block_indices(block.row, BLOCK_ROWS, first, 1, n);
-            block_indices(block.col, BLOCK_COLS, j, across, cols);
-            block_load(&block, b, alpha);
+            block_indices(block.row, BLOCK_ROWS, first, 1, x.rows);
+            block_indices(block.col, BLOCK_COLS, j, across, x.cols);
+            block_load(&block, b, call.alpha);
             block_update(&block, true, t, x, first);
-            trsm_finish_block(&block, t, unit_diagonal);
+            trsm_finish_block(&block, t, call.options & LAM_DO_UNIT_DIAGONAL);
             block_store(&block, x);
         }
     }
 }
 
-LANE_FN lane_matrix upside_down(lane_matrix m, int rows)
+/* Substitution by columns of t, for too few right-hand sides to keep a team or a block busy. */
+LANE_FN void trsm_forward_narrow(lane_call call)
 {
-    return matrix_of(&AT(m, rows - 1, 0), -m.row_step, m.col_step);
+    const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
+    const bool unit = call.options & LAM_DO_UNIT_DIAGONAL;
+    UNROLL_SIZES
+    for (int j = 0; j < x.cols; j++) {
+        FOR_TEAM (i, 0, x.rows) AT(x, i, j) = call.alpha * AT(b, i, j);
+        UNROLL_SIZES
+        for (int k = 0; k < x.rows; k++) {
+            team_sync();
+            lane known = unit ? AT(x, k, j) : AT(x, k, j) / AT(t, k, k);
+            FOR_TEAM (i, k + 1, x.rows) AT(x, i, j) -= AT(t, i, k) * known;
+            team_sync();
+            if (team_rank() == 0) AT(x, k, j) = known;
+        }
+    }
 }
 
-/* x = alpha t^-1 b, for an n by n triangle and n by cols b, which x may be. If `checks`, returns
- * trsm_check's code, and x is all NaN where that is not 0. */
-LANE_FN lane lane_trsm(int n, int cols, lane alpha, lane_matrix t, bool upper, bool unit_diagonal,
-                       bool checks, lane_matrix b, lane_matrix x)
+/* x = alpha t^-1 b, where x may be b. Returns trsm_check's code, and x is all NaN where that is
+ * not 0. */
+LANE_FN lane lane_trsm(lane_call call)
 {
-    if (n == 0) return lane_of(0);
-    lane code = checks ? trsm_check(n, upper ? transposed(t) : t, unit_diagonal) : lane_of(0);
-    if (upper) {
-        /* With its rows and columns reversed, an upper triangle is a lower one. */
-        t = transposed(upside_down(transposed(upside_down(t, n)), n));
-        b = upside_down(b, n);
-        x = upside_down(x, n);
-    }
-    trsm_forward(n, cols, alpha, t, unit_diagonal, b, x);
+    const lane_matrix x = call.result[0];
+    if (x.rows == 0) return lane_of(0);
+    lane code = trsm_check(call);
+    if (x.cols == 1 || (TEAM >= 8 * x.cols && x.rows >= 8 * x.cols))
+        trsm_forward_narrow(with_lower_triangle(call));
+    else
+        trsm_forward(with_lower_triangle(call));
     team_sync();
-    if (any(code != lane_of(0))) spoil(x, n, cols, code != lane_of(0));
+    if (call.options & LAM_DO_CHECK) spoil(x, code);
     return code;
+}
+
+/* x = alpha t b. Nothing beyond the triangle is multiplied, not even as a zero. */
+LANE_FN lane lane_trmm(lane_call given)
+{
+    if (given.result[0].rows == 0) return lane_of(0);
+    const lane_call call = with_lower_triangle(given);
+    const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
+    const int down = (x.rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
+    const int across = (x.cols + BLOCK_COLS - 1) / BLOCK_COLS;
+    FOR_TEAM (index, 0, down * across) {
+        lane_block sum = {{0}, {0}, {{lane_of(0)}}};
+        const int first = index / across * BLOCK_ROWS;
+        block_indices(sum.row, BLOCK_ROWS, first, 1, x.rows);
+        block_indices(sum.col, BLOCK_COLS, index % across, across, x.cols);
+        block_update(&sum, false, t, b, first);
+        FOR_BLOCK (r, BLOCK_ROWS) {
+            if (block_repeats(sum.row, r)) continue;
+            FOR_BLOCK (c, BLOCK_COLS) {
+                FOR_BLOCK (k, r + 1)
+                    sum.at[r][c] += AT(t, first + r, first + k) * AT(b, first + k, sum.col[c]);
+                sum.at[r][c] *= call.alpha;
+            }
+        }
+        block_store(&sum, x);
+    }
+    team_sync();
+    return lane_of(0);
 }
 
 #endif

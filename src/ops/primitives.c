@@ -1,10 +1,5 @@
 #include "ops/primitives.h"
 
-static const lam_type *input_type(const lam_graph *g, const lam_node *node, size_t index)
-{
-    return lam_value_type(g, node->inputs[index]);
-}
-
 /* For attributes that begin with the result's type. */
 static lam_status infer_stated(lam_graph *g, const lam_node *node, lam_type *results)
 {
@@ -24,29 +19,6 @@ static lam_status infer_contract(lam_graph *g, const lam_node *node, lam_type *r
                             "the result is %s, so %s must be a whole number, not %g",
                             lam_dtype_name(attrs->result.dtype), i ? "beta" : "alpha",
                             factors[i].value);
-    return LAM_OK;
-}
-
-lam_type lam_info_type(const lam_type *matrices)
-{
-    lam_type info = *matrices;
-    info.dtype = LAM_INT32;
-    info.rank -= 2;
-    return info;
-}
-
-/* The result is like the last input. */
-static lam_status infer_factor(lam_graph *g, const lam_node *node, lam_type *results)
-{
-    results[0] = *input_type(g, node, node->n_inputs - 1);
-    results[1] = lam_info_type(&results[0]);
-    return LAM_OK;
-}
-
-static lam_status infer_sumlog(lam_graph *g, const lam_node *node, lam_type *results)
-{
-    results[0] = *input_type(g, node, 0);
-    results[0].rank--;
     return LAM_OK;
 }
 
@@ -70,41 +42,26 @@ const lam_rules lam_contract_primitive = {
     .infer = infer_contract,
     .attrs_size = sizeof(lam_contract_attrs),
 };
-const lam_rules lam_potrf_primitive = {
-    .about = {.name = "potrf", .n_outputs = 2},
-    .infer = infer_factor,
-};
-const lam_rules lam_trsm_primitive = {
-    .about = {.name = "trsm", .n_outputs = 2},
-    .infer = infer_factor,
-    .attrs_size = sizeof(lam_trsm_attrs),
-};
-const lam_rules lam_sumlog_primitive = {
-    .about = {.name = "sumlog", .n_outputs = 1},
-    .infer = infer_sumlog,
-};
 
-/* Returns the first result, and gives the second to `second` if there is one. */
 static lam_value add(lam_graph *g, const lam_rules *op, const lam_value *inputs, size_t n_inputs,
-                     const void *attrs, lam_value *second)
+                     const void *attrs)
 {
-    lam_value results[2] = {LAM_NO_VALUE, LAM_NO_VALUE};
+    lam_value result = LAM_NO_VALUE;
     lam_graph_add(g, &(lam_node){.op = op, .inputs = inputs, .n_inputs = n_inputs, .attrs = attrs},
-                  results);
-    if (second) *second = results[1];
-    return results[0];
+                  &result);
+    return result;
 }
 
 lam_value lam_node_view(lam_graph *g, lam_value x, const lam_view_attrs *view)
 {
-    return add(g, &lam_view_primitive, &x, 1, view, NULL);
+    return add(g, &lam_view_primitive, &x, 1, view);
 }
 
 lam_value lam_node_flatten(lam_graph *g, lam_value x)
 {
     const lam_type *type = lam_value_type(g, x);
     lam_type flat = {type->dtype, 1, {lam_type_elements(type)}};
-    return add(g, &lam_flatten_primitive, &x, 1, &flat, NULL);
+    return add(g, &lam_flatten_primitive, &x, 1, &flat);
 }
 
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
@@ -112,13 +69,13 @@ lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
     lam_type converted = *lam_value_type(g, x);
     if (converted.dtype == dtype) return x;
     converted.dtype = dtype;
-    return add(g, &lam_convert_primitive, &x, 1, &converted, NULL);
+    return add(g, &lam_convert_primitive, &x, 1, &converted);
 }
 
 lam_value lam_node_contract(lam_graph *g, lam_value a, lam_value b, lam_value c,
                             const lam_contract_attrs *attrs)
 {
-    return add(g, &lam_contract_primitive, (lam_value[]){a, b, c}, 3, attrs, NULL);
+    return add(g, &lam_contract_primitive, (lam_value[]){a, b, c}, 3, attrs);
 }
 
 lam_value lam_node_accumulate(lam_graph *g, lam_value x, lam_scalar beta, lam_value c)
@@ -141,20 +98,4 @@ lam_value lam_node_accumulate(lam_graph *g, lam_value x, lam_scalar beta, lam_va
     for (; sum.a.rank < type->rank; sum.a.rank++) sum.a.label[sum.a.rank] = sum.a.rank;
     sum.out = sum.a;
     return lam_node_contract(g, x, LAM_NO_VALUE, c, &sum);
-}
-
-lam_value lam_node_potrf(lam_graph *g, lam_value a, lam_value *info)
-{
-    return add(g, &lam_potrf_primitive, &a, 1, NULL, info);
-}
-
-lam_value lam_node_trsm(lam_graph *g, lam_value t, lam_value b, const lam_trsm_attrs *attrs,
-                        lam_value *info)
-{
-    return add(g, &lam_trsm_primitive, (lam_value[]){t, b}, 2, attrs, info);
-}
-
-lam_value lam_node_sumlog(lam_graph *g, lam_value x)
-{
-    return add(g, &lam_sumlog_primitive, &x, 1, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 /* The primitives that every operation expands into, and that plans know how to run. Their
- * builders trust the shapes that they are given: the operation's own rule has checked them. */
+ * builders trust the shapes that they are given: the operation's own rule has checked them. The
+ * one for small matrices is in matrix_nodes.h. */
 #ifndef LAM_OPS_PRIMITIVES_H
 #define LAM_OPS_PRIMITIVES_H
 
@@ -7,14 +8,15 @@
 #include "graph/graph.h"
 
 extern const lam_rules lam_view_primitive, lam_flatten_primitive, lam_convert_primitive,
-    lam_contract_primitive, lam_potrf_primitive, lam_trsm_primitive, lam_sumlog_primitive;
+    lam_contract_primitive;
 
 /* The same elements, indexed another way. Axis i of the input runs along axis_of[i] of the result.
  * Two axes that meet give a diagonal; a result axis that none runs along is broadcast. An axis of
- * extent 1 stretches, and may be dropped with -1. */
+ * extent 1 stretches, and may be dropped with -1; a longer one is read from start[i] on. */
 typedef struct lam_view_attrs {
     lam_type result;
     int axis_of[LAM_MAX_RANK];
+    int64_t start[LAM_MAX_RANK];
 } lam_view_attrs;
 
 /* Inputs a, b and c: alpha * (a b) + beta * c. Without b, a alone is summed and scaled; without c,
@@ -26,13 +28,6 @@ typedef struct lam_contract_attrs {
     bool conjugate_a;
 } lam_contract_attrs;
 
-/* Inputs t and b, of one batch shape: alpha * t^-1 b, and info codes. */
-typedef struct lam_trsm_attrs {
-    lam_scalar alpha;
-    bool upper, unit_diagonal;
-    bool trusted; /* an earlier node has checked this triangle, so no matrix fails here */
-} lam_trsm_attrs;
-
 /* Views. */
 lam_value lam_node_view(lam_graph *g, lam_value x, const lam_view_attrs *view);
 /* Gives x, whose axes are labelled `from`, the axes `to` and the shape of `result`. */
@@ -40,8 +35,8 @@ lam_value lam_node_relabel(lam_graph *g, lam_value x, const lam_term *from, cons
                            const lam_type *result);
 /* Swaps the last two axes, if `when`. */
 lam_value lam_node_transpose(lam_graph *g, lam_value x, bool when);
-/* The diagonal of the last two axes. */
-lam_value lam_node_diagonal(lam_graph *g, lam_value x);
+/* The diagonal of the last two axes, on which column - row = offset. */
+lam_value lam_node_diagonal(lam_graph *g, lam_value x, int64_t offset);
 /* Broadcasts all but the last two axes to the shape of `batch`. */
 lam_value lam_node_broadcast_batch(lam_graph *g, lam_value x, const lam_type *batch);
 /* Adds a last axis of extent 1, or drops one. */
@@ -56,17 +51,6 @@ lam_value lam_node_contract(lam_graph *g, lam_value a, lam_value b, lam_value c,
 /* x + beta * c, for two values of one shape, in their promoted dtype. Folds into the contraction
  * that computes x where it can. */
 lam_value lam_node_accumulate(lam_graph *g, lam_value x, lam_scalar beta, lam_value c);
-
-/* These compute in their inputs' dtype, float32 or float64. */
-/* The lower factor, from the lower triangle. */
-lam_value lam_node_potrf(lam_graph *g, lam_value a, lam_value *info);
-lam_value lam_node_trsm(lam_graph *g, lam_value t, lam_value b, const lam_trsm_attrs *attrs,
-                        lam_value *info);
-/* The sum of the logarithms along the last axis. */
-lam_value lam_node_sumlog(lam_graph *g, lam_value x);
-
-/* The type of the info codes for a batch of matrices. */
-lam_type lam_info_type(const lam_type *matrices);
 
 /* Whether a product of exact dtype can be scaled by it. */
 static inline bool lam_is_whole(double x)

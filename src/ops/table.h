@@ -12,8 +12,19 @@ extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm,
 extern const lam_rules lam_op_dot, lam_op_outer, lam_op_tensordot, lam_op_einsum,
     lam_op_einsum_labels;
 /* triangular.c */
-extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_trsm, lam_op_solve_triangular,
-    lam_op_cho_solve, lam_op_sumlogdiag;
+extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_potri, lam_op_trmm, lam_op_trsm,
+    lam_op_solve_triangular, lam_op_cho_solve, lam_op_sumlogdiag, lam_op_syrk;
+/* lu.c */
+extern const lam_rules lam_op_solve, lam_op_inv, lam_op_inverse, lam_op_det, lam_op_slogdet;
+/* qr.c */
+extern const lam_rules lam_op_qr, lam_op_qr_r, lam_op_gelqf;
+/* symmetric.c */
+extern const lam_rules lam_op_eigh, lam_op_eigvalsh, lam_op_syevd, lam_op_sqrtm, lam_op_logm,
+    lam_op_expm;
+/* singular.c */
+extern const lam_rules lam_op_svd, lam_op_svdvals, lam_op_pinv, lam_op_lstsq;
+/* packing.c */
+extern const lam_rules lam_op_extractdiag, lam_op_makediag, lam_op_extracttrian, lam_op_maketrian;
 
 /* For writing rows. Callers pass parameters by position, so a row's list may only grow. */
 #define LAM_INPUTS(required, ...)                                                                  \
@@ -24,6 +35,8 @@ extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_trsm, lam_op_solve_
 #define LAM_ALPHA "alpha", LAM_PARAM_REAL, {.real = 1}, "scales the product or the solution"
 #define LAM_BETA "beta", LAM_PARAM_REAL, {.real = 1}, "scales the input that is added"
 #define LAM_FLAG(name, preset, summary) name, LAM_PARAM_BOOL, {.integer = (preset)}, summary
+#define LAM_LOWER LAM_FLAG("lower", true, "use the lower triangle")
+#define LAM_UPPER_FLAG LAM_FLAG("upper", false, "use the upper triangle")
 #define LAM_PARAMS(array) .params = (array), .n_params = LAM_COUNT(array)
 
 #endif

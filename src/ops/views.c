@@ -1,4 +1,5 @@
 /* The common views, spelled as the one view primitive. */
+#include "core/arith.h"
 #include "ops/primitives.h"
 
 /* The view that changes nothing, for the others to start from. */
@@ -31,12 +32,14 @@ lam_value lam_node_transpose(lam_graph *g, lam_value x, bool when)
     return lam_node_view(g, x, &view);
 }
 
-lam_value lam_node_diagonal(lam_graph *g, lam_value x)
+lam_value lam_node_diagonal(lam_graph *g, lam_value x, int64_t offset)
 {
     if (g->status != LAM_OK) return LAM_NO_VALUE;
     lam_view_attrs view = identity(g, x);
     int last = --view.result.rank;
     view.axis_of[last] = last - 1;
+    view.start[offset < 0 ? last - 1 : last] = lam_abs(offset);
+    view.result.shape[last - 1] -= lam_abs(offset);
     return lam_node_view(g, x, &view);
 }
 
@@ -55,6 +58,7 @@ lam_value lam_node_broadcast_batch(lam_graph *g, lam_value x, const lam_type *ba
 
 lam_value lam_node_to_column(lam_graph *g, lam_value x)
 {
+    if (g->status != LAM_OK) return LAM_NO_VALUE;
     lam_view_attrs view = identity(g, x);
     view.result.shape[view.result.rank++] = 1;
     return lam_node_view(g, x, &view);

@@ -5,6 +5,7 @@
 
 #include "core/context.h"
 #include "plan/eager.h"
+#include "region/opcodes.h"
 
 lam_phrase lam_request_name(const lam_request *request, size_t index)
 {
@@ -79,11 +80,25 @@ static lam_status check_tensors(lam_context *ctx, const lam_request *request)
     return status;
 }
 
+/* Outputs may interleave, so only those that start together are sure to overlap. */
+static lam_status check_outputs_apart(lam_context *ctx, const lam_request *request)
+{
+    for (size_t i = 1; i < request->n_outputs; i++)
+        for (size_t j = 0; j < i; j++)
+            if (request->outputs[i]->data == request->outputs[j]->data &&
+                lam_overlap_of(request->outputs[i], request->outputs[j]) != LAM_DISJOINT)
+                return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s and %s overlap",
+                                lam_request_name(request, request->n_inputs + j).text,
+                                lam_request_name(request, request->n_inputs + i).text);
+    return LAM_OK;
+}
+
 static lam_status look_up(lam_context *ctx, const lam_request *request, lam_call_room *room,
                           const lam_cache_entry **found)
 {
     lam_key key;
     lam_status status = check_tensors(ctx, request);
+    if (status == LAM_OK) status = check_outputs_apart(ctx, request);
     if (status == LAM_OK) status = lam_request_key(ctx, request, &key, room);
     if (status != LAM_OK) return status;
     *found = lam_cache_find(ctx, &key);
@@ -126,16 +141,25 @@ static lam_status infer(lam_context *ctx, const lam_call *call, lam_tensor *outp
 }
 
 static lam_status report_failure(lam_context *ctx, const lam_op *op, const lam_type *batch,
-                                 uint64_t flat_index)
+                                 uint64_t failure)
 {
+    const char *const causes[LAM_FAILURE_CAUSES] = {
+        [0] = op->failure,
+        [-LAM_CODE_NOT_FINITE] = "has a NaN or an infinity",
+        [-LAM_CODE_NOT_CONVERGED] = "did not converge",
+        [-LAM_CODE_NOT_SYMMETRIC] = "is not symmetric",
+        [-LAM_CODE_OUT_OF_DOMAIN] = op->failure,
+    };
+    const char *cause = causes[failure % LAM_FAILURE_CAUSES];
+    uint64_t flat_index = failure / LAM_FAILURE_CAUSES;
     ctx->failed_rank = batch->rank;
     for (int axis = batch->rank - 1; axis >= 0; axis--) {
         ctx->failed_index[axis] = (int64_t)(flat_index % batch->shape[axis]);
         flat_index /= batch->shape[axis];
     }
-    if (batch->rank == 0) return lam_fail(ctx, LAM_ERR_MATRIX, "the matrix %s", op->failure);
+    if (batch->rank == 0) return lam_fail(ctx, LAM_ERR_MATRIX, "the matrix %s", cause);
     return lam_fail(ctx, LAM_ERR_MATRIX, "the matrix at batch index %s %s",
-                    lam_shape_phrase(batch->rank, ctx->failed_index).text, op->failure);
+                    lam_shape_phrase(batch->rank, ctx->failed_index).text, cause);
 }
 
 static lam_status run(lam_context *ctx, const lam_call *call, double beta,

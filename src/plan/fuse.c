@@ -30,9 +30,13 @@ static lam_tile_view find_resident(const lam_schedule *s, const lam_matrices *wa
     for (int32_t i = s->n_residents - 1; i >= 0; i--) {
         const lam_resident *resident = &s->residents[i];
         if (resident->matrices.buffer != wanted->buffer ||
+            resident->matrices.offset != wanted->offset ||
             memcmp(resident->matrices.batch_strides, wanted->batch_strides,
                    batch_rank * sizeof(int64_t)) != 0)
             continue;
+        if (wanted->rows * wanted->cols == 0 && resident->view.rows * resident->view.cols == 0)
+            return (lam_tile_view){resident->view.value, (int32_t)wanted->rows,
+                                   (int32_t)wanted->cols, 1, 1};
         int32_t down = step_for(resident, wanted->rows, wanted->row_stride);
         int32_t across = step_for(resident, wanted->cols, wanted->col_stride);
         /* With two real axes, one must run down the resident and the other across it. */
@@ -54,10 +58,14 @@ static bool writes_buffer(const lam_task *task, int32_t buffer)
 
 static bool can_join(const lam_schedule *s, const lam_task *task, const lam_lane_work *work)
 {
-    enum { MOST_NEW_OPERANDS = LAM_REGION_MAX_ARGS + 2, MOST_NEW_SCALARS = 2 };
+    enum {
+        MOST_NEW_OPERANDS = LAM_REGION_MAX_ARGS + LAM_REGION_MAX_RESULTS + 1,
+        MOST_NEW_SCALARS = 2
+    };
     if (task->kind != LAM_TASK_REGION) return false;
     const lam_region *region = task->region;
-    if (region->dtype != work->dtype || region->batch_rank != work->batch_rank ||
+    if (region->dtype != work->dtype || (work->singly && !region->singly) ||
+        region->batch_rank != work->batch_rank ||
         memcmp(region->batch_shape, work->batch_shape, work->batch_rank * sizeof(int64_t)) != 0 ||
         task->n_operands + MOST_NEW_OPERANDS > LAM_REGION_MAX_OPERANDS ||
         task->n_scalars + MOST_NEW_SCALARS > LAM_REGION_MAX_SCALARS)
@@ -76,7 +84,8 @@ static lam_task *task_for(lam_schedule *s, const lam_lane_work *work)
         return &s->tasks[s->n_tasks - 1];
     lam_task *task = lam_schedule_add(s, LAM_TASK_REGION);
     if (!task) return NULL;
-    *task->region = (lam_region){.dtype = work->dtype, .batch_rank = work->batch_rank};
+    *task->region =
+        (lam_region){.dtype = work->dtype, .singly = work->singly, .batch_rank = work->batch_rank};
     memcpy(task->region->batch_shape, work->batch_shape, sizeof work->batch_shape);
     s->residents = NULL;
     s->n_residents = 0;
@@ -87,6 +96,7 @@ static lam_task *task_for(lam_schedule *s, const lam_lane_work *work)
  * casts is refused when its value is made. */
 static lam_region_operand bind(lam_task *task, const lam_matrices *matrices)
 {
+    task->offsets[task->n_operands] = matrices->offset;
     task->buffers[task->n_operands++] = matrices->buffer;
     lam_region_operand operand = {
         .rows = (int32_t)lam_min(matrices->rows, INT32_MAX),
@@ -116,7 +126,7 @@ static lam_status remember(lam_schedule *s, const lam_matrices *matrices, lam_ti
 }
 
 static lam_status fetch(lam_schedule *s, lam_task *task, const lam_matrices *matrices,
-                        lam_part part, lam_tile_view *view)
+                        lam_part part, bool column_major, lam_tile_view *view)
 {
     *view = lam_no_view;
     if (matrices->buffer == LAM_NONE) return LAM_OK;
@@ -126,42 +136,82 @@ static lam_status fetch(lam_schedule *s, lam_task *task, const lam_matrices *mat
         return LAM_OK;
     }
     lam_region_operand operand = bind(task, matrices);
-    lam_status status = lam_region_load(&s->g->arena, task->region, &operand, part, view);
+    lam_status status =
+        lam_region_load(&s->g->arena, task->region, &operand, part, column_major, view);
     return status == LAM_OK ? remember(s, matrices, *view) : status;
+}
+
+/* What the work reads of its first argument. */
+static lam_part part_read(const lam_lane_work *work)
+{
+    switch (work->opcode) {
+    case LAM_OP_TRMM:
+    case LAM_OP_TRSM: return work->options & LAM_DO_UPPER ? LAM_PART_UPPER : LAM_PART_LOWER;
+    case LAM_OP_POTRF:
+    case LAM_OP_EIGH: return work->options & LAM_DO_SYMMETRIC ? LAM_PART_ALL : LAM_PART_LOWER;
+    default: return LAM_PART_ALL;
+    }
+}
+
+/* cuSOLVER's Cholesky takes either layout, but is much slower on the other. */
+static bool goes_by_columns(const lam_schedule *s, const lam_region *region, lam_opcode opcode)
+{
+    return region->singly && (lam_facts_of(opcode)->by_columns ||
+                              (opcode == LAM_OP_POTRF && s->runtime->device.kind == LAM_CUDA));
+}
+
+/* The first result lies as the argument that it may overwrite does; any other, as its operand. */
+static lam_status add_results(lam_schedule *s, lam_region *region, const lam_lane_work *work,
+                              lam_instruction *in)
+{
+    const lam_opcode_facts *facts = lam_facts_of(work->opcode);
+    lam_status status = LAM_OK;
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS && status == LAM_OK; i++) {
+        const lam_matrices *result = &work->results[i];
+        if (result->buffer == LAM_NONE) continue;
+        bool column_major = lam_abs(result->row_stride) < lam_abs(result->col_stride);
+        if (i == 0 && facts->overwrites != LAM_NONE &&
+            in->args[facts->overwrites].value != LAM_NONE)
+            column_major = in->args[facts->overwrites].col_step != 1;
+        if (result->rows == 1 || result->cols == 1) column_major = result->rows != 1;
+        status = lam_region_add_value(&s->g->arena, region, result->rows, result->cols,
+                                      column_major || goes_by_columns(s, region, work->opcode),
+                                      &in->results[i]);
+    }
+    if (status != LAM_OK || facts->work_rows == 0) return status;
+    return lam_region_add_value(&s->g->arena, region, facts->work_rows, in->args[0].cols, false,
+                                &in->work);
 }
 
 static lam_status add_work(lam_schedule *s, lam_task *task, const lam_lane_work *work)
 {
     lam_arena *arena = &s->g->arena;
     lam_region *region = task->region;
-    lam_instruction in = work->instruction;
-    lam_status status = LAM_OK;
-    /* The result is kept the way that the argument it may overwrite is, or else its operand. */
-    bool column_major = lam_abs(work->result.row_stride) < lam_abs(work->result.col_stride);
-    for (int arg = 0; arg < LAM_REGION_MAX_ARGS && status == LAM_OK; arg++) {
-        status = fetch(s, task, &work->args[arg], arg ? LAM_PART_ALL : in.part, &in.args[arg]);
-        if (in.args[arg].value != LAM_NONE && (in.opcode != LAM_OP_GEMM || arg == 2))
-            column_major = in.args[arg].col_step != 1 || work->result.cols == 1;
-    }
-    if (status == LAM_OK)
-        status = lam_region_add_value(arena, region, work->result.rows, work->result.cols,
-                                      column_major, &in.result);
+    lam_instruction in = lam_instruction_for(work->opcode);
+    in.options = work->options;
+    in.detail = work->detail;
+    if (!lam_scalar_is(work->alpha, 1)) in.alpha = bind_scalar(task, work->alpha);
+    if (!lam_scalar_is(work->beta, 0)) in.beta = bind_scalar(task, work->beta);
 
-    if (in.opcode == LAM_OP_GEMM || in.opcode == LAM_OP_TRSM)
-        in.alpha = bind_scalar(task, work->alpha);
-    if (in.args[2].value != LAM_NONE) in.beta = bind_scalar(task, work->beta);
-    in.operand = LAM_NONE;
-    if (status == LAM_OK && work->info.buffer != LAM_NONE) {
-        lam_region_operand info = bind(task, &work->info);
-        info.is_written = true;
-        status = lam_region_add_operand(arena, region, &info, &in.operand);
+    lam_status status = LAM_OK;
+    for (int i = 0; i < LAM_REGION_MAX_ARGS && status == LAM_OK; i++)
+        status = fetch(s, task, &work->args[i], i ? LAM_PART_ALL : part_read(work),
+                       goes_by_columns(s, region, work->opcode), &in.args[i]);
+    if (status == LAM_OK) status = add_results(s, region, work, &in);
+    if (status == LAM_OK && work->codes.buffer != LAM_NONE) {
+        lam_region_operand codes = bind(task, &work->codes);
+        codes.is_written = true;
+        status = lam_region_add_operand(arena, region, &codes, &in.operand);
     }
     if (status == LAM_OK) status = lam_region_add(arena, region, &in);
-    if (status != LAM_OK) return status;
 
-    lam_region_operand result = bind(task, &work->result);
-    status = lam_region_store(arena, region, in.result, &result);
-    return status == LAM_OK ? remember(s, &work->result, in.result) : status;
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS && status == LAM_OK; i++) {
+        if (work->results[i].buffer == LAM_NONE) continue;
+        lam_region_operand result = bind(task, &work->results[i]);
+        status = lam_region_store(arena, region, in.results[i], &result);
+        if (status == LAM_OK) status = remember(s, &work->results[i], in.results[i]);
+    }
+    return status;
 }
 
 void lam_fuse(lam_schedule *s, const lam_lane_work *work)
@@ -186,7 +236,9 @@ void lam_finish_regions(lam_schedule *s)
             int32_t kept = 0;
             for (int32_t i = 0; i < task->n_operands; i++) {
                 wanted[i] = !lam_task_writes(task, i) || read_later[task->buffers[i]];
-                if (wanted[i]) task->buffers[kept++] = task->buffers[i];
+                if (!wanted[i]) continue;
+                task->offsets[kept] = task->offsets[i];
+                task->buffers[kept++] = task->buffers[i];
             }
             task->n_operands = kept;
             lam_region_keep_operands(task->region, wanted);

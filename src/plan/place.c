@@ -28,7 +28,9 @@ static bool invert_view(const lam_view_attrs *view, const lam_type *input, lam_p
     bool taken[LAM_MAX_RANK] = {0};
     for (int axis = 0; axis < input->rank; axis++) {
         if (input->shape[axis] == 1) continue;
-        if (taken[view->axis_of[axis]]) return false;
+        if (taken[view->axis_of[axis]] ||
+            view->result.shape[view->axis_of[axis]] != input->shape[axis])
+            return false;
         taken[view->axis_of[axis]] = true;
         inverse.strides[axis] = place->strides[view->axis_of[axis]];
     }
@@ -97,9 +99,13 @@ void lam_place_view(lam_schedule *s, const lam_node *node)
     const lam_view_attrs *view = node->attrs;
     const lam_type *input = lam_value_type(s->g, node->inputs[0]);
     const lam_place *from = &s->places[node->inputs[0]];
-    lam_place place = {.buffer = from->buffer};
-    for (int axis = 0; axis < input->rank; axis++)
-        if (input->shape[axis] != 1) place.strides[view->axis_of[axis]] += from->strides[axis];
+    lam_place place = {.buffer = from->buffer, .offset = from->offset};
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (input->shape[axis] == 1) continue;
+        place.offset += view->start[axis] * from->strides[axis] * lam_facts(input->dtype)->size;
+        if (view->result.shape[view->axis_of[axis]] > 1)
+            place.strides[view->axis_of[axis]] += from->strides[axis];
+    }
     s->places[node->output] = place;
 }
 
@@ -113,6 +119,6 @@ static int32_t memory_of(const lam_schedule *s, int32_t buffer)
 bool lam_same_place(const lam_schedule *s, const lam_type *type, const lam_place *a,
                     const lam_place *b)
 {
-    return memory_of(s, a->buffer) == memory_of(s, b->buffer) &&
+    return memory_of(s, a->buffer) == memory_of(s, b->buffer) && a->offset == b->offset &&
            memcmp(a->strides, b->strides, type->rank * sizeof *a->strides) == 0;
 }

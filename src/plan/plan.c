@@ -9,9 +9,10 @@ static lam_status prepare_step(lam_runtime *runtime, const lam_task *task, lam_a
         .n_operands = task->n_operands,
         .n_scalars = task->n_scalars,
         .buffers = lam_arena_copy(arena, task->buffers, task->n_operands, sizeof *step->buffers),
+        .offsets = lam_arena_copy(arena, task->offsets, task->n_operands, sizeof *step->offsets),
         .scalars = lam_arena_copy(arena, task->scalars, task->n_scalars, sizeof *step->scalars),
     };
-    if (!step->buffers || !step->scalars) return LAM_ERR_NOMEM;
+    if (!step->buffers || !step->offsets || !step->scalars) return LAM_ERR_NOMEM;
 
     const lam_backend *backend = runtime->backend;
     if (task->kind == LAM_TASK_COPY)
@@ -66,11 +67,12 @@ lam_status lam_plan_run(const lam_plan *plan, lam_runtime *runtime, void *const 
         const lam_step *step = &plan->steps[n];
         for (int32_t i = 0; i < step->n_operands; i++) {
             int32_t buffer = step->buffers[i];
-            if (buffer < plan->n_external)
-                operands[i] = buffer < 0 ? NULL : external[buffer];
-            else
-                operands[i] =
-                    scratch ? scratch + plan->temporaries[buffer - plan->n_external] : NULL;
+            char *start = NULL;
+            if (buffer >= 0 && buffer < plan->n_external)
+                start = external[buffer];
+            else if (buffer >= 0 && scratch)
+                start = scratch + plan->temporaries[buffer - plan->n_external];
+            operands[i] = start ? start + step->offsets[i] : NULL;
         }
         for (int32_t i = 0; i < step->n_scalars; i++) {
             lam_scalar scalar = step->scalars[i];

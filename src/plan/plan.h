@@ -29,6 +29,7 @@ typedef struct lam_step {
     const lam_kernel *kernel;
     int32_t n_operands, n_scalars;
     const int32_t *buffers; /* by operand; -1 passes NULL */
+    const int64_t *offsets; /* into them, in bytes */
     const lam_scalar *scalars;
 } lam_step;
 
@@ -47,7 +48,7 @@ lam_status lam_plan_create(lam_runtime *runtime, lam_graph *g, const lam_signatu
                            lam_arena *arena, lam_plan *plan);
 
 /* `external` has the data of the inputs, then of the outputs. Given `failure`, waits for the work
- * and sets it to the flat batch index of the first matrix that failed, or to LAM_NO_FAILURE. */
+ * and sets it to the first (see region/opcodes.h), or to LAM_NO_FAILURE. */
 lam_status lam_plan_run(const lam_plan *plan, lam_runtime *runtime, void *const *external,
                         const double *scalars, uint64_t *failure);
 

@@ -9,6 +9,7 @@
 
 typedef struct lam_place {
     int32_t buffer; /* LAM_NONE until the value is placed */
+    int64_t offset; /* in bytes */
     int64_t strides[LAM_MAX_RANK];
 } lam_place;
 
@@ -24,6 +25,7 @@ typedef struct lam_task {
     };
     int32_t n_operands, n_scalars;
     int32_t buffers[LAM_REGION_MAX_OPERANDS];
+    int64_t offsets[LAM_REGION_MAX_OPERANDS]; /* in bytes */
     lam_scalar scalars[LAM_REGION_MAX_SCALARS];
 } lam_task;
 
@@ -51,6 +53,7 @@ typedef struct lam_schedule {
 /* schedule.c. Given the first three fields, fills in the rest. If `in_place` is false, an output
  * that is also an input is computed in a temporary. */
 lam_status lam_schedule_build(lam_schedule *s, bool in_place);
+bool lam_is_needed(const lam_schedule *s, const lam_node *node);
 /* Appends a task. NULL on failure. */
 lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind);
 
@@ -73,18 +76,22 @@ bool lam_same_place(const lam_schedule *s, const lam_type *type, const lam_place
 /* A batch of matrices in a buffer. */
 typedef struct lam_matrices {
     int32_t buffer; /* LAM_NONE if absent */
+    int64_t offset; /* in bytes */
     int64_t rows, cols, row_stride, col_stride;
     int64_t batch_strides[LAM_MAX_RANK];
 } lam_matrices;
 
 /* One small-matrix operation, from memory to memory. */
 typedef struct lam_lane_work {
-    lam_instruction instruction; /* its opcode and options; `part` is what it reads of args[0] */
+    lam_opcode opcode;
+    unsigned options;
+    int detail;
     lam_scalar alpha, beta;
     lam_dtype dtype;
+    bool singly;
     int batch_rank;
     int64_t batch_shape[LAM_MAX_RANK];
-    lam_matrices args[LAM_REGION_MAX_ARGS], result, info;
+    lam_matrices args[LAM_REGION_MAX_ARGS], results[LAM_REGION_MAX_RESULTS], codes;
 } lam_lane_work;
 
 /* Adds the work to the last task if that is a region that can take it, and else starts one. */
@@ -92,12 +99,17 @@ void lam_fuse(lam_schedule *s, const lam_lane_work *work);
 /* Drops the stores that no later task reads, and finishes every region. */
 void lam_finish_regions(lam_schedule *s);
 
+/* lane_work.c */
+void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node);
+/* Schedules a batch of small real products as lane work, if the back end is faster that way. */
+bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
+                           const lam_place *const places[LAM_SIDES], lam_scalar alpha,
+                           lam_scalar beta);
+
 /* memory.c */
 /* Whether no task reads an input after another has overwritten it as an output. */
 bool lam_in_place_is_safe(const lam_schedule *s);
 /* Gives each temporary an offset, sharing memory by liveness. Returns the bytes in all. */
 int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets);
-
-enum { LAM_SCRATCH_ALIGNMENT = 256 };
 
 #endif

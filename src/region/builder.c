@@ -6,20 +6,28 @@
 #include "core/error.h"
 
 /* Below this many columns, a value is kept dense. */
-enum { PADDED_FROM = 8 };
+enum { PADDED_FROM = 8, MOST_ELEMENTS = 1 << 30 };
 
 lam_tile_view lam_view_transposed(lam_tile_view view)
 {
     return (lam_tile_view){view.value, view.cols, view.rows, view.col_step, view.row_step};
 }
 
+static int64_t pitch_for(const lam_region *region, int64_t length)
+{
+    /* An odd pitch spreads a column over the CPU's cache sets and the GPU's memory banks. A
+     * library wants its lines aligned, so there it is an odd multiple. */
+    int64_t unit = !region->singly ? 1 : length < 512 ? 16 : 32;
+    return length < PADDED_FROM ? length : (lam_ceil_div(length, unit) | 1) * unit;
+}
+
 lam_status lam_region_add_value(lam_arena *arena, lam_region *region, int64_t rows, int64_t cols,
                                 bool column_major, lam_tile_view *view)
 {
     int64_t lines = column_major ? cols : rows, length = column_major ? rows : cols;
-    /* An odd pitch spreads a column over the CPU's cache sets and the GPU's memory banks. */
-    int64_t pitch = length >= PADDED_FROM && lines > 1 ? length | 1 : length;
-    if (pitch > INT32_MAX / 2 / lam_max(lines, 1) || lines > INT32_MAX / 2)
+    int64_t pitch = lines > 1 ? pitch_for(region, length) : length;
+    if (length > MOST_ELEMENTS / lam_max(lines, 1) || lines > MOST_ELEMENTS ||
+        lines * pitch > INT32_MAX)
         return lam_fail(arena->ctx, LAM_ERR_LIMIT,
                         "a %" PRId64 " by %" PRId64 " matrix is past the limit of 2^30 elements",
                         rows, cols);
@@ -70,26 +78,33 @@ static bool orient(lam_region_operand *operand)
     return true;
 }
 
-static const lam_instruction blank = {
-    .result.value = LAM_NONE,
-    .args = {{.value = LAM_NONE}, {.value = LAM_NONE}, {.value = LAM_NONE}},
-};
+lam_instruction lam_instruction_for(lam_opcode opcode)
+{
+    return (lam_instruction){
+        .opcode = opcode,
+        .args = {lam_no_view, lam_no_view, lam_no_view},
+        .results = {lam_no_view, lam_no_view, lam_no_view},
+        .work = lam_no_view,
+        .operand = LAM_NONE,
+        .alpha = LAM_NONE,
+        .beta = LAM_NONE,
+    };
+}
 
 lam_status lam_region_load(lam_arena *arena, lam_region *region, const lam_region_operand *from,
-                           lam_part part, lam_tile_view *view)
+                           lam_part part, bool column_major, lam_tile_view *view)
 {
     lam_region_operand operand = *from;
     bool transposed = orient(&operand);
-    lam_instruction load = blank;
-    load.opcode = LAM_OP_LOAD;
+    lam_instruction load = lam_instruction_for(LAM_OP_LOAD);
     load.part = part;
     if (transposed && part != LAM_PART_ALL)
         load.part = part == LAM_PART_LOWER ? LAM_PART_UPPER : LAM_PART_LOWER;
 
-    lam_status status =
-        lam_region_add_value(arena, region, operand.rows, operand.cols, false, &load.result);
+    lam_status status = lam_region_add_value(arena, region, operand.rows, operand.cols,
+                                             column_major && !transposed, load.results);
     if (status == LAM_OK) status = lam_region_add_operand(arena, region, &operand, &load.operand);
-    *view = transposed ? lam_view_transposed(load.result) : load.result;
+    *view = transposed ? lam_view_transposed(load.results[0]) : load.results[0];
     return status == LAM_OK ? lam_region_add(arena, region, &load) : status;
 }
 
@@ -98,8 +113,7 @@ lam_status lam_region_store(lam_arena *arena, lam_region *region, lam_tile_view 
 {
     lam_region_operand operand = *to;
     operand.is_written = true;
-    lam_instruction store = blank;
-    store.opcode = LAM_OP_STORE;
+    lam_instruction store = lam_instruction_for(LAM_OP_STORE);
     store.args[0] = orient(&operand) ? lam_view_transposed(view) : view;
     lam_status status = lam_region_add_operand(arena, region, &operand, &store.operand);
     return status == LAM_OK ? lam_region_add(arena, region, &store) : status;
@@ -109,7 +123,7 @@ void lam_region_load_wholly(lam_region *region, int32_t value)
 {
     for (int32_t i = 0; i < region->n_instructions; i++) {
         lam_instruction *in = &region->instructions[i];
-        if (in->opcode == LAM_OP_LOAD && in->result.value == value) in->part = LAM_PART_ALL;
+        if (in->opcode == LAM_OP_LOAD && in->results[0].value == value) in->part = LAM_PART_ALL;
     }
 }
 

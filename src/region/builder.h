@@ -1,5 +1,5 @@
-/* Building a region. It starts zeroed, with its dtype and batch shape set; its arrays grow in the
- * arena that is passed to each call. */
+/* Building a region. It starts zeroed, with its dtype, batch shape and pace set; its arrays grow in
+ * the arena that is passed to each call. */
 #ifndef LAM_REGION_BUILDER_H
 #define LAM_REGION_BUILDER_H
 
@@ -20,9 +20,13 @@ lam_status lam_region_add_operand(lam_arena *arena, lam_region *region,
 
 lam_status lam_region_add(lam_arena *arena, lam_region *region, const lam_instruction *instruction);
 
-/* Each adds one operand. */
+/* With no views, operand or scalars. */
+lam_instruction lam_instruction_for(lam_opcode opcode);
+
+/* Each adds one operand. A loaded value lies as its operand does, unless it must be column-major.
+ */
 lam_status lam_region_load(lam_arena *arena, lam_region *region, const lam_region_operand *from,
-                           lam_part part, lam_tile_view *view);
+                           lam_part part, bool column_major, lam_tile_view *view);
 lam_status lam_region_store(lam_arena *arena, lam_region *region, lam_tile_view view,
                             const lam_region_operand *to);
 

@@ -1,4 +1,5 @@
 /* Finishes a region: the fewest batch axes, and the smallest tile. */
+#include "core/arith.h"
 #include "core/error.h"
 #include "core/intervals.h"
 #include "region/builder.h"
@@ -27,15 +28,36 @@ static void merge_batch_axes(lam_region *region)
     region->batch_rank = kept;
 }
 
-/* The value that an instruction may overwrite with its result, or LAM_NONE. */
+/* The value that an instruction may overwrite with its first result, or LAM_NONE. */
 static int32_t overwritable(const lam_instruction *in)
 {
-    int arg = in->opcode == LAM_OP_POTRF ? 0 : in->opcode == LAM_OP_TRSM ? 1 : 2;
-    lam_tile_view old = in->args[arg];
-    for (int other = 0; other < arg; other++)
-        if (in->args[other].value == old.value) return LAM_NONE;
-    bool coincides = old.row_step == in->result.row_step && old.col_step == in->result.col_step;
+    int arg = lam_facts_of(in->opcode)->overwrites;
+    if (arg == LAM_NONE) return LAM_NONE;
+    lam_tile_view old = in->args[arg], new = in->results[0];
+    for (int other = 0; other < LAM_REGION_MAX_ARGS; other++)
+        if (other != arg && in->args[other].value == old.value) return LAM_NONE;
+    bool coincides = old.rows == new.rows &&old.cols == new.cols &&old.row_step ==
+                     new.row_step &&old.col_step == new.col_step;
     return coincides ? old.value : LAM_NONE;
+}
+
+/* The values that an instruction makes: its results, then its workspace. */
+enum { MADE = LAM_REGION_MAX_RESULTS + 1 };
+
+static int32_t value_made(const lam_instruction *in, int nth)
+{
+    return nth < LAM_REGION_MAX_RESULTS ? in->results[nth].value : in->work.value;
+}
+
+static void find_last_uses(const lam_region *region, int32_t *last_use)
+{
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        for (int nth = 0; nth < MADE; nth++)
+            if (value_made(in, nth) != LAM_NONE) last_use[value_made(in, nth)] = i;
+        for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
+            if (in->args[arg].value != LAM_NONE) last_use[in->args[arg].value] = i;
+    }
 }
 
 static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
@@ -44,27 +66,24 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
     int32_t *room_of = lam_arena_take(arena, region->n_values, sizeof *room_of);
     lam_interval *rooms = lam_arena_take(arena, region->n_values, sizeof *rooms);
     if (!last_use || !room_of || !rooms) return LAM_ERR_NOMEM;
+    find_last_uses(region, last_use);
 
-    for (int32_t i = 0; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
-        if (in->result.value != LAM_NONE) last_use[in->result.value] = i;
-        for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
-            if (in->args[arg].value != LAM_NONE) last_use[in->args[arg].value] = i;
-    }
-
+    const int64_t alignment = region->singly ? 64 : 1;
     int32_t n_rooms = 0;
     for (int32_t i = 0; i < region->n_instructions; i++) {
-        int32_t result = region->instructions[i].result.value;
-        if (result == LAM_NONE) continue;
-        int32_t old = overwritable(&region->instructions[i]);
-        if (old != LAM_NONE && last_use[old] == i) {
-            room_of[result] = room_of[old];
-        } else {
-            const lam_tile_value *value = &region->values[result];
-            rooms[room_of[result] = n_rooms++] =
-                (lam_interval){.size = (int64_t)value->rows * value->pitch, .first = i};
+        for (int nth = 0; nth < MADE; nth++) {
+            int32_t made = value_made(&region->instructions[i], nth);
+            if (made == LAM_NONE) continue;
+            int32_t old = nth == 0 ? overwritable(&region->instructions[i]) : LAM_NONE;
+            if (old != LAM_NONE && last_use[old] == i) {
+                room_of[made] = room_of[old];
+            } else {
+                int64_t size = (int64_t)region->values[made].rows * region->values[made].pitch;
+                rooms[room_of[made] = n_rooms++] =
+                    (lam_interval){.size = lam_round_up(size, alignment), .first = i};
+            }
+            rooms[room_of[made]].last = last_use[made];
         }
-        rooms[room_of[result]].last = last_use[result];
     }
 
     int64_t size = lam_pack_intervals(rooms, n_rooms);

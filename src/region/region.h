@@ -8,8 +8,9 @@
 #include <stdbool.h>
 
 #include "lamina/tensor.h"
+#include "region/opcodes.h"
 
-enum { LAM_REGION_MAX_OPERANDS = 32, LAM_REGION_MAX_SCALARS = 32, LAM_REGION_MAX_ARGS = 3 };
+enum { LAM_REGION_MAX_OPERANDS = 32, LAM_REGION_MAX_SCALARS = 32 };
 
 /* An index that refers to nothing. */
 enum { LAM_NONE = -1 };
@@ -36,28 +37,71 @@ typedef struct lam_tile_view {
 
 typedef enum lam_part { LAM_PART_ALL, LAM_PART_LOWER, LAM_PART_UPPER } lam_part;
 
-typedef enum lam_opcode {
-    LAM_OP_LOAD,   /* result = operand, as a whole value; at least `part` of it */
-    LAM_OP_STORE,  /* operand = args[0] */
-    LAM_OP_GEMM,   /* result = alpha args[0] args[1] + beta args[2], if there is an args[2] */
-    LAM_OP_POTRF,  /* result = the lower Cholesky factor of args[0] */
-    LAM_OP_TRSM,   /* result = alpha part(args[0])^-1 args[1] */
-    LAM_OP_SUMLOG, /* result = the sum of the logarithms of the row args[0] */
-} lam_opcode;
-
-/* The result may share its room, element for element, with the last of the args. */
 typedef struct lam_instruction {
     lam_opcode opcode;
-    lam_tile_view result, args[LAM_REGION_MAX_ARGS];
-    int32_t operand;     /* of a load or a store; else where int32 info codes go, or LAM_NONE */
-    int32_t alpha, beta; /* among the launch's scalars */
-    lam_part part;
-    bool unit_diagonal;
-    bool can_fail;
+    lam_tile_view args[LAM_REGION_MAX_ARGS], results[LAM_REGION_MAX_RESULTS], work;
+    int32_t operand;     /* of a load or a store; else where int32 codes go, or LAM_NONE */
+    int32_t alpha, beta; /* among the launch's scalars; or LAM_NONE, for 1 and for 0 */
+    lam_part part;       /* of a load */
+    unsigned options;
+    int detail;
 } lam_instruction;
+
+typedef struct lam_opcode_facts {
+    const char *name;
+    int overwrites; /* the argument whose room the first result may share, or LAM_NONE */
+    int work_rows;
+    double terms;     /* multiply-adds, over the product of its three sizes */
+    bool has_routine; /* in BLAS or LAPACK */
+    bool by_columns;  /* that routine takes only column-major matrices */
+} lam_opcode_facts;
+
+static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
+{
+    static const lam_opcode_facts facts[] = {
+        [LAM_OP_LOAD] = {"load", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_STORE] = {"store", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_GEMM] = {"gemm", 2, 0, 1, true, false},
+        [LAM_OP_TRMM] = {"trmm", LAM_NONE, 0, 0.5, true, false},
+        [LAM_OP_TRSM] = {"trsm", 1, 0, 0.5, true, false},
+        [LAM_OP_POTRF] = {"potrf", 0, 0, 1.0 / 6, true, false},
+        [LAM_OP_LU] = {"lu", 0, 0, 0.5, true, true},
+        [LAM_OP_QR] = {"qr", 0, 3, 1.5, true, true},
+        [LAM_OP_EIGH] = {"eigh", 0, 3, 6, true, true},
+        [LAM_OP_SVD] = {"svd", 0, 5, 12, true, true},
+        [LAM_OP_DET] = {"det", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_SUMLOG] = {"sumlog", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_SQUARES] = {"squares", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_SPECTRAL] = {"spectral", 0, 1, 0, false, false},
+        [LAM_OP_PERMUTE] = {"permute", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_EYE] = {"eye", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_PACK] = {"pack", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_UNPACK] = {"unpack", LAM_NONE, 0, 0, false, false},
+    };
+    return &facts[opcode];
+}
+
+/* How large an instruction is. */
+typedef struct lam_sizes {
+    int64_t rows, cols, depth;
+} lam_sizes;
+
+/* Given the extents of its first argument and of its first result. */
+static inline lam_sizes lam_sizes_of(lam_opcode opcode, int64_t arg_rows, int64_t arg_cols,
+                                     int64_t result_rows, int64_t result_cols)
+{
+    if (opcode == LAM_OP_GEMM || opcode == LAM_OP_TRMM || opcode == LAM_OP_TRSM)
+        return (lam_sizes){result_rows, result_cols, arg_cols};
+    int64_t rows = arg_rows > result_rows ? arg_rows : result_rows;
+    int64_t cols = arg_cols > result_cols ? arg_cols : result_cols;
+    if (opcode == LAM_OP_PACK) cols = arg_cols;
+    if (opcode == LAM_OP_UNPACK) cols = result_cols;
+    return (lam_sizes){rows, cols, rows < cols ? rows : cols};
+}
 
 typedef struct lam_region {
     lam_dtype dtype; /* float32 or float64 */
+    bool singly;     /* the matrices go one at a time, through a library where it has a routine */
     int batch_rank;  /* at least 1, once finished; the batch is never empty */
     int64_t batch_shape[LAM_MAX_RANK];
     int32_t n_operands, n_values, n_instructions, n_scalars;
@@ -80,13 +124,10 @@ static inline double lam_region_work(const lam_region *region)
     double work = 0;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        double result = (double)in->result.rows * in->result.cols;
-        double first = (double)in->args[0].rows * in->args[0].cols;
-        double terms = in->opcode == LAM_OP_GEMM    ? 1
-                       : in->opcode == LAM_OP_TRSM  ? 1.0 / 2
-                       : in->opcode == LAM_OP_POTRF ? 1.0 / 6
-                                                    : 0;
-        work += result + first + terms * result * in->args[0].cols;
+        lam_sizes sizes = lam_sizes_of(in->opcode, in->args[0].rows, in->args[0].cols,
+                                       in->results[0].rows, in->results[0].cols);
+        double terms = lam_facts_of(in->opcode)->terms * (double)sizes.depth;
+        work += (double)sizes.rows * (double)sizes.cols * (terms ? terms + 2 : 1);
     }
     return work;
 }

@@ -21,6 +21,8 @@ def accepts(**settings):
 
 
 class Host:
+    takes_long_batches = True
+
     def put(self, array):
         return array
 
@@ -28,12 +30,15 @@ class Host:
         return np.asarray(array)
 
     def call(self, function, *args, **kwargs):
-        """Calls with every array on the back end, and brings the result back."""
+        """Calls with every array on the back end, and brings the results back."""
 
         def place(value):
+            if isinstance(value, tuple):
+                return tuple(map(place, value))
             return self.put(value) if isinstance(value, np.ndarray) else value
 
-        return self.get(function(*map(place, args), **{k: place(v) for k, v in kwargs.items()}))
+        result = function(*map(place, args), **{k: place(v) for k, v in kwargs.items()})
+        return tuple(map(self.get, result)) if isinstance(result, tuple) else self.get(result)
 
 
 class Gpu(Host):
@@ -68,7 +73,9 @@ CPU_SETTINGS = {
         for isa in ("portable", "neon", "avx2", "avx512")
     },
     "blas": {"engine": "blas"},
+    "auto": {"threads": 3},
 }
+GPU_SETTINGS = {"cuda": {}, "cusolver": {"engine": "blas"}}
 BACKENDS = [name for name, settings in CPU_SETTINGS.items() if accepts(**settings)]
 GPUS = ["cuda"] if lm.gpu_count() else []
 
@@ -94,12 +101,23 @@ def _default_settings():
     lm.configure(**DEFAULTS)
 
 
-@pytest.fixture(params=BACKENDS + GPUS)
+def start(name):
+    on_gpu = name in GPU_SETTINGS
+    lm.configure(**(GPU_SETTINGS if on_gpu else CPU_SETTINGS)[name])
+    made = Gpu() if on_gpu else Host()
+    made.takes_long_batches = name != "cusolver"  # which launches several kernels for each matrix
+    return made
+
+
+@pytest.fixture(params=[name for name in BACKENDS if name != "auto"] + GPUS)
 def backend(request):
-    if request.param == "cuda":
-        return Gpu()
-    lm.configure(**CPU_SETTINGS[request.param])
-    return Host()
+    return start(request.param)
+
+
+@pytest.fixture(params=BACKENDS + list(GPU_SETTINGS if GPUS else ()))
+def solver(request):
+    """A back end; or one with the choice between lanes and a library made in the other ways."""
+    return start(request.param)
 
 
 @pytest.fixture(params=["cpu", *GPUS])

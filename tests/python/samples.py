@@ -8,6 +8,17 @@ FLOATS = [np.float32, np.float64]
 NUMPY_DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 DTYPES = [*NUMPY_DTYPES, BFLOAT16]
 
+# Around the edges of register blocks and of the GPU's teams, and on both sides of every crossover.
+SQUARE_CASES = [
+    *((n, "float32") for n in (1, 2, 3, 4, 8, 13, 32, 64, 100, 270)),
+    *((n, "float64") for n in (2, 3, 5, 9, 16, 33, 64, 150)),
+]
+SHAPE_CASES = [
+    *((n, n, dtype) for n, dtype in SQUARE_CASES),
+    *((*shape, "float32") for shape in ((5, 1), (2, 4), (23, 7), (40, 90))),
+    *((*shape, "float64") for shape in ((1, 5), (4, 3), (6, 19), (300, 4), (130, 75))),
+]
+
 
 def whole(rng, shape, dtype=np.float64):
     """Small whole numbers, whose sums of products are exact in any order."""

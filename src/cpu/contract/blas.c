@@ -115,7 +115,7 @@ static lam_status run(const lam_kernel *kernel, lam_runtime *runtime, const lam_
     const blas_call *call = &self->call;
     const scalar alpha = scalar_of(call->dtype, launch->scalars[0]);
     const scalar beta = scalar_of(call->dtype, self->reads_c ? launch->scalars[1] : 0);
-    lam_blas_enter(runtime->settings->threads);
+    int entered = lam_blas_enter(runtime->settings->threads);
     for (int64_t item = 0; item < self->batch.count; item++) {
         int64_t origin[LAM_SIDES] = {0};
         lam_blocks_locate(&self->batch, item, origin);
@@ -129,7 +129,7 @@ static lam_status run(const lam_kernel *kernel, lam_runtime *runtime, const lam_
         case GEMM: gemm(call, alpha, first, second, beta, at[LAM_C]); break;
         }
     }
-    lam_blas_leave();
+    lam_blas_leave(entered);
     return LAM_OK;
 }
 

@@ -1,7 +1,11 @@
-target_sources(lamina_core PRIVATE region.c route.c)
+target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c variants.c)
+if(TARGET lamina_cblas)
+  target_sources(lamina_core PRIVATE lapack.c)
+endif()
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
 set_source_files_properties(interpret.c PROPERTIES COMPILE_OPTIONS
                             "$<$<CONFIG:Release>:-O2;-fno-tree-vectorize>")
 lamina_add_variants(vector_lanes SOURCES interpret.c ELEMENTS f32 f64)
-lamina_add_variants(scalar_lanes SOURCES interpret.c ELEMENTS f32 f64 DEFINITIONS LAM_SCALAR_LANES)
+lamina_add_variants(scalar_lanes SOURCES interpret.c stages.c ELEMENTS f32 f64
+                                 DEFINITIONS LAM_SCALAR_LANES)

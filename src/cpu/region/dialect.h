@@ -12,28 +12,42 @@
 #if ELEMENT_BYTES == 4
 typedef int32_t element_bits;
 #define ELEMENT_SQRT sqrtf
-enum { FRACTION_BITS = FLT_MANT_DIG - 1, LOG_TERMS = 5 };
+#define ELEMENT_ABS fabsf
+enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1, LOG_TERMS = 5 };
 #else
 typedef int64_t element_bits;
 #define ELEMENT_SQRT sqrt
-enum { FRACTION_BITS = DBL_MANT_DIG - 1, LOG_TERMS = 11 };
+#define ELEMENT_ABS fabs
+enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TERMS = 11 };
 #endif
 
 #define LANE_FN INLINE
-#define LANE_RARE_FN static __attribute__((noinline))
+#define LANE_LARGE_FN static __attribute__((noinline, unused))
 #define LANE_NAN NAN
 #define LANE_INFINITY INFINITY
 #define UNROLL_SIZES
 #define UNROLL_SUM
+#define NO_UNROLL
+#define CAN_DECLINE 1
 
+enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* A block, one column of its left factor and one entry of its right fill the registers. */
-enum { TEAM = 1, BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
+enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
 
 #ifdef LAM_SCALAR_LANES
 
 enum { LANES = 1 };
 typedef element lane;
 typedef element_bits mask;
+
+/* One matrix may be far larger than the caches, so these walk it in the order of memory. */
+#define FOR_LINES(i, j, m, lower)                                                                  \
+    for (int down = (m).row_step < (m).col_step, line = 0; line < (down ? (m).cols : (m).rows);    \
+         line++)                                                                                   \
+        for (int i = down && !(lower) ? 0 : line, j = down ? line : 0;                             \
+             down ? i < (m).rows : j < ((lower) ? line + 1 : (m).cols); i += down, j += !down)
+#define FOR_ENTRIES(i, j, m) FOR_LINES (i, j, m, false)
+#define FOR_LOWER(i, j, m) FOR_LINES (i, j, m, true)
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -53,8 +67,15 @@ LANE_FN lane lane_sqrt(lane x)
 #else
 
 enum { LANES = VECTOR_WIDTH };
-typedef vector lane;
+typedef element lane __attribute__((vector_size(VECTOR_BYTES)));
 typedef element_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+
+#define FOR_ENTRIES(i, j, m)                                                                       \
+    for (int i = 0; i < (m).rows; i++)                                                             \
+        for (int j = 0; j < (m).cols; j++)
+#define FOR_LOWER(i, j, m)                                                                         \
+    for (int i = 0; i < (m).rows; i++)                                                             \
+        for (int j = 0; j <= i; j++)
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -92,16 +113,47 @@ LANE_FN lane lane_sqrt(lane x)
 
 #endif
 
+typedef mask lane_bits;
+
 /* A lane taken apart. */
 typedef union lane_parts {
     lane whole;
-    mask bits;
+    lane_bits bits;
     element of_matrix[LANES];
 } lane_parts;
 
 LANE_FN __attribute__((const)) lane lane_of(double x)
 {
     return (element)x - (lane){0};
+}
+
+LANE_FN lane_bits bits_of(lane x)
+{
+    return (lane_parts){x}.bits;
+}
+
+LANE_FN lane lane_from_bits(lane_bits bits)
+{
+    return (lane_parts){.bits = bits}.whole;
+}
+
+LANE_FN int lane_index(lane x, int l)
+{
+    return (int)(lane_parts){x}.of_matrix[l];
+}
+
+LANE_FN lane lane_abs(lane x)
+{
+#ifdef LAM_SCALAR_LANES
+    return ELEMENT_ABS(x);
+#else
+    return lane_from_bits(bits_of(x) & ~bits_of(lane_of(-0.0)));
+#endif
+}
+
+LANE_FN lane lane_rsqrt(lane x)
+{
+    return lane_of(1) / lane_sqrt(x);
 }
 
 /* With x = m 2^e and m within a factor of sqrt(2) of 1, log x = e log 2 + 2 atanh((m-1)/(m+1)). */
@@ -147,6 +199,16 @@ LANE_FN lane team_sum(lane x)
 LANE_FN lane team_min(lane x)
 {
     return x;
+}
+
+LANE_FN lane team_largest_magnitude(lane x)
+{
+    return x;
+}
+
+LANE_FN void team_argmax(lane *key, lane *index)
+{
+    (void)key, (void)index;
 }
 
 #endif

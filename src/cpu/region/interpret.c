@@ -1,162 +1,137 @@
-/* Runs a region's instructions over one strip. Compiled once per variant; see cpu/simd.h. */
+/* Runs an instruction over one strip. Compiled once per variant; see cpu/simd.h. */
+#include "cpu/region/call.h"
 #include "cpu/region/transfer.h"
+#include "lanes/algorithms.h"
 
-#include "lanes/gemm.h"
-#include "lanes/potrf.h"
-#include "lanes/sumlog.h"
-#include "lanes/trsm.h"
+#define EACH_TILE(algorithm, call)                                                                 \
+    for (int64_t tile = 0, count = strip->n_tiles, size = strip->region->tile_size; tile < count;  \
+         tile++)                                                                                   \
+    report(strip, in, (int)tile, algorithm(shifted(call, tile *size)))
 
-/* Makes `call` with the variable `size` as a constant if it is small, where loops and edges
- * would cost more than the arithmetic. Scalar lanes serve too few matrices to repay the code. */
+/* Defines run_NAME, for any sizes. */
+#define DEFINE_STEP(name)                                                                          \
+    static void run_##name(lam_strip *strip, const lam_instruction *in)                            \
+    {                                                                                              \
+        const lane_call call = call_of(strip, in);                                                 \
+        EACH_TILE(lane_##name, call);                                                              \
+    }
+
+/* Does `work` with `size` as a constant if it is small, where loops and edges would cost more than
+ * the arithmetic. Scalar lanes serve too few matrices to repay the code. */
 #ifdef LAM_SCALAR_LANES
-#define SPECIALISE(size, call) (call)
+#define SPECIALISE(size, work) (work)
 #else
-#define SPECIALISE(size, call)                                                                     \
+#define SPECIALISE(size, work)                                                                     \
     switch (size) {                                                                                \
-    case 1: (size) = 1, (call); break;                                                             \
-    case 2: (size) = 2, (call); break;                                                             \
-    case 3: (size) = 3, (call); break;                                                             \
-    case 4: (size) = 4, (call); break;                                                             \
-    default: (call);                                                                               \
+    case 1: (size) = 1, (work); break;                                                             \
+    case 2: (size) = 2, (work); break;                                                             \
+    case 3: (size) = 3, (work); break;                                                             \
+    case 4: (size) = 4, (work); break;                                                             \
+    default: (work);                                                                               \
     }
 #endif
 
-/* Each instruction has the registers to itself. */
-#define NOINLINE __attribute__((noinline))
-
-/* A view in the first tile. */
-INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
-{
-    lane *data = (lane *)strip->tiles + strip->region->values[view.value].offset;
-    return matrix_of(data, view.row_step, view.col_step);
-}
-
-INLINE lane_matrix shifted(lane_matrix m, int64_t by)
-{
-    return matrix_of(m.data + by, m.row_step, m.col_step);
-}
-
-/* Writes a tile's info codes if they are wanted, and lowers *first_failed. */
-INLINE void report(const lam_strip *strip, const lam_instruction *in, int tile, lane codes,
-                   int *first_failed)
-{
-    if (in->operand == LAM_NONE && !any(codes != lane_of(0))) return;
-    lane_parts parts = {codes};
-    for (int l = 0, matrix = tile * LANES; l < LANES && matrix < strip->n_matrices; l++, matrix++) {
-        if (parts.of_matrix[l] != 0 && matrix < *first_failed) *first_failed = matrix;
-        if (in->operand == LAM_NONE) continue;
-        const lam_strip_operand *info = &strip->operands[in->operand];
-        ((int32_t *)info->base)[info->offsets[matrix]] = (int32_t)parts.of_matrix[l];
-    }
-}
-
-static NOINLINE void run_load(const lam_strip *strip, const lam_instruction *in)
+static void run_load(lam_strip *strip, const lam_instruction *in)
 {
     move_strip(true, strip, in);
 }
 
-static NOINLINE void run_store(const lam_strip *strip, const lam_instruction *in)
+static void run_store(lam_strip *strip, const lam_instruction *in)
 {
     move_strip(false, strip, in);
 }
 
-INLINE void gemm_tiles(const lam_strip *strip, const lam_instruction *in, int m, int n)
+INLINE void gemm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
 {
-    const bool adds = in->args[2].value != LAM_NONE;
-    const lane_matrix a = matrix_in(strip, in->args[0]), b = matrix_in(strip, in->args[1]);
-    const lane_matrix result = matrix_in(strip, in->result);
-    const lane_matrix c = adds ? matrix_in(strip, in->args[2]) : result;
-    const lane alpha = lane_of(strip->scalars[in->alpha]);
-    const lane beta = lane_of(adds ? strip->scalars[in->beta] : 0);
-    const int k = in->args[0].cols;
-    const int64_t size = strip->region->tile_size, end = strip->n_tiles * size;
-    for (int64_t at = 0; at < end; at += size)
-        lane_gemm(m, n, k, alpha, shifted(a, at), shifted(b, at), adds, beta, shifted(c, at),
-                  shifted(result, at));
+    lane_call call = call_of(strip, in);
+    call.result[0] = top_left(call.result[0], rows, cols);
+    EACH_TILE(lane_gemm, call);
 }
 
-INLINE void gemm_with_rows(const lam_strip *strip, const lam_instruction *in, int m)
+INLINE void gemm_with_rows(lam_strip *strip, const lam_instruction *in, int rows)
 {
-    int n = in->result.cols;
-    SPECIALISE(n, gemm_tiles(strip, in, m, n));
+    int cols = in->results[0].cols;
+    SPECIALISE(cols, gemm_tiles(strip, in, rows, cols));
 }
 
-static NOINLINE void run_gemm(const lam_strip *strip, const lam_instruction *in)
+static void run_gemm(lam_strip *strip, const lam_instruction *in)
 {
-    int m = in->result.rows;
-    SPECIALISE(m, gemm_with_rows(strip, in, m));
+    int rows = in->results[0].rows;
+    SPECIALISE(rows, gemm_with_rows(strip, in, rows));
 }
 
-INLINE void potrf_tiles(const lam_strip *strip, const lam_instruction *in, int n, int *first_failed)
+INLINE void trsm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
 {
-    const lane_matrix a = matrix_in(strip, in->args[0]), l = matrix_in(strip, in->result);
-    const int64_t size = strip->region->tile_size;
-    for (int t = 0, n_tiles = strip->n_tiles; t < n_tiles; t++)
-        report(strip, in, t, lane_potrf(n, shifted(a, t * size), shifted(l, t * size)),
-               first_failed);
+    lane_call call = call_of(strip, in);
+    call.result[0] = top_left(call.result[0], rows, cols);
+    EACH_TILE(lane_trsm, call);
 }
 
-static NOINLINE void run_potrf(const lam_strip *strip, const lam_instruction *in, int *first_failed)
+INLINE void trsm_with_rows(lam_strip *strip, const lam_instruction *in, int rows)
 {
-    int n = in->result.rows;
-    SPECIALISE(n, potrf_tiles(strip, in, n, first_failed));
+    int cols = in->results[0].cols;
+    SPECIALISE(cols, trsm_tiles(strip, in, rows, cols));
 }
 
-INLINE void trsm_tiles(const lam_strip *strip, const lam_instruction *in, int n, int cols,
-                       int *first_failed)
+static void run_trsm(lam_strip *strip, const lam_instruction *in)
 {
-    const lane_matrix triangle = matrix_in(strip, in->args[0]), b = matrix_in(strip, in->args[1]);
-    const lane_matrix x = matrix_in(strip, in->result);
-    const lane alpha = lane_of(strip->scalars[in->alpha]);
-    const bool upper = in->part == LAM_PART_UPPER, unit = in->unit_diagonal, checks = in->can_fail;
-    const int64_t size = strip->region->tile_size;
-    for (int t = 0, n_tiles = strip->n_tiles; t < n_tiles; t++) {
-        lane codes = lane_trsm(n, cols, alpha, shifted(triangle, t * size), upper, unit, checks,
-                               shifted(b, t * size), shifted(x, t * size));
-        report(strip, in, t, codes, first_failed);
-    }
+    int rows = in->results[0].rows;
+    SPECIALISE(rows, trsm_with_rows(strip, in, rows));
 }
 
-INLINE void trsm_with_rows(const lam_strip *strip, const lam_instruction *in, int n,
-                           int *first_failed)
+INLINE void potrf_tiles(lam_strip *strip, const lam_instruction *in, int n)
 {
-    int cols = in->result.cols;
-    SPECIALISE(cols, trsm_tiles(strip, in, n, cols, first_failed));
+    lane_call call = call_of(strip, in);
+    call.result[0] = top_left(call.result[0], n, n);
+    EACH_TILE(lane_potrf, call);
 }
 
-static NOINLINE void run_trsm(const lam_strip *strip, const lam_instruction *in, int *first_failed)
+static void run_potrf(lam_strip *strip, const lam_instruction *in)
 {
-    int n = in->result.rows;
-    SPECIALISE(n, trsm_with_rows(strip, in, n, first_failed));
+    int n = in->results[0].rows;
+    SPECIALISE(n, potrf_tiles(strip, in, n));
 }
 
-static NOINLINE void run_sumlog(const lam_strip *strip, const lam_instruction *in)
+INLINE void lu_tiles(lam_strip *strip, const lam_instruction *in, int n)
 {
-    const lane_matrix x = matrix_in(strip, in->args[0]), sum = matrix_in(strip, in->result);
-    const int64_t size = strip->region->tile_size;
-    for (int t = 0; t < strip->n_tiles; t++)
-        lane_sumlog(in->args[0].cols, shifted(x, t * size), shifted(sum, t * size));
+    lane_call call = call_of(strip, in);
+    call.result[0] = top_left(call.result[0], n, n);
+    EACH_TILE(lane_lu, call);
 }
 
-static int run_strip(const lam_strip *strip)
+static void run_lu(lam_strip *strip, const lam_instruction *in)
 {
-    int first_failed = strip->n_matrices;
-    for (int32_t i = 0; i < strip->region->n_instructions; i++) {
-        const lam_instruction *in = &strip->region->instructions[i];
-        switch (in->opcode) {
-        case LAM_OP_LOAD: run_load(strip, in); break;
-        case LAM_OP_STORE: run_store(strip, in); break;
-        case LAM_OP_GEMM: run_gemm(strip, in); break;
-        case LAM_OP_POTRF: run_potrf(strip, in, &first_failed); break;
-        case LAM_OP_TRSM: run_trsm(strip, in, &first_failed); break;
-        case LAM_OP_SUMLOG: run_sumlog(strip, in); break;
-        }
-    }
-    return first_failed;
+    int n = in->results[0].rows;
+    SPECIALISE(n, lu_tiles(strip, in, n));
 }
+
+DEFINE_STEP(trmm)
+DEFINE_STEP(qr)
+DEFINE_STEP(eigh)
+DEFINE_STEP(svd)
+DEFINE_STEP(det)
+DEFINE_STEP(sumlog)
+DEFINE_STEP(squares)
+DEFINE_STEP(spectral)
+DEFINE_STEP(permute)
+DEFINE_STEP(eye)
+DEFINE_STEP(pack)
+DEFINE_STEP(unpack)
+
+static lam_strip_step *const steps[] = {
+    [LAM_OP_LOAD] = run_load,       [LAM_OP_STORE] = run_store,
+    [LAM_OP_GEMM] = run_gemm,       [LAM_OP_TRMM] = run_trmm,
+    [LAM_OP_TRSM] = run_trsm,       [LAM_OP_POTRF] = run_potrf,
+    [LAM_OP_LU] = run_lu,           [LAM_OP_QR] = run_qr,
+    [LAM_OP_EIGH] = run_eigh,       [LAM_OP_SVD] = run_svd,
+    [LAM_OP_DET] = run_det,         [LAM_OP_SUMLOG] = run_sumlog,
+    [LAM_OP_SQUARES] = run_squares, [LAM_OP_SPECTRAL] = run_spectral,
+    [LAM_OP_PERMUTE] = run_permute, [LAM_OP_EYE] = run_eye,
+    [LAM_OP_PACK] = run_pack,       [LAM_OP_UNPACK] = run_unpack,
+};
 
 #ifdef LAM_SCALAR_LANES
-const lam_lanes VARIANT(lam_scalar_lanes) = {LANES, run_strip};
+const lam_lanes VARIANT(lam_scalar_lanes) = {LANES, steps};
 #else
-const lam_lanes VARIANT(lam_vector_lanes) = {LANES, run_strip};
+const lam_lanes VARIANT(lam_vector_lanes) = {LANES, steps};
 #endif

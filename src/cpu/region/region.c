@@ -2,47 +2,14 @@
 #include <omp.h>
 
 #include "cpu/cpu.h"
-#include "cpu/region/strip.h"
+#include "cpu/region/singly.h"
 
 enum {
     STRIP_BYTES = 12 << 10,
-    LARGEST_VECTOR_TILE = 16 << 20, /* bytes; past it, one matrix at a time */
-    WORK_PER_THREAD = 1 << 16,      /* less than this does not repay waking a thread */
+    LARGEST_VECTOR_TILE = 16 << 20,    /* bytes; past it, one matrix at a time */
+    WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
+    LIBRARY_WORK_PER_THREAD = 1 << 22, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
-};
-
-#if defined(__x86_64__)
-extern const lam_lanes lam_scalar_lanes_avx2_f32, lam_vector_lanes_avx2_f32,
-    lam_scalar_lanes_avx2_f64, lam_vector_lanes_avx2_f64, lam_scalar_lanes_avx512_f32,
-    lam_vector_lanes_avx512_f32, lam_scalar_lanes_avx512_f64, lam_vector_lanes_avx512_f64;
-#endif
-#if defined(__aarch64__)
-extern const lam_lanes lam_scalar_lanes_neon_f32, lam_vector_lanes_neon_f32,
-    lam_scalar_lanes_neon_f64, lam_vector_lanes_neon_f64;
-#else
-extern const lam_lanes lam_scalar_lanes_portable_f32, lam_vector_lanes_portable_f32,
-    lam_scalar_lanes_portable_f64, lam_vector_lanes_portable_f64;
-#endif
-
-typedef struct variant {
-    const lam_lanes *scalar, *vector;
-} variant;
-
-/* By instruction set, then float32 and float64. */
-static const variant variants[][2] = {
-#if defined(__x86_64__)
-    [LAM_ISA_AVX2] = {{&lam_scalar_lanes_avx2_f32, &lam_vector_lanes_avx2_f32},
-                      {&lam_scalar_lanes_avx2_f64, &lam_vector_lanes_avx2_f64}},
-    [LAM_ISA_AVX512] = {{&lam_scalar_lanes_avx512_f32, &lam_vector_lanes_avx512_f32},
-                        {&lam_scalar_lanes_avx512_f64, &lam_vector_lanes_avx512_f64}},
-#endif
-#if defined(__aarch64__)
-    [LAM_ISA_NEON] = {{&lam_scalar_lanes_neon_f32, &lam_vector_lanes_neon_f32},
-                      {&lam_scalar_lanes_neon_f64, &lam_vector_lanes_neon_f64}},
-#else
-    [LAM_ISA_PORTABLE] = {{&lam_scalar_lanes_portable_f32, &lam_vector_lanes_portable_f32},
-                          {&lam_scalar_lanes_portable_f64, &lam_vector_lanes_portable_f64}},
-#endif
 };
 
 typedef struct region_kernel {
@@ -54,30 +21,41 @@ typedef struct region_kernel {
     int64_t batch, n_strips;
     int64_t share; /* the strips that a thread takes at a time */
     int strip_matrices, threads;
-    int64_t tiles_bytes, thread_bytes; /* a thread's scratch is its tiles, then its offsets */
+    lam_singly singly; /* if the region is */
+    /* A thread's scratch is its tiles, its offsets, and the workspace for going singly. */
+    int64_t offsets_at, workspace_at, thread_bytes;
 } region_kernel;
 
 /* A thread's strip, moving through the batch. */
 typedef struct walker {
     const region_kernel *kernel;
+    const lam_runtime *runtime;
     void *const *data;
+    int entered;
     lam_strip strip;
     int64_t *offsets;   /* a table for each operand */
     bool evenly_spaced; /* the offsets are those of a full strip along the last batch axis */
 } walker;
 
-static void start_walker(walker *w, const region_kernel *kernel, const lam_launch *launch,
-                         int thread)
+static void start_walker(walker *w, const region_kernel *kernel, const lam_runtime *runtime,
+                         const lam_launch *launch, int thread)
 {
     char *scratch = (char *)launch->scratch + thread * kernel->thread_bytes;
     w->kernel = kernel;
+    w->runtime = runtime;
     w->data = launch->operands;
     w->evenly_spaced = false;
     w->strip.region = &kernel->region;
     w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
     w->strip.tiles = scratch;
-    w->offsets = (int64_t *)(scratch + kernel->tiles_bytes);
+    w->offsets = (int64_t *)(scratch + kernel->offsets_at);
+    w->entered = kernel->region.singly ? lam_blas_enter(kernel->singly.settings.threads) : 0;
+}
+
+static void stop_walker(const walker *w)
+{
+    if (w->kernel->region.singly) lam_blas_leave(w->entered);
 }
 
 /* The offsets of a strip's lanes from its first matrix, which is at `index`. */
@@ -129,13 +107,22 @@ static void move_walker(walker *w, int64_t first)
     w->evenly_spaced = evenly_spaced;
 }
 
-/* Returns the flat index of the strip's first failed matrix, or LAM_NO_FAILURE. */
-static uint64_t run_strip(walker *w, int64_t strip)
+/* Returns the strip's first failure, or LAM_NO_FAILURE. */
+static uint64_t run_strip(walker *w, int64_t index)
 {
-    int64_t first = strip * w->kernel->strip_matrices;
+    const region_kernel *kernel = w->kernel;
+    const lam_instruction *in = kernel->region.instructions,
+                          *end = in + kernel->region.n_instructions;
+    lam_strip *strip = &w->strip;
+    int64_t first = index * kernel->strip_matrices;
     move_walker(w, first);
-    int failed = w->kernel->lanes->run(&w->strip);
-    return failed < w->strip.n_matrices ? (uint64_t)(first + failed) : LAM_NO_FAILURE;
+    strip->failure = LAM_NO_FAILURE;
+    if (kernel->region.singly)
+        lam_singly_run(&kernel->singly, w->runtime, strip,
+                       (char *)strip->tiles + kernel->workspace_at);
+    else
+        for (; in < end; in++) kernel->lanes->steps[in->opcode](strip, in);
+    return strip->failure + (strip->failure == LAM_NO_FAILURE ? 0 : first * LAM_FAILURE_CAUSES);
 }
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -145,21 +132,22 @@ static uint64_t earlier(uint64_t a, uint64_t b)
 
 static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
 {
-    (void)runtime;
     const region_kernel *kernel = (const region_kernel *)base;
     uint64_t failure = LAM_NO_FAILURE;
     walker w;
     if (kernel->threads == 1) {
-        start_walker(&w, kernel, launch, 0);
+        start_walker(&w, kernel, runtime, launch, 0);
         for (int64_t strip = 0; strip < kernel->n_strips; strip++)
             failure = earlier(failure, run_strip(&w, strip));
+        stop_walker(&w);
     } else {
 #pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
         {
-            start_walker(&w, kernel, launch, omp_get_thread_num());
+            start_walker(&w, kernel, runtime, launch, omp_get_thread_num());
 #pragma omp for schedule(dynamic, kernel->share) nowait
             for (int64_t strip = 0; strip < kernel->n_strips; strip++)
                 failure = earlier(failure, run_strip(&w, strip));
+            stop_walker(&w);
         }
     }
     if (launch->first_failure) *launch->first_failure = earlier(*launch->first_failure, failure);
@@ -192,43 +180,57 @@ static bool plan_operands(lam_arena *arena, region_kernel *kernel)
     return true;
 }
 
+static int threads_for(double work, double work_per_thread, int64_t most)
+{
+    double worth = 1 + work / work_per_thread;
+    return (int)(worth < (double)most ? worth : (double)most);
+}
+
+/* Threads take whole matrices, unless those are too few and large enough to share. */
+static lam_status plan_singly(const lam_runtime *runtime, lam_arena *arena, region_kernel *kernel)
+{
+    int sharing = threads_for(lam_region_work(&kernel->region), LIBRARY_WORK_PER_THREAD,
+                              runtime->settings->threads);
+    if (sharing > kernel->threads)
+        kernel->threads = 1;
+    else
+        sharing = 1;
+    return lam_singly_prepare(runtime, arena, &kernel->region, sharing, &kernel->singly);
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
     region_kernel *kernel = lam_arena_take(arena, 1, sizeof *kernel);
     if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
 
-    int element_size = lam_facts(region->dtype)->size;
-    variant choice = variants[runtime->settings->isa][region->dtype == LAM_FLOAT64];
-    int64_t matrix_bytes = lam_max(region->tile_size, 1) * element_size;
+    lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
+    int64_t matrix_bytes = lam_max(region->tile_size, 1) * lam_facts(region->dtype)->size;
     kernel->batch = lam_region_batch(region);
-    bool wide = kernel->batch > 1 && matrix_bytes * choice.vector->width <= LARGEST_VECTOR_TILE;
-    kernel->lanes = wide ? choice.vector : choice.scalar;
+    bool wide = !region->singly && kernel->batch > 1 &&
+                matrix_bytes * variant.vector->width <= LARGEST_VECTOR_TILE;
+    kernel->lanes = wide ? variant.vector : variant.scalar;
 
     int width = kernel->lanes->width;
     int64_t tiles = lam_min(lam_max(STRIP_BYTES / (matrix_bytes * width), 1),
                             lam_ceil_div(kernel->batch, width));
-    kernel->strip_matrices = (int)(tiles * width);
+    kernel->strip_matrices = region->singly ? 1 : (int)(tiles * width);
     kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
-    double worth = 1 + lam_region_work(region) * (double)kernel->batch / WORK_PER_THREAD;
-    int64_t most_threads = lam_min(runtime->settings->threads, kernel->n_strips);
-    kernel->threads = (int)(worth < (double)most_threads ? worth : (double)most_threads);
-
+    kernel->threads = threads_for(lam_region_work(region) * (double)kernel->batch, WORK_PER_THREAD,
+                                  lam_min(runtime->settings->threads, kernel->n_strips));
+    lam_status status = region->singly ? plan_singly(runtime, arena, kernel) : LAM_OK;
+    if (status != LAM_OK) return status;
     kernel->share = lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
 
     int64_t offsets_bytes = (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
-    kernel->tiles_bytes = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
-    kernel->thread_bytes = lam_round_up(kernel->tiles_bytes + offsets_bytes, 2L * LAM_CACHE_LINE);
-    kernel->base = (lam_kernel){wide ? "vector lanes" : "scalar lanes",
-                                kernel->threads * kernel->thread_bytes, run_region};
+    kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
+    kernel->workspace_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_SCRATCH_ALIGNMENT);
+    kernel->thread_bytes =
+        lam_round_up(kernel->workspace_at + kernel->singly.workspace_bytes, LAM_SCRATCH_ALIGNMENT);
+    const char *name = region->singly ? "a matrix at a time"
+                       : wide         ? "vector lanes"
+                                      : "scalar lanes";
+    kernel->base = (lam_kernel){name, kernel->threads * kernel->thread_bytes, run_region};
     *prepared = &kernel->base;
     return plan_operands(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
-}
-
-bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
-                            int64_t n, int64_t k)
-{
-    int width = variants[runtime->settings->isa][dtype == LAM_FLOAT64].vector->width;
-    return runtime->settings->engine != LAM_ENGINE_BLAS && batch >= 2L * width && m < 8 && n < 8 &&
-           k < 8 && m * n * k > 1;
 }

@@ -7,7 +7,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
                     int width, int strip_matrices, lam_route *route)
 {
     const lam_region_operand *operand = &region->operands[move->operand];
-    lam_tile_view view = move->opcode == LAM_OP_LOAD ? move->result : move->args[0];
+    lam_tile_view view = move->opcode == LAM_OP_LOAD ? move->results[0] : move->args[0];
     int size = lam_facts(region->dtype)->size, chunk = 16 / size;
     int64_t rows = view.rows, cols = view.cols, elements = rows * cols;
     lam_part part = move->part;

@@ -3,7 +3,7 @@
 #ifndef LAM_CPU_REGION_STRIP_H
 #define LAM_CPU_REGION_STRIP_H
 
-#include "core/arena.h"
+#include "core/backend.h"
 #include "region/region.h"
 
 /* Where a strip's matrices are in one operand: matrix i is offsets[i] elements past `base`. */
@@ -36,14 +36,30 @@ typedef struct lam_strip {
     const double *scalars;
     void *tiles; /* n_tiles of region->tile_size lanes */
     int n_tiles, n_matrices;
+    uint64_t failure; /* the first so far (see region/opcodes.h), counted from the strip's start */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;
+
+typedef void lam_strip_step(lam_strip *strip, const lam_instruction *in);
 
 /* The lane algorithms, compiled for one instruction set, dtype and kind of lane. */
 typedef struct lam_lanes {
     int width;
-    /* Runs every instruction. Returns the first matrix that failed, or n_matrices. */
-    int (*run)(const lam_strip *strip);
+    lam_strip_step *const *steps; /* by opcode */
 } lam_lanes;
+
+/* The stages of lanes/library.h, for a strip of one matrix. */
+typedef struct lam_stages {
+    void (*before)(lam_strip *strip, const lam_instruction *in, lam_handover *handover);
+    void (*after)(lam_strip *strip, const lam_instruction *in, const lam_handover *handover);
+} lam_stages;
+
+typedef struct lam_variant {
+    const lam_lanes *scalar, *vector;
+    const lam_stages *stages;
+} lam_variant;
+
+/* variants.c */
+lam_variant lam_variant_for(lam_isa isa, lam_dtype dtype);
 
 #endif

@@ -10,7 +10,7 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
 {
     const lam_region *region = strip->region;
     const lam_region_operand *operand = &region->operands[in->operand];
-    const lam_tile_view view = loads ? in->result : in->args[0];
+    const lam_tile_view view = loads ? in->results[0] : in->args[0];
     const int64_t row_stride = operand->row_stride, col_stride = operand->col_stride;
     const int64_t tile_size = region->tile_size, n_tiles = strip->n_tiles;
     const int64_t *offsets = strip->operands[in->operand].offsets;
@@ -59,7 +59,7 @@ INLINE void move_chunk(bool loads, lane *tile, int64_t step, element *memory,
 INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instruction *in,
                         const lam_route *route)
 {
-    const lam_tile_view view = loads ? in->result : in->args[0];
+    const lam_tile_view view = loads ? in->results[0] : in->args[0];
     const lam_strip_operand *operand = &strip->operands[in->operand];
     const int64_t step = loads ? 1 : view.col_step, tile_size = strip->region->tile_size;
     const int64_t *offsets = operand->offsets, *last = offsets + (int64_t)strip->n_tiles * LANES;

@@ -1,44 +1,23 @@
-/* The typed entry points. Each spells its arguments as a call to a row of the table. */
-#include "lamina/linalg.h"
+/* The typed entry points of the products. */
 #include "lamina/products.h"
-#include "ops/table.h"
-#include "plan/eager.h"
-
-typedef struct entry {
-    const lam_rules *op;
-    const lam_tensor *inputs[3];
-    lam_param params[5];
-    size_t n_params;
-    lam_flags takes; /* the flags that have become parameters */
-} entry;
-
-static lam_param real(double value)
-{
-    return (lam_param){.real = value};
-}
-
-static lam_param is_set(lam_flags flags, lam_flags bit)
-{
-    return (lam_param){.integer = (flags & bit) != 0};
-}
+#include "plan/entry.h"
 
 static lam_param list(const int64_t *items, size_t count)
 {
     return (lam_param){.list = {items, count}};
 }
 
-/* Passes the operation its required inputs. */
 static lam_status enter(lam_context *ctx, const entry *e, double beta, const lam_tensor *out,
-                        const lam_tensor *info, lam_flags flags)
+                        lam_flags flags)
 {
-    lam_call call = {&e->op->about, e->inputs, e->op->about.min_inputs, e->params, e->n_params};
-    return lam_call_accumulate(ctx, &call, beta, &out, info, flags & ~e->takes);
+    lam_call call = call_of(e);
+    return lam_call_accumulate(ctx, &call, beta, &out, NULL, flags & ~e->takes);
 }
 
 static lam_status multiply(lam_context *ctx, const lam_rules *op, double alpha, const lam_tensor *a,
                            const lam_tensor *b, double beta, const lam_tensor *out, lam_flags flags)
 {
-    return enter(ctx, &(entry){op, {a, b}, {real(alpha)}, 1, 0}, beta, out, NULL, flags);
+    return enter(ctx, &(entry){op, {a, b}, {real(alpha)}, 1, 0}, beta, out, flags);
 }
 
 lam_status lam_dot(lam_context *ctx, double alpha, const lam_tensor *a, const lam_tensor *b,
@@ -93,7 +72,7 @@ lam_status lam_tensordot(lam_context *ctx, double alpha, const lam_tensor *a, co
                {real(alpha), {.integer = n_axes}, list(axes_a, n_axes), list(axes_b, n_axes)},
                listed ? 4 : 2,
                0};
-    return enter(ctx, &e, beta, out, NULL, flags);
+    return enter(ctx, &e, beta, out, flags);
 }
 
 lam_status lam_einsum(lam_context *ctx, double alpha, const char *equation, size_t n_operands,
@@ -130,7 +109,7 @@ lam_status lam_gemm(lam_context *ctx, double alpha, const lam_tensor *a, const l
         {real(alpha), real(beta), is_set(flags, LAM_TRANSPOSE_A), is_set(flags, LAM_TRANSPOSE_B)},
         4,
         LAM_TRANSPOSE_A | LAM_TRANSPOSE_B};
-    return enter(ctx, &e, 0, c, NULL, flags);
+    return enter(ctx, &e, 0, c, flags);
 }
 
 lam_status lam_gemv(lam_context *ctx, double alpha, const lam_tensor *a, const lam_tensor *x,
@@ -141,37 +120,5 @@ lam_status lam_gemv(lam_context *ctx, double alpha, const lam_tensor *a, const l
                {real(alpha), real(0), is_set(flags, LAM_TRANSPOSE_A)},
                3,
                LAM_TRANSPOSE_A};
-    return enter(ctx, &e, beta, y, NULL, flags);
-}
-
-lam_status lam_potrf(lam_context *ctx, const lam_tensor *a, const lam_tensor *l,
-                     const lam_tensor *info, lam_flags flags)
-{
-    entry e = {&lam_op_potrf, {a}, {is_set(~flags, LAM_UPPER)}, 1, LAM_UPPER};
-    return enter(ctx, &e, 0, l, info, flags);
-}
-
-lam_status lam_trsm(lam_context *ctx, double alpha, const lam_tensor *a, const lam_tensor *b,
-                    const lam_tensor *x, const lam_tensor *info, lam_flags flags)
-{
-    entry e = {&lam_op_trsm,
-               {a, b},
-               {real(alpha), is_set(flags, LAM_TRANSPOSE_A), is_set(flags, LAM_RIGHT_SIDE),
-                is_set(~flags, LAM_UPPER), is_set(flags, LAM_UNIT_DIAGONAL)},
-               5,
-               LAM_TRANSPOSE_A | LAM_RIGHT_SIDE | LAM_UPPER | LAM_UNIT_DIAGONAL};
-    return enter(ctx, &e, 0, x, info, flags);
-}
-
-lam_status lam_cho_solve(lam_context *ctx, const lam_tensor *l, const lam_tensor *b,
-                         const lam_tensor *x, const lam_tensor *info, lam_flags flags)
-{
-    entry e = {&lam_op_cho_solve, {l, b}, {is_set(~flags, LAM_UPPER)}, 1, LAM_UPPER};
-    return enter(ctx, &e, 0, x, info, flags);
-}
-
-lam_status lam_sumlogdiag(lam_context *ctx, const lam_tensor *a, const lam_tensor *out,
-                          lam_flags flags)
-{
-    return enter(ctx, &(entry){.op = &lam_op_sumlogdiag, .inputs = {a}}, 0, out, NULL, flags);
+    return enter(ctx, &e, beta, y, flags);
 }

@@ -1,0 +1,185 @@
+#include "cpu/region/lapack.h"
+
+#include <limits.h>
+
+#include "core/arith.h"
+
+/* The Fortran interface, which OpenBLAS and MKL both export. Each text has a hidden length. */
+typedef const int *number;
+typedef const char *text;
+typedef void triangle_routine(text side, text uplo, text trans, text diag, number m, number n,
+                              const void *alpha, const void *a, number lda, void *b, number ldb,
+                              size_t, size_t, size_t, size_t);
+typedef void lacpy_routine(text uplo, number m, number n, const void *a, number lda, void *b,
+                           number ldb, size_t);
+typedef void potrf_routine(text uplo, number n, void *a, number lda, int *info, size_t);
+typedef void getrf_routine(number m, number n, void *a, number lda, int *pivots, int *info);
+typedef void geqrf_routine(number m, number n, void *a, number lda, void *tau, void *work,
+                           number lwork, int *info);
+typedef void orgqr_routine(number m, number n, number k, void *a, number lda, const void *tau,
+                           void *work, number lwork, int *info);
+typedef void syevd_routine(text jobz, text uplo, number n, void *a, number lda, void *w, void *work,
+                           number lwork, int *iwork, number liwork, int *info, size_t, size_t);
+typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, void *s, void *u,
+                           number ldu, void *vt, number ldvt, void *work, number lwork, int *iwork,
+                           int *info, size_t);
+
+extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_;
+extern lacpy_routine slacpy_, dlacpy_;
+extern potrf_routine spotrf_, dpotrf_;
+extern getrf_routine sgetrf_, dgetrf_;
+extern geqrf_routine sgeqrf_, dgeqrf_;
+extern orgqr_routine sorgqr_, dorgqr_;
+extern syevd_routine ssyevd_, dsyevd_;
+extern gesdd_routine sgesdd_, dgesdd_;
+
+#define ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
+
+/* With this work_length, a routine only says what length it wants, in its first element. */
+enum { QUERY = -1, ALIGNMENT = 64 };
+
+static int64_t bytes_of(const lam_routine *r, int64_t elements)
+{
+    return lam_round_up(elements * (r->is_double ? 8 : 4), ALIGNMENT);
+}
+
+static void run_triangle(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                         char *workspace)
+{
+    (void)handover, (void)workspace;
+    const lam_routine *r = &call->routine;
+    const lam_triangle_call t = lam_triangle_call_of(r);
+    const void *one = r->is_double ? (const void *)&(double){1} : &(float){1};
+    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
+    routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
+            t.unit_diagonal ? "U" : "N", &t.m, &t.n, one, tile + r->args[0].offset,
+            &r->args[0].leading, tile + r->results[0].offset, &r->results[0].leading, 1, 1, 1, 1);
+}
+
+static void run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                      char *workspace)
+{
+    (void)workspace;
+    const lam_routine *r = &call->routine;
+    const lam_stored *l = &r->results[0];
+    ROUTINE(r, potrf)
+    (l->transposed ? "U" : "L", &r->n, tile + l->offset, &l->leading, &handover->info, 1);
+}
+
+static void run_lu(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
+{
+    (void)workspace;
+    const lam_routine *r = &call->routine;
+    const lam_stored *lu = &r->results[0];
+    ROUTINE(r, getrf)
+    (&r->n, &r->n, tile + lu->offset, &lu->leading, (int *)(handover + 1), &handover->info);
+}
+
+/* The matrix is in q if it is tall, and else in r. The workspace is the routines', then tau. */
+static void run_qr(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
+{
+    const lam_routine *r = &call->routine;
+    const bool tall = r->m >= r->k;
+    const lam_stored *q = &r->results[0], *home = &r->results[!tall], *other = &r->results[tall];
+    const int count = tall ? r->k : r->m;
+    char *tau = workspace + bytes_of(r, call->work_length);
+    ROUTINE(r, geqrf)
+    (&r->m, &r->k, tile + home->offset, &home->leading, tau, workspace, &call->work_length,
+     &handover->info);
+    ROUTINE(r, lacpy)
+    ("A", &count, &count, tile + home->offset, &home->leading, tile + other->offset,
+     &other->leading, 1);
+    if (r->options & LAM_DO_VECTORS)
+        ROUTINE(r, orgqr)
+        (&r->m, &r->n, &count, tile + q->offset, &q->leading, tau, workspace, &call->work_length,
+         &handover->info);
+}
+
+static void run_eigh(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                     char *workspace)
+{
+    const lam_routine *r = &call->routine;
+    const lam_stored *v = &r->results[0];
+    int *integers = (int *)(workspace + bytes_of(r, lam_abs(call->work_length)));
+    ROUTINE(r, syevd)
+    (r->options & LAM_DO_VECTORS ? "V" : "N", "L", &r->n, tile + v->offset, &v->leading,
+     tile + r->results[1].offset, workspace, &call->work_length, integers, &call->integer_length,
+     &handover->info, 1, 1);
+}
+
+/* The matrix is in u, which the routine wants apart. The workspace is the routine's, then a copy.
+ */
+static void run_svd(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                    char *workspace)
+{
+    const lam_routine *r = &call->routine;
+    const lam_stored *u = &r->results[0], *vt = &r->results[2];
+    const bool vectors = r->options & LAM_DO_VECTORS;
+    int *integers = (int *)(workspace + bytes_of(r, lam_abs(call->work_length)));
+    char *a = tile + u->offset;
+    if (vectors && call->work_length != QUERY) {
+        a = (char *)integers + bytes_of(r, call->integer_length);
+        ROUTINE(r, lacpy)("A", &r->m, &r->k, tile + u->offset, &u->leading, a, &u->leading, 1);
+    }
+    ROUTINE(r, gesdd)
+    (!vectors      ? "N"
+     : r->n > r->k ? "A"
+                   : "S",
+     &r->m, &r->k, a, &u->leading, tile + r->results[1].offset, tile + u->offset, &u->leading,
+     tile + vt->offset, &vt->leading, workspace, &call->work_length, integers, &handover->info, 1);
+}
+
+/* The length comes back as a number of the dtype, which may have been rounded down. */
+static double ask_length(lam_lapack_call *call)
+{
+    union {
+        float single;
+        double twice;
+        char room[2 * ALIGNMENT];
+    } answer = {0};
+    lam_lapack_call query = *call;
+    query.work_length = QUERY;
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++) query.routine.results[i].offset = 0;
+    call->run(&query, answer.room, &(lam_handover){0}, answer.room);
+    return 1 + (call->routine.is_double ? answer.twice : answer.single * (1 + 0x1p-22));
+}
+
+bool lam_lapack_prepare(lam_lapack_call *call)
+{
+    enum { QR_BLOCK = 64 }; /* no less than LAPACK's block size */
+    const lam_routine *r = &call->routine;
+    const double square = r->options & LAM_DO_VECTORS ? (double)r->k * r->k : 0;
+    double length = 0;
+    int64_t copied = 0;
+    /* LAPACK counts its workspace in 32 bits, unchecked. The bounds here are from its manual. */
+    switch (r->opcode) {
+    case LAM_OP_TRMM:
+    case LAM_OP_TRSM: call->run = run_triangle; break;
+    case LAM_OP_POTRF: call->run = run_potrf; break;
+    case LAM_OP_LU: call->run = run_lu; break;
+    case LAM_OP_QR:
+        call->run = run_qr;
+        length = (double)lam_max(r->n, r->k) * QR_BLOCK;
+        copied = lam_min(r->m, r->k);
+        break;
+    case LAM_OP_EIGH:
+        if (2 * square + 2.0 * QR_BLOCK * r->k > INT_MAX) return false;
+        call->run = run_eigh;
+        call->integer_length = 5 * r->k + 3;
+        length = ask_length(call);
+        break;
+    case LAM_OP_SVD:
+        if (4 * square + 2.0 * QR_BLOCK * ((double)r->n + r->k) > INT_MAX) return false;
+        call->run = run_svd;
+        call->integer_length = 8 * r->k;
+        length = ask_length(call);
+        copied = square ? (int64_t)r->results[0].leading * r->k : 0;
+        break;
+    default: return false;
+    }
+    if (length > INT_MAX) return false;
+    call->work_length = (int)length;
+    call->workspace_bytes =
+        bytes_of(r, call->work_length) + bytes_of(r, call->integer_length) + bytes_of(r, copied);
+    return true;
+}

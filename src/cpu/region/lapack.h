@@ -1,0 +1,20 @@
+/* Instructions through BLAS and LAPACK. A build without them links cpu/no_blas.c, which takes none.
+ */
+#ifndef LAM_CPU_REGION_LAPACK_H
+#define LAM_CPU_REGION_LAPACK_H
+
+#include "region/routine.h"
+
+typedef struct lam_lapack_call {
+    lam_routine routine;
+    /* Works on the tile, between the stages of lanes/library.h. */
+    void (*run)(const struct lam_lapack_call *call, char *tile, lam_handover *handover,
+                char *workspace);
+    int work_length, integer_length; /* LAPACK's lwork and liwork */
+    int64_t workspace_bytes;
+} lam_lapack_call;
+
+/* Given the routine, fills in the rest. False if the library cannot take it. */
+bool lam_lapack_prepare(lam_lapack_call *call);
+
+#endif

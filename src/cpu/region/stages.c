@@ -1,0 +1,41 @@
+/* The stages around a library's routine. Compiled once per variant, with scalar lanes. */
+#include "cpu/region/call.h"
+#include "lanes/library.h"
+
+static void before(lam_strip *strip, const lam_instruction *in, lam_handover *handover)
+{
+    const lane_call call = call_of(strip, in);
+    switch (in->opcode) {
+    case LAM_OP_GEMM: gemm_before(call, handover); break;
+    case LAM_OP_TRMM: trmm_before(call, handover); break;
+    case LAM_OP_TRSM: trsm_before(call, handover); break;
+    case LAM_OP_POTRF: potrf_before(call, handover); break;
+    case LAM_OP_LU: lu_before(call, handover); break;
+    case LAM_OP_QR: qr_before(call, handover); break;
+    case LAM_OP_EIGH: eigh_before(call, handover); break;
+    case LAM_OP_SVD: svd_before(call, handover); break;
+    default: break;
+    }
+}
+
+static lane code_after(lam_opcode opcode, lane_call call, const lam_handover *handover)
+{
+    switch (opcode) {
+    case LAM_OP_GEMM: return gemm_after(call, handover);
+    case LAM_OP_TRMM: return trmm_after(call, handover);
+    case LAM_OP_TRSM: return trsm_after(call, handover);
+    case LAM_OP_POTRF: return potrf_after(call, handover);
+    case LAM_OP_LU: return lu_after(call, handover);
+    case LAM_OP_QR: return qr_after(call, handover);
+    case LAM_OP_EIGH: return eigh_after(call, handover);
+    case LAM_OP_SVD: return svd_after(call, handover);
+    default: return 0;
+    }
+}
+
+static void after(lam_strip *strip, const lam_instruction *in, const lam_handover *handover)
+{
+    report(strip, in, 0, code_after(in->opcode, call_of(strip, in), handover));
+}
+
+const lam_stages VARIANT(lam_stages) = {before, after};

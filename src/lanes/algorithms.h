@@ -1,0 +1,14 @@
+/* Every lane algorithm. */
+#ifndef LAM_LANES_ALGORITHMS_H
+#define LAM_LANES_ALGORITHMS_H
+
+#include "lanes/eigh.h"
+#include "lanes/entrywise.h"
+#include "lanes/gemm.h"
+#include "lanes/lu.h"
+#include "lanes/potrf.h"
+#include "lanes/qr.h"
+#include "lanes/svd.h"
+#include "lanes/trsm.h"
+
+#endif

@@ -1,0 +1,58 @@
+/* Register blocks, and the product that most algorithms spend their time in. */
+#ifndef LAM_LANES_BLOCK_H
+#define LAM_LANES_BLOCK_H
+
+#include "lanes/matrix.h"
+
+/* Some evenly spaced rows and columns of a matrix, in registers.
+ *
+ * There is no code for edges: an index past the end repeats the block's first, and the block is
+ * stored backwards, so that the first has the last word. Where sizes are constants, the repeated
+ * work folds away. */
+typedef struct lane_block {
+    int row[BLOCK_ROWS], col[BLOCK_COLS];
+    lane at[BLOCK_ROWS][BLOCK_COLS];
+} lane_block;
+
+/* The indices first, first + step and so on, that lie below `end`. */
+LANE_FN void block_indices(int *index, int count, int first, int step, int end)
+{
+    FOR_BLOCK (i, count) index[i] = first + i * step < end ? first + i * step : first;
+}
+
+LANE_FN bool block_repeats(const int *index, int i)
+{
+    return i > 0 && index[i] == index[0];
+}
+
+LANE_FN void block_load(lane_block *block, lane_matrix m, lane scale)
+{
+    FOR_BLOCK (r, BLOCK_ROWS) {
+        FOR_BLOCK (c, BLOCK_COLS) block->at[r][c] = scale * AT(m, block->row[r], block->col[c]);
+    }
+}
+
+LANE_FN void block_store(const lane_block *block, lane_matrix m)
+{
+    UNROLL
+    for (int r = BLOCK_ROWS - 1; r >= 0; r--) {
+        UNROLL
+        for (int c = BLOCK_COLS - 1; c >= 0; c--)
+            AT(m, block->row[r], block->col[c]) = block->at[r][c];
+    }
+}
+
+/* block += a b, or block -= a b, over the first `depth` columns of a and rows of b. */
+LANE_FN void block_update(lane_block *block, bool subtract, lane_matrix a, lane_matrix b, int depth)
+{
+    FOR_EACH (k, 0, depth) {
+        lane left[BLOCK_ROWS];
+        FOR_BLOCK (r, BLOCK_ROWS) left[r] = AT(a, block->row[r], k);
+        FOR_BLOCK (c, BLOCK_COLS) {
+            lane right = AT(b, k, block->col[c]);
+            FOR_BLOCK (r, BLOCK_ROWS) block->at[r][c] += (subtract ? -left[r] : left[r]) * right;
+        }
+    }
+}
+
+#endif

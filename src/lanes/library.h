@@ -1,0 +1,164 @@
+/* The stages around a library's routine, for one matrix at a time: a lane is a plain number here.
+ *
+ * NAME_before leaves the routine's input in the instruction's results, where the routine works in
+ * place. It keeps NaN and Inf from any routine that iterates or pivots. NAME_after then brings the
+ * outcome to the lane algorithm's conventions, and returns its code. */
+#ifndef LAM_LANES_LIBRARY_H
+#define LAM_LANES_LIBRARY_H
+
+#include "lanes/algorithms.h"
+
+LANE_FN void hand_over(lam_handover *handover, screening found)
+{
+    if (team_rank() != 0) return;
+    handover->factor = found.factor;
+    handover->code = found.code;
+}
+
+LANE_FN void hand_over_code(lam_handover *handover, lane code)
+{
+    const screening found = {code, lane_of(1)};
+    hand_over(handover, found);
+}
+
+LANE_FN screening handed_over(const lam_handover *handover)
+{
+    const screening found = {lane_of(handover->code), lane_of(handover->factor)};
+    return found;
+}
+
+LANE_FN void gemm_before(lane_call call, lam_handover *handover)
+{
+    (void)handover;
+    if (call.options & LAM_DO_ADD) copy_matrix(call.arg[2], call.result[0]);
+}
+
+LANE_FN lane gemm_after(lane_call call, const lam_handover *handover)
+{
+    (void)handover;
+    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(call.result[0]);
+    return lane_of(0);
+}
+
+/* The routine gets an alpha of 1, since it would skip its work for 0. */
+LANE_FN void trmm_before(lane_call call, lam_handover *handover)
+{
+    (void)handover;
+    const lane_matrix b = call.arg[1], x = call.result[0];
+    if (x.data == b.data && call.alpha == lane_of(1)) return;
+    FOR_ENTRIES (i, j, x) AT(x, i, j) = call.alpha * AT(b, i, j);
+}
+
+LANE_FN lane trmm_after(lane_call call, const lam_handover *handover)
+{
+    (void)call, (void)handover;
+    return lane_of(0);
+}
+
+LANE_FN void trsm_before(lane_call call, lam_handover *handover)
+{
+#if CAN_DECLINE
+    /* The routine multiplies by reciprocals, and that of a subnormal number overflows. */
+    FOR_EACH (i, 0, call.options & LAM_DO_UNIT_DIAGONAL ? 0 : call.arg[0].rows) {
+        const lane size = lane_abs(AT(call.arg[0], i, i));
+        handover->declined |= size > 0 && size < lane_of(LANE_SMALLEST_NORMAL);
+    }
+    if (handover->declined) return;
+#endif
+    hand_over_code(handover, trsm_check(call));
+    trmm_before(call, handover);
+}
+
+LANE_FN lane trsm_after(lane_call call, const lam_handover *handover)
+{
+    spoil(call.result[0], lane_of(handover->code));
+    return lane_of(handover->code);
+}
+
+LANE_FN void potrf_before(lane_call call, lam_handover *handover)
+{
+    (void)handover;
+    copy_matrix(call.arg[0], call.result[0]);
+}
+
+/* A routine may take a NaN or an infinity for a good pivot. */
+LANE_FN lane potrf_after(lane_call call, const lam_handover *handover)
+{
+    const lane_matrix l = call.result[0], above = transposed(corner(l, 0, 1));
+    lane first_bad = handover->info > 0 ? lane_of(handover->info) : lane_of(LANE_INFINITY);
+    FOR_TEAM (i, 0, l.rows) {
+        const bool sound = AT(l, i, i) > lane_of(0) && is_finite(AT(l, i, i));
+        if (!sound) first_bad = lane_min(first_bad, lane_of(i + 1));
+    }
+    first_bad = team_min(first_bad);
+    FOR_LOWER (i, j, above) AT(above, i, j) = lane_of(0);
+    team_sync();
+    const lane code = is_finite(first_bad) ? first_bad : lane_of(0);
+    spoil(l, code);
+    return code;
+}
+
+LANE_FN void lu_before(lane_call call, lam_handover *handover)
+{
+    copy_matrix(call.arg[0], call.result[0]);
+    const lane code = finiteness_code(largest_entry(call.result[0]));
+    if (code != lane_of(0)) fill_where(all_lanes(), call.result[0], lane_of(0));
+    hand_over_code(handover, code);
+}
+
+/* The routine has exchanged row k with row pivots[k] - 1, for each k in turn. One thread can repeat
+ * that; each of many follows one row back through it. */
+LANE_FN lane lu_after(lane_call call, const lam_handover *handover)
+{
+    const int *pivots = (const int *)(handover + 1);
+    const lane_matrix order = call.result[1];
+    lane exchanges = lane_of(0);
+    FOR_TEAM (i, 0, order.cols) {
+        int row = i;
+        FOR_EACH (back, 0, TEAM > 1 ? i + 1 : 0) {
+            const int k = i - back, other = pivots[k] - 1;
+            row = row == k ? other : row == other ? k : row;
+        }
+        ENTRY(order, i) = lane_of(row);
+        exchanges += lane_of(pivots[i] - 1 != i);
+    }
+    FOR_EACH (k, 0, TEAM > 1 ? 0 : order.cols)
+        exchange_where(all_lanes(), &ENTRY(order, k), &ENTRY(order, pivots[k] - 1));
+    exchanges = team_sum(exchanges);
+    if (team_rank() == 0) AT(call.result[2], 0, 0) = lane_of((int)exchanges % 2 ? -1 : 1);
+    team_sync();
+    spoil(call.result[0], lane_of(handover->code));
+    return lane_of(0);
+}
+
+LANE_FN void qr_before(lane_call call, lam_handover *handover)
+{
+    hand_over_code(handover, qr_screen(call));
+}
+
+LANE_FN lane qr_after(lane_call call, const lam_handover *handover)
+{
+    return qr_finish(call, lane_of(handover->code));
+}
+
+LANE_FN void eigh_before(lane_call call, lam_handover *handover)
+{
+    hand_over(handover, eigh_screen(call, false));
+}
+
+LANE_FN lane eigh_after(lane_call call, const lam_handover *handover)
+{
+    return eigh_finish(call, handed_over(handover), handover->info != 0);
+}
+
+LANE_FN void svd_before(lane_call call, lam_handover *handover)
+{
+    hand_over(handover, svd_screen(call));
+}
+
+LANE_FN lane svd_after(lane_call call, const lam_handover *handover)
+{
+    return svd_finish(call, handed_over(handover), handover->info != 0);
+}
+
+#endif

@@ -1,0 +1,137 @@
+/* Magnitudes, exponents and powers of two. */
+#ifndef LAM_LANES_NUMBERS_H
+#define LAM_LANES_NUMBERS_H
+
+#include "lanes/matrix.h"
+
+#define LANE_EPSILON (1.0 / (double)(1LL << FRACTION_BITS))
+#define LANE_SMALLEST_NORMAL (sizeof(lane) == LANES * sizeof(float) ? 0x1p-126 : 0x1p-1022)
+#define LANE_LN2 0.6931471805599453
+/* Adding this to a small number rounds it to a whole one, which the sum's low bits then hold. */
+#define LANE_ROUNDER (1.5 / LANE_EPSILON)
+
+LANE_FN lane lane_max(lane a, lane b)
+{
+    return lane_select(a > b, a, b);
+}
+
+LANE_FN lane lane_min(lane a, lane b)
+{
+    return lane_select(a < b, a, b);
+}
+
+/* The larger of a magnitude and |x|. Comparing their bits ranks NaN above all, so it sticks. */
+LANE_FN lane larger_magnitude(lane magnitude, lane x)
+{
+    lane other = lane_abs(x);
+    return lane_select(bits_of(other) > bits_of(magnitude), other, magnitude);
+}
+
+LANE_FN mask is_finite(lane x)
+{
+    return lane_abs(x) < lane_of(LANE_INFINITY);
+}
+
+/* The code of a matrix whose largest magnitude this is. */
+LANE_FN lane finiteness_code(lane largest)
+{
+    return lane_select(is_finite(largest), lane_of(0), lane_of(LAM_CODE_NOT_FINITE));
+}
+
+/* Keeps an earlier failure. */
+LANE_FN lane fail_where(mask fails, lane code, int cause)
+{
+    return lane_select(fails & (code == lane_of(0)), lane_of(cause), code);
+}
+
+LANE_FN lane lane_round(lane x)
+{
+    return (x + lane_of(LANE_ROUNDER)) - lane_of(LANE_ROUNDER);
+}
+
+/* floor(log2 |x|); for zero and subnormal numbers, -EXPONENT_BIAS. */
+LANE_FN lane exponent_of(lane x)
+{
+    lane_bits sum = bits_of(lane_of(LANE_ROUNDER)) + (bits_of(lane_abs(x)) >> FRACTION_BITS);
+    return lane_from_bits(sum) - lane_of(LANE_ROUNDER + EXPONENT_BIAS);
+}
+
+/* 2 to the whole number nearest to e. That must be a normal number. */
+LANE_FN lane power_of_two(lane e)
+{
+    lane_bits biased = bits_of(e + lane_of(LANE_ROUNDER + EXPONENT_BIAS));
+    return lane_from_bits((biased & (2 * EXPONENT_BIAS + 1)) << FRACTION_BITS);
+}
+
+/* x 2^e, for an x near 1 and a whole e of any size. */
+LANE_FN lane times_power_of_two(lane x, lane e)
+{
+    lane clamped =
+        lane_max(lane_min(e, lane_of(2 * EXPONENT_BIAS)), lane_of(2 - 2 * EXPONENT_BIAS));
+    lane half = lane_round(lane_of(0.5) * clamped);
+    return x * power_of_two(half) * power_of_two(clamped - half);
+}
+
+/* With x = k log 2 + r, exp x is 2^k times a Taylor series in r. */
+LANE_FN lane lane_exp(lane x)
+{
+    enum { TERMS = FRACTION_BITS > 30 ? 13 : 7 };
+    /* log 2 in two parts, the first short enough that its product with k is exact. */
+    const double high = 0x1.62ep-1, low = 3.1946184945309415e-05;
+    lane bounded = lane_max(lane_of(-2 * EXPONENT_BIAS), lane_min(lane_of(2 * EXPONENT_BIAS), x));
+    lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
+    lane r = (bounded - k * lane_of(high)) - k * lane_of(low), series = lane_of(1);
+    UNROLL
+    for (int term = TERMS; term > 0; term--) series = lane_of(1) + series * r * lane_of(1.0 / term);
+    return times_power_of_two(series, k);
+}
+
+/* The orthogonal factorizations work on a matrix whose largest entry is within a factor of two of
+ * this. Fourth powers of its norm do not overflow, and those of its rounding errors do not vanish.
+ */
+#define WORKING_SCALE 0x1p12
+/* A sum of squares below this has lost bits to underflow. At the working scale it is negligible. */
+#define TINY_SQUARE (LANE_SMALLEST_NORMAL / LANE_EPSILON)
+
+/* What a first look at a matrix, or a column, has found. */
+typedef struct screening {
+    lane code;
+    lane factor; /* a power of two that, applied twice, brings it to the working scale */
+} screening;
+
+LANE_FN screening screening_of(lane largest)
+{
+    lane gap = exponent_of(lane_of(WORKING_SCALE)) - exponent_of(largest);
+    screening found = {finiteness_code(largest), power_of_two(lane_of(0.5) * gap)};
+    return found;
+}
+
+/* A failed matrix becomes zeros, on which nothing iterates. */
+LANE_FN lane to_working_scale(lane x, screening found)
+{
+    return lane_select(found.code == lane_of(0), x * found.factor * found.factor, lane_of(0));
+}
+
+LANE_FN void from_working_scale(lane_matrix values, screening found)
+{
+    lane inverse = lane_of(1) / found.factor;
+    FOR_TEAM (j, 0, values.cols)
+        ENTRY(values, j) = ENTRY(values, j) * inverse * inverse + lane_of(0);
+    team_sync();
+}
+
+LANE_FN lane largest_entry(lane_matrix m)
+{
+    lane largest = lane_of(0);
+    FOR_ENTRIES (i, j, m) largest = larger_magnitude(largest, AT(m, i, j));
+    return team_largest_magnitude(largest);
+}
+
+LANE_FN lane largest_in_lower(lane_matrix m)
+{
+    lane largest = lane_of(0);
+    FOR_LOWER (i, j, m) largest = larger_magnitude(largest, AT(m, i, j));
+    return team_largest_magnitude(largest);
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* QR factorization by Householder reflectors. Each column is scaled on its own, which q does not
+ * notice, so that columns in very different units keep their accuracy. */
+#ifndef LAM_LANES_QR_H
+#define LAM_LANES_QR_H
+
+#include "lanes/householder.h"
+
+enum { QR_FACTORS, QR_TAU, QR_DIAGONAL }; /* the rows of the workspace */
+
+/* Where the matrix is factored: in whichever result is as large as it. */
+LANE_FN lane_matrix qr_home(lane_call call)
+{
+    const lane_matrix a = call.arg[0];
+    return top_left(a.rows >= a.cols ? call.result[0] : call.result[1], a.rows, a.cols);
+}
+
+LANE_FN lane qr_screen(lane_call call)
+{
+    const lane_matrix a = call.arg[0], home = qr_home(call);
+    const bool jointly = is_tall_for_team(a);
+    lane code = lane_of(0);
+    UNROLL_SIZES
+    FOR_SPLIT (j, a.cols, !jointly) {
+        lane largest = lane_of(0);
+        UNROLL_SUM
+        FOR_SPLIT (i, a.rows, jointly) largest = larger_magnitude(largest, AT(a, i, j));
+        const screening found = screening_of(jointly ? team_largest_magnitude(largest) : largest);
+        UNROLL_SUM
+        FOR_SPLIT (i, a.rows, jointly) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
+        if (!jointly || team_rank() == 0) AT(call.work, QR_FACTORS, j) = lane_of(1) / found.factor;
+        code = lane_min(code, found.code);
+    }
+    team_sync();
+    return team_min(code);
+}
+
+/* Leaves r's upper triangle, and q. */
+LANE_FN void qr_factor(lane_call call)
+{
+    const lane_matrix home = qr_home(call), q = call.result[0], r = call.result[1];
+    const int count = smaller(home.rows, home.cols);
+    UNROLL_SIZES
+    for (int k = 0; k < count; k++) {
+        const lane_matrix v = column_from(home, k, k);
+        const reflector made = make_reflector(v);
+        if (team_rank() == 0) {
+            AT(call.work, QR_TAU, k) = made.tau;
+            AT(call.work, QR_DIAGONAL, k) = made.length;
+        }
+        reflect(v, made.tau, corner(home, k, k + 1), is_tall_for_team(home));
+    }
+    if (home.rows >= home.cols) copy_matrix(home, top_left(r, count, count));
+    if (call.options & LAM_DO_VECTORS)
+        form_orthogonal(home, top_left(row_of(call.work, QR_TAU), 1, count), 0, q);
+    FOR_TEAM (k, 0, count) AT(r, k, k) = AT(call.work, QR_DIAGONAL, k);
+    team_sync();
+}
+
+/* Undoes the scaling, clears r's lower triangle, and makes its diagonal positive. */
+LANE_FN lane qr_finish(lane_call call, lane code)
+{
+    const int count = smaller(call.arg[0].rows, call.arg[0].cols);
+    const lane_matrix q = call.result[0], r = call.result[1], signed_q = top_left(q, q.rows, count);
+    const lane_matrix sign = row_of(call.work, QR_DIAGONAL), factor = row_of(call.work, QR_FACTORS);
+    FOR_TEAM (k, 0, count)
+        ENTRY(sign, k) = lane_select(AT(r, k, k) < lane_of(0), lane_of(-1), lane_of(1));
+    team_sync();
+    FOR_ENTRIES (i, j, r)
+        AT(r, i, j) =
+            i > j ? lane_of(0)
+                  : AT(r, i, j) * ENTRY(factor, j) * ENTRY(factor, j) * ENTRY(sign, i) + lane_of(0);
+    if (call.options & LAM_DO_VECTORS)
+        FOR_ENTRIES (i, j, signed_q) AT(q, i, j) = AT(q, i, j) * ENTRY(sign, j) + lane_of(0);
+    team_sync();
+    spoil(q, code);
+    spoil(r, code);
+    return code;
+}
+
+/* a = q r, for an m by n a. q has min(m, n) columns or m, and may be a; r's diagonal is not
+ * negative. Only a matrix that is not finite fails. */
+LANE_FN lane lane_qr(lane_call call)
+{
+    const lane code = qr_screen(call);
+    qr_factor(call);
+    return qr_finish(call, code);
+}
+
+#endif

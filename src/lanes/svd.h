@@ -1,0 +1,95 @@
+/* Singular value decomposition: reduction to bidiagonal form, then the QR iteration. */
+#ifndef LAM_LANES_SVD_H
+#define LAM_LANES_SVD_H
+
+#include "lanes/conventions.h"
+#include "lanes/householder.h"
+#include "lanes/iteration.h"
+
+/* The rows of the workspace. The last two, and two more, then hold rotations. */
+enum { SVD_BESIDE, SVD_LEFT_TAU, SVD_RIGHT_TAU };
+
+/* Puts the scaled matrix in u. */
+LANE_FN screening svd_screen(lane_call call)
+{
+    const lane_matrix a = call.arg[0], home = top_left(call.result[0], a.rows, a.cols);
+    const screening found = screening_of(largest_entry(a));
+    FOR_ENTRIES (i, j, home) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
+    team_sync();
+    return found;
+}
+
+/* Leaves the left reflectors in the columns of m, and the right ones in its rows. */
+LANE_FN void bidiagonalize(lane_matrix m, band b, lane_matrix work)
+{
+    UNROLL_SIZES
+    for (int k = 0; k < m.cols; k++) {
+        const lane_matrix column = column_from(m, k, k), row = column_from(transposed(m), k + 1, k);
+        const reflector left = make_reflector(column);
+        reflector right = {lane_of(0), lane_of(0)};
+        if (k < m.cols - 1) {
+            reflect(column, left.tau, corner(m, k, k + 1), is_tall_for_team(m));
+            right = make_reflector(row);
+            reflect(row, right.tau, transposed(corner(m, k + 1, k + 1)), false);
+        }
+        if (team_rank() != 0) continue;
+        ENTRY(b.d, k) = left.length;
+        ENTRY(b.e, k) = right.length;
+        AT(work, SVD_LEFT_TAU, k) = left.tau;
+        AT(work, SVD_RIGHT_TAU, k) = right.tau;
+    }
+    team_sync();
+}
+
+/* Leaves the sorted values and their vectors. Returns the lanes that did not converge. */
+LANE_FN mask svd_factor(lane_call call)
+{
+    const int m = call.arg[0].rows, n = call.arg[0].cols;
+    const bool vectors = call.options & LAM_DO_VECTORS;
+    const lane_matrix u = call.result[0], s = call.result[1], home = top_left(u, m, n);
+    const lane_matrix left = top_left(u, vectors ? m : 0, n);
+    const lane_matrix right = top_left(transposed(call.result[2]), vectors ? n : 0, n);
+    const band b = {s, row_of(call.work, SVD_BESIDE), corner(call.work, SVD_LEFT_TAU, 0)};
+
+    bidiagonalize(home, b, call.work);
+    if (vectors && n > 0)
+        form_orthogonal(transposed(home), top_left(row_of(call.work, SVD_RIGHT_TAU), 1, n - 1), 1,
+                        right);
+    if (vectors) form_orthogonal(home, row_of(call.work, SVD_LEFT_TAU), 0, u);
+
+    const mask stuck = diagonalize(b, true, right, left);
+    FOR_ENTRIES (i, j, right)
+        AT(right, i, j) = lane_select(ENTRY(s, j) < lane_of(0), -AT(right, i, j), AT(right, i, j));
+    team_sync();
+    FOR_TEAM (j, 0, n) ENTRY(s, j) = lane_abs(ENTRY(s, j));
+    team_sync();
+    sort_with_columns(s, BY_LARGEST, left, right);
+    return stuck;
+}
+
+LANE_FN lane svd_finish(lane_call call, screening found, mask stuck)
+{
+    const lane_matrix u = call.result[0], s = call.result[1], v = transposed(call.result[2]);
+    const lane code = fail_where(stuck, found.code, LAM_CODE_NOT_CONVERGED);
+    from_working_scale(s, found);
+    spoil(s, code);
+    if (!(call.options & LAM_DO_VECTORS)) return code;
+
+    if (call.options & LAM_DO_ORIENT_RIGHT)
+        orient_columns(v, u);
+    else
+        orient_columns(u, v);
+    spoil(u, code);
+    spoil(v, code);
+    return code;
+}
+
+/* a = u diag(s) vt, with s descending, for an m by n a with m >= n. u has n columns or m, and may
+ * be a. */
+LANE_FN lane lane_svd(lane_call call)
+{
+    const screening found = svd_screen(call);
+    return svd_finish(call, found, svd_factor(call));
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* What the rows of batched linear algebra share: real dtypes, and batches that broadcast. */
+#ifndef LAM_OPS_BATCHED_H
+#define LAM_OPS_BATCHED_H
+
+#include "ops/matrix_nodes.h"
+#include "ops/primitives.h"
+#include "ops/table.h"
+
+static const char lam_singular[] = "is singular";
+static const char lam_not_finite[] = "has a NaN or an infinity";
+
+/* The shape rule. Input i has the core `cores[i]`, in letters such as "mn", where equal letters
+ * must agree. The row's results have the cores `made`; then come the codes, if it can fail. */
+lam_status lam_infer_batched(lam_graph *g, const lam_node *node, const char *const *cores,
+                             const lam_core *made, lam_type *results);
+
+/* A square matrix gives another. */
+lam_status lam_infer_square(lam_graph *g, const lam_node *node, lam_type *results);
+
+/* As in NumPy's solve, the second input is a vector only if it is exactly 1-d. */
+bool lam_solves_for_vector(const lam_graph *g, const lam_node *node);
+/* The shape rule of a square matrix and such a right-hand side. */
+lam_status lam_infer_solve(lam_graph *g, const lam_node *node, lam_type *results);
+
+/* Input `index` in the dtype that the node computes in. */
+lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index);
+
+/* The two inputs of a node that has passed its shape rule: in its dtype, as matrices, and with
+ * their batches broadcast together. */
+typedef struct lam_pair {
+    lam_value a, b;
+    lam_type batch;
+} lam_pair;
+
+lam_pair lam_real_pair(lam_graph *g, const lam_node *node);
+
+/* Gives a solution the rank of the node's right-hand side. */
+lam_value lam_as_solution(lam_graph *g, const lam_node *node, lam_value x);
+
+static inline const lam_attr *lam_attr_at(const lam_node *node, int index)
+{
+    return (const lam_attr *)node->attrs + index;
+}
+
+static inline bool lam_flag(const lam_node *node, int index)
+{
+    return lam_attr_at(node, index)->integer;
+}
+
+#endif

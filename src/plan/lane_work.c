@@ -1,0 +1,138 @@
+/* Spells matrix nodes, and batches of tiny products, as work for regions. */
+#include <string.h>
+
+#include "ops/matrix_nodes.h"
+#include "ops/primitives.h"
+#include "plan/schedule.h"
+
+static lam_lane_work work_over(const lam_type *batch, lam_opcode opcode)
+{
+    lam_lane_work work = {.opcode = opcode, .dtype = batch->dtype, .batch_rank = batch->rank};
+    memcpy(work.batch_shape, batch->shape, batch->rank * sizeof *batch->shape);
+    work.codes.buffer = LAM_NONE;
+    for (int i = 0; i < LAM_REGION_MAX_ARGS; i++) work.args[i].buffer = LAM_NONE;
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++) work.results[i].buffer = LAM_NONE;
+    return work;
+}
+
+/* A core of rank 1 is a row, and one of rank 0 is 1 by 1. */
+static lam_matrices extents_of(const lam_type *type, int batch_rank)
+{
+    return (lam_matrices){
+        .rows = type->rank > batch_rank + 1 ? type->shape[batch_rank] : 1,
+        .cols = type->rank > batch_rank ? type->shape[type->rank - 1] : 1,
+    };
+}
+
+static lam_matrices matrices_of(lam_schedule *s, lam_value value, int batch_rank)
+{
+    const lam_type *type = lam_value_type(s->g, value);
+    const lam_place *place = lam_place_result(s, value);
+    lam_matrices matrices = extents_of(type, batch_rank);
+    matrices.buffer = place->buffer;
+    matrices.offset = place->offset;
+    memcpy(matrices.batch_strides, place->strides, batch_rank * sizeof *place->strides);
+    if (type->rank > batch_rank) matrices.col_stride = place->strides[type->rank - 1];
+    if (type->rank > batch_rank + 1) matrices.row_stride = place->strides[batch_rank];
+    return matrices;
+}
+
+static bool prefers_singly(const lam_schedule *s, const lam_node *node)
+{
+    const lam_matrix_attrs *attrs = node->attrs;
+    lam_matrices result = extents_of(lam_value_type(s->g, node->output), attrs->batch.rank);
+    lam_matrices arg = result;
+    if (node->n_inputs) arg = extents_of(lam_value_type(s->g, node->inputs[0]), attrs->batch.rank);
+    lam_sizes sizes =
+        lam_sizes_of(attrs->step.opcode, arg.rows, arg.cols, result.rows, result.cols);
+    return s->runtime->backend->prefers_singly(s->runtime, attrs->batch.dtype,
+                                               lam_type_elements(&attrs->batch), attrs->step.opcode,
+                                               &sizes);
+}
+
+/* A region has one pace, so the nodes that will join it have a say. */
+static bool region_goes_singly(const lam_schedule *s, const lam_node *first)
+{
+    const lam_type *batch = &((const lam_matrix_attrs *)first->attrs)->batch;
+    for (const lam_node *node = first; node < s->g->nodes + s->g->n_nodes; node++) {
+        if (node->op == &lam_view_primitive || !lam_is_needed(s, node)) continue;
+        if (node->op != &lam_matrix_primitive ||
+            !lam_same_shape(&((const lam_matrix_attrs *)node->attrs)->batch, batch))
+            break;
+        if (prefers_singly(s, node)) return true;
+    }
+    return false;
+}
+
+void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node)
+{
+    const lam_matrix_attrs *attrs = node->attrs;
+    const lam_matrix_step *step = &attrs->step;
+    lam_lane_work work = work_over(&attrs->batch, step->opcode);
+    work.options = step->options;
+    work.detail = step->detail;
+    work.alpha = step->alpha;
+    work.beta = step->beta;
+    work.singly = region_goes_singly(s, node);
+    for (size_t i = 0; i < node->n_inputs; i++)
+        work.args[i] = matrices_of(s, node->inputs[i], work.batch_rank);
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS && step->results[i].is_present; i++)
+        work.results[i] = matrices_of(s, node->output + i, work.batch_rank);
+    lam_value codes = node->output + LAM_REGION_MAX_RESULTS;
+    if (s->needed[codes]) work.codes = matrices_of(s, codes, work.batch_rank);
+    lam_fuse(s, &work);
+}
+
+static lam_matrices matrices_along(const lam_place *place, const lam_axes *batch, lam_axis rows,
+                                   lam_axis cols, int side)
+{
+    lam_matrices matrices = {place->buffer,     place->offset,     rows.extent, cols.extent,
+                             rows.stride[side], cols.stride[side], {0}};
+    for (int i = 0; i < batch->count; i++) matrices.batch_strides[i] = batch->axis[i].stride[side];
+    return matrices;
+}
+
+bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
+                           const lam_place *const places[LAM_SIDES], lam_scalar alpha,
+                           lam_scalar beta)
+{
+    const lam_contraction *c = contraction;
+    lam_dtype dtype = c->dtype[LAM_C];
+    if ((dtype != LAM_FLOAT32 && dtype != LAM_FLOAT64) || c->dtype[LAM_A] != dtype ||
+        c->dtype[LAM_B] != dtype || c->b_is_one || c->m.count > 1 || c->n.count > 1 ||
+        c->k.count > 1 || c->batch.count >= LAM_MAX_RANK || lam_axes_size(&c->k) == 0)
+        return false;
+
+    const lam_runtime *runtime = s->runtime;
+    lam_axes batch = c->batch;
+    lam_axis m = lam_axes_inner(&c->m), n = lam_axes_inner(&c->n), k = lam_axes_inner(&c->k);
+    int64_t count = lam_axes_size(&batch);
+    if (!runtime->backend->prefers_region(runtime, dtype, count, m.extent, n.extent, k.extent)) {
+        /* Many short rows times one tiny matrix are a batch too, though each row loads it anew.
+         * That beats cuBLAS, but not the CPU's own tiles. */
+        enum { TINY = 4 };
+        if (runtime->device.kind == LAM_CPU ||
+            lam_abs(m.stride[LAM_C]) < lam_abs(n.stride[LAM_C]) || n.extent > TINY ||
+            k.extent > TINY ||
+            !runtime->backend->prefers_region(runtime, dtype, count * m.extent, 1, n.extent,
+                                              k.extent))
+            return false;
+        batch.axis[batch.count++] = m;
+        m = (lam_axis){.extent = 1};
+    }
+
+    lam_type batch_type = {.dtype = dtype, .rank = batch.count};
+    for (int i = 0; i < batch.count; i++) batch_type.shape[i] = batch.axis[i].extent;
+    lam_lane_work work = work_over(&batch_type, LAM_OP_GEMM);
+    work.alpha = alpha;
+    work.beta = beta;
+    work.args[0] = matrices_along(places[LAM_A], &batch, m, k, LAM_A);
+    work.args[1] = matrices_along(places[LAM_B], &batch, k, n, LAM_B);
+    work.results[0] = matrices_along(places[LAM_C], &batch, m, n, LAM_C);
+    if (c->reads_c) {
+        work.options = LAM_DO_ADD;
+        work.args[2] = work.results[0];
+    }
+    lam_fuse(s, &work);
+    return true;
+}

@@ -1,0 +1,68 @@
+/* The instructions of a region. Device code includes this too, so it includes nothing.
+ *
+ * Each works on matrices: a vector is a row, and a number is 1 by 1. The lane algorithm of the same
+ * name states its contract in full. */
+#ifndef LAM_REGION_OPCODES_H
+#define LAM_REGION_OPCODES_H
+
+enum { LAM_REGION_MAX_ARGS = 3, LAM_REGION_MAX_RESULTS = 3 };
+
+typedef enum lam_opcode {
+    LAM_OP_LOAD,     /* operand -> value; at least the instruction's `part` of it */
+    LAM_OP_STORE,    /* value -> operand */
+    LAM_OP_GEMM,     /* a, b, c -> alpha a b + beta c */
+    LAM_OP_TRMM,     /* t, b -> alpha t b */
+    LAM_OP_TRSM,     /* t, b -> alpha t^-1 b */
+    LAM_OP_POTRF,    /* a -> l */
+    LAM_OP_LU,       /* a -> lu, order, sign */
+    LAM_OP_QR,       /* a -> q, r */
+    LAM_OP_EIGH,     /* a -> v, w */
+    LAM_OP_SVD,      /* a -> u, s, vt */
+    LAM_OP_DET,      /* lu, sign -> det; or its sign and logarithm */
+    LAM_OP_SUMLOG,   /* x -> the sum of its logarithms */
+    LAM_OP_SQUARES,  /* a -> each column's sum of squares */
+    LAM_OP_SPECTRAL, /* v, w -> v diag(f(w)) */
+    LAM_OP_PERMUTE,  /* order, b -> b's rows in that order */
+    LAM_OP_EYE,      /* order -> the identity's rows in that order */
+    LAM_OP_PACK,     /* a -> a triangle of it, as a vector */
+    LAM_OP_UNPACK,   /* x -> the matrix with that triangle or diagonal */
+} lam_opcode;
+
+/* An instruction's options. */
+enum {
+    LAM_DO_CHECK = 1 << 0,         /* a code other than 0 is a failed matrix */
+    LAM_DO_UPPER = 1 << 1,         /* the triangle is the upper one */
+    LAM_DO_UNIT_DIAGONAL = 1 << 2, /* of the triangle */
+    LAM_DO_ADD = 1 << 3,           /* gemm has a c */
+    LAM_DO_SYMMETRIC = 1 << 4,     /* gemm's result is made so; eigh's argument must be so */
+    LAM_DO_VECTORS = 1 << 5,       /* without it, q, v, u and vt are mere workspace */
+    LAM_DO_ORIENT_RIGHT = 1 << 6,  /* svd fixes the signs of its right vectors, not its left */
+    LAM_DO_LOGARITHM = 1 << 7,     /* of det */
+    LAM_DO_REORDER = 1 << 8,       /* eye has an order */
+    LAM_DO_DIAGONAL = 1 << 9,      /* unpack fills one diagonal */
+};
+
+/* The `detail` of spectral, and of eigh, which then checks the function's domain. */
+enum { LAM_F_NONE, LAM_F_SQRT, LAM_F_LOG, LAM_F_EXP, LAM_F_PSEUDO_INVERSE };
+
+/* The public LAM_INFO_ codes. A positive code is the position of a pivot. */
+enum {
+    LAM_CODE_NOT_FINITE = -1,
+    LAM_CODE_NOT_CONVERGED = -2,
+    LAM_CODE_NOT_SYMMETRIC = -3,
+    LAM_CODE_OUT_OF_DOMAIN = -4,
+};
+
+/* A run's first failure is one number: the matrix's flat index times this, plus -code if the code
+ * is negative. */
+enum { LAM_FAILURE_CAUSES = 8 };
+
+/* Where a library's routine does the work of an instruction, a stage of Lamina's own comes before
+ * it and another after (see lanes/library.h). They share this, and a row of int pivots after it. */
+typedef struct lam_handover {
+    int info;     /* the routine's */
+    int declined; /* the first stage would rather have the lane algorithm run */
+    double factor, code;
+} lam_handover;
+
+#endif

@@ -1,0 +1,100 @@
+"""solve, inv, det and slogdet, on every back end."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lamina as lm
+from bench.accuracy import matrices, ratios
+from lamina.linalg import det, inv, inverse, slogdet, solve
+from samples import SQUARE_CASES, scattered
+
+
+@pytest.mark.parametrize(("n", "dtype"), SQUARE_CASES)
+def test_hard_matrices(solver, n, dtype):
+    a = matrices.general(n, n, dtype, full_rank=True)
+    got = solver.call(inv, a)
+    assert got.dtype == dtype
+    assert ratios.inv(a, got) < ratios.THRESHOLD
+    b = np.random.default_rng(n).standard_normal((len(a), n, 1 + n % 3)).astype(dtype)
+    assert ratios.solve(a, b, solver.call(solve, a, b)) < ratios.THRESHOLD
+
+
+@pytest.mark.parametrize(("n", "dtype"), SQUARE_CASES)
+def test_determinants(solver, n, dtype):
+    """Of p l u, whose determinant is known."""
+    rng = np.random.default_rng(n)
+    diagonal = rng.uniform(0.8, 1.25, (19, n)) * rng.choice([-1, 1], (19, n))
+    low, up = np.tril(rng.standard_normal((2, 19, n, n)), -1) / n
+    permutations = np.eye(n)[rng.permuted(np.tile(np.arange(n), (19, 1)), axis=1)]
+    a = (permutations @ (low + np.eye(n)) @ (up.mT + diagonal[..., None] * np.eye(n))).astype(dtype)
+    want = np.linalg.det(permutations) * diagonal.prod(-1)
+    assert_allclose(solver.call(det, a), want, rtol=4 * n * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("n", [1, 3, 16, 70])
+@pytest.mark.parametrize(("dtype", "scale"), matrices.EXTREME_SCALE.items())
+def test_slogdet_where_the_determinant_is_out_of_range(solver, n, dtype, scale):
+    base = np.random.default_rng(n).standard_normal((n, n)) + 3 * np.sqrt(n) * np.eye(n)[::-1]
+    scales = np.array([1, scale, 1 / scale])
+    sign, logarithm = solver.call(slogdet, (base * scales[:, None, None]).astype(dtype))
+    want = np.linalg.slogdet(base)
+    assert_array_equal(sign, np.full(3, want.sign, dtype), strict=True)
+    assert_allclose(logarithm, want.logabsdet + n * np.log(scales), rtol=10 * np.finfo(dtype).eps)
+
+
+def test_no_partial_product_overflows(solver):
+    a = np.diag([1e300, 1e300, 1e300, 1e-300, -1e-300, 1e-300, 5e-324, 2.0**1000, 2.0**74])
+    assert_allclose(solver.call(det, a), -1, rtol=1e-14)
+    assert_array_equal(solver.call(det, np.eye(3) * [[[1e200]], [[-1e-200]]]), [np.inf, 0])
+
+
+@pytest.mark.parametrize("n", [3, 16, 70])
+def test_a_singular_matrix(solver, n):
+    a = np.random.default_rng(n).standard_normal((5, n, n))
+    a[3, :, 1] = 0
+    assert solver.call(det, a)[3] == 0
+    sign, logarithm = solver.call(slogdet, a)
+    assert (sign[3], logarithm[3]) == (0, -np.inf)
+    with pytest.raises(lm.FailedMatrixError, match=r"inverse: .* \(3,\) is singular"):
+        solver.call(inverse, a)
+
+
+@pytest.mark.parametrize("n", [3, 16, 70])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_one_bad_entry_anywhere_is_noticed(solver, n, poison):
+    """Even in a permutation, where most multipliers are zero."""
+    rng = np.random.default_rng(n)
+    a = np.stack([rng.permutation(np.eye(n)) for _ in range(64)])
+    a[range(64), *rng.integers(n, size=(2, 64))] = poison
+    assert np.isnan(solver.call(det, a)).all()
+    assert np.isnan(solver.call(inv, a, check=False)).all()
+
+
+@pytest.mark.parametrize(
+    ("a_batch", "b_shape"),
+    [((), (5,)), ((), (40, 5, 2)), ((40,), (5,)), ((6, 1), (9, 5, 3)), ((5,), (5, 5))],
+    ids=str,
+)
+def test_batches_broadcast(solver, a_batch, b_shape):
+    rng = np.random.default_rng(4)
+    a, b = rng.standard_normal((*a_batch, 5, 5)), rng.standard_normal(b_shape)
+    got = solver.call(solve, scattered(rng, a), scattered(rng, b))
+    assert_allclose(got, np.linalg.solve(a, b), rtol=1e-9, strict=True)
+
+
+def test_a_shared_matrix_fails_for_all_who_share_it(solver):
+    a = np.stack([np.eye(2), np.zeros((2, 2))])[:, None]
+    with pytest.raises(lm.FailedMatrixError) as caught:
+        solver.call(solve, a, np.ones((3, 2, 1)))
+    assert caught.value.index == (1, 0)
+
+
+def test_nan_on_the_right_spoils_its_column_alone(solver):
+    got = solver.call(solve, np.array([[0, 2.0], [1, 0]]), np.array([[1, np.nan], [2, 3]]))
+    assert_array_equal(got, [[2, np.nan], [0.5, np.nan]])
+
+
+def test_the_empty_determinant(solver):
+    assert_array_equal(solver.call(det, np.zeros((3, 0, 0))), np.ones(3), strict=True)
+    assert_array_equal(solver.call(slogdet, np.zeros((3, 0, 0))), [[1] * 3, [0] * 3])

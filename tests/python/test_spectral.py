@@ -1,0 +1,110 @@
+"""Functions of symmetric matrices, pinv and lstsq, on every back end."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lamina as lm
+from bench.accuracy import longley, matrices
+from lamina.linalg import expm, logm, lstsq, pinv, sqrtm
+from samples import FLOATS, positive_definite
+
+
+@pytest.mark.parametrize("n", [1, 3, 12, 70])
+@pytest.mark.parametrize("name", ["sqrtm", "logm", "expm"])
+def test_functions_are_scipys(solver, name, n):
+    a = positive_definite(np.random.default_rng(n), (5,), n, np.float64) / n
+    got = solver.call(getattr(lm.linalg, name), a)
+    assert_allclose(got, [getattr(scipy.linalg, name)(matrix) for matrix in a], atol=1e-11)
+    assert_array_equal(got, got.mT)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_exponential_over_the_whole_range(backend, dtype):
+    limits = np.finfo(dtype)
+    x = np.linspace(
+        np.log(limits.smallest_subnormal) - 9, np.log(limits.max) - 0.01, 9999, dtype=dtype
+    )
+    want = np.exp(x.astype(np.longdouble)).astype(float)
+    got = backend.call(expm, x[:, None, None]).ravel()
+    assert_allclose(got, want, rtol=3 * limits.eps, atol=limits.smallest_subnormal)
+
+
+def test_the_root_of_a_singular_matrix(solver):
+    x = np.random.default_rng(0).standard_normal((50, 3, 1))
+    root = solver.call(sqrtm, x @ x.mT)
+    assert_allclose(root @ root, x @ x.mT, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("function", "bad", "message"),
+    [
+        (sqrtm, np.diag([1, -1e-9, 1]), "has a negative eigenvalue"),
+        (logm, np.diag([1, 0, 1]), "is not positive definite"),
+        (expm, np.diag([1, 800, 1]), "exponential overflows"),
+        (sqrtm, np.eye(3) + 1e-6 * np.eye(3, k=2), "is not symmetric"),
+        (expm, np.eye(3) + np.diag([np.nan], 2), "has a NaN"),
+    ],
+)
+def test_a_matrix_outside_the_domain(solver, function, bad, message):
+    a = np.stack([np.eye(3) + 1e-10 * np.eye(3, k=1), bad])
+    with pytest.raises(lm.FailedMatrixError, match=rf"\(1,\) .*{message}"):
+        solver.call(function, a)
+    assert_array_equal(np.isnan(solver.call(function, a, check=False)).sum((1, 2)), [0, 9])
+
+
+def of_every_rank(m, n, dtype):
+    rng, k = np.random.default_rng(m), min(m, n)
+    ranks = np.unique([0, 1, k // 2, k - 1, k])
+    values = rng.uniform(1, 5, (len(ranks), 1, k)) * (np.arange(k) < ranks[:, None, None])
+    left, right = matrices.orthonormal(rng, m, k), matrices.orthonormal(rng, n, k)
+    inverses = right * np.divide(1, values, np.zeros_like(values), where=values > 0) @ left.T
+    return (left * values @ right.T).astype(dtype), inverses, ranks
+
+
+SHAPES = [(3, 3, np.float32), (5, 2, np.float64), (6, 13, np.float64), (90, 70, np.float32)]
+
+
+@pytest.mark.parametrize(("m", "n", "dtype"), SHAPES)
+def test_pinv(solver, m, n, dtype):
+    a, want, _ = of_every_rank(m, n, dtype)
+    got = solver.call(pinv, a)
+    assert got.dtype == dtype
+    assert_allclose(got, want, atol=30 * np.finfo(dtype).eps)
+
+
+def test_the_cutoff(solver):
+    a = np.diag([4, 1, 2.0**-80])
+    for cutoff, want in [
+        ({}, [0.25, 1, 0]),
+        ({"rcond": 0}, [0.25, 1, 2.0**80]),
+        ({"rtol": 0.3}, [0.25, 0, 0]),
+    ]:
+        assert_allclose(solver.call(pinv, a, **cutoff), np.diag(want), rtol=1e-15)
+
+
+@pytest.mark.parametrize(("m", "n", "dtype"), SHAPES)
+def test_lstsq_is_least_norm_at_every_rank(solver, m, n, dtype):
+    a, inverses, ranks = of_every_rank(m, n, dtype)
+    b = np.random.default_rng(n).standard_normal((m, 2)).astype(dtype)
+    x, residuals, rank, s = solver.call(lstsq, a, b)
+    eps = np.finfo(dtype).eps
+    assert_allclose(x, inverses @ b, atol=100 * eps)
+    assert_array_equal(rank, ranks.astype(np.int32), strict=True)
+    assert_allclose(s, np.linalg.svdvals(a.astype(float)), atol=100 * eps)
+    want = ((a @ inverses @ b - b) ** 2).sum(-2)
+    assert_allclose(residuals, want if m > n else want[:, :0], rtol=100 * eps)
+
+
+@pytest.mark.parametrize("b_shape", [(6,), (6, 2)], ids=str)
+@pytest.mark.parametrize("columns", [[0, 1, 2], [0, 1, 1], range(6), range(8)], ids=str)
+def test_lstsq_of_one_matrix_is_numpys(solver, columns, b_shape):
+    rng = np.random.default_rng(1)
+    a, b = rng.standard_normal((6, 8))[:, columns].copy(), rng.standard_normal(b_shape)
+    for got, want in zip(solver.call(lstsq, a, b), np.linalg.lstsq(a, b), strict=True):
+        assert_allclose(got, want, atol=1e-12, strict=True)
+
+
+def test_longley(solver):
+    assert longley.correct_digits(solver.call(lstsq, *longley.problem())[0]) > 10
