@@ -24,9 +24,10 @@ class WrongResult(Exception):
 class Case:
     operands: Sequence[Array]  # each in C order, or a matrix in Fortran order
     spellings: Mapping[str, Sequence[Spelling]]  # by library; one that is absent sits out
-    check: Callable[[Array], None]  # raises WrongResult
+    check: Callable[..., None]  # takes each result; raises WrongResult
     flops: int = 0
-    traffic: int = 0  # the bytes of the operands and the result
+    traffic: int = 0  # the bytes of the operands and the results
+    trial: "Case | None" = None  # a short batch of the same, that shows which peers are hopeless
 
 
 def random_array(shape: Sequence[int], dtype: str, seed: int) -> Array:

@@ -26,7 +26,8 @@ class Contender:
         raise NotImplementedError
 
     def check(self, case: Case, result: Any) -> None:
-        case.check(self.download(result))
+        several = isinstance(result, tuple | list)
+        case.check(*map(self.download, result if several else [result]))
 
     def download(self, result: Any) -> Array:
         return np.asarray(result)
@@ -174,14 +175,14 @@ class Jax(Library):
             traced = self.module.jit(lambda *arrays: spelling(self.module, *flip(arrays)))
             call = partial(traced.lower(*operands).compile(), *operands)
             # A CPU call returns early too. Queueing many would let them overlap.
-            return call if self.device == "cuda" else lambda: call().block_until_ready()
+            return call if self.device == "cuda" else lambda: self.module.block_until_ready(call())
 
         spellings = case.spellings.get(self.key, ())
         operands = [self.upload(array) for array in flip(case.operands)] if spellings else []
         return [compile_call(spelling) for spelling in spellings]
 
     def wait(self, result: Any) -> None:
-        result.block_until_ready()
+        self.module.block_until_ready(result)
 
 
 class CuPy(Library):

@@ -3,9 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, TextIO
 
 CASE_WIDTH, CELL_WIDTH = 26, 9
+
+# The ratio and the share of the bandwidth limit, by a case's name and dtype.
+Grid = dict[tuple[str, str], tuple[float, float | None]]
 
 
 class Report:
@@ -58,3 +62,24 @@ def duration(seconds: float) -> str:
         if rounded >= scale:
             return f"{rounded / scale:.3g} {unit}"
     return f"{rounded / 1e-9:.3g} ns"
+
+
+def grid_text(grid: Grid) -> str:
+    """A row for each operation and dtype, and a column for each size."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    ratios: dict[str, list[float]] = {}
+    for (name, dtype), (ratio, share) in grid.items():
+        operation, size = name.split(maxsplit=1)
+        cell = f"{ratio:.3g}×" + ("" if share is None else f" ({share:.0%})")
+        rows.setdefault((operation, dtype), {})[size] = cell
+        ratios.setdefault(operation, []).append(ratio)
+
+    sizes = list(dict.fromkeys(size for row in rows.values() for size in row))
+    lines = [["", "dtype", *sizes, "Mean"], ["---", "---", *["--:"] * (len(sizes) + 1)]]
+    for operation in ratios:
+        heading, mean = operation, f"**{geometric_mean(ratios[operation]):.3g}×**"
+        for (its_operation, dtype), row in rows.items():
+            if its_operation == operation:
+                lines.append([heading, dtype, *(row.get(size, "–") for size in sizes), mean])
+                heading = mean = ""
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

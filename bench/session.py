@@ -10,7 +10,7 @@ from typing import Literal
 from .bandwidth import CpuBandwidth, GpuBandwidth
 from .case import Case
 from .contenders import Contender, Lamina, Library
-from .report import Report, duration
+from .report import Grid, Report, duration, grid_text
 from .targets import Seconds, Target, share
 from .timing import Outcome, race
 
@@ -26,6 +26,7 @@ class Table:
     targets: Sequence[Target]  # a column of ratios and a verdict each
     variants: Sequence[Lamina] = ()  # Lamina under other settings
     rates: Sequence[Literal["GFLOPS", "Of limit"]] = ()  # further columns on Lamina's speed
+    has_grid: bool = False  # cases are named "OPERATION SIZE", and are summed up by both
 
 
 @dataclass
@@ -70,9 +71,10 @@ class Session:
         names, peer_names = [c.name for c in contenders], [peer.name for peer in peers]
         targets = table.targets if peers else ()
 
-        ratio_columns = [f"{t.against or 'Best'} ÷ {t.ours}" for t in targets]
+        ratio_columns = [f"{t.rival or 'Best'} ÷ {t.ours}" for t in targets]
         self.report.table(table.title, table.note, [*names, *table.rates, *ratio_columns])
         results: dict[str, Seconds] = {}
+        grid: Grid = {}
         failures = []
         for name, dtype in selected:
             case = table.cases[name](dtype)
@@ -86,11 +88,15 @@ class Session:
             self.report.row(
                 name, dtype, cells, flops=case.flops, traffic=case.traffic, **vars(outcome)
             )
+            if ratios and ratios[0] is not None:
+                grid[name, dtype] = ratios[0], share(outcome.seconds)
             label = f"`{name}`, {dtype}"
             results[label] = outcome.seconds
             failures += [f"- {who} on {label}: {why}" for who, why in outcome.failures.items()]
             self.failed |= any(lamina.name in outcome.failures for lamina in ours)
 
+        if table.has_grid and grid:
+            self.report.paragraph(grid_text(grid))
         for target in targets:
             self.report.paragraph(target.verdict(results, peer_names))
         if not targets:

@@ -14,16 +14,21 @@ class Target:
     mean: float | None = None  # the geometric mean to reach; None only reports it
     floor: float | None = None  # the ratio that no case may fall under
     share: float | None = None  # a case at this share of the bandwidth limit is excused
-    against: str | None = None  # one peer; by default, the fastest in each case
+    each: float | None = None  # the mean that no operation may fall under
+    against: tuple[str, ...] = ()  # the fastest of these peers; by default, of all
     ours: str = "Lamina"
 
+    @property
+    def rival(self) -> str:
+        return " or ".join(self.against)
+
     def ratio(self, seconds: Seconds, peers: Sequence[str]) -> float | None:
-        theirs = [seconds[p] for p in peers if p in seconds and self.against in (None, p)]
+        theirs = [seconds[p] for p in peers if p in seconds and p in (self.against or peers)]
         return min(theirs) / seconds[self.ours] if theirs and self.ours in seconds else None
 
     def verdict(self, cases: Mapping[str, Seconds], peers: Sequence[str]) -> str:
         """A sentence with the measured mean, the worst case and, for a target, met or missed."""
-        subject = f"{self.ours} against {self.against or 'the fastest peer'}"
+        subject = f"{self.ours} against {self.rival or 'the fastest peer'}"
         if failed := sum(self.ours not in seconds for seconds in cases.values()):
             return f"{subject}: **missed**, with no result in {failed} of {len(cases)} cases."
         ratios = {name: r for name, s in cases.items() if (r := self.ratio(s, peers)) is not None}
@@ -39,17 +44,28 @@ class Target:
             return text
 
         goal = f"{self.mean:g}×"
-        met = mean >= self.mean
+        met, unexcused = mean >= self.mean, list(ratios.values())
         if self.share is not None:
             goal += f", or {self.share:.0%} of the bandwidth limit"
-            rest = [r for name, r in ratios.items() if (share(cases[name]) or 0) < self.share]
-            text += f" {len(ratios) - len(rest)} reach {self.share:.0%} of the limit"
-            text += f"; the others' mean is {geometric_mean(rest):.2f}×." if rest else "."
-            met = met or not rest or geometric_mean(rest) >= self.mean
+            unexcused = [r for name, r in ratios.items() if (share(cases[name]) or 0) < self.share]
+            text += f" {len(ratios) - len(unexcused)} reach {self.share:.0%} of the limit"
+            text += f"; the others' mean is {geometric_mean(unexcused):.2f}×." if unexcused else "."
+            met = met or not unexcused or geometric_mean(unexcused) >= self.mean
         if self.floor is not None:
             goal += f", no case under {self.floor:g}×"
-            met = met and ratios[worst] >= self.floor
+            met = met and all(ratio >= self.floor for ratio in unexcused)
+        if self.each is not None:
+            goal += f", no operation under {self.each:g}×"
+            met = met and min(means_by_operation(ratios).values()) >= self.each
         return f"{text} {judge(goal, met)}"
+
+
+def means_by_operation(ratios: Mapping[str, float]) -> dict[str, float]:
+    """A case's label begins with its operation."""
+    groups: dict[str, list[float]] = {}
+    for label, ratio in ratios.items():
+        groups.setdefault(label.lstrip("`").split()[0], []).append(ratio)
+    return {operation: geometric_mean(group) for operation, group in groups.items()}
 
 
 def share(seconds: Seconds) -> float | None:

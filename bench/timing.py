@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -15,6 +15,7 @@ LONG_SECONDS = 0.25  # a CPU call this long needs no warm-up, so the checked cal
 CASE_SECONDS = 0.5  # samples beyond the minimum are taken until a case has run this long
 MIN_SAMPLES, MAX_SAMPLES = 3, 9
 HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one sample only
+TRIAL_SECONDS, TRIAL_FACTOR = 0.005, 5  # a peer this slow in a trial, and this far behind, sits out
 
 
 def lower_quartile(samples: Sequence[float]) -> float:
@@ -88,7 +89,7 @@ def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
             failures[contender.name] = summarize(error)
 
     entries = []
-    for contender in contenders:
+    for contender in _worth_racing(case, contenders):
         with surviving(contender):
             for call in contender.calls(case):
                 with surviving(contender):
@@ -109,6 +110,17 @@ def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
     # Slowest first, so that each contender's fastest spelling is the one that stays.
     entries.sort(key=lambda entry: lower_quartile(entry.samples), reverse=True)
     return Outcome({entry.contender.name: entry.samples for entry in entries}, failures)
+
+
+def _worth_racing(case: Case, contenders: Sequence[Contender]) -> list[Contender]:
+    """Leaves out the peers that would take minutes, as one does that loops over a GPU's batch."""
+    seconds: dict[Contender, float] = {}
+    for peer in (contender for contender in contenders if contender.is_peer):
+        with suppress(Exception):  # the race itself will report it
+            entries = [Entry(peer, call) for call in peer.calls(case.trial)] if case.trial else []
+            seconds[peer] = min(entry.burst(1) for entry in entries * 2)
+    limit = max(TRIAL_SECONDS, TRIAL_FACTOR * min(seconds.values(), default=0))
+    return [contender for contender in contenders if seconds.get(contender, 0) <= limit]
 
 
 def _due(entries: Sequence[Entry], wanted: int) -> list[Entry]:

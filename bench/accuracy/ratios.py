@@ -1,6 +1,6 @@
 """LAPACK's test ratios: an error's 1-norm, over size times eps times the norms that it comes from.
 
-Each function takes stacks, computes in float64, and gives the worst ratio; a NaN is the worst of all.
+Each function takes stacks, computes in float64, and gives the worst ratio. NaN counts as infinite.
 """
 
 import numpy as np

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..session import Session
-from . import batched, calls, first_call, gemm, memory, tccg
+from . import batched, calls, first_call, gemm, linalg, memory, tccg
 
 SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cpu": {
@@ -14,6 +14,10 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "trsm": batched.run_trsm,
         "calls": calls.run,
         "memory": memory.run,
+        "linalg-small": linalg.run_small,
+        "linalg-short": linalg.run_short,
+        "linalg-medium": linalg.run_medium,
+        "linalg-large": linalg.run_large,
     },
     "cuda": {
         "cholesky": batched.run_cholesky,
@@ -21,5 +25,8 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "gemm": gemm.run_on_gpu,
         "batched-gemm": batched.run_gemm,
         "trsm": batched.run_trsm,
+        "linalg-small": linalg.run_small,
+        "linalg-medium": linalg.run_medium,
+        "linalg-large": linalg.run_large,
     },
 }

@@ -65,19 +65,21 @@ def gemm(n: int, operand_bytes: int, dtype: str) -> Case:
     )
 
 
+CHOLESKY: dict[str, list[Spelling]] = {
+    "lamina": [lambda lm, a: lm.linalg.cholesky(a, check=False)],
+    "numpy": [lambda np, a: np.linalg.cholesky(a)],
+    # PyTorch works in column-major order, so the second needs no transposing copy.
+    "torch": [
+        lambda torch, a: torch.linalg.cholesky_ex(a).L,
+        lambda torch, a: torch.linalg.cholesky_ex(a.mT, upper=True).L.mT,
+    ],
+    "jax": [lambda jax, a: jax.lax.linalg.cholesky(a, symmetrize_input=False)],
+    "cupy": [lambda cupy, a: cupy.linalg.cholesky(a)],
+}
+
+
 def cholesky(n: int, operand_bytes: int, dtype: str) -> Case:
-    spellings: dict[str, list[Spelling]] = {
-        "lamina": [lambda lm, a: lm.linalg.cholesky(a, check=False)],
-        "numpy": [lambda np, a: np.linalg.cholesky(a)],
-        # PyTorch works in column-major order, so the second needs no transposing copy.
-        "torch": [
-            lambda torch, a: torch.linalg.cholesky_ex(a).L,
-            lambda torch, a: torch.linalg.cholesky_ex(a.mT, upper=True).L.mT,
-        ],
-        "jax": [lambda jax, a: jax.lax.linalg.cholesky(a, symmetrize_input=False)],
-        "cupy": [lambda cupy, a: cupy.linalg.cholesky(a)],
-    }
-    return batch_case([positive_definite(n, dtype)], np.linalg.cholesky, spellings, operand_bytes)
+    return batch_case([positive_definite(n, dtype)], np.linalg.cholesky, CHOLESKY, operand_bytes)
 
 
 def trsm(n: int, operand_bytes: int, dtype: str) -> Case:

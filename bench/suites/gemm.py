@@ -99,7 +99,7 @@ def run_on_cpu(session: Session) -> None:
             '`engine="own"`; NumPy stands for OpenBLAS. Every library allocates its result.',
             named(product, CPU_SQUARES + deepbench(session)),
             peers=("numpy", "torch", "jax"),
-            targets=[Target(1.0), Target(0.9, against="NumPy", ours=own.name)],
+            targets=[Target(1.0), Target(0.9, against=("NumPy",), ours=own.name)],
             variants=[own],
             rates=["GFLOPS"],
         )
@@ -115,7 +115,7 @@ def run_on_gpu(session: Session) -> None:
             "which takes one from its pool.",
             named(product_in_place, GPU_SQUARES + deepbench(session)[::6]),
             peers=("cublas", "torch", "jax", "cupy"),
-            targets=[Target(0.97, against="cuBLAS"), Target()],
+            targets=[Target(0.97, against=("cuBLAS",)), Target()],
             rates=["GFLOPS"],
         )
     )

@@ -94,7 +94,8 @@ typedef struct lam_backend {
     /* Whether a batch of [m, k] by [k, n] products is faster as a region than as a contraction. */
     bool (*prefers_region)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                            int64_t n, int64_t k);
-    /* Whether a region with an instruction of this lam_opcode is faster one matrix at a time. */
+    /* Whether a region whose costliest instruction has this lam_opcode is faster one matrix at a
+     * time. */
     bool (*prefers_singly)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                            const struct lam_sizes *sizes);
     /* Each keeps nothing of its description but what it copies into `arena`. */

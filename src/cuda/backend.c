@@ -78,7 +78,7 @@ static void close_runtime(lam_runtime *runtime)
 {
     lam_cuda *cuda = enter(runtime);
     lam_cuda_free_scratch(cuda);
-    lam_cuda_close_blas(cuda);
+    lam_cuda_close_libraries(cuda);
     lam_cuda_unload_all(cuda);
     if (cuda->started) cuEventDestroy(cuda->started);
     if (cuda->stopped) cuEventDestroy(cuda->stopped);
@@ -203,6 +203,7 @@ LAM_API const lam_backend lam_plugin_backend = {
     .start_timer = start_timer,
     .stop_timer = stop_timer,
     .prefers_region = lam_cuda_prefers_region,
+    .prefers_singly = lam_cuda_prefers_singly,
     .prepare_contraction = lam_cuda_prepare_contraction,
     .prepare_region = lam_cuda_prepare_region,
     .prepare_copy = lam_cuda_prepare_copy,

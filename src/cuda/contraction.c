@@ -1,13 +1,6 @@
 /* Contractions through cuBLAS. A tensor that no leading dimension describes, or that needs another
  * dtype, goes through a dense copy in scratch memory. */
-#include <cublas_v2.h>
-
-#include "cuda/runtime.h"
-
-enum {
-    WORKSPACE_BYTES = 32 << 20, /* what cuBLAS asks for on Hopper */
-    ALIGNMENT = 256,
-};
+#include "cuda/libraries.h"
 
 /* A tensor as cuBLAS is given it. */
 typedef struct blas_operand {
@@ -26,33 +19,6 @@ typedef struct blas_kernel {
     cudaDataType data_type;
     cublasComputeType_t compute_type;
 } blas_kernel;
-
-static lam_status check_blas(lam_cuda *cuda, cublasStatus_t result)
-{
-    if (result == CUBLAS_STATUS_SUCCESS) return LAM_OK;
-    return LAM_CUDA_FAIL(cuda,
-                         result == CUBLAS_STATUS_ALLOC_FAILED ? LAM_ERR_NOMEM : LAM_ERR_BACKEND,
-                         "cuBLAS failed: %s", cublasGetStatusString(result));
-}
-
-static lam_status open_blas(lam_cuda *cuda)
-{
-    if (cuda->blas) return LAM_OK;
-    cublasHandle_t handle = NULL;
-    lam_cuda_enter(cuda);
-    cublasStatus_t result = cublasCreate(&handle);
-    if (result == CUBLAS_STATUS_SUCCESS) {
-        cuda->blas = handle;
-        result = cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    }
-    lam_cuda_leave(cuda);
-    return check_blas(cuda, result);
-}
-
-void lam_cuda_close_blas(lam_cuda *cuda)
-{
-    if (cuda->blas) cublasDestroy(cuda->blas);
-}
 
 static lam_status run_copy(const lam_kernel *copy, lam_runtime *runtime, void *from, void *to)
 {
@@ -111,13 +77,10 @@ static lam_status run_blas(const lam_kernel *base, lam_runtime *runtime, const l
         if (status != LAM_OK) return status;
     }
 
-    /* Setting the stream drops the workspace, so the order matters. */
-    cublasStatus_t result = cublasSetStream(cuda->blas, runtime->stream);
-    if (result == CUBLAS_STATUS_SUCCESS)
-        result = cublasSetWorkspace(cuda->blas, launch->scratch, WORKSPACE_BYTES);
+    cublasStatus_t result = lam_cuda_aim_blas(cuda, launch->scratch);
     if (result == CUBLAS_STATUS_SUCCESS)
         result = call_gemm(kernel, cuda->blas, data, launch->scalars);
-    if (result != CUBLAS_STATUS_SUCCESS) return check_blas(cuda, result);
+    if (result != CUBLAS_STATUS_SUCCESS) return lam_cuda_check_blas(cuda, result);
     return run_copy(kernel->operands[LAM_C].copy_out, runtime, data[LAM_C],
                     launch->operands[LAM_C]);
 }
@@ -200,7 +163,8 @@ static lam_status stage(lam_runtime *runtime, lam_arena *arena, const lam_contra
         .is_staged = true,
         .scratch_offset = kernel->base.scratch_bytes,
     };
-    kernel->base.scratch_bytes += lam_round_up(size * lam_facts(in.to)->size, ALIGNMENT);
+    kernel->base.scratch_bytes +=
+        lam_round_up(size * lam_facts(in.to)->size, LAM_SCRATCH_ALIGNMENT);
     lam_status status = LAM_OK;
     if (side != LAM_C || c->reads_c) status = prepare_copy(runtime, arena, in, &operand->copy_in);
     if (side == LAM_C && status == LAM_OK)
@@ -244,7 +208,7 @@ lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
     blas_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
     if (!kernel) return LAM_ERR_NOMEM;
     *kernel = (blas_kernel){
-        .base = {"cuBLAS gemm", WORKSPACE_BYTES, run_blas},
+        .base = {"cuBLAS gemm", LAM_BLAS_WORKSPACE_BYTES, run_blas},
         .batch = lam_axes_size(&c->batch),
         .m = lam_axes_size(&c->m),
         .n = lam_axes_size(&c->n),
@@ -253,7 +217,7 @@ lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
     choose_types(kernel, c, runtime->settings->precision);
     *prepared = &kernel->base;
 
-    lam_status status = open_blas((lam_cuda *)runtime);
+    lam_status status = lam_cuda_open_blas((lam_cuda *)runtime);
     for (int side = 0; side < LAM_SIDES && status == LAM_OK; side++)
         if (c->dtype[side] != kernel->dtype || !describe_in_place(c, side, &kernel->operands[side]))
             status = stage(runtime, arena, c, side, kernel);

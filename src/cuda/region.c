@@ -1,67 +1,24 @@
 /* Regions on the GPU: one generated kernel each. */
-#include <string.h>
-
-#include "cuda/runtime.h"
+#include "cuda/arguments.h"
 
 enum {
-    /* The words of `arguments` in device/staging.cuh. */
-    FIRST_FAILURE_WORD = 0,
-    WORKSPACE_WORD,
-    BATCH_WORD,
-    OPERAND_WORDS = 3, /* before its batch strides */
-    MOST_WORDS = BATCH_WORD + 1 + LAM_MAX_RANK +
-                 LAM_REGION_MAX_OPERANDS * (OPERAND_WORDS + LAM_MAX_RANK) + LAM_REGION_MAX_SCALARS +
-                 1,
-
-    WORKSPACE_BYTES = 256 << 20, /* unless one tile alone is larger */
+    WORKSPACE_BYTES = 1 << 30, /* for tiles that shared memory cannot hold; unless one is larger */
     WORKSPACE_BLOCKS_PER_MULTIPROCESSOR = 4,
 };
-
-/* A kernel's argument is an array of these. */
-typedef union word {
-    const void *pointer;
-    int64_t integer;
-    double real;
-} word;
 
 typedef struct region_kernel {
     lam_kernel base;
     CUfunction function;
     lam_grid grid;
-    int n_operands, n_scalars;
-    int operands_at, operand_words, scalars_at;
-    word words[]; /* all but the pointers and the scalars */
+    lam_arguments arguments;
 } region_kernel;
 
 static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
 {
     const region_kernel *kernel = (const region_kernel *)base;
-    word words[MOST_WORDS];
-    memcpy(words, kernel->words, kernel->scalars_at * sizeof *words);
-    words[FIRST_FAILURE_WORD].pointer = launch->first_failure;
-    words[WORKSPACE_WORD].pointer = launch->scratch;
-    for (int i = 0; i < kernel->n_operands; i++)
-        words[kernel->operands_at + i * kernel->operand_words].pointer = launch->operands[i];
-    /* The array has a spare entry, since it cannot be empty. */
-    for (int i = 0; i <= kernel->n_scalars; i++)
-        words[kernel->scalars_at + i].real = i < kernel->n_scalars ? launch->scalars[i] : 0;
+    lam_word words[LAM_MOST_WORDS];
+    lam_arguments_fill(&kernel->arguments, launch, words);
     return lam_cuda_launch((lam_cuda *)runtime, kernel->function, kernel->grid, words);
-}
-
-static void fill_words(const lam_region *region, word *next)
-{
-    next += BATCH_WORD;
-    next++->integer = lam_region_batch(region);
-    for (int axis = 0; axis < region->batch_rank; axis++)
-        next++->integer = region->batch_shape[axis];
-    for (int32_t i = 0; i < region->n_operands; i++) {
-        const lam_region_operand *operand = &region->operands[i];
-        next++->pointer = NULL;
-        next++->integer = operand->row_stride;
-        next++->integer = operand->col_stride;
-        for (int axis = 0; axis < region->batch_rank; axis++)
-            next++->integer = operand->batch_strides[axis];
-    }
 }
 
 typedef struct shaped_region {
@@ -78,12 +35,9 @@ static void write_source(FILE *out, const void *what)
 lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                    const lam_kernel **prepared)
 {
+    if (region->singly) return lam_cuda_prepare_singly(runtime, arena, region, prepared);
     lam_cuda *cuda = (lam_cuda *)runtime;
-    int operands_at = BATCH_WORD + 1 + region->batch_rank;
-    int operand_words = OPERAND_WORDS + region->batch_rank;
-    int scalars_at = operands_at + region->n_operands * operand_words;
-    region_kernel *kernel =
-        runtime->host->arena_take(arena, 1, sizeof *kernel + scalars_at * sizeof(word));
+    region_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
     if (!kernel) return LAM_ERR_NOMEM;
 
     shaped_region shaped = {region, lam_choose_region_shape(region, &cuda->gpu)};
@@ -99,13 +53,8 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
         .base = {shape->in_registers ? "a thread per matrix" : "a team per matrix",
                  shape->slots_are_shared ? 0 : blocks * block_bytes, run_region},
         .grid = {blocks, 1, shape->threads, shape->slots_are_shared ? block_bytes : 0},
-        .n_operands = region->n_operands,
-        .n_scalars = region->n_scalars,
-        .operands_at = operands_at,
-        .operand_words = operand_words,
-        .scalars_at = scalars_at,
     };
-    fill_words(region, kernel->words);
+    if (!lam_arguments_prepare(runtime, arena, region, &kernel->arguments)) return LAM_ERR_NOMEM;
     *prepared = &kernel->base;
     return lam_cuda_load(cuda, write_source, &shaped, (int)kernel->grid.shared_bytes,
                          &kernel->function);
@@ -118,4 +67,20 @@ bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_
     (void)runtime, (void)dtype;
     enum { SHORTEST_BATCH = 256, LARGEST_SIZE = 32 };
     return batch >= SHORTEST_BATCH && lam_max(lam_max(m, n), k) <= LARGEST_SIZE && m * n > 1;
+}
+
+/* A block's time for a matrix grows as the cube of its size, and a library's far more slowly; but
+ * many blocks run at once. So the size at which they break even grows with the batch, until the GPU
+ * is full. */
+bool lam_cuda_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
+                             const lam_sizes *sizes)
+{
+    (void)dtype;
+    enum { ALWAYS_BLOCKS = 64 };
+    lam_engine engine = runtime->settings->engine;
+    if (engine != LAM_ENGINE_AUTO)
+        return engine == LAM_ENGINE_BLAS && lam_facts_of(opcode)->has_routine;
+    double at_once = (double)lam_min(batch, 2L * ((const lam_cuda *)runtime)->gpu.multiprocessors);
+    double size = lam_side_of(sizes);
+    return size > ALWAYS_BLOCKS && size > (opcode == LAM_OP_GEMM ? 32 : 64) * sqrt(at_once);
 }

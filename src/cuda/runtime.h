@@ -16,7 +16,8 @@ typedef struct lam_cuda {
     CUmemoryPool pool;
     CUevent started, stopped;
     CUstreamCaptureMode callers_mode;
-    struct cublasContext *blas; /* made on first use */
+    struct cublasContext *blas;
+    struct lam_solver *solver;
     struct lam_module *modules[LAM_MODULE_BUCKETS];
     struct lam_scratch *scratches; /* most recently used first */
 } lam_cuda;
@@ -59,6 +60,12 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
                                    const lam_kernel **prepared);
 bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                              int64_t n, int64_t k);
+bool lam_cuda_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
+                             const lam_sizes *sizes);
+
+/* singly.c */
+lam_status lam_cuda_prepare_singly(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
+                                   const lam_kernel **prepared);
 
 /* strided.c */
 lam_status lam_cuda_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
@@ -71,6 +78,8 @@ lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
 lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                         const lam_contraction *contraction,
                                         const lam_kernel **prepared);
-void lam_cuda_close_blas(lam_cuda *cuda);
+
+/* libraries.c */
+void lam_cuda_close_libraries(lam_cuda *cuda);
 
 #endif

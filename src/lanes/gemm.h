@@ -4,9 +4,12 @@
 
 #include "lanes/block.h"
 
-LANE_LARGE_FN void mirror_lower(lane_matrix m)
+LANE_LARGE_FN void mirror_lower(lane_matrix m, lane scale)
 {
-    FOR_LOWER (i, j, m) AT(m, j, i) = AT(m, i, j);
+    FOR_LOWER (i, j, m) {
+        const lane entry = scale * AT(m, i, j);
+        AT(m, i, j) = AT(m, j, i) = entry;
+    }
     team_sync();
 }
 
@@ -33,7 +36,7 @@ LANE_FN lane lane_gemm(lane_call call)
         block_store(&sum, result);
     }
     team_sync();
-    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(result);
+    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(result, lane_of(1));
     return lane_of(0);
 }
 

@@ -12,8 +12,11 @@
 
 /* An entry is dropped if it is negligible beside its neighbours, or is below a floor. The floor is
  * at first far below the matrix's rounding errors, which serves graded matrices. If PATIENT_SWEEPS
- * have not been enough, it rises to them. */
-enum { PATIENT_SWEEPS = 8, MOST_SWEEPS = 64 };
+ * have not been enough, it rises to them.
+ *
+ * Large entries blur a tiny shift, until sweeps have moved them up and away, a row at a time. So
+ * one position may take as many sweeps as there are rows. */
+enum { PATIENT_SWEEPS = 8, MOST_SWEEPS = 64, MOST_SWEEPS_PER_ROW = 4 };
 
 typedef struct band {
     lane_matrix d, e;      /* the diagonal, and the entries beside it; e has a spare, last entry */
@@ -171,7 +174,7 @@ LANE_FN mask diagonalize(band b, bool bidiagonal, lane_matrix right, lane_matrix
                 lane_of(sweep < PATIENT_SWEEPS ? rounding / (1LL << FRACTION_BITS / 2) : rounding);
             drop_negligible(b, last, floor, active);
             active = ENTRY(b.e, last - 1) != lane_of(0);
-            if (!any(active) || sweep == MOST_SWEEPS) break;
+            if (!any(active) || sweep == MOST_SWEEPS + MOST_SWEEPS_PER_ROW * last) break;
 
             if (team_rank() == 0 && bidiagonal) sweep_bidiagonal(b, last, floor, active);
             if (team_rank() == 0 && !bidiagonal) sweep_tridiagonal(b, last, active);

@@ -33,10 +33,11 @@ LANE_FN void gemm_before(lane_call call, lam_handover *handover)
     if (call.options & LAM_DO_ADD) copy_matrix(call.arg[2], call.result[0]);
 }
 
+/* For a symmetric result, the routine gets an alpha of 1 and need fill only the lower triangle. */
 LANE_FN lane gemm_after(lane_call call, const lam_handover *handover)
 {
     (void)handover;
-    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(call.result[0]);
+    if (call.options & LAM_DO_SYMMETRIC) mirror_lower(call.result[0], call.alpha);
     return lane_of(0);
 }
 
@@ -98,12 +99,18 @@ LANE_FN lane potrf_after(lane_call call, const lam_handover *handover)
     return code;
 }
 
+/* The routine takes its pivots' reciprocals, so a tiny matrix is scaled up. */
 LANE_FN void lu_before(lane_call call, lam_handover *handover)
 {
-    copy_matrix(call.arg[0], call.result[0]);
-    const lane code = finiteness_code(largest_entry(call.result[0]));
-    if (code != lane_of(0)) fill_where(all_lanes(), call.result[0], lane_of(0));
-    hand_over_code(handover, code);
+    const lane_matrix lu = call.result[0];
+    copy_matrix(call.arg[0], lu);
+    const lane largest = largest_entry(lu);
+    screening found = screening_of(largest);
+    if (is_finite(largest) && largest > lane_sqrt(lane_of(LANE_SMALLEST_NORMAL)))
+        found.factor = lane_of(1);
+    else
+        FOR_ENTRIES (i, j, lu) AT(lu, i, j) = to_working_scale(AT(lu, i, j), found);
+    hand_over(handover, found);
 }
 
 /* The routine has exchanged row k with row pivots[k] - 1, for each k in turn. One thread can repeat
@@ -125,6 +132,10 @@ LANE_FN lane lu_after(lane_call call, const lam_handover *handover)
     FOR_EACH (k, 0, TEAM > 1 ? 0 : order.cols)
         exchange_where(all_lanes(), &ENTRY(order, k), &ENTRY(order, pivots[k] - 1));
     exchanges = team_sum(exchanges);
+    const lane_matrix ut = transposed(call.result[0]);
+    const lane inverse = lane_of(1 / handover->factor);
+    if (inverse != lane_of(1))
+        FOR_LOWER (i, j, ut) AT(ut, i, j) = AT(ut, i, j) * inverse * inverse;
     if (team_rank() == 0) AT(call.result[2], 0, 0) = lane_of((int)exchanges % 2 ? -1 : 1);
     team_sync();
     spoil(call.result[0], lane_of(handover->code));

@@ -67,11 +67,19 @@ lam_value lam_node_gemm(lam_graph *g, lam_value a, lam_value b, unsigned options
     return add(g, step, (lam_value[]){a, b}, 2).x;
 }
 
-lam_value lam_node_residual(lam_graph *g, lam_value a, lam_value b, lam_value c)
+lam_value lam_node_gemm_onto(lam_graph *g, double alpha, lam_value a, lam_value b, lam_value c)
 {
-    lam_matrix_step step = {LAM_OP_GEMM, LAM_DO_ADD, .alpha = {.value = -1}, .beta = lam_one,
+    lam_matrix_step step = {LAM_OP_GEMM, LAM_DO_ADD, .alpha = {.value = alpha}, .beta = lam_one,
                             .results = {lam_core_of(g, c)}};
     return add_like(g, a, 2, &step, (lam_value[]){a, b, c}, 3).x;
+}
+
+lam_value lam_node_syrk(lam_graph *g, lam_scalar alpha, lam_value a)
+{
+    int64_t n = lam_core_of(g, a).rows;
+    lam_matrix_step step = {LAM_OP_GEMM, LAM_DO_SYMMETRIC, .alpha = alpha,
+                            .results = {LAM_MATRIX(n, n)}};
+    return add_like(g, a, 2, &step, (lam_value[]){a, lam_node_transpose(g, a, true)}, 2).x;
 }
 
 lam_made lam_node_triangular(lam_graph *g, lam_opcode opcode, lam_scalar alpha, lam_value t,

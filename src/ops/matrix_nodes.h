@@ -64,8 +64,10 @@ static const lam_scalar lam_one = {.value = 1};
 
 /* op(a) op(b) is spelled with lam_node_transpose. */
 lam_value lam_node_gemm(lam_graph *g, lam_value a, lam_value b, unsigned options);
-/* c - a b */
-lam_value lam_node_residual(lam_graph *g, lam_value a, lam_value b, lam_value c);
+/* c + alpha a b */
+lam_value lam_node_gemm_onto(lam_graph *g, double alpha, lam_value a, lam_value b, lam_value c);
+/* alpha a a^T, exactly symmetric. */
+lam_value lam_node_syrk(lam_graph *g, lam_scalar alpha, lam_value a);
 /* LAM_OP_TRMM or LAM_OP_TRSM, with t transposed first if `transpose`. LAM_DO_UPPER describes t as
  * it is given. */
 lam_made lam_node_triangular(lam_graph *g, lam_opcode opcode, lam_scalar alpha, lam_value t,

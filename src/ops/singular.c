@@ -118,8 +118,8 @@ static lam_value project(lam_graph *g, lam_value basis, lam_value b)
     return lam_node_gemm(g, lam_node_transpose(g, basis, true), b, 0);
 }
 
-/* A tall matrix is first reduced to a triangle. That is less work, and columns in different units
- * lose less accuracy. */
+/* A tall matrix is first reduced to a triangle. That is less work, and keeps the accuracy of
+ * columns in different units. The decomposition does not, so a step of refinement follows it. */
 static void expand_lstsq(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_pair in = lam_real_pair(g, node);
@@ -132,9 +132,12 @@ static void expand_lstsq(lam_graph *g, const lam_node *node, lam_value *results)
     lam_made svd = lam_node_svd(g, reduced.a, false, LAM_DO_CHECK | LAM_DO_VECTORS);
     lam_made inverse = invert_values(g, node, svd);
     lam_value x = lam_node_gemm(g, inverse.x, project(g, svd.u, reduced.b), 0);
+    lam_value left_over = lam_node_gemm_onto(g, -1, reduced.a, x, reduced.b);
+    x = lam_node_gemm_onto(g, 1, inverse.x, project(g, svd.u, left_over), x);
 
     lam_matrix_step squares = {LAM_OP_SQUARES, .results = {LAM_VECTOR(lam_core_of(g, x).cols)}};
-    results[RESIDUALS] = lam_node_entrywise(g, lam_node_residual(g, in.a, x, in.b), 2, squares);
+    results[RESIDUALS] =
+        lam_node_entrywise(g, lam_node_gemm_onto(g, -1, in.a, x, in.b), 2, squares);
     results[SOLUTION] = lam_as_solution(g, node, x);
     results[RANK] = inverse.codes;
     results[VALUES] = svd.s;

@@ -46,7 +46,7 @@ static void expand_potri(lam_graph *g, const lam_node *node, lam_value *results)
     lam_value factor = lam_real_input(g, node, 0);
     lam_made root =
         solve_with_factor(g, factor, lam_flag(node, 0), lam_node_eye(g, factor, LAM_NO_VALUE));
-    results[0] = lam_node_gemm(g, lam_node_transpose(g, root.x, true), root.x, LAM_DO_SYMMETRIC);
+    results[0] = lam_node_syrk(g, lam_one, lam_node_transpose(g, root.x, true));
     results[1] = root.codes;
 }
 
@@ -174,14 +174,8 @@ static lam_status infer_syrk(lam_graph *g, const lam_node *node, lam_type *resul
 
 static void expand_syrk(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    lam_value a = lam_real_input(g, node, 0);
-    bool transpose = lam_flag(node, TRANSPOSE);
-    const lam_attr attrs[] = {*lam_attr_at(node, ALPHA),
-                              {.integer = transpose},
-                              {.integer = !transpose},
-                              {.integer = -2}};
-    lam_graph_add(g, &(lam_node){&lam_op_gemm2, (lam_value[]){a, a}, 2, attrs, LAM_NO_VALUE},
-                  results);
+    lam_value a = lam_node_transpose(g, lam_real_input(g, node, 0), lam_flag(node, TRANSPOSE));
+    results[0] = lam_node_syrk(g, lam_attr_at(node, ALPHA)->scalar, a);
 }
 
 const lam_rules lam_op_syrk = {

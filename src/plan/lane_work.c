@@ -37,31 +37,42 @@ static lam_matrices matrices_of(lam_schedule *s, lam_value value, int batch_rank
     return matrices;
 }
 
-static bool prefers_singly(const lam_schedule *s, const lam_node *node)
+static lam_sizes sizes_of(const lam_schedule *s, const lam_node *node)
 {
     const lam_matrix_attrs *attrs = node->attrs;
     lam_matrices result = extents_of(lam_value_type(s->g, node->output), attrs->batch.rank);
     lam_matrices arg = result;
     if (node->n_inputs) arg = extents_of(lam_value_type(s->g, node->inputs[0]), attrs->batch.rank);
-    lam_sizes sizes =
-        lam_sizes_of(attrs->step.opcode, arg.rows, arg.cols, result.rows, result.cols);
-    return s->runtime->backend->prefers_singly(s->runtime, attrs->batch.dtype,
-                                               lam_type_elements(&attrs->batch), attrs->step.opcode,
-                                               &sizes);
+    return lam_sizes_of(attrs->step.opcode, arg.rows, arg.cols, result.rows, result.cols);
 }
 
-/* A region has one pace, so the nodes that will join it have a say. */
-static bool region_goes_singly(const lam_schedule *s, const lam_node *first)
+/* Whether a node leaves a region over this batch unbroken. */
+static bool continues_region(const lam_schedule *s, const lam_node *node, const lam_type *batch)
 {
-    const lam_type *batch = &((const lam_matrix_attrs *)first->attrs)->batch;
-    for (const lam_node *node = first; node < s->g->nodes + s->g->n_nodes; node++) {
-        if (node->op == &lam_view_primitive || !lam_is_needed(s, node)) continue;
-        if (node->op != &lam_matrix_primitive ||
-            !lam_same_shape(&((const lam_matrix_attrs *)node->attrs)->batch, batch))
-            break;
-        if (prefers_singly(s, node)) return true;
+    if (node->op == &lam_view_primitive || !lam_is_needed(s, node)) return true;
+    return node->op == &lam_matrix_primitive &&
+           lam_same_shape(&((const lam_matrix_attrs *)node->attrs)->batch, batch);
+}
+
+/* A region has one pace, which its costliest node sets. */
+static bool region_goes_singly(const lam_schedule *s, const lam_node *member)
+{
+    const lam_type *batch = &((const lam_matrix_attrs *)member->attrs)->batch;
+    const lam_node *node = member, *end = s->g->nodes + s->g->n_nodes;
+    while (node > s->g->nodes && continues_region(s, node - 1, batch)) node--;
+
+    lam_opcode costliest = LAM_OP_LOAD;
+    lam_sizes its_sizes = {0};
+    for (; node < end && continues_region(s, node, batch); node++) {
+        if (node->op != &lam_matrix_primitive || !lam_is_needed(s, node)) continue;
+        lam_opcode opcode = ((const lam_matrix_attrs *)node->attrs)->step.opcode;
+        lam_sizes sizes = sizes_of(s, node);
+        if (lam_work_of(opcode, &sizes) < lam_work_of(costliest, &its_sizes)) continue;
+        costliest = opcode;
+        its_sizes = sizes;
     }
-    return false;
+    return s->runtime->backend->prefers_singly(s->runtime, batch->dtype, lam_type_elements(batch),
+                                               (int)costliest, &its_sizes);
 }
 
 void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node)

@@ -5,6 +5,7 @@
 #ifndef LAM_REGION_REGION_H
 #define LAM_REGION_REGION_H
 
+#include <math.h>
 #include <stdbool.h>
 
 #include "lamina/tensor.h"
@@ -99,6 +100,20 @@ static inline lam_sizes lam_sizes_of(lam_opcode opcode, int64_t arg_rows, int64_
     return (lam_sizes){rows, cols, rows < cols ? rows : cols};
 }
 
+/* The side of a square that is as large as the instruction's largest matrix. */
+static inline double lam_side_of(const lam_sizes *sizes)
+{
+    double rows = (double)sizes->rows, cols = (double)sizes->cols, depth = (double)sizes->depth;
+    return sqrt(fmax(rows * cols, depth * fmax(rows, cols)));
+}
+
+/* About how many multiply-adds and moves it takes. */
+static inline double lam_work_of(lam_opcode opcode, const lam_sizes *sizes)
+{
+    double terms = lam_facts_of(opcode)->terms * (double)sizes->depth;
+    return (double)sizes->rows * (double)sizes->cols * (terms ? terms + 2 : 1);
+}
+
 typedef struct lam_region {
     lam_dtype dtype; /* float32 or float64 */
     bool singly;     /* the matrices go one at a time, through a library where it has a routine */
@@ -118,7 +133,7 @@ static inline int64_t lam_region_batch(const lam_region *region)
     return size;
 }
 
-/* About how many multiply-adds and moves one matrix takes. */
+/* For one matrix. */
 static inline double lam_region_work(const lam_region *region)
 {
     double work = 0;
@@ -126,8 +141,7 @@ static inline double lam_region_work(const lam_region *region)
         const lam_instruction *in = &region->instructions[i];
         lam_sizes sizes = lam_sizes_of(in->opcode, in->args[0].rows, in->args[0].cols,
                                        in->results[0].rows, in->results[0].cols);
-        double terms = lam_facts_of(in->opcode)->terms * (double)sizes.depth;
-        work += (double)sizes.rows * (double)sizes.cols * (terms ? terms + 2 : 1);
+        work += lam_work_of(in->opcode, &sizes);
     }
     return work;
 }

@@ -2,6 +2,7 @@
 #ifndef LAM_REGION_ROUTINE_H
 #define LAM_REGION_ROUTINE_H
 
+#include "contract/contraction.h"
 #include "region/region.h"
 
 typedef struct lam_stored {
@@ -30,6 +31,7 @@ typedef struct lam_routine {
     lam_opcode opcode;
     bool is_double;
     unsigned options;
+    int32_t alpha, beta;
     int m, n, k; /* the first argument is m by k; the first result has n columns */
     lam_stored args[2], results[LAM_REGION_MAX_RESULTS];
 } lam_routine;
@@ -43,6 +45,8 @@ static inline bool lam_routine_of(const lam_region *region, const lam_instructio
         .opcode = in->opcode,
         .is_double = region->dtype == LAM_FLOAT64,
         .options = in->options,
+        .alpha = in->alpha,
+        .beta = in->beta,
         .m = in->args[0].rows,
         .n = in->results[0].cols,
         .k = in->args[0].cols,
@@ -52,6 +56,40 @@ static inline bool lam_routine_of(const lam_region *region, const lam_instructio
         routine->results[i] = lam_stored_of(region, in->results[i]);
     return facts->has_routine && routine->args[0].fits && routine->results[0].fits &&
            (in->opcode != LAM_OP_GEMM || routine->args[1].fits);
+}
+
+static inline lam_axes lam_one_axis(int32_t extent, int64_t a_step, int64_t b_step, int64_t c_step)
+{
+    return (lam_axes){extent != 1, {{extent, {a_step, b_step, c_step}}}};
+}
+
+/* A product within the tile, as a back end's contractions take it. Its c is the result. */
+static inline lam_contraction lam_contraction_of(const lam_region *region,
+                                                 const lam_instruction *in)
+{
+    const lam_tile_view a = in->args[0], b = in->args[1], c = in->results[0];
+    return (lam_contraction){
+        .m = lam_one_axis(c.rows, a.row_step, 0, c.row_step),
+        .n = lam_one_axis(c.cols, 0, b.col_step, c.col_step),
+        .k = lam_one_axis(a.cols, a.col_step, b.row_step, 0),
+        .dtype = {region->dtype, region->dtype, region->dtype},
+        .reads_c = in->options & LAM_DO_ADD,
+    };
+}
+
+/* Whether a product is a a^T, for which there is a routine that does half the work. */
+static inline bool lam_is_syrk(const lam_instruction *in)
+{
+    lam_tile_view a = in->args[0], b = in->args[1];
+    return in->options == LAM_DO_SYMMETRIC && a.value == b.value && a.row_step == b.col_step &&
+           a.col_step == b.row_step;
+}
+
+/* The alpha and the beta for a product's routine; see gemm_after. */
+static inline void lam_routine_scalars(const lam_routine *r, const double *given, double scalars[2])
+{
+    scalars[0] = r->alpha == LAM_NONE || r->options & LAM_DO_SYMMETRIC ? 1 : given[r->alpha];
+    scalars[1] = r->beta == LAM_NONE ? 0 : given[r->beta];
 }
 
 /* The arguments of trsm and trmm. A transposed result puts the triangle on the right. */

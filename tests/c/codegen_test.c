@@ -39,8 +39,12 @@ static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const l
     (void)runtime, (void)arena, (void)kernel;
     lam_bytes source;
     lam_region_shape shape = lam_choose_region_shape(region, &gpu);
+    lam_singly_layout layout = lam_lay_out_singly(region, &gpu);
     FILE *stream = open_memstream(&source.data, &source.size);
-    lam_write_region(stream, region, &shape);
+    if (region->singly)
+        lam_write_singly(stream, region, &layout);
+    else
+        lam_write_region(stream, region, &shape);
     compile(stream, &source);
     return LAM_ERR_UNAVAILABLE;
 }
@@ -52,6 +56,13 @@ static bool always(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, i
     return true;
 }
 
+static bool is_large(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
+                     const lam_sizes *sizes)
+{
+    (void)runtime, (void)dtype, (void)batch, (void)opcode;
+    return lam_side_of(sizes) > 500;
+}
+
 static void test_region(lam_context *ctx, const char *name, lam_dtype dtype, int64_t n, bool packed)
 {
     char text[64];
@@ -60,16 +71,20 @@ static void test_region(lam_context *ctx, const char *name, lam_dtype dtype, int
     label = text;
 
     /* Nothing runs, so addresses that are far apart will do. */
-    lam_tensor inputs[2], out;
+    lam_tensor inputs[2], outputs[LAM_MAX_OUTPUTS];
+    const lam_tensor *written[LAM_MAX_OUTPUTS];
     for (uintptr_t i = 0; i < 2; i++) {
         inputs[i] = TENSOR((void *)((i + 1) << 40), dtype, 50, 20, n, n);
         if (!packed) inputs[i].strides[0] *= 2;
     }
     const lam_op *op = lam_op_find(name);
     lam_call call = {op, (const lam_tensor *[]){&inputs[0], &inputs[1]}, op->min_inputs, NULL, 0};
-    CHECK_OK(ctx, lam_call_infer(ctx, &call, &out));
-    out.data = (void *)((uintptr_t)3 << 40);
-    CHECK(lam_call_run(ctx, &call, (const lam_tensor *[]){&out}, NULL, 0) == LAM_ERR_UNAVAILABLE);
+    CHECK_OK(ctx, lam_call_infer(ctx, &call, outputs));
+    for (uintptr_t i = 0; i < op->n_outputs; i++) {
+        outputs[i].data = (void *)((i + 3) << 40);
+        written[i] = &outputs[i];
+    }
+    CHECK(lam_call_run(ctx, &call, written, NULL, 0) == LAM_ERR_UNAVAILABLE);
     label = NULL;
 }
 
@@ -83,12 +98,17 @@ static void test_regions(void)
     lam_backend backend = *runtime->backend;
     backend.prepare_region = compile_region;
     backend.prefers_region = always;
+    backend.prefers_singly = is_large;
     runtime->backend = &backend;
 
-    const char *const names[] = {"matmul", "potrf", "trsm", "cho_solve", "sumlogdiag"};
-    const int sizes[] = {0, 4, 8, 16, 32, 100, 300};
+    /* Between them they hold every instruction; the sizes reach every kind of team. The first two
+     * have no region at size 0. */
+    const char *const names[] = {"matmul", "makediag",   "potrf",       "trmm", "solve",
+                                 "inv",    "slogdet",    "qr",          "logm", "svd",
+                                 "lstsq",  "sumlogdiag", "extracttrian"};
+    const int sizes[] = {0, 3, 16, 100, 300, 1000};
     for (size_t op = 0; op < LAM_COUNT(names); op++)
-        for (size_t i = op == 0; i < LAM_COUNT(sizes); i++)
+        for (size_t i = op < 2; i < LAM_COUNT(sizes); i++)
             test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
                         sizes[i] != 100);
     gpu.architecture = 75; /* has no asynchronous copy */

@@ -143,7 +143,7 @@ def test_a_contraction_must_be_contiguous(session):
         (Target(8.1, share=0.8), "**missed**"),
         (Target(7.9, share=0.95), "**missed**"),
         (Target(), "mean **2.00×** over 2 cases; worst 0.50× (second)"),
-        (Target(against="A"), "mean **4.00×**"),
+        (Target(against=("A",)), "mean **4.00×**"),
     ],
 )
 def test_verdicts(target, expected):

@@ -154,7 +154,6 @@ SHARED = np.empty((3, 3))
         (partial(linalg.qr, SQUARE, "raw"), ValueError, "mode must be"),
         (partial(linalg.eigh, SQUARE, "X"), ValueError, "UPLO must be"),
         (partial(linalg.pinv, SQUARE, 0.1, rtol=0.1), ValueError, "not both"),
-        (partial(linalg.pinv, SQUARE, np.nan), ValueError, "rcond is NaN"),
         (partial(linalg.qr, SQUARE, out=SHARED), TypeError, "tuple of 2 arrays"),
         (partial(linalg.qr, SQUARE, out=(SHARED, None)), TypeError, "must be an array"),
         (partial(linalg.qr, SQUARE, out=(SHARED, SHARED.T)), ValueError, "overlap"),

@@ -44,9 +44,14 @@ def test_slogdet_where_the_determinant_is_out_of_range(solver, n, dtype, scale):
 
 
 def test_no_partial_product_overflows(solver):
-    a = np.diag([1e300, 1e300, 1e300, 1e-300, -1e-300, 1e-300, 5e-324, 2.0**1000, 2.0**74])
+    a = np.diag([1e300, 1e300, 1e300, 1e-300, -1e-300, 1e-300, 2.0**1000, 2.0**74, 5e-324])
     assert_allclose(solver.call(det, a), -1, rtol=1e-14)
     assert_array_equal(solver.call(det, np.eye(3) * [[[1e200]], [[-1e-200]]]), [np.inf, 0])
+
+
+def test_a_tiny_matrix_with_subnormal_pivots(solver):
+    a = np.array([[1, 1, 1], [1, 1 + 2.0**-40, 1], [1, 1 + 2.0**-41, 3]]) * 2.0**-1000
+    assert_allclose(solver.call(slogdet, a), [1, -3039 * np.log(2)], rtol=1e-15)
 
 
 @pytest.mark.parametrize("n", [3, 16, 70])

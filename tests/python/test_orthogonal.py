@@ -1,4 +1,4 @@
-"""qr, eigh and svd, on every back end: LAPACK's measures, and the conventions that all paths share."""
+"""qr, eigh and svd, on every back end: LAPACK's measures, and the shared conventions."""
 
 import numpy as np
 import pytest

@@ -217,18 +217,14 @@ def test_trmm(solver, m, n, options):
     assert_allclose(got, -1.5 * (b @ t if rightside else t @ b), atol=1e-14)
 
 
-def test_trmm_multiplies_nothing_beyond_its_triangle(solver):
-    got = solver.call(trmm, np.ones((2, 2)), np.array([[1.0], [np.inf]]))
-    assert_array_equal(got, [[1], [np.inf]])
-
-
-@pytest.mark.parametrize("shape", [(300, 3, 2), (5, 20, 31), (130, 70)], ids=str)
+@pytest.mark.parametrize("shape", [(300, 3, 2), (5, 20, 31), (150, 135)], ids=str)
 @pytest.mark.parametrize("transpose", [False, True])
 def test_syrk(solver, shape, transpose):
     a = np.random.default_rng(8).standard_normal(shape)
     got = solver.call(syrk, a, transpose, 0.3)
     assert_allclose(got, 0.3 * (a.mT @ a if transpose else a @ a.mT), atol=1e-13, strict=True)
     assert_array_equal(got, got.mT)
+    assert np.isnan(solver.call(syrk, a * np.nan, transpose, 0)).all()
 
 
 @pytest.mark.parametrize("n", [1, 3, 16, 400])

@@ -10,6 +10,9 @@ typedef const char *text;
 typedef void triangle_routine(text side, text uplo, text trans, text diag, number m, number n,
                               const void *alpha, const void *a, number lda, void *b, number ldb,
                               size_t, size_t, size_t, size_t);
+typedef void syrk_routine(text uplo, text trans, number n, number k, const void *alpha,
+                          const void *a, number lda, const void *beta, void *c, number ldc, size_t,
+                          size_t);
 typedef void lacpy_routine(text uplo, number m, number n, const void *a, number lda, void *b,
                            number ldb, size_t);
 typedef void potrf_routine(text uplo, number n, void *a, number lda, int *info, size_t);
@@ -25,6 +28,7 @@ typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, v
                            int *info, size_t);
 
 extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_;
+extern syrk_routine ssyrk_, dsyrk_;
 extern lacpy_routine slacpy_, dlacpy_;
 extern potrf_routine spotrf_, dpotrf_;
 extern getrf_routine sgetrf_, dgetrf_;
@@ -34,6 +38,7 @@ extern syevd_routine ssyevd_, dsyevd_;
 extern gesdd_routine sgesdd_, dgesdd_;
 
 #define ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
+#define CALL(r, name, ...) ROUTINE(r, name)(__VA_ARGS__)
 
 /* With this work_length, a routine only says what length it wants, in its first element. */
 enum { QUERY = -1, ALIGNMENT = 64 };
@@ -43,16 +48,33 @@ static int64_t bytes_of(const lam_routine *r, int64_t elements)
     return lam_round_up(elements * (r->is_double ? 8 : 4), ALIGNMENT);
 }
 
+static const void *one_of(const lam_routine *r)
+{
+    static const float single = 1;
+    static const double twice = 1;
+    return r->is_double ? (const void *)&twice : &single;
+}
+
+static void run_syrk(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                     char *workspace)
+{
+    (void)handover, (void)workspace;
+    static const double zero = 0; /* in either dtype */
+    const lam_routine *r = &call->routine;
+    const lam_stored *a = &r->args[0], *c = &r->results[0];
+    CALL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k, one_of(r),
+         tile + a->offset, &a->leading, &zero, tile + c->offset, &c->leading, 1, 1);
+}
+
 static void run_triangle(const lam_lapack_call *call, char *tile, lam_handover *handover,
                          char *workspace)
 {
     (void)handover, (void)workspace;
     const lam_routine *r = &call->routine;
     const lam_triangle_call t = lam_triangle_call_of(r);
-    const void *one = r->is_double ? (const void *)&(double){1} : &(float){1};
     triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
     routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
-            t.unit_diagonal ? "U" : "N", &t.m, &t.n, one, tile + r->args[0].offset,
+            t.unit_diagonal ? "U" : "N", &t.m, &t.n, one_of(r), tile + r->args[0].offset,
             &r->args[0].leading, tile + r->results[0].offset, &r->results[0].leading, 1, 1, 1, 1);
 }
 
@@ -62,8 +84,8 @@ static void run_potrf(const lam_lapack_call *call, char *tile, lam_handover *han
     (void)workspace;
     const lam_routine *r = &call->routine;
     const lam_stored *l = &r->results[0];
-    ROUTINE(r, potrf)
-    (l->transposed ? "U" : "L", &r->n, tile + l->offset, &l->leading, &handover->info, 1);
+    CALL(r, potrf, l->transposed ? "U" : "L", &r->n, tile + l->offset, &l->leading, &handover->info,
+         1);
 }
 
 static void run_lu(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
@@ -71,8 +93,8 @@ static void run_lu(const lam_lapack_call *call, char *tile, lam_handover *handov
     (void)workspace;
     const lam_routine *r = &call->routine;
     const lam_stored *lu = &r->results[0];
-    ROUTINE(r, getrf)
-    (&r->n, &r->n, tile + lu->offset, &lu->leading, (int *)(handover + 1), &handover->info);
+    CALL(r, getrf, &r->n, &r->n, tile + lu->offset, &lu->leading, (int *)(handover + 1),
+         &handover->info);
 }
 
 /* The matrix is in q if it is tall, and else in r. The workspace is the routines', then tau. */
@@ -83,16 +105,13 @@ static void run_qr(const lam_lapack_call *call, char *tile, lam_handover *handov
     const lam_stored *q = &r->results[0], *home = &r->results[!tall], *other = &r->results[tall];
     const int count = tall ? r->k : r->m;
     char *tau = workspace + bytes_of(r, call->work_length);
-    ROUTINE(r, geqrf)
-    (&r->m, &r->k, tile + home->offset, &home->leading, tau, workspace, &call->work_length,
-     &handover->info);
-    ROUTINE(r, lacpy)
-    ("A", &count, &count, tile + home->offset, &home->leading, tile + other->offset,
-     &other->leading, 1);
+    CALL(r, geqrf, &r->m, &r->k, tile + home->offset, &home->leading, tau, workspace,
+         &call->work_length, &handover->info);
+    CALL(r, lacpy, "A", &count, &count, tile + home->offset, &home->leading, tile + other->offset,
+         &other->leading, 1);
     if (r->options & LAM_DO_VECTORS)
-        ROUTINE(r, orgqr)
-        (&r->m, &r->n, &count, tile + q->offset, &q->leading, tau, workspace, &call->work_length,
-         &handover->info);
+        CALL(r, orgqr, &r->m, &r->n, &count, tile + q->offset, &q->leading, tau, workspace,
+             &call->work_length, &handover->info);
 }
 
 static void run_eigh(const lam_lapack_call *call, char *tile, lam_handover *handover,
@@ -101,10 +120,9 @@ static void run_eigh(const lam_lapack_call *call, char *tile, lam_handover *hand
     const lam_routine *r = &call->routine;
     const lam_stored *v = &r->results[0];
     int *integers = (int *)(workspace + bytes_of(r, lam_abs(call->work_length)));
-    ROUTINE(r, syevd)
-    (r->options & LAM_DO_VECTORS ? "V" : "N", "L", &r->n, tile + v->offset, &v->leading,
-     tile + r->results[1].offset, workspace, &call->work_length, integers, &call->integer_length,
-     &handover->info, 1, 1);
+    CALL(r, syevd, r->options & LAM_DO_VECTORS ? "V" : "N", "L", &r->n, tile + v->offset,
+         &v->leading, tile + r->results[1].offset, workspace, &call->work_length, integers,
+         &call->integer_length, &handover->info, 1, 1);
 }
 
 /* The matrix is in u, which the routine wants apart. The workspace is the routine's, then a copy.
@@ -119,14 +137,15 @@ static void run_svd(const lam_lapack_call *call, char *tile, lam_handover *hando
     char *a = tile + u->offset;
     if (vectors && call->work_length != QUERY) {
         a = (char *)integers + bytes_of(r, call->integer_length);
-        ROUTINE(r, lacpy)("A", &r->m, &r->k, tile + u->offset, &u->leading, a, &u->leading, 1);
+        CALL(r, lacpy, "A", &r->m, &r->k, tile + u->offset, &u->leading, a, &u->leading, 1);
     }
-    ROUTINE(r, gesdd)
-    (!vectors      ? "N"
-     : r->n > r->k ? "A"
-                   : "S",
-     &r->m, &r->k, a, &u->leading, tile + r->results[1].offset, tile + u->offset, &u->leading,
-     tile + vt->offset, &vt->leading, workspace, &call->work_length, integers, &handover->info, 1);
+    CALL(r, gesdd,
+         !vectors      ? "N"
+         : r->n > r->k ? "A"
+                       : "S",
+         &r->m, &r->k, a, &u->leading, tile + r->results[1].offset, tile + u->offset, &u->leading,
+         tile + vt->offset, &vt->leading, workspace, &call->work_length, integers, &handover->info,
+         1);
 }
 
 /* The length comes back as a number of the dtype, which may have been rounded down. */
@@ -153,6 +172,7 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     int64_t copied = 0;
     /* LAPACK counts its workspace in 32 bits, unchecked. The bounds here are from its manual. */
     switch (r->opcode) {
+    case LAM_OP_GEMM: call->run = run_syrk; break;
     case LAM_OP_TRMM:
     case LAM_OP_TRSM: call->run = run_triangle; break;
     case LAM_OP_POTRF: call->run = run_potrf; break;

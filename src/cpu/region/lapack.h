@@ -14,7 +14,8 @@ typedef struct lam_lapack_call {
     int64_t workspace_bytes;
 } lam_lapack_call;
 
-/* Given the routine, fills in the rest. False if the library cannot take it. */
+/* Given the routine, fills in the rest. False if the library cannot take it. A product must be
+ * one that lam_is_syrk. */
 bool lam_lapack_prepare(lam_lapack_call *call);
 
 #endif

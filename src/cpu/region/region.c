@@ -6,7 +6,7 @@
 
 enum {
     STRIP_BYTES = 12 << 10,
-    LARGEST_VECTOR_TILE = 16 << 20,    /* bytes; past it, one matrix at a time */
+    LARGEST_VECTOR_TILE = 32 << 20,    /* bytes; past it, one matrix at a time */
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
     LIBRARY_WORK_PER_THREAD = 1 << 22, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
@@ -207,7 +207,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
     int64_t matrix_bytes = lam_max(region->tile_size, 1) * lam_facts(region->dtype)->size;
     kernel->batch = lam_region_batch(region);
-    bool wide = !region->singly && kernel->batch > 1 &&
+    bool wide = !region->singly && kernel->batch >= LAM_FEWEST_VECTOR_LANES &&
                 matrix_bytes * variant.vector->width <= LARGEST_VECTOR_TILE;
     kernel->lanes = wide ? variant.vector : variant.scalar;
 

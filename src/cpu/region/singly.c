@@ -33,24 +33,27 @@ static lam_status prepare_move(lam_runtime *runtime, lam_arena *arena, const lam
     return lam_cpu_prepare_copy(runtime, arena, &copy, kernel);
 }
 
-static lam_axes group_of(int32_t extent, int64_t a_step, int64_t b_step, int64_t c_step)
+/* Sets the step's routine, whoever runs it. */
+static lam_status prepare_step(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
+                               const lam_instruction *in, lam_singly_step *step)
 {
-    return (lam_axes){extent != 1, {{extent, {a_step, b_step, c_step}}}};
-}
+    enum {
+        SYRK_FROM = 128
+    }; /* below this, the engine's whole product is faster than half of one */
+    const lam_routine *r = &step->lapack.routine;
+    const bool fits = lam_routine_of(region, in, &step->lapack.routine),
+               is_product = in->opcode == LAM_OP_GEMM;
+    if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE)
+        return prepare_move(runtime, arena, region, in, &step->kernel);
+    if (fits && runtime->settings->engine != LAM_ENGINE_OWN &&
+        (!is_product || (lam_is_syrk(in) && r->n >= SYRK_FROM)) &&
+        lam_lapack_prepare(&step->lapack))
+        return LAM_OK;
 
-static lam_status prepare_product(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
-                                  const lam_instruction *in, const lam_kernel **kernel)
-{
-    const lam_tile_view a = in->args[0], b = in->args[1], c = in->results[0];
-    if ((double)c.rows * c.cols * a.cols < FEW_ELEMENTS) return LAM_OK;
-    const lam_contraction product = {
-        .m = group_of(c.rows, a.row_step, 0, c.row_step),
-        .n = group_of(c.cols, 0, b.col_step, c.col_step),
-        .k = group_of(a.cols, a.col_step, b.row_step, 0),
-        .dtype = {region->dtype, region->dtype, region->dtype},
-        .reads_c = in->options & LAM_DO_ADD,
-    };
-    return lam_cpu_prepare_contraction(runtime, arena, &product, kernel);
+    step->lapack.run = NULL;
+    if (!is_product || (double)r->m * r->n * r->k < FEW_ELEMENTS) return LAM_OK;
+    const lam_contraction product = lam_contraction_of(region, in);
+    return lam_cpu_prepare_contraction(runtime, arena, &product, &step->kernel);
 }
 
 lam_status lam_singly_prepare(const lam_runtime *runtime, lam_arena *arena,
@@ -68,15 +71,7 @@ lam_status lam_singly_prepare(const lam_runtime *runtime, lam_arena *arena,
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         lam_singly_step *step = &steps[i];
-        lam_status status = LAM_OK;
-        if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE)
-            status = prepare_move(&own, arena, region, in, &step->kernel);
-        else if (in->opcode == LAM_OP_GEMM)
-            status = prepare_product(&own, arena, region, in, &step->kernel);
-        else if (singly->settings.engine == LAM_ENGINE_OWN ||
-                 !lam_routine_of(region, in, &step->lapack.routine) ||
-                 !lam_lapack_prepare(&step->lapack))
-            step->lapack = (lam_lapack_call){0};
+        lam_status status = prepare_step(&own, arena, region, in, step);
         if (status != LAM_OK) return status;
         if (in->opcode == LAM_OP_LU) pivots = lam_max(pivots, in->args[0].rows);
         bytes = lam_max(bytes, step->kernel ? (int64_t)step->kernel->scratch_bytes
@@ -88,22 +83,19 @@ lam_status lam_singly_prepare(const lam_runtime *runtime, lam_arena *arena,
     return LAM_OK;
 }
 
-static void *data_of(const lam_strip *strip, lam_tile_view view)
-{
-    return (char *)strip->tiles + lam_stored_of(strip->region, view).offset;
-}
-
 /* The CPU's kernels cannot fail. */
-static void run_kernel(const lam_kernel *kernel, lam_runtime *runtime, const lam_strip *strip,
+static void run_kernel(const lam_singly_step *step, lam_runtime *runtime, const lam_strip *strip,
                        const lam_instruction *in, void *scratch)
 {
-    void *operands[] = {data_of(strip, in->args[0]), data_of(strip, in->args[1]),
-                        data_of(strip, in->results[0])};
+    const lam_routine *r = &step->lapack.routine;
+    char *tile = strip->tiles;
+    void *operands[] = {tile + r->args[0].offset, tile + r->args[1].offset,
+                        tile + r->results[0].offset};
     if (in->opcode != LAM_OP_GEMM)
         operands[in->opcode == LAM_OP_LOAD ? LAM_A : LAM_C] = strip->operands[in->operand].base;
-    const double scalars[] = {in->alpha == LAM_NONE ? 1 : strip->scalars[in->alpha],
-                              in->beta == LAM_NONE ? 0 : strip->scalars[in->beta]};
-    kernel->run(kernel, runtime, &(lam_launch){operands, scalars, scratch, NULL});
+    double scalars[2];
+    lam_routine_scalars(r, strip->scalars, scalars);
+    step->kernel->run(step->kernel, runtime, &(lam_launch){operands, scalars, scratch, NULL});
 }
 
 void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_strip *strip,
@@ -126,7 +118,7 @@ void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_st
             continue;
         }
         if (step->kernel)
-            run_kernel(step->kernel, &own, strip, in, workspace);
+            run_kernel(step, &own, strip, in, workspace);
         else
             step->lapack.run(&step->lapack, strip->tiles, handover, workspace);
         if (staged) stages->after(strip, in, handover);

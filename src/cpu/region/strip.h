@@ -12,7 +12,10 @@ typedef struct lam_strip_operand {
     int64_t *offsets; /* a padding lane repeats the last live one */
 } lam_strip_operand;
 
-enum { LAM_CACHE_LINE = 64 };
+enum {
+    LAM_CACHE_LINE = 64,
+    LAM_FEWEST_VECTOR_LANES = 3, /* a shorter batch is faster in scalar lanes */
+};
 
 /* Sixteen bytes of a matrix, by where they start. Both count elements. */
 typedef struct lam_hop {

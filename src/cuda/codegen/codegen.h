@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "contract/contraction.h"
+#include "core/backend.h"
 #include "region/region.h"
 
 #define LAM_KERNEL_NAME "lamina"
@@ -33,6 +34,18 @@ typedef struct lam_region_shape {
 
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu);
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape);
+
+/* singly.c. The kernel takes one matrix, and runs one segment: the first ends with the stage before
+ * the region's first routine, and the second begins with the stage after it. */
+
+/* Its grid, and its workspace, which begins with a word that must be zeroed. */
+typedef struct lam_singly_layout {
+    int blocks, threads;
+    int64_t handover_at, tile_at, bytes;
+} lam_singly_layout;
+
+lam_singly_layout lam_lay_out_singly(const lam_region *region, const lam_gpu *gpu);
+void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layout *layout);
 
 /* strided.c */
 

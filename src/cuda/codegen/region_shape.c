@@ -1,6 +1,7 @@
 /* How many threads share each matrix of a region, and where its tile lives. The constants come
  * from timing every shape on an H100. */
 #include "cuda/codegen/codegen.h"
+#include <stdlib.h> // TEMPORARY
 
 enum {
     WARP = 32,
@@ -19,18 +20,19 @@ enum {
 
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
-    int64_t share = BYTES_PER_THREAD, solved_columns = 0;
+    int64_t share = BYTES_PER_THREAD, columns = 0;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        if (in->opcode == LAM_OP_TRSM) solved_columns = lam_max(solved_columns, in->result.cols);
+        if (in->opcode > LAM_OP_GEMM && in->opcode <= LAM_OP_SVD && in->opcode != LAM_OP_POTRF)
+            columns = lam_max(columns, in->results[0].cols);
         if (in->opcode != LAM_OP_POTRF) continue;
         share = FACTORING_BYTES_PER_THREAD;
         shape->block_rows = 2;
     }
     while (shape->team < LARGEST_TEAM && tile_bytes > shape->team * share) shape->team *= 2;
-    /* A solve gives each thread whole columns. */
-    while (solved_columns && shape->block_cols > 1 &&
-           (int64_t)shape->team * (shape->block_cols / 2) >= solved_columns)
+    /* Solves and reflections give each thread whole columns. */
+    while (columns && shape->block_cols > 1 &&
+           (int64_t)shape->team * (shape->block_cols / 2) >= columns)
         shape->block_cols /= 2;
 }
 
@@ -42,6 +44,11 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
     shape.in_registers =
         tile_bytes <= REGISTER_TILE_BYTES && lam_region_work(region) <= REGISTER_WORK;
     if (!shape.in_registers) choose_team(region, tile_bytes, &shape);
+    const char *forced = getenv("LAM_SHAPE"); // TEMPORARY
+    int regs;                                 // TEMPORARY
+    if (forced && sscanf(forced, "%d,%d,%d,%d", &shape.team, &shape.block_rows, &shape.block_cols,
+                         &regs) == 4)
+        shape.in_registers = regs; // TEMPORARY
     while (shape.threads > WARP && shape.threads * tile_bytes > (int64_t)shape.team * BLOCK_BYTES)
         shape.threads /= 2;
     if (shape.team > WARP) shape.threads = shape.team;

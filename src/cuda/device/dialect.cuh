@@ -1,5 +1,5 @@
 /* The GPU's dialect for the lane algorithms (see lanes/matrix.h): a lane is a plain number, and
- * TEAM threads share a matrix. A team is part of a warp, or else the whole block.
+ * TEAM threads share a matrix.
  *
  * The generated source has defined lane, TEAM, THREADS, BLOCK_ROWS, BLOCK_COLS and IN_REGISTERS. */
 #pragma once
@@ -7,10 +7,12 @@
 typedef bool mask;
 
 #define LANE_FN __device__ __forceinline__
-#define LANE_RARE_FN LANE_FN
+#define LANE_LARGE_FN LANE_FN
+#define CAN_DECLINE 0
 #define LANE_NAN __int_as_float(0x7fc00000)
 #define LANE_INFINITY __int_as_float(0x7f800000)
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 /* Registers can be indexed only by constants. Otherwise, unrolling would cost compile time alone.
  */
@@ -22,9 +24,36 @@ typedef bool mask;
 #define UNROLL_SUM _Pragma("unroll 4")
 #endif
 
-constexpr int WARP = 32;
-constexpr unsigned WHOLE_WARP = 0xffffffff;
-static_assert(TEAM <= WARP || TEAM == THREADS, "a barrier must span just one team, or one warp");
+/* Neighbouring threads take entries that are neighbours in memory. */
+#define FOR_ENTRIES_WHERE(i, j, m, condition)                                                      \
+    UNROLL_SUM                                                                                     \
+    for (unsigned e = team_rank(); e < (unsigned)((m).rows * (m).cols); e += TEAM)                 \
+        if (const int down = (m).row_step < (m).col_step,                                          \
+            length = max(down ? (m).rows : (m).cols, 1), i = down ? e % length : e / length,       \
+            j = down ? e / length : e % length;                                                    \
+            condition)
+#define FOR_ENTRIES(i, j, m) FOR_ENTRIES_WHERE(i, j, m, true)
+#define FOR_LOWER(i, j, m) FOR_ENTRIES_WHERE(i, j, m, j <= i)
+
+constexpr bool SINGLE = sizeof(lane) == 4;
+constexpr int LANES = 1, FRACTION_BITS = SINGLE ? 23 : 52, EXPONENT_BIAS = SINGLE ? 127 : 1023;
+
+LANE_FN int bits_of(float x)
+{
+    return __float_as_int(x);
+}
+
+LANE_FN long long bits_of(double x)
+{
+    return __double_as_longlong(x);
+}
+
+typedef decltype(bits_of(lane())) lane_bits;
+
+LANE_FN lane lane_from_bits(lane_bits bits)
+{
+    return SINGLE ? __int_as_float(bits) : (lane)__longlong_as_double(bits);
+}
 
 template <class T> LANE_FN lane lane_of(T x)
 {
@@ -46,50 +75,21 @@ LANE_FN lane lane_log(lane x)
     return log(x);
 }
 
-LANE_FN int team_rank()
+LANE_FN int lane_index(lane x, int)
 {
-    return threadIdx.x % TEAM;
+    return (int)x;
 }
 
-LANE_FN void team_sync()
+LANE_FN lane lane_abs(lane x)
 {
-    if constexpr (TEAM > WARP)
-        __syncthreads();
-    else if constexpr (TEAM > 1)
-        __syncwarp();
+    return fabs(x);
 }
 
-LANE_FN bool any(mask which)
+/* The float32 instruction is off by up to two bits, which rotations would add up. */
+LANE_FN lane lane_rsqrt(lane x)
 {
-    if constexpr (TEAM > WARP)
-        return __syncthreads_or(which);
-    else
-        return TEAM > 1 ? __any_sync(WHOLE_WARP, which) : which;
+    const lane y = rsqrt(x);
+    return SINGLE ? fma(lane(0.5) * y, fma(-x * y, y, lane(1)), y) : y;
 }
 
-/* Combines in a fixed order, and gives every thread of the team the same bits. */
-template <class Combine> LANE_FN lane team_reduce(lane x, Combine combine)
-{
-    UNROLL
-    for (int distance = 1; distance < TEAM && distance < WARP; distance *= 2)
-        x = combine(x, __shfl_xor_sync(WHOLE_WARP, x, distance));
-    if constexpr (TEAM > WARP) {
-        __shared__ lane of_warp[THREADS / WARP];
-        if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = x;
-        __syncthreads();
-        x = of_warp[0];
-        for (int warp = 1; warp < TEAM / WARP; warp++) x = combine(x, of_warp[warp]);
-        __syncthreads();
-    }
-    return x;
-}
-
-LANE_FN lane team_sum(lane x)
-{
-    return team_reduce(x, [](lane a, lane b) { return a + b; });
-}
-
-LANE_FN lane team_min(lane x)
-{
-    return team_reduce(x, [](lane a, lane b) { return a < b ? a : b; });
-}
+#include "cuda/device/team.cuh"

@@ -1,26 +1,13 @@
 /* A block takes a group of matrices at a time, and gives each a slot that holds its tile. All its
  * threads move the group between memory and the slots together, so that accesses coalesce.
  *
- * The generated source has defined SLOT, SLOTS_ARE_SHARED, BATCH_RANK, N_OPERANDS and N_SCALARS. */
+ * The generated source has defined SLOT and SLOTS_ARE_SHARED; if they are not, they are in the
+ * workspace. */
 #pragma once
 
-#include "cuda/device/dialect.cuh"
+#include "cuda/device/arguments.cuh"
 
-typedef long long int64;
 constexpr int GROUP = THREADS / TEAM;
-enum part { ALL, LOWER, UPPER };
-
-/* Every field is eight bytes wide: the host writes this as an array of words. */
-struct arguments {
-    unsigned long long *first_failure;
-    lane *workspace; /* the slots of all blocks, unless they are in shared memory */
-    int64 batch, batch_shape[BATCH_RANK];
-    struct {
-        void *data;
-        int64 row_stride, col_stride, batch_strides[BATCH_RANK];
-    } operands[N_OPERANDS];
-    double scalars[N_SCALARS];
-};
 
 struct group {
     const arguments &args;
@@ -30,7 +17,8 @@ struct group {
 
     LANE_FN group(const arguments &args, lane *shared)
         : args(args),
-          slots(SLOTS_ARE_SHARED ? shared : args.workspace + (int64)blockIdx.x * GROUP * SLOT),
+          slots(SLOTS_ARE_SHARED ? shared
+                                 : (lane *)args.workspace + (int64)blockIdx.x * GROUP * SLOT),
           first((int64)blockIdx.x * GROUP)
     {
     }
@@ -52,19 +40,6 @@ struct group {
         return slots + threadIdx.x / TEAM * SLOT;
     }
 
-    LANE_FN int64 offset_of(int operand, int matrix) const
-    {
-        const int64 *strides = args.operands[operand].batch_strides;
-        unsigned long long index = first + matrix;
-        int64 offset = 0;
-        UNROLL
-        for (int axis = BATCH_RANK - 1; axis > 0; axis--) {
-            offset += (int64)(index % args.batch_shape[axis]) * strides[axis];
-            index /= args.batch_shape[axis];
-        }
-        return offset + (int64)index * strides[0];
-    }
-
     /* Calls move(memory, slot) for each element. PACKED: the whole batch is one dense array. */
     template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED, class Move>
     LANE_FN void for_elements(int operand, int offset, Move move) const
@@ -74,7 +49,8 @@ struct group {
         __shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
         if constexpr (BATCH_RANK > 1) {
             __syncthreads();
-            if (threadIdx.x < count) offsets[threadIdx.x] = offset_of(operand, threadIdx.x);
+            if (threadIdx.x < count)
+                offsets[threadIdx.x] = args.offset_of(operand, first + threadIdx.x);
             __syncthreads();
         }
         const auto &from = args.operands[operand];
@@ -88,7 +64,8 @@ struct group {
             int i = line - matrix * ROWS, j = e - line * COLS;
             if (e >= count * SIZE || (PART == LOWER && j > i) || (PART == UPPER && j < i)) continue;
             int64 at = PACKED ? e
-                              : (BATCH_RANK > 1 ? offsets[matrix] : offset_of(operand, matrix)) +
+                              : (BATCH_RANK > 1 ? offsets[matrix]
+                                                : args.offset_of(operand, first + matrix)) +
                                     i * from.row_stride + j * from.col_stride;
             /* matrix * SLOT + i * ROW_STEP + j * COL_STEP, in a form whose terms often vanish. */
             unsigned in_slots = e * COL_STEP + line * (ROW_STEP - 1U * COLS * COL_STEP) +
@@ -129,14 +106,10 @@ struct group {
             operand, offset, [](lane *memory, const lane *slot) { *memory = *slot; });
     }
 
-    /* Writes the team's info code to an operand, unless that is -1, and notes a failure. */
-    LANE_FN void report(int operand, lane code) const
+    LANE_FN void report(int operand, bool checks, lane code) const
     {
         int matrix = threadIdx.x / TEAM;
-        if (team_rank() != 0 || matrix >= count) return;
-        if (operand >= 0)
-            ((int *)args.operands[operand].data)[offset_of(operand, matrix)] = (int)code;
-        if (code != 0 && args.first_failure) atomicMin(args.first_failure, first + matrix);
+        if (matrix < count) args.report(first + matrix, operand, checks, (int)code);
     }
 };
 

@@ -1,0 +1,54 @@
+/* Source for a region that goes singly: all that lies between the routines of libraries. */
+#include <inttypes.h>
+
+#include "cuda/codegen/statements.h"
+#include "region/routine.h"
+
+enum { THREADS = 1024, PART_BYTES = 16 };
+
+lam_singly_layout lam_lay_out_singly(const lam_region *region, const lam_gpu *gpu)
+{
+    int64_t pivots = 0;
+    for (int32_t i = 0; i < region->n_instructions; i++)
+        if (region->instructions[i].opcode == LAM_OP_LU)
+            pivots = lam_max(pivots, region->instructions[i].args[0].rows);
+
+    lam_singly_layout layout = {.blocks = gpu->multiprocessors, .threads = THREADS};
+    layout.handover_at = PART_BYTES * (1 + (int64_t)layout.blocks);
+    layout.tile_at =
+        lam_round_up(layout.handover_at + (int64_t)(sizeof(lam_handover) + pivots * sizeof(int)),
+                     LAM_SCRATCH_ALIGNMENT);
+    layout.bytes =
+        lam_round_up(layout.tile_at + (int64_t)region->tile_size * lam_facts(region->dtype)->size,
+                     LAM_SCRATCH_ALIGNMENT);
+    return layout;
+}
+
+void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layout *layout)
+{
+    const lam_region_shape shape = {layout->blocks * layout->threads, layout->threads,
+                                    .block_rows = 2, .block_cols = 1};
+    lam_write_constants(out, region, &shape);
+    fprintf(out, "constexpr long long HANDOVER_AT = %" PRId64 ", TILE_AT = %" PRId64 ";\n",
+            layout->handover_at, layout->tile_at);
+    lam_write_opening(out, "singly.cuh", "library.h");
+    fprintf(out, "    const lone_matrix g(args);\n"
+                 "    lane *tile = g.tile;\n"
+                 "    if (args.segment == 0) {\n");
+
+    for (int32_t i = 0, segment = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        lam_routine routine;
+        if (i > 0) fprintf(out, "        team_sync();\n");
+        if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) {
+            lam_write_move(out, region, in);
+        } else if (lam_routine_of(region, in, &routine)) {
+            lam_write_call(out, region, in, LAM_STAGE_BEFORE);
+            fprintf(out, "    } else if (args.segment == %d) {\n", ++segment);
+            lam_write_call(out, region, in, LAM_STAGE_AFTER);
+        } else {
+            lam_write_call(out, region, in, LAM_WHOLE_ALGORITHM);
+        }
+    }
+    fprintf(out, "    }\n}\n");
+}

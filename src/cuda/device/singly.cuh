@@ -1,0 +1,94 @@
+/* One matrix of a region that goes singly, with the whole GPU as its team. The workspace holds the
+ * team's meeting, the handover and the tile.
+ *
+ * The generated source has defined HANDOVER_AT and TILE_AT. */
+#pragma once
+
+#include "cuda/device/arguments.cuh"
+
+static_assert(sizeof(meeting) <= HANDOVER_AT, "the host has left room for the meeting");
+
+/* A copy goes through squares of shared memory, so that it can read and write along memory both. */
+constexpr int SQUARE = 64;
+__shared__ lane square[SQUARE][SQUARE + 1];
+
+struct strided {
+    lane *data;
+    int64 row_stride, col_stride;
+};
+
+/* Calls move(memory, shared) for each entry of the square at (top, left), in the order of memory.
+ */
+template <int ROWS, int COLS, class Move>
+LANE_FN void for_square(strided m, int top, int left, Move move)
+{
+    const bool down = llabs(m.row_stride) < llabs(m.col_stride);
+    UNROLL
+    for (int turn = 0; turn < SQUARE * SQUARE / THREADS; turn++) {
+        const int along = threadIdx.x % SQUARE, line = (turn * THREADS + threadIdx.x) / SQUARE;
+        const int i = down ? along : line, j = down ? line : along;
+        if (top + i < ROWS && left + j < COLS)
+            move(m.data[(top + i) * m.row_stride + (left + j) * m.col_stride], square[i][j]);
+    }
+    __syncthreads();
+}
+
+template <int ROWS, int COLS, part PART> LANE_FN void copy_strided(strided from, strided to)
+{
+    if constexpr (ROWS < WARP / 2 || COLS < WARP / 2) {
+        for (int e = team_rank(); e < ROWS * COLS; e += TEAM) {
+            const int i = ROWS > COLS ? e % ROWS : e / COLS, j = ROWS > COLS ? e / ROWS : e % COLS;
+            to.data[i * to.row_stride + j * to.col_stride] =
+                from.data[i * from.row_stride + j * from.col_stride];
+        }
+    } else {
+        constexpr int DOWN = (ROWS + SQUARE - 1) / SQUARE, ACROSS = (COLS + SQUARE - 1) / SQUARE;
+        for (int index = blockIdx.x; index < DOWN * ACROSS; index += TEAM_BLOCKS) {
+            const int top = index / ACROSS * SQUARE, left = index % ACROSS * SQUARE;
+            if ((PART == LOWER && left > top) || (PART == UPPER && left < top)) continue;
+            for_square<ROWS, COLS>(from, top, left,
+                                   [](lane &memory, lane &shared) { shared = memory; });
+            for_square<ROWS, COLS>(to, top, left,
+                                   [](lane &memory, lane &shared) { memory = shared; });
+        }
+    }
+}
+
+/* Offers generated code what a group of device/staging.cuh does. */
+struct lone_matrix {
+    const arguments &args;
+    lane *tile;
+    lam_handover *handover;
+
+    LANE_FN lone_matrix(const arguments &args)
+        : args(args), tile((lane *)(args.workspace + TILE_AT)),
+          handover((lam_handover *)(args.workspace + HANDOVER_AT))
+    {
+        if (threadIdx.x == 0) team_meeting = (meeting *)args.workspace;
+        __syncthreads();
+    }
+
+    LANE_FN strided in_memory(int operand) const
+    {
+        const auto &given = args.operands[operand];
+        return {(lane *)given.data + args.offset_of(operand, args.matrix), given.row_stride,
+                given.col_stride};
+    }
+
+    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
+    LANE_FN void load(int operand, int offset) const
+    {
+        copy_strided<ROWS, COLS, PART>(in_memory(operand), {tile + offset, ROW_STEP, COL_STEP});
+    }
+
+    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
+    LANE_FN void store(int operand, int offset) const
+    {
+        copy_strided<ROWS, COLS, PART>({tile + offset, ROW_STEP, COL_STEP}, in_memory(operand));
+    }
+
+    LANE_FN void report(int operand, bool checks, lane code) const
+    {
+        args.report(args.matrix, operand, checks, (int)code);
+    }
+};
