@@ -64,20 +64,24 @@ def duration(seconds: float) -> str:
     return f"{rounded / 1e-9:.3g} ns"
 
 
+def _times(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×"
+
+
 def grid_text(grid: Grid) -> str:
     """A row for each operation and dtype, and a column for each size."""
     rows: dict[tuple[str, str], dict[str, str]] = {}
     ratios: dict[str, list[float]] = {}
     for (name, dtype), (ratio, share) in grid.items():
         operation, size = name.split(maxsplit=1)
-        cell = f"{ratio:.3g}×" + ("" if share is None else f" ({share:.0%})")
+        cell = f"{_times(ratio)}" + ("" if share is None else f" ({share:.0%})")
         rows.setdefault((operation, dtype), {})[size] = cell
         ratios.setdefault(operation, []).append(ratio)
 
     sizes = list(dict.fromkeys(size for row in rows.values() for size in row))
     lines = [["", "dtype", *sizes, "Mean"], ["---", "---", *["--:"] * (len(sizes) + 1)]]
     for operation in ratios:
-        heading, mean = operation, f"**{geometric_mean(ratios[operation]):.3g}×**"
+        heading, mean = operation, f"**{_times(geometric_mean(ratios[operation]))}**"
         for (its_operation, dtype), row in rows.items():
             if its_operation == operation:
                 lines.append([heading, dtype, *(row.get(size, "–") for size in sizes), mean])

@@ -10,7 +10,7 @@ const char settings_help[] =
     "Options of every command:\n"
     "  --device DEVICE      cpu (default), cuda or cuda:N\n"
     "  --threads N          the most CPU threads; 0 (default) follows OMP_NUM_THREADS\n"
-    "  --engine ENGINE      who multiplies on the CPU: auto (default), own or blas\n"
+    "  --engine ENGINE      whose kernels do the work: auto (default), own or blas\n"
     "  --isa ISA            auto (default), portable, avx2, avx512 or neon\n"
     "  --precision MODE     exact (default), or tf32 for float32 products on a GPU\n"
     "  -h, --help           describe the command\n"

@@ -34,8 +34,9 @@ LAM_API lam_status lam_set_threads(lam_context *ctx, int threads);
 LAM_API int lam_get_threads(const lam_context *ctx);
 
 /* Options, with the default first:
- *   "engine"     "auto", "own" or "blas": who multiplies on the CPU. Under "blas", Lamina's own
- *                kernels still take what CBLAS cannot.
+ *   "engine"     "auto", "own" or "blas": whether Lamina's kernels or a library's do the CPU's
+ *                products, and the factorizations and solves on any device. Under "blas", Lamina's
+ *                still take what the library cannot.
  *   "isa"        "auto" (the best that the processor has), "portable", "avx2", "avx512", "neon".
  *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
  * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */

@@ -62,6 +62,10 @@ lam_status lam_cuda_open_solver(lam_cuda *cuda)
     *solver = found;
     lam_cuda_enter(cuda);
     cusolverStatus_t result = solver->Create(&solver->handle);
+    if (result == CUSOLVER_STATUS_SUCCESS) {
+        result = solver->CreateGesvdjInfo(&solver->jacobi);
+        if (result != CUSOLVER_STATUS_SUCCESS) solver->Destroy(solver->handle);
+    }
     lam_cuda_leave(cuda);
     if (result == CUSOLVER_STATUS_SUCCESS)
         cuda->solver = solver;
@@ -73,6 +77,8 @@ lam_status lam_cuda_open_solver(lam_cuda *cuda)
 void lam_cuda_close_libraries(lam_cuda *cuda)
 {
     if (cuda->blas) cublasDestroy(cuda->blas);
-    if (cuda->solver) cuda->solver->Destroy(cuda->solver->handle);
+    if (!cuda->solver) return;
+    cuda->solver->DestroyGesvdjInfo(cuda->solver->jacobi);
+    cuda->solver->Destroy(cuda->solver->handle);
     cuda->base.host->release(cuda->base.ctx, cuda->solver);
 }

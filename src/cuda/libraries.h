@@ -10,17 +10,19 @@
 
 enum { LAM_BLAS_WORKSPACE_BYTES = 32 << 20 }; /* what cuBLAS asks for on Hopper */
 
-#define LAM_SOLVER_FAMILY(X, name)                                                                 \
-    X(S##name) X(D##name) X(S##name##_bufferSize) X(D##name##_bufferSize)
+/* The functions in use, each passed to X without its prefix. */
+/* clang-format off */
+#define LAM_SOLVER_FAMILY(X, name) X(S##name) X(D##name) X(S##name##_bufferSize) X(D##name##_bufferSize)
 #define LAM_SOLVER_FUNCTIONS(X)                                                                    \
-    X(Create)                                                                                      \
-    X(Destroy)                                                                                     \
-    X(SetStream)                                                                                   \
+    X(Create) X(Destroy) X(SetStream) X(CreateGesvdjInfo) X(DestroyGesvdjInfo)                     \
     LAM_SOLVER_FAMILY(X, potrf) LAM_SOLVER_FAMILY(X, getrf) LAM_SOLVER_FAMILY(X, geqrf)            \
-        LAM_SOLVER_FAMILY(X, orgqr) LAM_SOLVER_FAMILY(X, syevd) LAM_SOLVER_FAMILY(X, gesvd)
+    LAM_SOLVER_FAMILY(X, orgqr) LAM_SOLVER_FAMILY(X, syevd) LAM_SOLVER_FAMILY(X, gesvd)            \
+    LAM_SOLVER_FAMILY(X, gesvdj)
+/* clang-format on */
 
 typedef struct lam_solver {
     cusolverDnHandle_t handle;
+    gesvdjInfo_t jacobi;
 #define LAM_SOLVER_MEMBER(name) __typeof__(cusolverDn##name) *(name);
     LAM_SOLVER_FUNCTIONS(LAM_SOLVER_MEMBER)
 } lam_solver;

@@ -69,18 +69,18 @@ bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_
     return batch >= SHORTEST_BATCH && lam_max(lam_max(m, n), k) <= LARGEST_SIZE && m * n > 1;
 }
 
-/* A block's time for a matrix grows as the cube of its size, and a library's far more slowly; but
- * many blocks run at once. So the size at which they break even grows with the batch, until the GPU
- * is full. */
+/* One block takes about as long as a library for one matrix of this size. Its time grows faster
+ * than the library's, but many blocks run at once. So the size at which they break even grows with
+ * the batch, up to that at which a library beats a full GPU. Measured on an H200. */
 bool lam_cuda_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                              const lam_sizes *sizes)
 {
     (void)dtype;
-    enum { ALWAYS_BLOCKS = 64 };
     lam_engine engine = runtime->settings->engine;
     if (engine != LAM_ENGINE_AUTO)
         return engine == LAM_ENGINE_BLAS && lam_facts_of(opcode)->has_routine;
-    double at_once = (double)lam_min(batch, 2L * ((const lam_cuda *)runtime)->gpu.multiprocessors);
-    double size = lam_side_of(sizes);
-    return size > ALWAYS_BLOCKS && size > (opcode == LAM_OP_GEMM ? 32 : 64) * sqrt(at_once);
+    const bool is_orthogonal = opcode == LAM_OP_QR || opcode == LAM_OP_EIGH || opcode == LAM_OP_SVD;
+    const double for_one = opcode == LAM_OP_GEMM ? 72 : 100;
+    const double for_many = opcode == LAM_OP_GEMM ? 256 : is_orthogonal ? 560 : 1000;
+    return lam_side_of(sizes) > fmin(for_one * sqrt((double)batch), for_many);
 }

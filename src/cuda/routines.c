@@ -98,7 +98,45 @@ static lam_status run_qr(lam_cuda *cuda, const lam_cuda_call *call, const lam_cu
                  call->work_length, info);
 }
 
-/* The matrix is in u, which the routine wants apart. */
+static cublasFillMode_t lower_of(const lam_stored *stored)
+{
+    return stored->transposed ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
+}
+
+static cusolverEigMode_t eigen_mode(const lam_routine *r)
+{
+    return r->options & LAM_DO_VECTORS ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+}
+
+#include <stdlib.h> // TEMPORARY
+static bool uses_jacobi(const lam_routine *r)
+{
+    return (r->options & LAM_DO_VECTORS) && !getenv("NO_JACOBI");
+}
+
+/* Jacobi's routine gives v, which goes where the copy `a` was, and from there to vt. */
+static lam_status run_jacobi(lam_cuda *cuda, const lam_cuda_call *call, const lam_cuda_site *site,
+                             void *a)
+{
+    const lam_routine *r = &call->routine;
+    const lam_stored *u = &r->results[0], *vt = &r->results[2];
+    void *v = at(site, vt), *work = site->workspace;
+    const int n = r->k, leading = vt->leading;
+    lam_status status = SOLVE(cuda, r, gesvdj, eigen_mode(r), r->n == n, r->m, n, a, u->leading,
+                              at(site, &r->results[1]), at(site, u), u->leading, v, leading, work,
+                              call->work_length, &site->handover->info, cuda->solver->jacobi);
+    if (status == LAM_OK) status = copy(cuda, r, n, n, v, leading, a, n);
+    if (status == LAM_OK)
+        status = lam_cuda_check_blas(cuda, cublasSetStream(cuda->blas, cuda->base.stream));
+    if (status != LAM_OK) return status;
+    return lam_cuda_check_blas(
+        cuda, r->is_double ? cublasDgeam(cuda->blas, CUBLAS_OP_T, CUBLAS_OP_N, n, n, &(double){1},
+                                         a, n, &(double){0}, v, leading, v, leading)
+                           : cublasSgeam(cuda->blas, CUBLAS_OP_T, CUBLAS_OP_N, n, n, &(float){1}, a,
+                                         n, &(float){0}, v, leading, v, leading));
+}
+
+/* The matrix is in u, which the routines want apart. */
 static lam_status run_svd(lam_cuda *cuda, const lam_cuda_call *call, const lam_cuda_site *site)
 {
     const lam_routine *r = &call->routine;
@@ -109,19 +147,10 @@ static lam_status run_svd(lam_cuda *cuda, const lam_cuda_call *call, const lam_c
     lam_status status =
         vectors ? copy(cuda, r, r->m, r->k, at(site, u), u->leading, a, u->leading) : LAM_OK;
     if (status != LAM_OK) return status;
+    if (uses_jacobi(r)) return run_jacobi(cuda, call, site, a);
     return SOLVE(cuda, r, gesvd, job, job, r->m, r->k, a, u->leading, at(site, &r->results[1]),
                  at(site, u), u->leading, at(site, vt), vt->leading, work, call->work_length, NULL,
                  &site->handover->info);
-}
-
-static cublasFillMode_t lower_of(const lam_stored *stored)
-{
-    return stored->transposed ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
-}
-
-static cusolverEigMode_t eigen_mode(const lam_routine *r)
-{
-    return r->options & LAM_DO_VECTORS ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
 }
 
 static lam_status run_solver(lam_cuda *cuda, const lam_cuda_call *call, const lam_cuda_site *site)
@@ -160,7 +189,12 @@ static lam_status ask_length(lam_cuda *cuda, const lam_routine *r, int *length)
     case LAM_OP_EIGH:
         return SOLVE(cuda, r, syevd_bufferSize, eigen_mode(r), lower_of(first), r->n, NULL,
                      first->leading, NULL, length);
-    case LAM_OP_SVD: return SOLVE(cuda, r, gesvd_bufferSize, r->m, r->k, length);
+    case LAM_OP_SVD:
+        if (uses_jacobi(r))
+            return SOLVE(cuda, r, gesvdj_bufferSize, eigen_mode(r), r->n == r->k, r->m, r->k, NULL,
+                         first->leading, NULL, NULL, first->leading, NULL, r->results[2].leading,
+                         length, cuda->solver->jacobi);
+        return SOLVE(cuda, r, gesvd_bufferSize, r->m, r->k, length);
     default: break;
     }
     int forming = 0;
@@ -192,6 +226,7 @@ lam_status lam_cuda_prepare_call(lam_cuda *cuda, lam_arena *arena, const lam_reg
     }
 
     lam_status status = lam_cuda_open_solver(cuda);
+    if (status == LAM_OK && r->opcode == LAM_OP_SVD) status = lam_cuda_open_blas(cuda);
     if (status != LAM_OK) return status;
     lam_cuda_enter(cuda);
     status = ask_length(cuda, r, &call->work_length);

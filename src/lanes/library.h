@@ -2,7 +2,10 @@
  *
  * NAME_before leaves the routine's input in the instruction's results, where the routine works in
  * place. It keeps NaN and Inf from any routine that iterates or pivots. NAME_after then brings the
- * outcome to the lane algorithm's conventions, and returns its code. */
+ * outcome to the lane algorithm's conventions, and returns its code.
+ *
+ * The dialect defines ROUTINES_ARE_LAPACK: 1 on the host, where a stage may also decline the
+ * routine, and 0 for cuSOLVER's. */
 #ifndef LAM_LANES_LIBRARY_H
 #define LAM_LANES_LIBRARY_H
 
@@ -58,7 +61,7 @@ LANE_FN lane trmm_after(lane_call call, const lam_handover *handover)
 
 LANE_FN void trsm_before(lane_call call, lam_handover *handover)
 {
-#if CAN_DECLINE
+#if ROUTINES_ARE_LAPACK
     /* The routine multiplies by reciprocals, and that of a subnormal number overflows. */
     FOR_EACH (i, 0, call.options & LAM_DO_UNIT_DIAGONAL ? 0 : call.arg[0].rows) {
         const lane size = lane_abs(AT(call.arg[0], i, i));
@@ -152,13 +155,27 @@ LANE_FN lane qr_after(lane_call call, const lam_handover *handover)
     return qr_finish(call, lane_of(handover->code));
 }
 
+/* cuSOLVER's syevd (13.0) can stall on a zero diagonal, or be quite wrong at a low rank. Shifting
+ * the spectrum by a rounding error cures both. */
+#define EIGH_SHIFT lane_of(ROUTINES_ARE_LAPACK ? 0 : WORKING_SCALE *LANE_EPSILON)
+
 LANE_FN void eigh_before(lane_call call, lam_handover *handover)
 {
     hand_over(handover, eigh_screen(call, false));
+    FOR_TEAM (i, 0, call.result[0].rows) AT(call.result[0], i, i) += EIGH_SHIFT;
 }
 
+/* It can also leave a cluster out of order, by a few rounding errors. */
 LANE_FN lane eigh_after(lane_call call, const lam_handover *handover)
 {
+    const lane_matrix w = call.result[1];
+    FOR_TEAM (i, 0, w.cols) {
+        lane most = ENTRY(w, i);
+        FOR_EACH (j, 0, ROUTINES_ARE_LAPACK ? 0 : i) most = lane_max(ENTRY(w, j), most);
+        ENTRY(call.work, i) = most - EIGH_SHIFT;
+    }
+    team_sync();
+    copy_matrix(row_of(call.work, 0), w);
     return eigh_finish(call, handed_over(handover), handover->info != 0);
 }
 

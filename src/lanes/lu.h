@@ -83,6 +83,17 @@ LANE_FN lane split_exponent(lane x, lane *exponent)
 LANE_FN lane lane_det(lane_call call)
 {
     const lane_matrix lu = call.arg[0];
+    if (!(call.options & LAM_DO_LOGARITHM) && TEAM == 1) {
+        /* The plain product has the same bits, if it stays among the normal numbers. */
+        lane product = AT(call.arg[1], 0, 0), least = lane_of(1);
+        FOR_EACH (i, 0, lu.rows) {
+            product *= AT(lu, i, i);
+            least = lane_min(lane_abs(product), least);
+        }
+        AT(call.result[0], 0, 0) = product;
+        if (!any((least < lane_of(LANE_SMALLEST_NORMAL)) | (product * lane_of(0) != lane_of(0))))
+            return lane_of(0);
+    }
     if (team_rank() == 0) {
         lane product = AT(call.arg[1], 0, 0), exponent = lane_of(0);
         FOR_EACH (i, 0, lu.rows) {

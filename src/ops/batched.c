@@ -61,11 +61,11 @@ lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index)
     return lam_node_convert(g, node->inputs[index], computed_dtype(g, node));
 }
 
-lam_pair lam_real_pair(lam_graph *g, const lam_node *node)
+lam_system lam_real_system(lam_graph *g, const lam_node *node)
 {
     lam_value a = lam_real_input(g, node, 0), b = lam_real_input(g, node, 1);
     if (lam_solves_for_vector(g, node)) b = lam_node_to_column(g, b);
-    if (g->status != LAM_OK) return (lam_pair){LAM_NO_VALUE, LAM_NO_VALUE, {0}};
+    if (g->status != LAM_OK) return (lam_system){LAM_NO_VALUE, LAM_NO_VALUE, {0}};
 
     const lam_type *longer = lam_value_type(g, a), *shorter = lam_value_type(g, b);
     if (longer->rank < shorter->rank) {
@@ -77,7 +77,7 @@ lam_pair lam_real_pair(lam_graph *g, const lam_node *node)
     for (int axis = 0, at = longer->rank - shorter->rank; at < batch.rank; axis++, at++)
         if (batch.shape[at] == 1) batch.shape[at] = shorter->shape[axis];
     a = lam_node_broadcast_batch(g, a, &batch);
-    return (lam_pair){a, lam_node_broadcast_batch(g, b, &batch), batch};
+    return (lam_system){a, lam_node_broadcast_batch(g, b, &batch), batch};
 }
 
 lam_value lam_as_solution(lam_graph *g, const lam_node *node, lam_value x)

@@ -27,12 +27,12 @@ lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index);
 
 /* The two inputs of a node that has passed its shape rule: in its dtype, as matrices, and with
  * their batches broadcast together. */
-typedef struct lam_pair {
+typedef struct lam_system {
     lam_value a, b;
     lam_type batch;
-} lam_pair;
+} lam_system;
 
-lam_pair lam_real_pair(lam_graph *g, const lam_node *node);
+lam_system lam_real_system(lam_graph *g, const lam_node *node);
 
 /* Gives a solution the rank of the node's right-hand side. */
 lam_value lam_as_solution(lam_graph *g, const lam_node *node, lam_value x);

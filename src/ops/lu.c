@@ -14,7 +14,7 @@ static lam_made substitute(lam_graph *g, lam_value lu, lam_value b)
 static void expand_solve(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_value a = lam_real_input(g, node, 0);
-    lam_pair in = lam_real_pair(g, node);
+    lam_system in = lam_real_system(g, node);
     lam_made factors = lam_node_lu(g, a);
     lam_value order = lam_node_broadcast_batch(g, factors.order, &in.batch);
     lam_value lu = lam_node_broadcast_batch(g, factors.lu, &in.batch);

@@ -122,8 +122,8 @@ static lam_value project(lam_graph *g, lam_value basis, lam_value b)
  * columns in different units. The decomposition does not, so a step of refinement follows it. */
 static void expand_lstsq(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    lam_pair in = lam_real_pair(g, node);
-    lam_pair reduced = in;
+    lam_system in = lam_real_system(g, node);
+    lam_system reduced = in;
     if (lam_core_of(g, in.a).rows > lam_core_of(g, in.a).cols) {
         lam_made qr = lam_node_qr(g, in.a, false, LAM_DO_VECTORS);
         reduced.a = qr.r;

@@ -60,7 +60,7 @@ const lam_rules lam_op_potri = {
 static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *results)
 {
     bool lower = lam_flag(node, 0);
-    lam_pair in = lam_real_pair(g, node);
+    lam_system in = lam_real_system(g, node);
     lam_made y = solve_with_factor(g, in.a, lower, in.b);
     lam_made x =
         lam_node_triangular(g, LAM_OP_TRSM, lam_one, in.a, lower, y.x, triangle(lower, false));
@@ -96,7 +96,7 @@ static void expand_sided(lam_graph *g, const lam_node *node, lam_value *results)
 {
     bool solves = node->op == &lam_op_trsm, right = lam_flag(node, RIGHTSIDE);
     unsigned options = triangle(lam_flag(node, LOWER), solves && lam_flag(node, UNIT_DIAGONAL));
-    lam_pair in = lam_real_pair(g, node);
+    lam_system in = lam_real_system(g, node);
     lam_made made = lam_node_triangular(
         g, solves ? LAM_OP_TRSM : LAM_OP_TRMM, lam_attr_at(node, ALPHA)->scalar, in.a,
         lam_flag(node, TRANSPOSE) != right, lam_node_transpose(g, in.b, right),
@@ -131,7 +131,7 @@ static const lam_param_info solve_triangular_params[] = {
 static void expand_solve_triangular(lam_graph *g, const lam_node *node, lam_value *results)
 {
     unsigned options = triangle(lam_flag(node, SOLVE_LOWER), lam_flag(node, SOLVE_UNIT_DIAGONAL));
-    lam_pair in = lam_real_pair(g, node);
+    lam_system in = lam_real_system(g, node);
     lam_made made = lam_node_triangular(g, LAM_OP_TRSM, lam_one, in.a, lam_flag(node, SOLVE_TRANS),
                                         in.b, options | LAM_DO_CHECK);
     results[0] = lam_as_solution(g, node, made.x);

@@ -43,6 +43,12 @@ static lam_status solve(lam_context *ctx, const lam_tensor *a, const lam_tensor 
     return lam_cho_solve(ctx, a, a, out, NULL, LAM_CHECK);
 }
 
+static lam_status pseudo_invert(lam_context *ctx, const lam_tensor *a, const lam_tensor *out)
+{
+    lam_set_option(ctx, "engine", "blas"); /* if there is one */
+    return lam_pinv(ctx, -1, a, out, NULL, LAM_CHECK);
+}
+
 static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const lam_tensor *),
                      double want)
 {
@@ -83,5 +89,6 @@ int main(void)
     test_job(chain, 1 << CHAIN);
     test_job(crosswise, 8 * BATCH);
     test_job(solve, 0.5);
+    test_job(pseudo_invert, 0.5);
     return finish_checks();
 }

@@ -34,7 +34,7 @@ static bool holds(const lam_tensor *t, const double *want)
     bool same = CHECK_OK(ctx, lam_transfer(ctx, t, &host));
     for (int64_t i = 0; i < (t->rank ? host.shape[0] * host.strides[0] : 1); i++) {
         double value = t->dtype == LAM_INT32 ? got.code[i] : got.real[i];
-        same &= isnan(want[i]) ? isnan(value) : fabs(value - want[i]) < 1e-14;
+        same &= isnan(want[i]) ? isnan(value) : value == want[i] || fabs(value - want[i]) < 1e-14;
     }
     return same;
 }
@@ -130,6 +130,95 @@ static void test_solves(void)
     CHECK(holds(y, VALUES(3, 3, NAN, NAN, NAN, NAN)));
 }
 
+static void test_triangles(void)
+{
+    const lam_tensor *l = PUT(VALUES(2, 7, 1, 1), 2, 2), *b = PUT(VALUES(1, 2, 3, 4), 2, 2);
+    const lam_tensor *out = PUT(VALUES(0), 2, 2), *three = PUT(VALUES(0), 3),
+                     *one = PUT(VALUES(0), 1);
+    CHECK_OK(ctx, lam_potri(ctx, l, out, NULL, 0));
+    CHECK(holds(out, VALUES(0.5, -0.5, -0.5, 1)));
+    CHECK_OK(ctx, lam_trmm(ctx, 2, l, b, out, LAM_UPPER | LAM_RIGHT_SIDE));
+    CHECK(holds(out, VALUES(4, 18, 12, 50)));
+    CHECK_OK(ctx, lam_syrk(ctx, -1, b, out, LAM_TRANSPOSE_A));
+    CHECK(holds(out, VALUES(-10, -14, -14, -20)));
+
+    CHECK_OK(ctx, lam_extracttrian(ctx, 0, b, three, LAM_UPPER));
+    CHECK_OK(ctx, lam_maketrian(ctx, 0, three, out, 0));
+    CHECK(holds(out, VALUES(1, 0, 2, 4)));
+    CHECK_OK(ctx, lam_extractdiag(ctx, -1, b, one, 0));
+    CHECK_OK(ctx, lam_makediag(ctx, 1, one, out, 0));
+    CHECK(holds(out, VALUES(0, 3, 0, 0)));
+}
+
+static void test_lu(void)
+{
+    const lam_tensor *a = PUT(VALUES(1, 2, 3, 4, 1, 2, 2, 4, 1, 0, INFINITY, 1), 3, 2, 2);
+    const lam_tensor *x = PUT(VALUES(0), 3, 2), *sign = PUT(VALUES(0), 3), *det = PUT(VALUES(0), 3);
+    const lam_tensor *info = put(TENSOR(((int32_t[]){9, 9, 9}), LAM_INT32, 3));
+    CHECK_OK(ctx, lam_solve(ctx, a, PUT(VALUES(5, 11), 2), x, info, 0));
+    CHECK(holds(x, VALUES(1, 2, NAN, NAN, NAN, NAN)));
+    CHECK(holds(info, VALUES(0, 2, LAM_INFO_NOT_FINITE)));
+    CHECK_OK(ctx, lam_det(ctx, a, det, 0));
+    CHECK(holds(det, VALUES(-2, 0, NAN)));
+    CHECK_OK(ctx, lam_slogdet(ctx, a, sign, det, 0));
+    CHECK(holds(sign, VALUES(-1, 0, NAN)) && holds(det, VALUES(log(2), -INFINITY, NAN)));
+    CHECK_FAILS(ctx, lam_inverse(ctx, a, a, NULL, LAM_CHECK), LAM_ERR_MATRIX, "(1,) is singular");
+    CHECK(holds(a, VALUES(-2, 1, 1.5, -0.5, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN)));
+}
+
+static void test_orthogonal_factors(void)
+{
+    const lam_tensor *tall = PUT(VALUES(-3, 4), 2, 1), *wide = PUT(VALUES(-3, 4), 1, 2);
+    const lam_tensor *square = PUT(VALUES(0), 2, 2), *one = PUT(VALUES(0), 1, 1),
+                     *s = PUT(VALUES(0), 1);
+    const lam_tensor *column = PUT(VALUES(0), 2, 1), *row = PUT(VALUES(0), 1, 2);
+    CHECK_OK(ctx, lam_qr(ctx, tall, column, one, NULL, 0));
+    CHECK(holds(column, VALUES(-0.6, 0.8)) && holds(one, VALUES(5)));
+    CHECK_OK(ctx, lam_qr(ctx, tall, square, column, NULL, LAM_FULL));
+    CHECK(holds(column, VALUES(5, 0)));
+    CHECK_OK(ctx, lam_qr(ctx, wide, NULL, row, NULL, 0));
+    CHECK(holds(row, VALUES(3, -4)));
+    CHECK_OK(ctx, lam_gelqf(ctx, wide, row, one, NULL, 0));
+    CHECK(holds(row, VALUES(-0.6, 0.8)) && holds(one, VALUES(5)));
+
+    CHECK_OK(ctx, lam_svd(ctx, tall, square, s, one, NULL, LAM_FULL));
+    CHECK(holds(square, VALUES(-0.6, 0.8, 0.8, 0.6)) && holds(s, VALUES(5)) &&
+          holds(one, VALUES(1)));
+    CHECK_OK(ctx, lam_svd(ctx, PUT(VALUES(5, 12), 1, 2), NULL, s, NULL, NULL, 0));
+    CHECK(holds(s, VALUES(13)));
+    CHECK_OK(ctx, lam_pinv(ctx, -1, tall, row, NULL, 0));
+    CHECK(holds(row, VALUES(-0.12, 0.16)));
+
+    const lam_tensor *x = PUT(VALUES(0), 1), *residuals = PUT(VALUES(0), 1);
+    const lam_tensor *rank = put(lam_tensor_of(&(int32_t){9}, LAM_INT32, 0, NULL));
+    CHECK_OK(ctx,
+             lam_lstsq(ctx, -1, tall, PUT(VALUES(-2.2, 4.6), 2), x, residuals, rank, s, NULL, 0));
+    CHECK(holds(x, VALUES(1)) && holds(residuals, VALUES(1)) && holds(rank, VALUES(1)));
+}
+
+static void test_spectra(void)
+{
+    /* The eigenvalues are 0 and 1. */
+    const lam_tensor *a = PUT(VALUES(0.36, -0.48, -0.48, 0.64), 2, 2), *w = PUT(VALUES(0), 2);
+    const lam_tensor *out = PUT(VALUES(0), 2, 2), *upper = PUT(VALUES(1, 2, NAN, 1), 2, 2);
+    CHECK_OK(ctx, lam_eigh(ctx, a, w, out, NULL, 0));
+    CHECK(holds(w, VALUES(0, 1)) && holds(out, VALUES(0.8, -0.6, 0.6, 0.8)));
+    CHECK_OK(ctx, lam_syevd(ctx, a, out, w, NULL, 0));
+    CHECK(holds(out, VALUES(0.8, 0.6, -0.6, 0.8)));
+    CHECK_OK(ctx, lam_eigh(ctx, upper, w, NULL, NULL, LAM_UPPER));
+    CHECK(holds(w, VALUES(-1, 3)));
+    CHECK_OK(ctx, lam_sqrtm(ctx, PUT(VALUES(5, 4, 4, 5), 2, 2), out, NULL, 0));
+    CHECK(holds(out, VALUES(2, 1, 1, 2)));
+    CHECK_OK(ctx, lam_expm(ctx, a, out, NULL, 0));
+    CHECK_OK(ctx, lam_logm(ctx, out, out, NULL, 0));
+    CHECK(holds(out, VALUES(0.36, -0.48, -0.48, 0.64)));
+
+    const lam_tensor *bad = PUT(VALUES(1, 1, 0, 1, 1, 0, 0, -1, 1, NAN, 0, 1), 3, 2, 2);
+    const lam_tensor *info = put(TENSOR(((int32_t[]){9, 9, 9}), LAM_INT32, 3));
+    CHECK_OK(ctx, lam_logm(ctx, bad, bad, info, 0));
+    CHECK(holds(info, VALUES(LAM_INFO_NOT_SYMMETRIC, LAM_INFO_OUT_OF_DOMAIN, LAM_INFO_NOT_FINITE)));
+}
+
 static void test_refusals(void)
 {
     const lam_tensor *a = PUT(VALUES(1, 2, 3, 4), 2, 2), *out = PUT(VALUES(7, 7, 7, 7), 2, 2);
@@ -184,8 +273,16 @@ static void test_the_table(void)
 
 int main(void)
 {
-    void (*const tests[])(void) = {test_matrix_products, test_vector_products, test_tensor_products,
-                                   test_factorization,   test_solves,          test_refusals};
+    void (*const tests[])(void) = {test_matrix_products,
+                                   test_vector_products,
+                                   test_tensor_products,
+                                   test_factorization,
+                                   test_solves,
+                                   test_triangles,
+                                   test_lu,
+                                   test_orthogonal_factors,
+                                   test_spectra,
+                                   test_refusals};
     int gpus;
     if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK)) return finish_checks();
     if (lam_gpu_count(ctx, &gpus) != LAM_OK) printf("%s\n", lam_last_error(ctx));

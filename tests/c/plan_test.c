@@ -8,13 +8,14 @@
 #include "core/context.h"
 #include "ops/table.h"
 #include "plan/plan.h"
+#include "region/opcodes.h"
 
 static lam_context *ctx;
 
 static lam_value apply(lam_graph *g, const lam_rules *op, const lam_value *inputs,
                        const lam_attr *attrs)
 {
-    lam_value results[2];
+    lam_value results[LAM_MAX_OUTPUTS + 1];
     lam_graph_add(g, &(lam_node){op, inputs, op->about.min_inputs, attrs, 0}, results);
     return results[0];
 }
@@ -63,7 +64,7 @@ static void test_a_chain_is_one_region(lam_device device)
         CHECK(plan.n_steps == 1 && plan.steps[0].n_operands == 4);
         CHECK(plan.kernel_scratch_offset == 0); /* the factor never reaches memory */
         CHECK_OK(ctx, lam_plan_run(&plan, runtime, data, NULL, &failure));
-        CHECK(failure == 77);
+        CHECK(failure == (uint64_t)77 * LAM_FAILURE_CAUSES);
     }
     for (int i = 0; i < 4; i++) {
         CHECK_OK(ctx, lam_transfer(ctx, &placed[i], &host[i]));
@@ -93,6 +94,34 @@ static void test_intermediates_share_memory(void)
         CHECK_OK(ctx, lam_plan_create(runtime, &g, &signature, &g.arena, &plan)))
         CHECK(plan.n_steps == 50 && plan.kernel_scratch_offset == sizeof(float[2][64][64]));
     lam_arena_free(&g.arena);
+}
+
+/* Of the plan for a lone result of an operation on square matrices. */
+static size_t scratch_for(const lam_rules *op, int64_t batch, int64_t n)
+{
+    lam_graph g = {.arena.ctx = ctx};
+    lam_tensor a = TENSOR(NULL, LAM_FLOAT32, batch, n, n);
+    lam_type type = lam_type_of(&a);
+    const lam_value inputs[] = {lam_graph_input(&g, &type), lam_graph_input(&g, &type)};
+    lam_output_layout output = {apply(&g, op, inputs, &(lam_attr){.scalar = {-1, 0}}), LAM_FLOAT32,
+                                a.strides, false};
+    lam_signature signature = {(lam_input_layout[]){{a.strides, -1}, {a.strides, -1}}, &output, 1};
+    lam_runtime *runtime;
+    lam_plan plan = {0};
+    if (CHECK_OK(ctx, lam_runtime_of(ctx, a.device, &runtime)))
+        CHECK_OK(ctx, lam_plan_create(runtime, &g, &signature, &g.arena, &plan));
+    lam_arena_free(&g.arena);
+    return plan.scratch_bytes;
+}
+
+static void test_scratch_does_not_grow_with_the_batch(void)
+{
+    const lam_rules *const ops[] = {&lam_op_solve, &lam_op_inv,  &lam_op_potri,
+                                    &lam_op_sqrtm, &lam_op_pinv, &lam_op_lstsq};
+    CHECK_OK(ctx, lam_set_threads(ctx, 2));
+    for (size_t i = 0; i < LAM_COUNT(ops); i++)
+        for (int64_t n = 1; n < 1000; n *= 5)
+            CHECK(scratch_for(ops[i], 1 << 20, n) == scratch_for(ops[i], 1 << 24, n));
 }
 
 enum { LONGEST_CHAIN = 200 };
@@ -155,6 +184,7 @@ int main(void)
     test_a_chain_is_one_region((lam_device){LAM_CPU, 0});
     if (lam_gpu_count(ctx, &gpus) == LAM_OK) test_a_chain_is_one_region((lam_device){LAM_CUDA, 0});
     test_intermediates_share_memory();
+    test_scratch_does_not_grow_with_the_batch();
     test_pair_order();
     lam_context_destroy(ctx);
     return finish_checks();

@@ -76,6 +76,22 @@ def test_a_failed_matrix_is_an_error_unless_unchecked(lamina, device):
     assert_identical(lamina.result("potrf", batch, "--device", device, "--no-check"), expected)
 
 
+def test_several_results_go_to_several_files(lamina, device, tmp_path):
+    a = random_array((3, 4, 2))
+    lamina.run(
+        "svd",
+        a,
+        "--no-full-matrices",
+        "--device",
+        device,
+        *["-o", "u.npy", "-o", "s.npy", "-o", "vh.npy"],
+    )
+    u, s, vh = (np.load(tmp_path / f"{name}.npy") for name in ("u", "s", "vh"))
+    np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
+    assert b"3 " in lamina.run("svd", a, "-o", "lone.npy", status=2).stderr
+    assert not (tmp_path / "lone.npy").exists()
+
+
 def test_a_refused_call_leaves_the_old_output(lamina, tmp_path):
     (tmp_path / "old.npy").write_bytes(b"old")
     assert "(2, 3, 4)" in lamina.error("matmul", A, A, "-o", "old.npy")

@@ -6,6 +6,16 @@
 #include "cpu/region/strip.h"
 #include "lanes/matrix.h"
 
+/* What this variant exports: LANES_NAME(load) is lam_vector_load_avx2_f32, say. */
+#ifdef LAM_SCALAR_LANES
+#define LANES_NAME(name) VARIANT(lam_scalar_##name)
+#else
+#define LANES_NAME(name) VARIANT(lam_vector_##name)
+#endif
+
+/* transfer.c */
+lam_strip_step LANES_NAME(load), LANES_NAME(store);
+
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
 {
     int32_t offset = view.value == LAM_NONE ? 0 : strip->region->values[view.value].offset;

@@ -28,7 +28,7 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TE
 #define UNROLL_SIZES
 #define UNROLL_SUM
 #define NO_UNROLL
-#define CAN_DECLINE 1
+#define ROUTINES_ARE_LAPACK 1
 
 enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* A block, one column of its left factor and one entry of its right fill the registers. */

@@ -1,6 +1,5 @@
 /* Runs an instruction over one strip. Compiled once per variant; see cpu/simd.h. */
 #include "cpu/region/call.h"
-#include "cpu/region/transfer.h"
 #include "lanes/algorithms.h"
 
 #define EACH_TILE(algorithm, call)                                                                 \
@@ -30,16 +29,6 @@
     default: (work);                                                                               \
     }
 #endif
-
-static void run_load(lam_strip *strip, const lam_instruction *in)
-{
-    move_strip(true, strip, in);
-}
-
-static void run_store(lam_strip *strip, const lam_instruction *in)
-{
-    move_strip(false, strip, in);
-}
 
 INLINE void gemm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
 {
@@ -119,19 +108,24 @@ DEFINE_STEP(pack)
 DEFINE_STEP(unpack)
 
 static lam_strip_step *const steps[] = {
-    [LAM_OP_LOAD] = run_load,       [LAM_OP_STORE] = run_store,
-    [LAM_OP_GEMM] = run_gemm,       [LAM_OP_TRMM] = run_trmm,
-    [LAM_OP_TRSM] = run_trsm,       [LAM_OP_POTRF] = run_potrf,
-    [LAM_OP_LU] = run_lu,           [LAM_OP_QR] = run_qr,
-    [LAM_OP_EIGH] = run_eigh,       [LAM_OP_SVD] = run_svd,
-    [LAM_OP_DET] = run_det,         [LAM_OP_SUMLOG] = run_sumlog,
-    [LAM_OP_SQUARES] = run_squares, [LAM_OP_SPECTRAL] = run_spectral,
-    [LAM_OP_PERMUTE] = run_permute, [LAM_OP_EYE] = run_eye,
-    [LAM_OP_PACK] = run_pack,       [LAM_OP_UNPACK] = run_unpack,
+    [LAM_OP_LOAD] = LANES_NAME(load),
+    [LAM_OP_STORE] = LANES_NAME(store),
+    [LAM_OP_GEMM] = run_gemm,
+    [LAM_OP_TRMM] = run_trmm,
+    [LAM_OP_TRSM] = run_trsm,
+    [LAM_OP_POTRF] = run_potrf,
+    [LAM_OP_LU] = run_lu,
+    [LAM_OP_QR] = run_qr,
+    [LAM_OP_EIGH] = run_eigh,
+    [LAM_OP_SVD] = run_svd,
+    [LAM_OP_DET] = run_det,
+    [LAM_OP_SUMLOG] = run_sumlog,
+    [LAM_OP_SQUARES] = run_squares,
+    [LAM_OP_SPECTRAL] = run_spectral,
+    [LAM_OP_PERMUTE] = run_permute,
+    [LAM_OP_EYE] = run_eye,
+    [LAM_OP_PACK] = run_pack,
+    [LAM_OP_UNPACK] = run_unpack,
 };
 
-#ifdef LAM_SCALAR_LANES
-const lam_lanes VARIANT(lam_scalar_lanes) = {LANES, steps};
-#else
-const lam_lanes VARIANT(lam_vector_lanes) = {LANES, steps};
-#endif
+const lam_lanes LANES_NAME(lanes) = {LANES, steps};

@@ -8,7 +8,7 @@ enum {
     STRIP_BYTES = 12 << 10,
     LARGEST_VECTOR_TILE = 32 << 20,    /* bytes; past it, one matrix at a time */
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
-    LIBRARY_WORK_PER_THREAD = 1 << 22, /* nor this, within a library's routine */
+    LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
 };
 
@@ -33,8 +33,7 @@ typedef struct walker {
     void *const *data;
     int entered;
     lam_strip strip;
-    int64_t *offsets;   /* a table for each operand */
-    bool evenly_spaced; /* the offsets are those of a full strip along the last batch axis */
+    int64_t *offsets; /* a table for each operand */
 } walker;
 
 static void start_walker(walker *w, const region_kernel *kernel, const lam_runtime *runtime,
@@ -44,7 +43,7 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_runti
     w->kernel = kernel;
     w->runtime = runtime;
     w->data = launch->operands;
-    w->evenly_spaced = false;
+    w->strip.is_even = false;
     w->strip.region = &kernel->region;
     w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
@@ -92,7 +91,7 @@ static void move_walker(walker *w, int64_t first)
         first /= region->batch_shape[axis];
     }
     index[0] = first;
-    bool evenly_spaced = index[last] + kernel->strip_matrices <= region->batch_shape[last];
+    bool is_even = index[last] + kernel->strip_matrices <= region->batch_shape[last];
 
     for (int32_t i = 0; i < region->n_operands; i++) {
         const int64_t *strides = region->operands[i].batch_strides;
@@ -101,10 +100,10 @@ static void move_walker(walker *w, int64_t first)
         lam_strip_operand *operand = &strip->operands[i];
         operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
         operand->offsets = w->offsets + (int64_t)i * kernel->strip_matrices;
-        if (!evenly_spaced || !w->evenly_spaced)
+        if (!is_even || !strip->is_even)
             fill_offsets(strip, strip->n_tiles * width, strides, index, operand->offsets);
     }
-    w->evenly_spaced = evenly_spaced;
+    strip->is_even = is_even;
 }
 
 /* Returns the strip's first failure, or LAM_NO_FAILURE. */

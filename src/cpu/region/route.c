@@ -10,6 +10,11 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     lam_tile_view view = move->opcode == LAM_OP_LOAD ? move->results[0] : move->args[0];
     int size = lam_facts(region->dtype)->size, chunk = 16 / size;
     int64_t rows = view.rows, cols = view.cols, elements = rows * cols;
+    int64_t spacing = operand->batch_strides[region->batch_rank - 1];
+    if (elements <= LAM_LARGEST_DENSE && spacing == elements &&
+        (rows == 1 || operand->row_stride == cols) && (cols == 1 || operand->col_stride == 1))
+        route->dense_size = (int32_t)elements;
+
     lam_part part = move->part;
     if (operand->row_stride == cols && view.row_step == cols * view.col_step) {
         cols = elements;
@@ -31,7 +36,6 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     }
     route->hops = hops;
 
-    int64_t spacing = operand->batch_strides[region->batch_rank - 1];
     if (spacing >= elements && spacing <= 2 * elements) {
         route->prefetch_distance = strip_matrices * spacing * size;
         route->prefetch_pace = lam_ceil_div(width * spacing * size, route->n_hops);

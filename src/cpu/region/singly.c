@@ -1,5 +1,7 @@
 #include "cpu/region/singly.h"
 
+#include <omp.h>
+
 #include "cpu/cpu.h"
 #include "cpu/region/lapack.h"
 
@@ -117,6 +119,10 @@ void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_st
             singly->variant.scalar->steps[in->opcode](strip, in);
             continue;
         }
+        /* OpenMP's idle workers would spin on the cores that the library's own are about to need.
+         */
+        if (step->lapack.run && singly->settings.threads > 1)
+            omp_pause_resource_all(omp_pause_soft);
         if (step->kernel)
             run_kernel(step, &own, strip, in, workspace);
         else

@@ -14,6 +14,7 @@ typedef struct lam_strip_operand {
 
 enum {
     LAM_CACHE_LINE = 64,
+    LAM_LARGEST_DENSE = 4,
     LAM_FEWEST_VECTOR_LANES = 3, /* a shorter batch is faster in scalar lanes */
 };
 
@@ -26,6 +27,7 @@ typedef struct lam_hop {
 typedef struct lam_route {
     const lam_hop *hops;
     int32_t n_hops;
+    int32_t dense_size; /* if the matrices are tiny and lie end to end, the elements of each */
     int64_t prefetch_distance, prefetch_pace; /* bytes to the next strip, and bytes for each hop */
 } lam_route;
 
@@ -39,6 +41,7 @@ typedef struct lam_strip {
     const double *scalars;
     void *tiles; /* n_tiles of region->tile_size lanes */
     int n_tiles, n_matrices;
+    bool is_even;     /* it is full, and lies along the last batch axis */
     uint64_t failure; /* the first so far (see region/opcodes.h), counted from the strip's start */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;

@@ -1,9 +1,6 @@
-/* Loads and stores: transposes between matrices in memory and the lanes of a tile. */
-#ifndef LAM_CPU_REGION_TRANSFER_H
-#define LAM_CPU_REGION_TRANSFER_H
-
-#include "cpu/region/dialect.h"
-#include "cpu/region/strip.h"
+/* Loads and stores: transposes between matrices in memory and the lanes of a tile. Compiled once
+ * per variant; see cpu/simd.h. */
+#include "cpu/region/call.h"
 
 /* One element at a time, for any strides. */
 INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruction *in)
@@ -78,12 +75,50 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
     }
 }
 
+/* A tile's matrices are `size` whole vectors. Compilers know the shuffles that sort those out. */
+INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction *in,
+                       const int size)
+{
+    const lane_matrix m = matrix_in(strip, loads ? in->results[0] : in->args[0]);
+    const int64_t tile_size = strip->region->tile_size, ahead = (int64_t)strip->n_matrices * size;
+    element *memory = (element *)strip->operands[in->operand].base;
+    lane *entries[LAM_LARGEST_DENSE];
+    for (int e = 0; e < size; e++) entries[e] = &AT(m, e / m.cols, e % m.cols);
+
+    for (int64_t t = 0, end = strip->n_tiles * tile_size; t < end;
+         t += tile_size, memory += size * LANES) {
+        lane_parts parts[LAM_LARGEST_DENSE];
+        for (int e = 0; e < size; e++) {
+            __builtin_prefetch(memory + ahead + e * LANES, 0, 3);
+            if (!loads) parts[e].whole = entries[e][t];
+        }
+        _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++)
+        {
+            UNROLL
+            for (int e = 0; e < size; e++) {
+                if (loads)
+                    parts[e].of_matrix[l] = memory[l * size + e];
+                else
+                    memory[l * size + e] = parts[e].of_matrix[l];
+            }
+        }
+        for (int e = 0; loads && e < size; e++) entries[e][t] = parts[e].whole;
+    }
+}
+
 #endif
 
 INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction *in)
 {
 #ifndef LAM_SCALAR_LANES
     const lam_route *route = &strip->routes[in->operand];
+    switch (strip->is_even ? route->dense_size : 0) {
+    case 1: move_dense(loads, strip, in, 1); return;
+    case 2: move_dense(loads, strip, in, 2); return;
+    case 3: move_dense(loads, strip, in, 3); return;
+    case 4: move_dense(loads, strip, in, 4); return;
+    default: break;
+    }
     if (route->n_hops) {
         move_chunks(loads, strip, in, route);
         return;
@@ -92,4 +127,12 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
     move_elements(loads, strip, in);
 }
 
-#endif
+void LANES_NAME(load)(lam_strip *strip, const lam_instruction *in)
+{
+    move_strip(true, strip, in);
+}
+
+void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
+{
+    move_strip(false, strip, in);
+}
