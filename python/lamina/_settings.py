@@ -15,7 +15,7 @@ def configure(
     """Changes the settings that are given; if one is refused, none changes.
 
     threads: the most CPU threads that a call may use; 0 restores OpenMP's default.
-    engine: "auto", "own" or "blas": who multiplies on the CPU.
+    engine: "auto", "own" or "blas": whether Lamina's kernels or a library's do the work.
     isa: "auto", "portable", "avx2", "avx512" or "neon".
     precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
     """

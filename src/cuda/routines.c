@@ -108,10 +108,10 @@ static cusolverEigMode_t eigen_mode(const lam_routine *r)
     return r->options & LAM_DO_VECTORS ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
 }
 
-#include <stdlib.h> // TEMPORARY
+/* Up to this size, it is two to four times as fast as the QR iteration. */
 static bool uses_jacobi(const lam_routine *r)
 {
-    return (r->options & LAM_DO_VECTORS) && !getenv("NO_JACOBI");
+    return (r->options & LAM_DO_VECTORS) && r->k <= 2048;
 }
 
 /* Jacobi's routine gives v, which goes where the copy `a` was, and from there to vt. */

@@ -165,17 +165,26 @@ LANE_FN void eigh_before(lane_call call, lam_handover *handover)
     FOR_TEAM (i, 0, call.result[0].rows) AT(call.result[0], i, i) += EIGH_SHIFT;
 }
 
-/* It can also leave a cluster out of order, by a few rounding errors. */
+/* Evens out values that rounding errors have left out of order. `sign` is 1 if they ascend. */
+LANE_FN void restore_order(lane_matrix values, int sign, lane_matrix work)
+{
+    FOR_TEAM (i, 0, values.cols) {
+        lane most = lane_of(sign) * ENTRY(values, i);
+        FOR_EACH (j, 0, i) most = lane_max(lane_of(sign) * ENTRY(values, j), most);
+        ENTRY(work, i) = lane_of(sign) * most;
+    }
+    team_sync();
+    copy_matrix(row_of(work, 0), values);
+}
+
+/* cuSOLVER can also leave a cluster out of order. */
 LANE_FN lane eigh_after(lane_call call, const lam_handover *handover)
 {
     const lane_matrix w = call.result[1];
-    FOR_TEAM (i, 0, w.cols) {
-        lane most = ENTRY(w, i);
-        FOR_EACH (j, 0, ROUTINES_ARE_LAPACK ? 0 : i) most = lane_max(ENTRY(w, j), most);
-        ENTRY(call.work, i) = most - EIGH_SHIFT;
+    if (!ROUTINES_ARE_LAPACK) {
+        restore_order(w, 1, call.work);
+        FOR_TEAM (i, 0, w.cols) ENTRY(w, i) -= EIGH_SHIFT;
     }
-    team_sync();
-    copy_matrix(row_of(call.work, 0), w);
     return eigh_finish(call, handed_over(handover), handover->info != 0);
 }
 
@@ -184,8 +193,30 @@ LANE_FN void svd_before(lane_call call, lam_handover *handover)
     hand_over(handover, svd_screen(call));
 }
 
+/* Gives the first columns unit length, and divides the values by the lengths that they had. */
+LANE_FN void normalize_columns(lane_matrix m, lane_matrix values)
+{
+    const bool jointly = is_tall_for_team(top_left(m, m.rows, values.cols));
+    FOR_SPLIT (j, values.cols, !jointly) {
+        lane square = lane_of(0);
+        UNROLL_SUM
+        FOR_SPLIT (i, m.rows, jointly) square += AT(m, i, j) * AT(m, i, j);
+        const lane scale = lane_rsqrt(jointly ? team_sum(square) : square);
+        UNROLL_SUM
+        FOR_SPLIT (i, m.rows, jointly) AT(m, i, j) *= scale;
+        if (!jointly || team_rank() == 0) ENTRY(values, j) *= scale;
+    }
+    team_sync();
+}
+
+/* The rotations of cuSOLVER's Jacobi routine lengthen a vector and its value together. */
 LANE_FN lane svd_after(lane_call call, const lam_handover *handover)
 {
+    if (!ROUTINES_ARE_LAPACK && (call.options & LAM_DO_VECTORS)) {
+        normalize_columns(call.result[0], call.result[1]);
+        normalize_columns(transposed(call.result[2]), call.result[1]);
+        restore_order(call.result[1], -1, call.work);
+    }
     return svd_finish(call, handed_over(handover), handover->info != 0);
 }
 

@@ -78,14 +78,8 @@ def test_a_failed_matrix_is_an_error_unless_unchecked(lamina, device):
 
 def test_several_results_go_to_several_files(lamina, device, tmp_path):
     a = random_array((3, 4, 2))
-    lamina.run(
-        "svd",
-        a,
-        "--no-full-matrices",
-        "--device",
-        device,
-        *["-o", "u.npy", "-o", "s.npy", "-o", "vh.npy"],
-    )
+    outputs = ["-o", "u.npy", "-o", "s.npy", "-o", "vh.npy"]
+    lamina.run("svd", a, "--no-full-matrices", "--device", device, *outputs)
     u, s, vh = (np.load(tmp_path / f"{name}.npy") for name in ("u", "s", "vh"))
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
     assert b"3 " in lamina.run("svd", a, "-o", "lone.npy", status=2).stderr
