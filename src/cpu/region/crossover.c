@@ -10,8 +10,9 @@ bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t
                             int64_t n, int64_t k)
 {
     int width = lam_variant_for(runtime->settings->isa, dtype).vector->width;
-    return runtime->settings->engine != LAM_ENGINE_BLAS && batch >= 2L * width && m < 8 && n < 8 &&
-           k < 8 && m * n * k > 1;
+    int64_t largest = dtype == LAM_FLOAT32 ? 7 : 4;
+    return runtime->settings->engine != LAM_ENGINE_BLAS && batch >= 2L * width &&
+           lam_max(lam_max(m, n), k) <= largest && m * n * k > 1;
 }
 
 /* The size at which full tiles are just as fast as a library. Below it, they lead by about the 3/4

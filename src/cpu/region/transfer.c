@@ -36,6 +36,12 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
 
 #ifndef LAM_SCALAR_LANES
 
+/* Only as far as the second-level cache, which can wait for many more lines than the first. */
+INLINE void prefetch(const void *address)
+{
+    __builtin_prefetch(address, 0, 1);
+}
+
 INLINE void move_chunk(bool loads, lane *tile, int64_t step, element *memory,
                        const int64_t *offsets)
 {
@@ -68,8 +74,7 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
 
     for (; offsets < last; offsets += LANES, tile += tile_size) {
         for (const lam_hop *hop = first_hop; hop < last_hop; hop++, ahead += pace) {
-            for (int64_t at = 0; at < pace; at += LAM_CACHE_LINE)
-                __builtin_prefetch(ahead + at, 0, 3);
+            for (int64_t at = 0; at < pace; at += LAM_CACHE_LINE) prefetch(ahead + at);
             move_chunk(loads, tile + hop->in_tile, step, base + hop->in_memory, offsets);
         }
     }
@@ -89,7 +94,7 @@ INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction
          t += tile_size, memory += size * LANES) {
         lane_parts parts[LAM_LARGEST_DENSE];
         for (int e = 0; e < size; e++) {
-            __builtin_prefetch(memory + ahead + e * LANES, 0, 3);
+            prefetch(memory + ahead + e * LANES);
             if (!loads) parts[e].whole = entries[e][t];
         }
         _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++)
