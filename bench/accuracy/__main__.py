@@ -20,14 +20,15 @@ Solver = Callable[..., tuple[Array, ...]]  # takes an operation's name, and its 
 
 def lapack(name: str, *stacks: Array) -> tuple[Array, ...]:
     """Through SciPy, since NumPy computes in float64 whatever it is given."""
-    function = {
+    spelled: dict[str, Callable[..., Any]] = {
         "cholesky": partial(scipy.linalg.cholesky, lower=True),
         "solve": lambda a, b: scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b),
         "inv": lambda a: scipy.linalg.lu_solve(
             scipy.linalg.lu_factor(a), np.eye(len(a), dtype=a.dtype)
         ),
         "eigh": partial(scipy.linalg.eigh, driver="evd"),
-    }.get(name) or getattr(scipy.linalg, name)
+    }
+    function = spelled.get(name) or getattr(scipy.linalg, name)
     each = [_as_tuple(function(*operands)) for operands in zip(*stacks, strict=True)]
     return tuple(np.stack(parts) for parts in zip(*each, strict=True))
 

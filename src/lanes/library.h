@@ -180,8 +180,8 @@ LANE_FN void restore_order(lane_matrix values, int sign, lane_matrix work)
 /* cuSOLVER can also leave a cluster out of order. */
 LANE_FN lane eigh_after(lane_call call, const lam_handover *handover)
 {
-    const lane_matrix w = call.result[1];
     if (!ROUTINES_ARE_LAPACK) {
+        const lane_matrix w = call.result[1];
         restore_order(w, 1, call.work);
         FOR_TEAM (i, 0, w.cols) ENTRY(w, i) -= EIGH_SHIFT;
     }

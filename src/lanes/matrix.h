@@ -38,6 +38,7 @@ typedef struct lane_matrix {
 /* Of a vector, which is a row. */
 #define ENTRY(vector, j) ((vector).data[(j) * (vector).col_step])
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): they declare their indices. */
 /* Every thread walks all of the range; the team shares it; or either, as `splits` says. */
 #define FOR_EACH(i, first, end)                                                                    \
     UNROLL_SUM                                                                                     \
@@ -51,6 +52,7 @@ typedef struct lane_matrix {
 #define FOR_BLOCK(i, count)                                                                        \
     UNROLL                                                                                         \
     for (int i = 0; i < (count); i++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* One instruction, for the matrices in flight. The first result may be one of the arguments, where
  * the algorithm says so; nothing else overlaps. */
@@ -102,12 +104,12 @@ LANE_FN int smaller(int a, int b)
 
 LANE_FN mask all_lanes(void)
 {
-    return lane_of(0) == lane_of(0);
+    return lane_of(0) < lane_of(1);
 }
 
 LANE_FN mask no_lanes(void)
 {
-    return lane_of(0) != lane_of(0);
+    return lane_of(0) > lane_of(1);
 }
 
 /* For work on whole columns: whether the team should take them one at a time, and reduce, rather

@@ -39,3 +39,8 @@ def test_c(code, tmp_path):
     command = ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", "-xc", "-", *link]
     subprocess.run(command, input=code.encode(), check=True)
     assert f"/* {subprocess.check_output([program], text=True).strip()} */" in code
+
+
+def test_every_linalg_function_has_an_example():
+    shown = "".join(example.values[0] for example in examples("python"))
+    assert [name for name in lm.linalg.__all__[1:] if f"linalg.{name}(" not in shown] == []

@@ -31,15 +31,8 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TE
 #define ROUTINES_ARE_LAPACK 1
 
 enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
-/* A block, one column of its left factor and one entry of its right fill the registers. */
-enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
-
+/* NOLINTBEGIN(bugprone-macro-parentheses): they declare their indices. */
 #ifdef LAM_SCALAR_LANES
-
-enum { LANES = 1 };
-typedef element lane;
-typedef element_bits mask;
-
 /* One matrix may be far larger than the caches, so these walk it in the order of memory. */
 #define FOR_LINES(i, j, m, lower)                                                                  \
     for (int down = (m).row_step < (m).col_step, line = 0; line < (down ? (m).cols : (m).rows);    \
@@ -48,6 +41,24 @@ typedef element_bits mask;
              down ? i < (m).rows : j < ((lower) ? line + 1 : (m).cols); i += down, j += !down)
 #define FOR_ENTRIES(i, j, m) FOR_LINES (i, j, m, false)
 #define FOR_LOWER(i, j, m) FOR_LINES (i, j, m, true)
+#else
+#define FOR_ENTRIES(i, j, m)                                                                       \
+    for (int i = 0; i < (m).rows; i++)                                                             \
+        for (int j = 0; j < (m).cols; j++)
+#define FOR_LOWER(i, j, m)                                                                         \
+    for (int i = 0; i < (m).rows; i++)                                                             \
+        for (int j = 0; j <= i; j++)
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A block, one column of its left factor and one entry of its right fill the registers. */
+enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
+
+#ifdef LAM_SCALAR_LANES
+
+enum { LANES = 1 };
+typedef element lane;
+typedef element_bits mask;
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -69,13 +80,6 @@ LANE_FN lane lane_sqrt(lane x)
 enum { LANES = VECTOR_WIDTH };
 typedef element lane __attribute__((vector_size(VECTOR_BYTES)));
 typedef element_bits mask __attribute__((vector_size(VECTOR_BYTES)));
-
-#define FOR_ENTRIES(i, j, m)                                                                       \
-    for (int i = 0; i < (m).rows; i++)                                                             \
-        for (int j = 0; j < (m).cols; j++)
-#define FOR_LOWER(i, j, m)                                                                         \
-    for (int i = 0; i < (m).rows; i++)                                                             \
-        for (int j = 0; j <= i; j++)
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
