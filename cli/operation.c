@@ -70,10 +70,6 @@ static outcome check_outputs(const lam_op *op, const arguments *args)
     if (args->n_outputs != 0 && args->n_outputs != op->n_outputs)
         return FAIL_USAGE(op->name, "%s has %zu result%s, but got %zu -o", op->name, op->n_outputs,
                           plural(op->n_outputs), args->n_outputs);
-    for (size_t i = 0; i < args->n_outputs; i++)
-        for (size_t j = 0; j < i; j++)
-            if (!strcmp(args->outputs[i], args->outputs[j]) && strcmp(args->outputs[i], "-") != 0)
-                return FAIL_USAGE(op->name, "two results would go to %s", args->outputs[i]);
     return SUCCESS;
 }
 

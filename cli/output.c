@@ -135,6 +135,23 @@ static outcome write_and_close(output *out, const lam_tensor *tensor)
     return close(descriptor) == 0 ? SUCCESS : cannot_write(out);
 }
 
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* They do if they have one name, and one's draft can be seen beside the other. */
+static bool share_a_target(const output *a, const output *b)
+{
+    if (!has_draft(a) || !has_draft(b) || strcmp(last_part(a->target), last_part(b->target)) != 0)
+        return false;
+    char beside[2 * PATH_MAX];
+    snprintf(beside, sizeof beside, "%.*s%s", (int)(last_part(b->target) - b->target), b->target,
+             last_part(a->draft.path));
+    return access(beside, F_OK) == 0;
+}
+
 outcome write_outputs(size_t count, const char *const paths[], const lam_tensor tensors[])
 {
     output outs[LAM_MAX_OUTPUTS];
@@ -144,6 +161,9 @@ outcome write_outputs(size_t count, const char *const paths[], const lam_tensor 
     for (size_t i = 0; i < count && result == SUCCESS; i++) {
         outs[i].descriptor = open_output(&outs[i]);
         if (outs[i].descriptor < 0) result = cannot_write(&outs[i]);
+        for (size_t j = 0; j < i && result == SUCCESS; j++)
+            if (share_a_target(&outs[j], &outs[i]))
+                result = FAIL("two results would go to %s", outs[i].name);
     }
     for (size_t i = 0; i < count && result == SUCCESS; i++)
         if (has_draft(&outs[i])) result = write_and_close(&outs[i], &tensors[i]);

@@ -43,7 +43,7 @@ LANE_LARGE_FN void reflect_both_sides(lane_matrix v, lane tau, lane_matrix m, la
     FOR_TEAM (first, 0, across) {
         lane dot[BLOCK_COLS];
         block_indices(col, BLOCK_COLS, first, across, m.cols);
-        dot_columns(v, m, col, false, dot);
+        dot_columns(v, m, col, BLOCK_COLS, false, dot);
         FOR_BLOCK (c, BLOCK_COLS) {
             ENTRY(w, col[c]) = tau * dot[c];
             if (!block_repeats(col, c)) along_v += dot[c] * ENTRY(v, col[c]);

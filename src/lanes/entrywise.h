@@ -34,7 +34,8 @@ LANE_FN lane lane_squares(lane_call call)
 /* v diag(f(w)), which may be v, for the function in `detail`.
  *
  * The pseudo-inverse takes descending values, and counts as zero those up to alpha times the first,
- * or beta times the first if alpha is negative. Its code is how many it keeps: the rank. */
+ * or beta times the first if alpha is negative. Its code is how many it keeps: the rank. If the
+ * first has overflowed, the result is NaN. */
 LANE_FN lane lane_spectral(lane_call call)
 {
     const lane_matrix v = call.arg[0], w = call.arg[1], scaled = call.result[0];
@@ -49,7 +50,7 @@ LANE_FN lane lane_spectral(lane_call call)
         case LAM_F_LOG: y = lane_log(x); break;
         case LAM_F_EXP: y = lane_exp(x); break;
         default:
-            y = lane_select(x > cutoff, lane_of(1) / x, lane_of(0));
+            y = lane_select(x > cutoff, lane_of(1) / x, lane_of(0) * ENTRY(w, 0));
             rank += lane_select(x > cutoff, lane_of(1), lane_of(0));
         }
         ENTRY(call.work, j) = y;

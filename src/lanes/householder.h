@@ -10,6 +10,40 @@ typedef struct reflector {
     lane length; /* the one entry that is left of the vector it was made from; of either sign */
 } reflector;
 
+/* A thread's part of the inner products of v with `count` columns of m, over some rows. */
+LANE_FN void dot_rows(lane_matrix v, lane_matrix m, const int *col, int count, bool jointly,
+                      int first, int end, lane *dot)
+{
+    FOR_BLOCK (c, count) dot[c] = lane_of(0);
+    UNROLL_SUM
+    FOR_SPLIT (i, end - first, jointly) {
+        FOR_BLOCK (c, count) dot[c] += ENTRY(v, first + i) * AT(m, first + i, col[c]);
+    }
+}
+
+/* The inner products of v with up to BLOCK_COLS columns of m. `jointly`: the team shares the rows.
+ *
+ * The errors of a plain sum of like terms grow with its length, and would hide a tall matrix's
+ * rank. So short runs are summed plainly, and the runs by Kahan's method. */
+LANE_FN void dot_columns(lane_matrix v, lane_matrix m, const int *col, int count, bool jointly,
+                         lane *dot)
+{
+    const int run = 32 * (jointly ? TEAM : 1);
+    lane part[BLOCK_COLS], lost[BLOCK_COLS];
+    dot_rows(v, m, col, count, jointly, 0, smaller(run, m.rows), dot);
+    FOR_BLOCK (c, count) lost[c] = lane_of(0);
+    UNROLL_SIZES
+    for (int first = run; first < m.rows; first += run) {
+        dot_rows(v, m, col, count, jointly, first, smaller(first + run, m.rows), part);
+        FOR_BLOCK (c, count) {
+            const lane term = part[c] + lost[c], sum = dot[c] + term;
+            lost[c] = term - (sum - dot[c]);
+            dot[c] = sum;
+        }
+    }
+    FOR_BLOCK (c, count) dot[c] = jointly ? team_sum(dot[c]) : dot[c];
+}
+
 /* The reflector that zeroes all of x but its first entry. x becomes its v, which begins with 1. */
 LANE_LARGE_FN reflector make_reflector(lane_matrix x)
 {
@@ -17,8 +51,9 @@ LANE_LARGE_FN reflector make_reflector(lane_matrix x)
     reflector made = {lane_of(0), head};
     lane scale = lane_of(0), tail = lane_of(0);
     if (x.cols > 1) {
-        FOR_TEAM (i, 1, x.cols) tail += ENTRY(x, i) * ENTRY(x, i);
-        tail = team_sum(tail);
+        const lane_matrix rest = corner(x, 0, 1);
+        const int only = 0;
+        dot_columns(rest, transposed(rest), &only, 1, true, &tail);
         const mask reflects = tail > lane_of(TINY_SQUARE);
         const lane norm = lane_sqrt(head * head + tail);
         const lane length = lane_select(head < lane_of(0), norm, -norm);
@@ -32,17 +67,6 @@ LANE_LARGE_FN reflector make_reflector(lane_matrix x)
     return made;
 }
 
-/* The inner products of v with some columns of m. `jointly`: the team shares the rows. */
-LANE_FN void dot_columns(lane_matrix v, lane_matrix m, const int *col, bool jointly, lane *dot)
-{
-    FOR_BLOCK (c, BLOCK_COLS) dot[c] = lane_of(0);
-    UNROLL_SUM
-    FOR_SPLIT (i, m.rows, jointly) {
-        FOR_BLOCK (c, BLOCK_COLS) dot[c] += ENTRY(v, i) * AT(m, i, col[c]);
-    }
-    FOR_BLOCK (c, BLOCK_COLS) dot[c] = jointly ? team_sum(dot[c]) : dot[c];
-}
-
 /* m = (I - tau v v^T) m. `jointly` is is_tall_for_team of the matrix that m is part of. */
 LANE_LARGE_FN void reflect(lane_matrix v, lane tau, lane_matrix m, bool jointly)
 {
@@ -52,7 +76,7 @@ LANE_LARGE_FN void reflect(lane_matrix v, lane tau, lane_matrix m, bool jointly)
         int col[BLOCK_COLS];
         lane weight[BLOCK_COLS], entry[BLOCK_COLS];
         block_indices(col, BLOCK_COLS, first, across, m.cols);
-        dot_columns(v, m, col, jointly, weight);
+        dot_columns(v, m, col, BLOCK_COLS, jointly, weight);
         FOR_BLOCK (c, BLOCK_COLS) weight[c] *= tau;
         UNROLL_SUM
         FOR_SPLIT (i, m.rows, jointly) {

@@ -10,9 +10,9 @@
 #include "lanes/block.h"
 #include "lanes/numbers.h"
 
-/* An entry is dropped if it is negligible beside its neighbours, or is below a floor. The floor is
- * at first far below the matrix's rounding errors, which serves graded matrices. If PATIENT_SWEEPS
- * have not been enough, it rises to them.
+/* An entry is dropped if it is negligible beside its neighbours, or is below a floor. Both tests
+ * are strict at first, which serves graded matrices. But sweeps cannot separate values that differ
+ * by only their own rounding errors, so after PATIENT_SWEEPS both tests rise to those.
  *
  * Large entries blur a tiny shift, until sweeps have moved them up and away, a row at a time. So
  * one position may take as many sweeps as there are rows. */
@@ -38,15 +38,18 @@ LANE_FN rotation rotation_onto(lane x, lane z, mask allowed)
     return turn;
 }
 
-/* With Wilkinson's shift: the eigenvalue of the last 2 by 2 block that is nearer its corner. */
+/* The eigenvalue of a symmetric 2 by 2 block that is nearer its last entry. */
+LANE_FN lane wilkinson_shift(lane first, lane beside, lane last)
+{
+    const lane half_gap = lane_of(0.5) * (first - last), coupling = beside * beside;
+    const lane root = lane_sqrt(half_gap * half_gap + coupling);
+    return last - coupling / (half_gap + lane_select(half_gap < lane_of(0), -root, root));
+}
+
 LANE_FN void sweep_tridiagonal(band b, int last, mask active)
 {
-    const lane half_gap = lane_of(0.5) * (ENTRY(b.d, last - 1) - ENTRY(b.d, last));
-    const lane coupling = ENTRY(b.e, last - 1) * ENTRY(b.e, last - 1);
-    const lane root = lane_sqrt(half_gap * half_gap + coupling);
     const lane shift =
-        ENTRY(b.d, last) - coupling / (half_gap + lane_select(half_gap < lane_of(0), -root, root));
-
+        wilkinson_shift(ENTRY(b.d, last - 1), ENTRY(b.e, last - 1), ENTRY(b.d, last));
     lane diagonal = ENTRY(b.d, 0), off = ENTRY(b.e, 0), kept = lane_of(0), bulge = lane_of(0);
     mask starts = all_lanes();
     FOR_EACH (i, 0, last) {
@@ -83,24 +86,21 @@ LANE_FN mask find_holes(band b, int last, lane floor, mask active)
     return found;
 }
 
-/* Golub and Kahan's sweep, shifted by the smaller singular value of the last 2 by 2 block. A matrix
- * with a hole gets Demmel and Kahan's instead, which has no shift and pushes the hole out: it is
- * the same sweep with a common factor, `held`, left out of the bulge and the entry beside it. */
+/* Golub and Kahan's sweep, which is the tridiagonal one on b^T b. A matrix with a hole gets Demmel
+ * and Kahan's instead, which has no shift and pushes the hole out: it is the same sweep with a
+ * common factor, `held`, left out of the bulge and the entry beside it. */
 LANE_FN void sweep_bidiagonal(band b, int last, lane floor, mask active)
 {
     const mask unshifted = find_holes(b, last, floor, active);
-    const lane f = lane_abs(ENTRY(b.d, last - 1)), h = lane_abs(ENTRY(b.d, last));
-    const lane coupling = ENTRY(b.e, last - 1) * ENTRY(b.e, last - 1);
-    const lane shift =
-        (f + f) * h /
-        (lane_sqrt((f + h) * (f + h) + coupling) + lane_sqrt((f - h) * (f - h) + coupling));
+    const lane above = last > 1 ? ENTRY(b.e, last - 2) : lane_of(0);
+    const lane f = ENTRY(b.d, last - 1), g = ENTRY(b.e, last - 1), h = ENTRY(b.d, last);
+    const lane shift = wilkinson_shift(above * above + f * f, f * g, g * g + h * h);
 
     lane diagonal = ENTRY(b.d, 0), off = ENTRY(b.e, 0);
     lane kept = lane_of(0), bulge = lane_of(0), held = lane_of(1);
     mask starts = all_lanes();
     FOR_EACH (i, 0, last) {
-        const lane first_x =
-            lane_select(unshifted, diagonal, (diagonal - shift) * (diagonal + shift));
+        const lane first_x = lane_select(unshifted, diagonal, diagonal * diagonal - shift);
         const lane first_z = lane_select(unshifted, off, diagonal * off);
         const rotation right = rotation_onto(lane_select(starts, first_x, kept),
                                              lane_select(starts, first_z, bulge), active);
@@ -148,12 +148,11 @@ LANE_LARGE_FN void rotate_columns(lane_matrix m, lane_matrix rotations, int last
     }
 }
 
-LANE_FN void drop_negligible(band b, int last, lane floor, mask active)
+LANE_FN void drop_negligible(band b, int last, lane floor, lane tolerance, mask active)
 {
     FOR_TEAM (i, 0, last) {
         const lane neighbours = lane_abs(ENTRY(b.d, i)) + lane_abs(ENTRY(b.d, i + 1));
-        const mask negligible =
-            lane_abs(ENTRY(b.e, i)) <= floor + lane_of(LANE_EPSILON / 2) * neighbours;
+        const mask negligible = lane_abs(ENTRY(b.e, i)) <= floor + tolerance * neighbours;
         ENTRY(b.e, i) = lane_select(active & negligible, lane_of(0), ENTRY(b.e, i));
     }
     team_sync();
@@ -172,7 +171,8 @@ LANE_FN mask diagonalize(band b, bool bidiagonal, lane_matrix right, lane_matrix
         for (int sweep = 0;; sweep++) {
             const lane floor =
                 lane_of(sweep < PATIENT_SWEEPS ? rounding / (1LL << FRACTION_BITS / 2) : rounding);
-            drop_negligible(b, last, floor, active);
+            const lane tolerance = lane_of(LANE_EPSILON * (sweep < PATIENT_SWEEPS ? 0.5 : 4));
+            drop_negligible(b, last, floor, tolerance, active);
             active = ENTRY(b.e, last - 1) != lane_of(0);
             if (!any(active) || sweep == MOST_SWEEPS + MOST_SWEEPS_PER_ROW * last) break;
 

@@ -80,13 +80,11 @@ static lam_status check_tensors(lam_context *ctx, const lam_request *request)
     return status;
 }
 
-/* Outputs may interleave, so only those that start together are sure to overlap. */
 static lam_status check_outputs_apart(lam_context *ctx, const lam_request *request)
 {
     for (size_t i = 1; i < request->n_outputs; i++)
         for (size_t j = 0; j < i; j++)
-            if (request->outputs[i]->data == request->outputs[j]->data &&
-                lam_overlap_of(request->outputs[i], request->outputs[j]) != LAM_DISJOINT)
+            if (lam_surely_overlap(request->outputs[i], request->outputs[j]))
                 return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s and %s overlap",
                                 lam_request_name(request, request->n_inputs + j).text,
                                 lam_request_name(request, request->n_inputs + i).text);
@@ -145,7 +143,7 @@ static lam_status report_failure(lam_context *ctx, const lam_op *op, const lam_t
 {
     const char *const causes[LAM_FAILURE_CAUSES] = {
         [0] = op->failure,
-        [-LAM_CODE_NOT_FINITE] = "has a NaN or an infinity",
+        [-LAM_CODE_NOT_FINITE] = "has a NaN or an infinity, or overflows",
         [-LAM_CODE_NOT_CONVERGED] = "did not converge",
         [-LAM_CODE_NOT_SYMMETRIC] = "is not symmetric",
         [-LAM_CODE_OUT_OF_DOMAIN] = op->failure,

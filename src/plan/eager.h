@@ -41,6 +41,8 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
 typedef enum lam_overlap { LAM_DISJOINT, LAM_IDENTICAL, LAM_OVERLAPPING } lam_overlap;
 /* Conservative: tensors whose elements interleave count as overlapping. */
 lam_overlap lam_overlap_of(const lam_tensor *a, const lam_tensor *b);
+/* The opposite caution: it misses an overlap between two tensors that both have gaps. */
+bool lam_surely_overlap(const lam_tensor *a, const lam_tensor *b);
 
 /* 0 and 1 are built into a plan; any other value is passed to it as that argument. */
 static inline lam_scalar lam_scalar_argument(double value, int argument)

@@ -36,6 +36,22 @@ lam_overlap lam_overlap_of(const lam_tensor *a, const lam_tensor *b)
     return LAM_IDENTICAL;
 }
 
+/* Whether `whole` has no gaps, and holds the first or the last byte of `part`. */
+static bool holds_an_end_of(const lam_tensor *whole, const lam_tensor *part)
+{
+    uintptr_t begin, end, part_begin, part_end, bytes = lam_facts(whole->dtype)->size;
+    span_of(whole, &begin, &end);
+    span_of(part, &part_begin, &part_end);
+    for (int axis = 0; axis < whole->rank; axis++) bytes *= whole->shape[axis];
+    return bytes == end - begin && (part_begin >= begin || part_end <= end);
+}
+
+bool lam_surely_overlap(const lam_tensor *a, const lam_tensor *b)
+{
+    return lam_overlap_of(a, b) != LAM_DISJOINT &&
+           (a->data == b->data || holds_an_end_of(a, b) || holds_an_end_of(b, a));
+}
+
 static uint64_t class_of(double scalar)
 {
     return scalar == 0 ? 0 : scalar == 1 ? 1 : lam_is_whole(scalar) ? 2 : 3;

@@ -83,6 +83,8 @@ def test_several_results_go_to_several_files(lamina, device, tmp_path):
     u, s, vh = (np.load(tmp_path / f"{name}.npy") for name in ("u", "s", "vh"))
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
     assert b"3 " in lamina.run("svd", a, "-o", "lone.npy", status=2).stderr
+    for twin in ("lone.npy", "./lone.npy", tmp_path / "lone.npy"):
+        assert b"two results" in lamina.run("qr", a, "-o", "lone.npy", "-o", twin, status=1).stderr
     assert not (tmp_path / "lone.npy").exists()
 
 

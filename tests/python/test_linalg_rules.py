@@ -157,6 +157,8 @@ SHARED = np.empty((3, 3))
         (partial(linalg.qr, SQUARE, out=SHARED), TypeError, "tuple of 2 arrays"),
         (partial(linalg.qr, SQUARE, out=(SHARED, None)), TypeError, "must be an array"),
         (partial(linalg.qr, SQUARE, out=(SHARED, SHARED.T)), ValueError, "overlap"),
+        (partial(linalg.qr, SQUARE, out=(SHARED, SHARED[::-1])), ValueError, "overlap"),
+        (partial(linalg.eigh, SQUARE, out=(SHARED[:, 1], SHARED)), ValueError, "overlap"),
         (partial(linalg.eigh, SQUARE, out=(SHARED, SQUARE)), ValueError, r"output 0 is \(3, 3\)"),
         (partial(linalg.det, np.broadcast_to(1.0, (40_000, 40_000))), ValueError, "limit"),
     ],

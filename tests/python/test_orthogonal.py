@@ -121,3 +121,19 @@ def test_every_sparse_pattern_converges(solver, n):
     assert ratios.svd(a, *solver.call(svd, a, full_matrices=False)) < ratios.THRESHOLD
     a = np.tril(a) + np.tril(a, -1).mT
     assert ratios.eigh(a, *solver.call(eigh, a)) < ratios.THRESHOLD
+
+
+@pytest.mark.parametrize("n", [2, 3, 8])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_that_differ_by_rounding_alone_converge(backend, n, dtype):
+    rng = np.random.default_rng(n)
+    scales = rng.uniform(1, 2, (20_000, 1, 1))
+    q = np.linalg.qr(rng.standard_normal((20_000, n, n))).Q
+    a, identities = (q * scales).astype(dtype), (q * scales @ q.mT).astype(dtype)
+    assert ratios.svd(a, *backend.call(svd, a, full_matrices=False)) < ratios.THRESHOLD
+    assert ratios.eigh(identities, *backend.call(eigh, identities)) < ratios.THRESHOLD
+
+
+def test_a_matrix_whose_smaller_shift_would_stall(solver):
+    a = np.array([[-1.0, 0, 1, 0], [0, 1, 1, -1], [0, 1, -1, -1], [0, 0, 0, 0]])
+    assert_allclose(solver.call(svdvals, a), np.sqrt([4, 2 + 2**0.5, 2 - 2**0.5, 0]), atol=1e-14)

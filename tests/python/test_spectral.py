@@ -92,7 +92,7 @@ def test_lstsq_is_least_norm_at_every_rank(solver, m, n, dtype):
     eps = np.finfo(dtype).eps
     assert_allclose(x, inverses @ b, atol=100 * eps)
     assert_array_equal(rank, ranks.astype(np.int32), strict=True)
-    assert_allclose(s, np.linalg.svdvals(a.astype(float)), atol=100 * eps)
+    assert_allclose(s, np.linalg.svdvals(a.astype(float)), atol=max(m, n) * eps * s.max())
     want = ((a @ inverses @ b - b) ** 2).sum(-2)
     assert_allclose(residuals, want if m > n else want[:, :0], rtol=100 * eps)
 
@@ -104,6 +104,15 @@ def test_lstsq_of_one_matrix_is_numpys(solver, columns, b_shape):
     a, b = rng.standard_normal((6, 8))[:, columns].copy(), rng.standard_normal(b_shape)
     for got, want in zip(solver.call(lstsq, a, b), np.linalg.lstsq(a, b), strict=True):
         assert_allclose(got, want, atol=1e-12, strict=True)
+
+
+def test_a_long_sum_does_not_hide_the_rank(backend):
+    a = np.full((16, 10_000, 3), 0.1, np.float32)
+    assert_allclose(backend.call(pinv, a), np.full((16, 3, 10_000), 1 / 3000), rtol=10_000 * 2**-23)
+
+
+def test_a_singular_value_that_overflows_gives_no_number(solver):
+    assert np.isnan(solver.call(pinv, np.full((2, 2), 1e308))).all()
 
 
 def test_longley(solver):
