@@ -14,10 +14,16 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# For each function. The default of 225,000 takes several minutes more.
+ANALYZER_STEPS = 20_000
+
 
 def passes(entry: dict[str, str]) -> bool:
     flags = [word for word in shlex.split(entry["command"])[1:] if word != entry["file"]]
-    command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
+    is_unity = Path(entry["file"]).parent.name == "Unity"
+    options = ["--checks=-bugprone-suspicious-include"] if is_unity else []
+    analysis = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS}"]
+    command = ["clang-tidy", "--quiet", *options, entry["file"], "--", *flags, *analysis]
     done = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)
