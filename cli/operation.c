@@ -115,7 +115,7 @@ static outcome allocate_and_run(lam_context *ctx, const request *job,
         outputs[i] = &results[i];
     }
     if (status == LAM_OK)
-        status = lam_call_run(ctx, &call, outputs, NULL, job->check && op->failure ? LAM_CHECK : 0);
+        status = lam_call_run(ctx, &call, outputs, NULL, job->check ? LAM_CHECK : 0);
     if (status == LAM_ERR_MATRIX)
         return FAIL("%s (--no-check gives NaN for it instead)", lam_last_error(ctx));
     return outcome_of(ctx, status);

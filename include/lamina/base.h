@@ -22,6 +22,7 @@ typedef enum lam_status {
     LAM_ERR_UNAVAILABLE = 7, /* no such GPU, driver, plug-in, BLAS or instruction set */
     LAM_ERR_BACKEND = 8,     /* the driver or a vendor library failed; outputs are undefined */
     LAM_ERR_MATRIX = 9,      /* under LAM_CHECK, a matrix failed; all outputs were written */
+    LAM_ERR_INDEX = 10,      /* likewise, an index was out of range */
 } lam_status;
 
 typedef uint32_t lam_flags;
@@ -33,6 +34,9 @@ enum {
     LAM_UNIT_DIAGONAL = 1 << 4, /* the diagonal is taken as 1, and not read */
     LAM_CHECK = 1 << 5,         /* wait for the result; return LAM_ERR_MATRIX if a matrix failed */
     LAM_FULL = 1 << 6,          /* orthogonal factors are square */
+    LAM_WEAK = 1 << 7,          /* a scalar takes the dtype of what it meets */
+    LAM_UNCHECKED = 1 << 8,     /* a program's LAM_CHECK passes over this operation */
+    LAM_REVERSE = 1 << 9,       /* a scan runs from its last step to its first */
 };
 
 /* The library's version, such as "0.1.0". */

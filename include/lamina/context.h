@@ -25,8 +25,11 @@ LAM_API void lam_context_destroy(lam_context *ctx);
 LAM_API const char *lam_last_error(const lam_context *ctx);
 
 /* After LAM_ERR_MATRIX: writes the batch index of the first matrix that failed, in row-major
- * order, and returns its length. */
+ * order, and returns its length. After LAM_ERR_INDEX, likewise, the position of the index. */
 LAM_API int lam_failed_index(const lam_context *ctx, int64_t index[LAM_MAX_RANK]);
+
+/* After either: the step of the outermost scan in which it failed, or -1 if it was in none. */
+LAM_API int64_t lam_failed_step(const lam_context *ctx);
 
 /* The most CPU threads that a call may use, up to 1024. 0 restores OpenMP's default, which
  * follows OMP_NUM_THREADS and the CPU affinity. */
@@ -39,6 +42,7 @@ LAM_API int lam_get_threads(const lam_context *ctx);
  *                still take what the library cannot.
  *   "isa"        "auto" (the best that the processor has), "portable", "avx2", "avx512", "neon".
  *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
+ *   "rewrites"   "on", or "off" to run programs as they were written.
  * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
 LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);
 

@@ -13,9 +13,11 @@
 #include "lamina/base.h"
 #include "lamina/context.h"
 #include "lamina/device.h"
+#include "lamina/graph.h"
 #include "lamina/linalg.h"
 #include "lamina/operations.h"
 #include "lamina/products.h"
+#include "lamina/program.h"
 #include "lamina/tensor.h"
 
 #endif

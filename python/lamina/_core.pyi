@@ -10,6 +10,7 @@ class Operation(Protocol):
         """Takes the table's parameters in order; None, or leaving one out, gives its default."""
 
 def operation(name: str, /) -> Operation: ...
+def has_operation(name: str, /) -> bool: ...
 def infer(
     name: str, capsules: tuple[object, ...], params: tuple[Any, ...], /
 ) -> list[tuple[tuple[int, ...], str]]:
@@ -37,7 +38,12 @@ def make_capsule(
     """Keeps `owner` alive. `gpu` is -1 for the CPU, and strides count elements."""
 
 def configure(
-    threads: int | None, engine: str | None, isa: str | None, precision: str | None, /
+    threads: int | None,
+    engine: str | None,
+    isa: str | None,
+    precision: str | None,
+    rewrites: str | None,
+    /,
 ) -> None: ...
 def settings() -> dict[str, Any]: ...
 def set_device_array_type(device_array: type, /) -> None: ...
@@ -48,3 +54,52 @@ def allocate(size: int, gpu: int, /) -> tuple[object, int]:
 
 def transfer(source: object, destination: object, /) -> None: ...
 def synchronize(gpu: int, /) -> None: ...
+
+# A value of a graph: its lam_var, its shape, its dtype's name, and whether it is weak.
+Described = tuple[int, tuple[int, ...], str, bool]
+
+def graph_open() -> object:
+    """A graph, which only this thread may use, and which it must close."""
+
+def graph_close(graph: object, /) -> None: ...
+def graph_input(graph: object, dtype: int, shape: tuple[int, ...], weak: bool, /) -> Described: ...
+def graph_constant(graph: object, capsule: object, weak: bool, /) -> Described: ...
+def graph_number(graph: object, value: float, /) -> Described: ...
+def graph_apply(
+    graph: object, name: str, inputs: tuple[int, ...], params: tuple[Any, ...], check: bool, /
+) -> list[Described]: ...
+def graph_vjp(
+    graph: object, ys: tuple[int, ...], cotangents: tuple[int, ...] | None, xs: tuple[int, ...], /
+) -> list[Described]:
+    """Without cotangents, there is one scalar y."""
+
+def scan_begin(graph: object, length: int, reverse: bool, /) -> None: ...
+def scan_bind(graph: object, var: int, carries: bool, /) -> Described:
+    """A carry that starts as that value, or its slice."""
+
+def scan_end(graph: object, values: tuple[int, ...], /) -> list[Described]: ...
+def scan_cancel(graph: object, /) -> None: ...
+def program_create(graph: object, outputs: tuple[int, ...], /) -> object: ...
+def fingerprint(args: tuple[Any, ...], /) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+    """A key for the structure, shapes, dtypes and devices of the arguments, and their leaves.
+
+    None unless they are plain containers of what program_call takes.
+    """
+
+def program_call(program: object, leaves: tuple[Any, ...], check: bool, /) -> tuple[Any, ...]:
+    """Takes plain ndarrays, DeviceArrays and Python's scalars."""
+
+def program_infer(
+    program: object, capsules: tuple[object, ...], /
+) -> list[tuple[tuple[int, ...], str, int]]:
+    """The shape, the dtype's name and the GPU, or -1, of each result."""
+
+def program_run(
+    program: object,
+    capsules: tuple[object, ...],
+    outputs: tuple[object, ...],
+    check: bool,
+    stream: int,
+    /,
+) -> None: ...
+def program_explain(program: object, capsules: tuple[object, ...], check: bool, /) -> str: ...

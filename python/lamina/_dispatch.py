@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lamina import _core
+from lamina import _core, _trace
 from lamina._host import CPU
 from lamina._kinds import NUMPY, Kind, kind_of
 
@@ -41,6 +41,12 @@ def call(
     check: bool,
     params: tuple[Any, ...],
 ) -> Any:
+    if _trace.has_tracer(inputs):
+        if out is not None:
+            raise TypeError(f"{name}: a traced value has no memory for out=; use the result")
+        traced = _trace.apply(name, inputs, params, check)
+        return traced[0] if n_results == 1 else tuple(traced)
+
     targets = () if out is None else _targets(name, n_results, out)
     kind, gpu = _home(name, (*inputs, *targets))
     capsules = tuple(kind.capsule(x if kind_of(x) else kind.adopt(x, gpu)) for x in inputs)
@@ -68,6 +74,8 @@ def call(
 
 def astype(value: Any, dtype: str) -> Any:
     """A copy with another dtype, under NumPy's same_kind casting."""
+    if _trace.has_tracer((value,)):
+        return _trace.apply("astype", (value,), (dtype,))[0]
     kind, gpu = _home("einsum", (value,))
     array = value if kind_of(value) else kind.adopt(value, gpu)
     copy = kind.empty(tuple(array.shape), dtype, gpu)

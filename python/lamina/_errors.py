@@ -4,11 +4,15 @@ import numpy as np
 
 
 class FailedMatrixError(np.linalg.LinAlgError):
-    """A matrix of a batch could not be factored or solved. `index` is the first that failed."""
+    """A matrix of a batch could not be factored or solved.
 
-    def __init__(self, message: str, index: tuple[int, ...]) -> None:
-        super().__init__(message, index)
+    `index` is the first that failed, and `step` the step of the scan in which it did, or None.
+    """
+
+    def __init__(self, message: str, index: tuple[int, ...], step: int = -1) -> None:
+        super().__init__(message, index, step)
         self.index = index
+        self.step = None if step < 0 else step
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -6,18 +6,26 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from lamina import _core
 
 CPU = -1  # in place of a GPU's index
 
 
+def code_named(name: str) -> int:
+    if name not in _core.DTYPES:
+        raise TypeError(f"dtype {name} is not supported; use one of {', '.join(_core.DTYPES)}")
+    return _core.DTYPES[name]
+
+
 @functools.cache
 def dtype_code(dtype: np.dtype[Any]) -> int:
-    if dtype.name not in _core.DTYPES:
-        raise TypeError(f"dtype {dtype} is not supported; use one of {', '.join(_core.DTYPES)}")
-    return _core.DTYPES[dtype.name]
+    return code_named(dtype.name)
+
+
+def name_of(dtype: DTypeLike) -> str:
+    return dtype if isinstance(dtype, str) and dtype in _core.DTYPES else np.dtype(dtype).name
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

@@ -34,6 +34,14 @@ class Kind(ABC):
     def dtype_of(self, array: Any) -> str:
         return str(array.dtype.name)
 
+    def host_capsule(self, array: Any) -> object:
+        """A capsule of the array's values, on the host."""
+        return self.capsule(array)
+
+    def at(self, gpu: int) -> "Kind":
+        """The kind that a result on that device has, among arguments of this kind."""
+        return NUMPY if gpu == CPU else self
+
     def writable_capsule(self, array: Any) -> object | None:
         """A capsule of the array's own memory, or None if it must be assigned to instead."""
         return self.capsule(array)
@@ -58,6 +66,9 @@ class NumPy(Kind):
     def capsule(self, array: Any) -> object:
         return _host.capsule_of(_host.as_array(array))
 
+    def at(self, gpu: int) -> Kind:
+        return NUMPY if gpu == CPU else LAMINA
+
     def writable_capsule(self, array: Any) -> object | None:
         _host.refuse_masked(array)
         if not array.flags.writeable:
@@ -80,6 +91,9 @@ class Lamina(Kind):
 
     def capsule(self, array: Any) -> object:
         return array.__dlpack__()
+
+    def host_capsule(self, array: Any) -> object:
+        return _host.capsule_of(_device.to_host(array))
 
 
 class PyTorch(Kind):
@@ -104,6 +118,12 @@ class PyTorch(Kind):
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         return torch.to_dlpack(array.resolve_conj().resolve_neg())
+
+    def host_capsule(self, array: Any) -> object:
+        return self.capsule(array.cpu())
+
+    def at(self, gpu: int) -> Kind:
+        return self
 
     def dtype_of(self, array: Any) -> str:
         return str(array.dtype).removeprefix("torch.")
@@ -143,6 +163,9 @@ class CuPy(Kind):
     def capsule(self, array: Any) -> object:
         # CuPy's own export turns a negative stride into a huge positive one.
         return _host.capsule_at(array, array.data.ptr, array.device.id)
+
+    def host_capsule(self, array: Any) -> object:
+        return _host.capsule_of(array.get())
 
     def stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)

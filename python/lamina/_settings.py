@@ -11,6 +11,7 @@ def configure(
     engine: str | None = None,
     isa: str | None = None,
     precision: str | None = None,
+    rewrites: str | None = None,
 ) -> None:
     """Changes the settings that are given; if one is refused, none changes.
 
@@ -18,8 +19,9 @@ def configure(
     engine: "auto", "own" or "blas": whether Lamina's kernels or a library's do the work.
     isa: "auto", "portable", "avx2", "avx512" or "neon".
     precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
+    rewrites: "on", or "off" to run programs as they were written.
     """
-    _core.configure(threads, engine, isa, precision)
+    _core.configure(threads, engine, isa, precision, rewrites)
 
 
 def info() -> dict[str, Any]:

@@ -51,8 +51,28 @@ PyObject *allocate(PyObject *module, PyObject *args);
 PyObject *transfer(PyObject *module, PyObject *args);
 PyObject *synchronize(PyObject *module, PyObject *args);
 
+/* params.c */
+typedef struct call_params {
+    const lam_op *op;
+    size_t count;
+    lam_param values[LAM_MAX_PARAMS];
+} call_params;
+/* None leaves a parameter at its default. A text is borrowed from its object. */
+bool add_param(call_params *params, PyObject *object);
+bool add_params(call_params *params, PyObject *tuple);
+/* Whatever the results, this must follow. */
+void free_params(call_params *params);
+
+/* graph.c and program.c */
+extern PyMethodDef graph_functions[], program_functions[];
+/* Of a tuple of integers. The caller frees them with PyMem_Free. */
+lam_var *read_vars(PyObject *tuple, size_t *count);
+/* A converter for "O&". */
+int read_graph(PyObject *capsule, void *graph);
+
 /* call.c */
 PyObject *operation(PyObject *module, PyObject *name);
+PyObject *has_operation(PyObject *module, PyObject *name);
 PyObject *infer(PyObject *module, PyObject *args);
 PyObject *run(PyObject *module, PyObject *args);
 

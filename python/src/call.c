@@ -11,7 +11,7 @@ enum {
 /* A lam_call and the memory behind it. */
 typedef struct prepared {
     lam_call call;
-    lam_param params[LAM_MAX_PARAMS];
+    call_params params;
     lam_tensor *tensors, few_tensors[FEW_INPUTS];
     const lam_tensor *few_pointers[FEW_INPUTS];
     lam_tensor outputs[LAM_MAX_OUTPUTS];
@@ -22,7 +22,9 @@ static bool start_call(prepared *p, const lam_op *op, PyObject *inputs)
 {
     Py_ssize_t n = PyTuple_Size(inputs);
     const lam_tensor **pointers = p->few_pointers;
-    p->call = (lam_call){.op = op, .params = p->params};
+    p->call = (lam_call){.op = op, .params = p->params.values};
+    p->params.op = op;
+    p->params.count = 0;
     p->tensors = p->few_tensors;
     if (n < 0) return false;
     if (n > FEW_INPUTS) {
@@ -38,52 +40,8 @@ static bool start_call(prepared *p, const lam_op *op, PyObject *inputs)
 
 static void finish_call(prepared *p)
 {
-    for (size_t i = 0; i < p->call.n_params; i++)
-        if (p->call.op->params[i].kind == LAM_PARAM_LIST)
-            PyMem_Free((void *)p->params[i].list.items);
+    free_params(&p->params);
     if (p->tensors != p->few_tensors) PyMem_Free(p->tensors);
-}
-
-static bool read_list(PyObject *object, lam_list *list)
-{
-    Py_ssize_t count = PySequence_Size(object);
-    if (count < 0) return false;
-    int64_t *items = PyMem_Calloc(count + 1, sizeof *items);
-    if (!items) return PyErr_NoMemory();
-    *list = (lam_list){items, count};
-    return read_integers(object, count, items);
-}
-
-/* None leaves a parameter at its default. A text is borrowed from its object. */
-static bool add_param(prepared *p, PyObject *object)
-{
-    const lam_op *op = p->call.op;
-    if (p->call.n_params == op->n_params)
-        return PyErr_Format(PyExc_TypeError, "%s: too many parameters", op->name);
-    const lam_param_info *info = &op->params[p->call.n_params];
-    lam_param *param = &p->params[p->call.n_params++];
-    *param = info->preset;
-    if (object == Py_None) return true;
-
-    Py_ssize_t length;
-    switch (info->kind) {
-    case LAM_PARAM_BOOL: param->integer = PyObject_IsTrue(object); break;
-    case LAM_PARAM_INTEGER: param->integer = PyNumber_AsSsize_t(object, NULL); break;
-    case LAM_PARAM_REAL: param->real = PyFloat_AsDouble(object); break;
-    case LAM_PARAM_LIST: read_list(object, &param->list); break;
-    case LAM_PARAM_TEXT:
-        param->text = PyUnicode_AsUTF8AndSize(object, &length);
-        if (param->text && strlen(param->text) != (size_t)length)
-            return PyErr_Format(PyExc_ValueError, "%s: the %s has a NUL character", op->name,
-                                info->name);
-    }
-    if (!PyErr_Occurred()) return true;
-    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return false;
-    static const char *const wanted[] = {"a bool", "an integer", "a real number", "a string",
-                                         "a sequence of integers"};
-    PyErr_Clear();
-    return PyErr_Format(PyExc_TypeError, "%s: %s must be %s, not %R", op->name, info->name,
-                        wanted[info->kind], object);
 }
 
 static bool is_brief(const prepared *p)
@@ -157,7 +115,8 @@ static PyObject *call_directly(const array_kind *kind, prepared *p, PyObject *co
                                Py_ssize_t n_args)
 {
     for (Py_ssize_t i = PARAMS; i < n_args; i++)
-        if (!add_param(p, args[i])) return NULL;
+        if (!add_param(&p->params, args[i])) return NULL;
+    p->call.n_params = p->params.count;
     int check = PyObject_IsTrue(args[CHECK]);
     lam_context *ctx = check < 0 ? NULL : thread_context();
     if (!ctx) return NULL;
@@ -214,15 +173,21 @@ PyObject *operation(PyObject *module, PyObject *name)
     return function;
 }
 
+PyObject *has_operation(PyObject *module, PyObject *name)
+{
+    (void)module;
+    const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+    return text ? PyBool_FromLong(lam_op_find(text) != NULL) : NULL;
+}
+
 /* Whatever the result, finish_call must follow. */
 static bool start_on_capsules(prepared *p, const lam_op *op, PyObject *inputs, PyObject *params)
 {
     if (!start_call(p, op, inputs)) return false;
     for (size_t i = 0; i < p->call.n_inputs; i++)
         if (!view_capsule(PyTuple_GetItem(inputs, (Py_ssize_t)i), &p->tensors[i])) return false;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(params); i++)
-        if (!add_param(p, PyTuple_GetItem(params, i))) return false;
-    return true;
+    p->call.n_params = PyTuple_Size(params);
+    return add_params(&p->params, params);
 }
 
 PyObject *infer(PyObject *module, PyObject *args)

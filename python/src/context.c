@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-static const char *const option_names[] = {"engine", "isa", "precision"};
+static const char *const option_names[] = {"engine", "isa", "precision", "rewrites"};
 enum { N_OPTIONS = sizeof option_names / sizeof *option_names };
 
 typedef struct choices {
@@ -12,7 +12,7 @@ typedef struct choices {
 } choices;
 
 /* Guarded by the GIL. A context takes `chosen` on when it finds that it is a generation behind. */
-static choices chosen = {0, {"auto", "auto", "exact"}};
+static choices chosen = {0, {"auto", "auto", "exact", "on"}};
 static unsigned long generation = 1;
 
 static pthread_key_t owner_key; /* destroys a context with its thread */
@@ -60,7 +60,9 @@ static void raise_failed_matrix(lam_context *ctx)
     PyObject *message = PyUnicode_FromString(lam_last_error(ctx));
     PyObject *tuple = message ? tuple_of(index, rank) : NULL;
     PyObject *type = tuple ? import_from("lamina._errors", "FailedMatrixError") : NULL;
-    PyObject *error = type ? PyObject_CallFunctionObjArgs(type, message, tuple, NULL) : NULL;
+    PyObject *error =
+        type ? PyObject_CallFunction(type, "OOL", message, tuple, (long long)lam_failed_step(ctx))
+             : NULL;
     if (error) PyErr_SetObject(type, error);
     Py_XDECREF(error);
     Py_XDECREF(type);
@@ -74,6 +76,7 @@ bool succeeded(lam_context *ctx, lam_status status)
     switch (status) {
     case LAM_OK: return true;
     case LAM_ERR_MATRIX: raise_failed_matrix(ctx); return false;
+    case LAM_ERR_INDEX: type = PyExc_IndexError; break;
     case LAM_ERR_DTYPE: type = PyExc_TypeError; break;
     case LAM_ERR_NOMEM: type = PyExc_MemoryError; break;
     case LAM_ERR_UNAVAILABLE:
@@ -90,7 +93,8 @@ PyObject *configure(PyObject *module, PyObject *args)
     choices wanted = chosen;
     PyObject *threads;
     const char *given[N_OPTIONS];
-    if (!PyArg_ParseTuple(args, "Ozzz:configure", &threads, &given[0], &given[1], &given[2]) ||
+    if (!PyArg_ParseTuple(args, "Ozzzz:configure", &threads, &given[0], &given[1], &given[2],
+                          &given[3]) ||
         (threads != Py_None && !PyArg_Parse(threads, "i", &wanted.threads)))
         return NULL;
     for (int i = 0; i < N_OPTIONS; i++)
@@ -113,7 +117,8 @@ PyObject *settings(PyObject *module, PyObject *unused)
     if (!ctx) return NULL;
     char blas[256];
     lam_describe_blas(blas, sizeof blas);
-    return Py_BuildValue("{ss ss si ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas,
+    return Py_BuildValue("{ss ss si ss ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas,
                          "threads", lam_get_threads(ctx), "engine", lam_get_option(ctx, "engine"),
-                         "precision", lam_get_option(ctx, "precision"));
+                         "precision", lam_get_option(ctx, "precision"), "rewrites",
+                         lam_get_option(ctx, "rewrites"));
 }

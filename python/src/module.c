@@ -32,6 +32,7 @@ PyObject *import_from(const char *module, const char *name)
 
 static PyMethodDef functions[] = {
     {"operation", operation, METH_O, NULL},
+    {"has_operation", has_operation, METH_O, NULL},
     {"infer", infer, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
@@ -68,7 +69,9 @@ PyMODINIT_FUNC PyInit__core(void)
     if (!numpy_init() || !contexts_init()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     PyObject *codes = module ? dtype_codes() : NULL;
-    if (!codes || PyModule_AddObjectRef(module, "DTYPES", codes) < 0 ||
+    if (!codes || PyModule_AddFunctions(module, graph_functions) < 0 ||
+        PyModule_AddFunctions(module, program_functions) < 0 ||
+        PyModule_AddObjectRef(module, "DTYPES", codes) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", lam_version()) < 0)
         Py_CLEAR(module);
     Py_XDECREF(codes);

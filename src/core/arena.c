@@ -6,7 +6,9 @@
 #include "core/context.h"
 #include "core/error.h"
 
-enum { SMALLEST_BLOCK = 2 << 10, LARGEST_SHARED_BLOCK = 1 << 20 };
+/* Faulting in small pages would take a large graph longer than all its passes. So once an arena has
+ * grown, each block is just a huge page. */
+enum { SMALLEST_BLOCK = 2 << 10, SMALL_ARENA = 512 << 10, LARGE_BLOCK = (2 << 20) - 32 };
 
 typedef struct lam_arena_block {
     struct lam_arena_block *previous;
@@ -23,7 +25,8 @@ void *lam_arena_take(lam_arena *arena, size_t count, size_t size)
     }
     bytes = lam_round_up(lam_max(bytes, 1), alignof(max_align_t));
     if (!arena->blocks || bytes > arena->end - arena->next) {
-        int64_t usual = lam_min((int64_t)arena->bytes + SMALLEST_BLOCK, LARGEST_SHARED_BLOCK);
+        int64_t usual =
+            arena->bytes < SMALL_ARENA ? (int64_t)arena->bytes + SMALLEST_BLOCK : LARGE_BLOCK;
         int64_t capacity = lam_max(bytes, usual);
         lam_arena_block *block = lam_allocate(arena->ctx, sizeof *block + capacity);
         if (!block) return NULL;

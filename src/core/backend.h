@@ -7,7 +7,7 @@
 #include "core/axes.h"
 
 /* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
-#define LAM_BACKEND_VERSION 2
+#define LAM_BACKEND_VERSION 3
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -23,6 +23,7 @@ typedef struct lam_settings {
     lam_engine engine;
     lam_isa isa;
     lam_precision precision;
+    bool rewrites;
 } lam_settings;
 
 /* The core's services. Each allocator returns NULL with the context's message set. */
@@ -43,6 +44,7 @@ typedef struct lam_runtime {
     const lam_settings *settings;
     lam_device device;
     void *stream;
+    bool is_capturing; /* the last run that took scratch memory went into a CUDA graph */
 } lam_runtime;
 
 /* The run-time arguments of a step. For a contraction or a copy, the operands are indexed by
@@ -51,8 +53,9 @@ typedef struct lam_launch {
     void *const *operands;
     const double *scalars;
     void *scratch; /* the kernel's scratch_bytes, aligned to 256 */
-    uint64_t
-        *first_failure; /* on the device, or NULL: lowered to each failure (region/opcodes.h) */
+    /* On the device, or NULL. Each failure lowers it: see region/opcodes.h. */
+    uint64_t *first_failure;
+    int64_t checked_before; /* matrices, by the run's earlier steps */
 } lam_launch;
 
 /* A prepared step: immutable, and held in its plan's arena. A back end's own begins with this. */
@@ -64,11 +67,29 @@ typedef struct lam_kernel {
 } lam_kernel;
 
 /* A strided copy between tensors that do not overlap, converting as NumPy's astype does. It is
- * never empty, and never goes to an earlier lam_kind, except from signed to unsigned. */
+ * never empty. It does not go from complex to real, nor to bool from a fraction. */
 typedef struct lam_copy {
     lam_dtype from, to;
     lam_axes axes; /* merged, in the order of the destination's strides */
 } lam_copy;
+
+/* Picks rows of a table, all dense: c[outer, count, inner] from a[outer, extent, inner], by the
+ * int64 indices b[count]. A negative index counts from the end. One out of range gives NaN, or 0,
+ * and is a failure if it `checks`. c is never empty.
+ *
+ * With `adds`, it is the reverse, in float32 or float64: c is the table, and each of its rows the
+ * sum, in order, of the rows of a whose index names it. */
+typedef struct lam_gather {
+    lam_dtype dtype;
+    int64_t outer, extent, count, inner;
+    bool adds, checks;
+} lam_gather;
+
+/* What an index out of range gives: in any inexact dtype, all ones is a NaN. */
+static inline int lam_gather_filler(lam_dtype dtype)
+{
+    return dtype >= LAM_FLOAT16 ? 0xff : 0;
+}
 
 struct lam_contraction;
 struct lam_region;
@@ -106,6 +127,8 @@ typedef struct lam_backend {
                                  const struct lam_region *region, const lam_kernel **prepared);
     lam_status (*prepare_copy)(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
                                const lam_kernel **prepared);
+    lam_status (*prepare_gather)(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                 const lam_kernel **prepared);
 
     /* Brackets the kernels of one run. begin_run gives `bytes` of scratch, aligned to 256, and if
      * `first_failure` is not NULL, a word of device memory that holds LAM_NO_FAILURE. end_run

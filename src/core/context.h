@@ -3,6 +3,7 @@
 #define LAM_CORE_CONTEXT_H
 
 #include "core/backend.h"
+#include "core/error.h"
 
 enum { LAM_MAX_GPUS = 64, LAM_MAX_THREADS = 1024 };
 
@@ -15,9 +16,9 @@ struct lam_context {
     void (*free_plans)(lam_context *ctx);
 
     const char *scope; /* the operation that messages begin with, or NULL */
-    char message[1024];
+    char message[LAM_MESSAGE_SIZE];
     int failed_rank;
-    int64_t failed_index[LAM_MAX_RANK];
+    int64_t failed_index[LAM_MAX_RANK], failed_step;
 };
 
 /* Host memory aligned to 64 bytes. On failure: NULL, with the message set for LAM_ERR_NOMEM. */

@@ -63,11 +63,28 @@ static inline bool lam_is_exact(lam_dtype dtype)
     return lam_facts(dtype)->kind < LAM_KIND_FLOAT;
 }
 
+/* What regions compute in. */
+static inline bool lam_is_lane_dtype(lam_dtype dtype)
+{
+    return dtype == LAM_FLOAT32 || dtype == LAM_FLOAT64;
+}
+
 /* The dtype of a complex number's parts; any other dtype is its own. */
 static inline lam_dtype lam_real_dtype(lam_dtype dtype)
 {
     if (!lam_is_complex(dtype)) return dtype;
     return dtype == LAM_COMPLEX64 ? LAM_FLOAT32 : LAM_FLOAT64;
+}
+
+/* Promotes a set of dtypes, with a bit for each. Promotion is not associative: int8 and uint8 give
+ * int16, which float16 does not hold, though it holds both. NumPy's answer is that of starting from
+ * the inexact dtypes. */
+static inline lam_dtype lam_promote_all(uint32_t dtypes)
+{
+    lam_dtype promoted = LAM_BOOL;
+    for (int dtype = LAM_COMPLEX128; dtype >= LAM_NO_DTYPE; dtype--)
+        if (dtypes >> dtype & 1) promoted = lam_dtype_promote(promoted, dtype);
+    return promoted;
 }
 
 #endif

@@ -28,6 +28,11 @@ int lam_failed_index(const lam_context *ctx, int64_t index[LAM_MAX_RANK])
     return ctx->failed_rank;
 }
 
+int64_t lam_failed_step(const lam_context *ctx)
+{
+    return ctx ? ctx->failed_step : -1;
+}
+
 lam_phrase lam_shape_phrase(int rank, const int64_t *shape)
 {
     enum { LONGEST_ENTRY = 32 };

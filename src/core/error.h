@@ -4,6 +4,8 @@
 
 #include "lamina/context.h"
 
+enum { LAM_MESSAGE_SIZE = 1024 };
+
 /* Sets the context's message, after the name of the running operation. */
 void lam_set_message(lam_context *ctx, const char *format, ...)
     __attribute__((cold, format(printf, 2, 3)));

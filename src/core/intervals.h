@@ -9,7 +9,10 @@ typedef struct lam_interval {
     int64_t size;
     int32_t first, last; /* the steps during which it is live, both included */
     int64_t offset;      /* the result */
-    struct lam_interval *above;
+    /* The packer's own: a heap of the live intervals, and a list of the gaps that dead ones left.
+     */
+    struct lam_interval *left, *right;
+    int64_t gap_begin, gap_end;
 } lam_interval;
 
 /* Gives each interval the lowest offset that is free for its lifetime. They must come in order of

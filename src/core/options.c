@@ -9,6 +9,7 @@
 static const char *const engines[] = {"auto", "own", "blas", NULL};
 static const char *const isas[] = {"portable", "neon", "avx2", "avx512", NULL};
 static const char *const precisions[] = {"exact", "tf32", NULL};
+static const char *const switches[] = {"off", "on", NULL};
 
 static int index_of(const char *const *names, const char *name)
 {
@@ -54,6 +55,14 @@ static lam_status set_precision(lam_context *ctx, const char *value)
     return LAM_OK;
 }
 
+static lam_status set_rewrites(lam_context *ctx, const char *value)
+{
+    int on = index_of(switches, value);
+    if (on < 0) return refuse_value(ctx, "rewrites", value, "on or off");
+    ctx->settings.rewrites = on;
+    return LAM_OK;
+}
+
 lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
 {
     if (!ctx) return LAM_ERR_ARGUMENT;
@@ -62,7 +71,8 @@ lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
     if (strcmp(name, "engine") == 0) return set_engine(ctx, value);
     if (strcmp(name, "isa") == 0) return set_isa(ctx, value);
     if (strcmp(name, "precision") == 0) return set_precision(ctx, value);
-    return refuse_value(ctx, "an option", name, "engine, isa or precision");
+    if (strcmp(name, "rewrites") == 0) return set_rewrites(ctx, value);
+    return refuse_value(ctx, "an option", name, "engine, isa, precision or rewrites");
 }
 
 const char *lam_get_option(const lam_context *ctx, const char *name)
@@ -71,6 +81,7 @@ const char *lam_get_option(const lam_context *ctx, const char *name)
     if (strcmp(name, "engine") == 0) return engines[ctx->settings.engine];
     if (strcmp(name, "isa") == 0) return isas[ctx->settings.isa];
     if (strcmp(name, "precision") == 0) return precisions[ctx->settings.precision];
+    if (strcmp(name, "rewrites") == 0) return switches[ctx->settings.rewrites];
     return NULL;
 }
 

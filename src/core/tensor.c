@@ -73,6 +73,23 @@ lam_status lam_tensor_check_header(lam_context *ctx, const lam_tensor *tensor, c
                     tensor->device.kind, tensor->device.index);
 }
 
+lam_status lam_tensor_refuse_data(lam_context *ctx, const lam_tensor *tensor, const char *name)
+{
+    if (!tensor->data) return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s has no data", name);
+    return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s is not aligned to %zu bytes", name,
+                    lam_tensor_alignment(tensor));
+}
+
+void lam_describe_tensor(const lam_type *type, lam_device device, lam_tensor *tensor)
+{
+    tensor->data = NULL;
+    tensor->dtype = type->dtype;
+    tensor->device = device;
+    tensor->rank = type->rank;
+    for (int axis = 0; axis < type->rank; axis++) tensor->shape[axis] = type->shape[axis];
+    lam_row_major_strides(type->rank, type->shape, tensor->strides);
+}
+
 lam_status lam_tensor_check_strides(lam_context *ctx, const lam_tensor *tensor, const char *name,
                                     bool is_output)
 {

@@ -42,6 +42,27 @@ static inline bool lam_tensor_header_is_sound(const lam_tensor *t)
 /* Refuses a tensor whose header is not sound. */
 lam_status lam_tensor_check_header(lam_context *ctx, const lam_tensor *tensor, const char *name);
 
+/* On the CPU, a complex number need only be aligned as its parts are. */
+static inline size_t lam_tensor_alignment(const lam_tensor *t)
+{
+    return lam_facts(t->device.kind == LAM_CPU ? lam_real_dtype(t->dtype) : t->dtype)->size;
+}
+
+/* For a sound header: whether the tensor is empty, or has aligned data. */
+static inline bool lam_tensor_data_is_sound(const lam_tensor *t)
+{
+    if (t->data && ((uintptr_t)t->data & (lam_tensor_alignment(t) - 1)) == 0) return true;
+    for (int axis = 0; axis < t->rank; axis++)
+        if (t->shape[axis] == 0) return true;
+    return false;
+}
+
+/* Says why it is not. */
+lam_status lam_tensor_refuse_data(lam_context *ctx, const lam_tensor *tensor, const char *name);
+
+/* Makes `tensor` a row-major one of that type, with no data. */
+void lam_describe_tensor(const lam_type *type, lam_device device, lam_tensor *tensor);
+
 /* For a tensor whose type has passed: refuses strides whose offsets overflow and, in an output,
  * strides that may reach one element twice. */
 lam_status lam_tensor_check_strides(lam_context *ctx, const lam_tensor *tensor, const char *name,

@@ -157,6 +157,7 @@ const lam_backend lam_cpu_backend = {
     .prepare_contraction = lam_cpu_prepare_contraction,
     .prepare_region = lam_cpu_prepare_region,
     .prepare_copy = lam_cpu_prepare_copy,
+    .prepare_gather = lam_cpu_prepare_gather,
     .begin_run = begin_run,
     .end_run = end_run,
 };

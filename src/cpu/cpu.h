@@ -4,6 +4,7 @@
 
 #include "contract/contraction.h"
 #include "core/backend.h"
+#include "region/opcodes.h"
 
 lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                        const lam_contraction *contraction,
@@ -12,10 +13,19 @@ lam_status lam_cpu_prepare_copy(lam_runtime *runtime, lam_arena *arena, const la
                                 const lam_kernel **prepared);
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena,
                                   const struct lam_region *region, const lam_kernel **prepared);
+lam_status lam_cpu_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                  const lam_kernel **prepared);
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                             int64_t n, int64_t k);
 bool lam_cpu_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                             const struct lam_sizes *sizes);
+
+/* `failure` counts from the step's own first check. */
+static inline void lam_note_failure(const lam_launch *launch, uint64_t failure)
+{
+    failure += (uint64_t)launch->checked_before * LAM_FAILURE_CAUSES;
+    if (launch->first_failure && failure < *launch->first_failure) *launch->first_failure = failure;
+}
 
 /* A thread's calls to the BLAS stand between these two, which nest, and use `threads` threads each.
  * OpenBLAS has one count for the whole process: overlapping callers share the smallest that any of

@@ -15,6 +15,7 @@ enum {
     LAM_WORKSPACE_WORD,
     LAM_MATRIX_WORD,
     LAM_SEGMENT_WORD,
+    LAM_CHECKED_WORD,
     LAM_BATCH_WORD,
     LAM_OPERAND_WORDS = 3, /* before its batch strides */
     LAM_MOST_WORDS = LAM_BATCH_WORD + 1 + LAM_MAX_RANK +

@@ -21,6 +21,7 @@ lam_status lam_cuda_check(lam_cuda *cuda, CUresult result, const char *doing)
 
 void lam_cuda_enter(lam_cuda *cuda)
 {
+    if (cuda->times_entered++) return;
     cuCtxPushCurrent(cuda->context);
     cuda->callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     cuThreadExchangeStreamCaptureMode(&cuda->callers_mode);
@@ -28,6 +29,7 @@ void lam_cuda_enter(lam_cuda *cuda)
 
 void lam_cuda_leave(lam_cuda *cuda)
 {
+    if (--cuda->times_entered) return;
     CUcontext ours;
     cuThreadExchangeStreamCaptureMode(&cuda->callers_mode);
     cuCtxPopCurrent(&ours);
@@ -207,6 +209,7 @@ LAM_API const lam_backend lam_plugin_backend = {
     .prepare_contraction = lam_cuda_prepare_contraction,
     .prepare_region = lam_cuda_prepare_region,
     .prepare_copy = lam_cuda_prepare_copy,
+    .prepare_gather = lam_cuda_prepare_gather,
     .begin_run = lam_cuda_begin_run,
     .end_run = lam_cuda_end_run,
 };

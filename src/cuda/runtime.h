@@ -16,6 +16,7 @@ typedef struct lam_cuda {
     CUmemoryPool pool;
     CUevent started, stopped;
     CUstreamCaptureMode callers_mode;
+    int times_entered;
     struct cublasContext *blas;
     struct lam_solver *solver;
     struct lam_module *modules[LAM_MODULE_BUCKETS];
@@ -30,7 +31,7 @@ typedef struct lam_cuda {
 /* Turns a driver's result into a status, with a message that says what was being done. */
 lam_status lam_cuda_check(lam_cuda *cuda, CUresult result, const char *doing);
 
-/* Every call to the driver stands between these two, which do not nest. They make the GPU current,
+/* Every call to the driver stands between these two, which may nest. They make the GPU current,
  * and allow allocating while a stream is being captured; then they put both back as they were. */
 void lam_cuda_enter(lam_cuda *cuda);
 void lam_cuda_leave(lam_cuda *cuda);
@@ -73,6 +74,10 @@ lam_status lam_cuda_prepare_copy(lam_runtime *runtime, lam_arena *arena, const l
 lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
                                     const lam_contraction *contraction,
                                     const lam_kernel **prepared);
+
+/* gather.c */
+lam_status lam_cuda_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                   const lam_kernel **prepared);
 
 /* contraction.c */
 lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,

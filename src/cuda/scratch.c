@@ -72,6 +72,7 @@ static lam_status provide(lam_cuda *cuda, size_t bytes, void **scratch, uint64_t
     lam_status status =
         lam_cuda_check(cuda, cuStreamIsCapturing(cuda->base.stream, &capture), "using its stream");
     bool capturing = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    cuda->base.is_capturing = capturing;
     if (capturing && first_failure)
         return LAM_CUDA_FAIL(cuda, LAM_ERR_ARGUMENT,
                              "cannot check for failed matrices while the stream is being captured");

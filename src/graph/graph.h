@@ -5,7 +5,7 @@
 #include "core/arena.h"
 #include "core/error.h"
 #include "core/tensor.h"
-#include "lamina/operations.h"
+#include "lamina/graph.h"
 
 typedef int32_t lam_value;
 enum { LAM_NO_VALUE = -1 };
@@ -14,7 +14,7 @@ enum { LAM_NO_VALUE = -1 };
  * value; of an argument it knows only that it is neither 0 nor 1, and whether it is whole. */
 typedef struct lam_scalar {
     double value;
-    int32_t argument; /* 1 + its index among the run's scalars, or 0 for a constant */
+    int64_t argument; /* 1 + its index among the run's scalars, or 0 for a constant */
 } lam_scalar;
 
 static inline bool lam_scalar_is(lam_scalar scalar, double constant)
@@ -30,25 +30,49 @@ typedef union lam_attr {
     lam_list list;
 } lam_attr;
 
+/* The user's operation that a node is a part of. */
+typedef struct lam_origin {
+    const lam_op *op;
+    bool checks, checks_gradient; /* a failure in it is reported; one in its gradient is */
+    bool is_gradient;
+} lam_origin;
+
 typedef struct lam_node {
     const struct lam_rules *op;
     const lam_value *inputs; /* a primitive's may be LAM_NO_VALUE */
     size_t n_inputs;
-    const void *attrs; /* a lam_attr per parameter, or a primitive's own struct */
+    const void *attrs; /* a lam_attr per parameter, or the row's own struct */
     lam_value output;  /* the first; the others follow it */
+    int32_t n_results;
+    lam_origin origin;
+    const lam_type *types; /* of its results; set only while it is being expanded */
 } lam_node;
 
-typedef struct lam_graph lam_graph;
+/* Where a value is. What depends on no placed input can be computed anywhere. */
+typedef enum lam_site { LAM_ANYWHERE, LAM_ON_HOST, LAM_ON_GPU, LAM_SITES } lam_site;
+
+struct lam_relation; /* graph/relation.h */
+struct lam_backward; /* ops/backward.h */
 
 /* An operation's row in the table. One that can fail has an extra, last result: its info codes. */
 typedef struct lam_rules {
     lam_op about;
-    /* The shape rule: checks the arguments, and gives the type of each result. */
+    /* The shape rule, for known inputs: checks them, and gives the type of each result. */
     lam_status (*infer)(lam_graph *g, const lam_node *node, lam_type *results);
-    /* Adds the nodes that compute a node that has passed `infer`. NULL for a primitive. */
+    /* The shape rule in both directions, for types that are partly unknown. Without `infer`, it
+     * serves for known ones too. Without it, `cores` does: see lam_relate_cores. */
+    void (*relate)(struct lam_relation *r);
+    const char *cores;
+    /* Adds the nodes that compute a node that has passed its shape rule. NULL for a primitive. */
     void (*expand)(lam_graph *g, const lam_node *node, lam_value *results);
+    /* Adds the nodes that compute its inputs' gradients. Without it, its expansion's serve. */
+    void (*gradient)(struct lam_backward *b);
+    /* Where a result is. Without it, the inputs must be in one place, and the results are there. */
+    lam_site (*site)(const lam_graph *g, const lam_node *node, int32_t result);
     const void *detail; /* for rules that several rows share */
-    size_t attrs_size;  /* of a primitive's struct */
+    size_t attrs_size;  /* of its own struct, if it has one */
+    bool can_fail;      /* though it has no codes */
+    bool inputs_apart;  /* its inputs do not meet: each keeps its dtype */
 } lam_rules;
 
 static inline size_t lam_result_count(const lam_rules *op)
@@ -59,27 +83,55 @@ static inline size_t lam_result_count(const lam_rules *op)
 typedef struct lam_value_info {
     const lam_type *type;
     int32_t node; /* that computes it, or -1 for an input */
+    int32_t uses; /* during a pass */
+    lam_site site;
+    bool is_weak;    /* in a recording; see lamina/graph.h */
+    bool is_watched; /* in a recording: a gradient is taken with respect to it */
 } lam_value_info;
 
-/* Starts as {.arena.ctx = ctx}. It remembers its first error, after which every builder gives
- * LAM_NO_VALUE; so a run of calls needs checking only once. */
+/* Which operations a graph keeps whole. It adds the others as their expansions. */
+typedef enum lam_graph_stage {
+    LAM_PRIMITIVES,     /* what a plan can run */
+    LAM_DIFFERENTIABLE, /* those too, and any with a gradient rule */
+    LAM_RECORDING,      /* all, as the user gave them; types may be partly unknown */
+} lam_graph_stage;
+
+/* Starts as {.arena = arena}. It remembers its first error, after which every builder gives
+ * LAM_NO_VALUE; so a run of calls needs checking only once. Nodes never change once added. */
 struct lam_graph {
-    lam_arena arena;
+    lam_arena *arena;
+    lam_graph_stage stage;
     lam_status status;
+    lam_origin origin; /* of the nodes now being added */
+    lam_site site;     /* of those among them that could be anywhere */
     lam_node *nodes;
     lam_value_info *values;
-    int32_t n_nodes, n_values;
-    int32_t n_inputs; /* the first values */
+    lam_value *inputs, *outputs; /* outside a recording, the inputs are the first values */
+    int32_t n_nodes, n_values, n_inputs, n_outputs;
 };
 
-/* All inputs come before any node. */
-lam_value lam_graph_input(lam_graph *g, const lam_type *type);
+/* An empty graph in the same arena, for the body of a loop. */
+lam_graph *lam_graph_nested(lam_graph *g, lam_graph_stage stage);
+
+lam_value lam_graph_add_input(lam_graph *g, const lam_type *type);
+void lam_graph_add_output(lam_graph *g, lam_value value);
 
 /* Applies node->op's shape rule, and adds nothing. */
 lam_status lam_graph_infer(lam_graph *g, const lam_node *node, lam_type *results);
 
-/* Adds a primitive as it is, and anything else as its expansion. Copies what it keeps. */
+/* Adds the node whole or as its expansion, with the graph's origin. Copies its inputs and its
+ * attributes, but not what those point to. n_results may be left 0 if the row fixes it. */
 void lam_graph_add(lam_graph *g, const lam_node *node, lam_value *results);
+
+/* lam_graph_add, for a row that fixes its results: giving them all, or the first alone. */
+void lam_node_all(lam_graph *g, const lam_rules *op, const lam_value *inputs, size_t n_inputs,
+                  const void *attrs, lam_value *results);
+lam_value lam_node_of(lam_graph *g, const lam_rules *op, const lam_value *inputs, size_t n_inputs,
+                      const void *attrs);
+
+/* Appends a node as it is, sharing its inputs, its attributes and its results' types. Gives its
+ * first result. */
+lam_value lam_graph_append(lam_graph *g, const lam_node *node, const lam_value_info *results);
 
 /* Records `status` if it is the first error. Returns whether the graph is still sound. */
 static inline bool lam_graph_ok(lam_graph *g, lam_status status)
@@ -88,16 +140,56 @@ static inline bool lam_graph_ok(lam_graph *g, lam_status status)
     return status == LAM_OK && g->status == LAM_OK;
 }
 
+/* Records an error with its message, unless there has been one. */
+#define lam_graph_fail(g, error, ...)                                                              \
+    ((g)->status == LAM_OK ? (void)((g)->status = lam_fail((g)->arena->ctx, error, __VA_ARGS__))   \
+                           : (void)0)
+
 /* lam_arena_take from the graph's arena, recording a failure. */
 static inline void *lam_graph_take(lam_graph *g, size_t count, size_t size)
 {
-    void *items = lam_arena_take(&g->arena, count, size);
+    void *items = lam_arena_take(g->arena, count, size);
     lam_graph_ok(g, items ? LAM_OK : LAM_ERR_NOMEM);
     return items;
 }
 
+/* lam_arena_grow likewise, which gives NULL once the graph has failed. */
+void *lam_graph_grow(lam_graph *g, void *items, int32_t count, size_t size);
+
+/* As lam_graph_take, with each LAM_NO_VALUE. */
+lam_value *lam_graph_take_values(lam_graph *g, size_t count);
+
 /* A scalar float64 for LAM_NO_VALUE, so that a rule may carry on after an error. */
 const lam_type *lam_value_type(const lam_graph *g, lam_value value);
+
+/* The node that computes a value, if it is an `op`; else NULL. */
+static inline const lam_node *lam_made_by(const lam_graph *g, lam_value value, const lam_rules *op)
+{
+    if (value == LAM_NO_VALUE || g->values[value].node < 0) return NULL;
+    const lam_node *node = &g->nodes[g->values[value].node];
+    return node->op == op ? node : NULL;
+}
+
+/* Whether a node must run even if nothing uses its results, lest a failure go unreported. */
+static inline bool lam_node_checks(const lam_node *node)
+{
+    return node->origin.checks && (node->op->about.failure || node->op->can_fail);
+}
+
+static inline const lam_attr *lam_attr_at(const lam_node *node, int index)
+{
+    return (const lam_attr *)node->attrs + index;
+}
+
+static inline bool lam_flag(const lam_node *node, int index)
+{
+    return lam_attr_at(node, index)->integer;
+}
+
+static inline size_t lam_attrs_size(const lam_rules *op)
+{
+    return op->attrs_size ? op->attrs_size : op->about.n_params * sizeof(lam_attr);
+}
 
 /* How messages call an operation's input: "a", or "operand 3" where they are many. */
 lam_phrase lam_input_name(const lam_op *op, size_t index);

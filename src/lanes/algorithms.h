@@ -6,6 +6,7 @@
 #include "lanes/entrywise.h"
 #include "lanes/gemm.h"
 #include "lanes/lu.h"
+#include "lanes/map.h"
 #include "lanes/potrf.h"
 #include "lanes/qr.h"
 #include "lanes/svd.h"

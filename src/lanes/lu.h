@@ -114,4 +114,58 @@ LANE_FN lane lane_det(lane_call call)
     return lane_of(0);
 }
 
+/* One column of adj(u) b, over the product of the pivots that are not `small`: back substitution,
+ * in which a small pivot multiplies the rest of the column instead of dividing its own entry. */
+LANE_FN void substitute_without_small(lane_matrix u, lane_matrix b, lane_matrix x, lane small,
+                                      mask live)
+{
+    lane weight = lane_of(1);
+    UNROLL_SIZES
+    for (int i = u.rows - 1; i >= 0; i--) {
+        const mask divides = lane_abs(AT(u, i, i)) >= small;
+        const lane factor = lane_select(divides, lane_of(1), AT(u, i, i));
+        lane sum = weight * ENTRY(b, i);
+        FOR_EACH (k, i + 1, u.rows) {
+            sum -= AT(u, i, k) * ENTRY(x, k);
+            ENTRY(x, k) = lane_select(live, factor * ENTRY(x, k), ENTRY(x, k));
+        }
+        weight *= factor;
+        ENTRY(x, i) = lane_select(live, lane_select(divides, sum / AT(u, i, i), sum), ENTRY(x, i));
+    }
+}
+
+/* adj(u) b, where u is the upper triangle of the first argument. The third, which may be the
+ * result, is det(u) u^-1 b as it was computed. That stands, unless u is singular or nearly, or its
+ * determinant is out of range. */
+LANE_FN lane lane_cofactor(lane_call call)
+{
+    const lane_matrix u = call.arg[0], x = call.result[0];
+    const lane small = lane_sqrt(lane_of(LANE_SMALLEST_NORMAL));
+    copy_matrix(call.arg[2], x);
+    mask is_rare = lane_of(0) * largest_entry(x) != lane_of(0);
+    lane product = lane_of(1), exponent = lane_of(0);
+    FOR_EACH (i, 0, u.rows) {
+        const mask is_small = lane_abs(AT(u, i, i)) < small;
+        is_rare = is_rare | is_small;
+        product *= split_exponent(lane_select(is_small, lane_of(1), AT(u, i, i)), &exponent);
+        product = split_exponent(product, &exponent);
+    }
+    is_rare = is_rare | (exponent < lane_of(2 - EXPONENT_BIAS));
+    if (!any(is_rare)) return lane_of(0);
+
+    team_sync();
+    FOR_TEAM (j, 0, x.cols) {
+        const lane_matrix column = column_from(x, 0, j);
+        substitute_without_small(u, column_from(call.arg[1], 0, j), column, small, is_rare);
+        FOR_EACH (i, 0, x.rows) {
+            lane its_exponent = exponent;
+            const lane entry = product * split_exponent(ENTRY(column, i), &its_exponent);
+            ENTRY(column, i) =
+                lane_select(is_rare, times_power_of_two(entry, its_exponent), ENTRY(column, i));
+        }
+    }
+    team_sync();
+    return lane_of(0);
+}
+
 #endif

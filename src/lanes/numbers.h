@@ -32,6 +32,11 @@ LANE_FN mask is_finite(lane x)
     return lane_abs(x) < lane_of(LANE_INFINITY);
 }
 
+LANE_FN mask is_nan(lane x)
+{
+    return bits_of(lane_abs(x)) > bits_of(lane_of(LANE_INFINITY));
+}
+
 /* The code of a matrix whose largest magnitude this is. */
 LANE_FN lane finiteness_code(lane largest)
 {
@@ -72,18 +77,25 @@ LANE_FN lane times_power_of_two(lane x, lane e)
     return x * power_of_two(half) * power_of_two(clamped - half);
 }
 
+/* 1 + r / first * (1 + r / (first + 1) * (1 + ...)), for |r| up to half of log 2. */
+LANE_FN lane exp_series(lane r, int first)
+{
+    enum { TERMS = FRACTION_BITS > 30 ? 13 : 7 };
+    lane series = lane_of(1);
+    UNROLL
+    for (int term = TERMS; term >= first; term--)
+        series = lane_of(1) + series * r * lane_of(1.0 / term);
+    return series;
+}
+
 /* With x = k log 2 + r, exp x is 2^k times a Taylor series in r. */
 LANE_FN lane lane_exp(lane x)
 {
-    enum { TERMS = FRACTION_BITS > 30 ? 13 : 7 };
     /* log 2 in two parts, the first short enough that its product with k is exact. */
     const double high = 0x1.62ep-1, low = 3.1946184945309415e-05;
     lane bounded = lane_max(lane_of(-2 * EXPONENT_BIAS), lane_min(lane_of(2 * EXPONENT_BIAS), x));
     lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
-    lane r = (bounded - k * lane_of(high)) - k * lane_of(low), series = lane_of(1);
-    UNROLL
-    for (int term = TERMS; term > 0; term--) series = lane_of(1) + series * r * lane_of(1.0 / term);
-    return times_power_of_two(series, k);
+    return times_power_of_two(exp_series((bounded - k * lane_of(high)) - k * lane_of(low), 1), k);
 }
 
 /* The orthogonal factorizations work on a matrix whose largest entry is within a factor of two of

@@ -1,5 +1,8 @@
 #include "ops/batched.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "ops/shapes.h"
 
 static lam_dtype computed_dtype(const lam_graph *g, const lam_node *node)
@@ -22,13 +25,14 @@ lam_status lam_infer_batched(lam_graph *g, const lam_node *node, const char *con
     for (size_t i = 0; i < node->n_inputs; i++) {
         lam_dtype given = network.types[i]->dtype;
         if (given != LAM_FLOAT32 && given != LAM_FLOAT64 && !lam_is_exact(given))
-            return lam_fail(g->arena.ctx, LAM_ERR_DTYPE, "%s is %s, but must be float32 or float64",
-                            lam_input_name(op, i).text, lam_dtype_name(given));
+            return lam_fail(g->arena->ctx, LAM_ERR_DTYPE,
+                            "%s is %s, but must be float32 or float64", lam_input_name(op, i).text,
+                            lam_dtype_name(given));
     }
     lam_type batch = lam_term_type(&network, &network.output, computed_dtype(g, node));
     for (size_t i = 0; i < op->n_outputs; i++) {
         if (batch.rank + made[i].rank > LAM_MAX_RANK)
-            return lam_fail(g->arena.ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
+            return lam_fail(g->arena->ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
                             batch.rank + made[i].rank, LAM_MAX_RANK);
         results[i] = lam_with_core(&batch, made[i]);
     }
@@ -64,7 +68,7 @@ lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index)
 lam_system lam_real_system(lam_graph *g, const lam_node *node)
 {
     lam_value a = lam_real_input(g, node, 0), b = lam_real_input(g, node, 1);
-    if (lam_solves_for_vector(g, node)) b = lam_node_to_column(g, b);
+    if (lam_solves_for_vector(g, node)) b = as_column(g, b);
     if (g->status != LAM_OK) return (lam_system){LAM_NO_VALUE, LAM_NO_VALUE, {0}};
 
     const lam_type *longer = lam_value_type(g, a), *shorter = lam_value_type(g, b);
@@ -82,5 +86,98 @@ lam_system lam_real_system(lam_graph *g, const lam_node *node)
 
 lam_value lam_as_solution(lam_graph *g, const lam_node *node, lam_value x)
 {
-    return lam_solves_for_vector(g, node) ? lam_node_from_column(g, x) : x;
+    return lam_solves_for_vector(g, node) ? lam_node_select(g, x, -1, 0) : x;
+}
+
+/* Until b's rank is known, only a result with fewer than two axes says what it is. */
+void lam_relate_solve(lam_relation *r)
+{
+    lam_type *a = r->in, *b = a + 1, *x = r->out;
+    if (b->rank == LAM_UNKNOWN && (x->rank == 1 || (x->rank != LAM_UNKNOWN && x->rank < a->rank)))
+        lam_relate_rank(r, b, 1, x);
+    if (b->rank != LAM_UNKNOWN || (r->guesses && x->rank != LAM_UNKNOWN))
+        lam_relate_real(r, b->rank == 0 || b->rank == 1 ? "mm,m->m" : "mm,mn->mn");
+}
+
+void lam_relate_thin(lam_relation *r, const char *cores)
+{
+    lam_relate_real(r, cores);
+    const lam_type *a = r->in;
+    if (a->rank < 2) return;
+    const int64_t k = lam_min(a->shape[a->rank - 2], a->shape[a->rank - 1]);
+    const char *letters = strstr(cores, "->") + 2;
+    for (lam_type *y = r->out; *letters; y++) {
+        const int rank = (int)strcspn(letters, ",");
+        for (int axis = 0; axis < rank && y->rank >= rank; axis++)
+            if (letters[axis] == 'k') lam_relate_extent(r, y, y->rank - rank + axis, k, a);
+        letters += rank + (letters[rank] == ',');
+    }
+}
+
+lam_solution lam_solution_of(const lam_backward *b)
+{
+    const lam_solution as_given = {b->node->output, b->cotangents[0]};
+    if (!lam_solves_for_vector(b->g, b->node)) return as_given;
+    const lam_value x = as_column(b->g, as_given.x);
+    return (lam_solution){x, as_column(b->g, as_given.cotangent)};
+}
+
+/* Whether x is plainly zero from `count` on, along an axis that counts from the end. */
+static bool is_confined(const lam_graph *g, lam_value x, int axis, int64_t count)
+{
+    enum { MOST_STEPS = 256 };
+    struct {
+        lam_value x;
+        int axis;
+    } pending[MOST_STEPS] = {{x, lam_value_type(g, x)->rank + axis}};
+    for (int next = 0, end = 1; next < end; next++) {
+        const int along = pending[next].axis;
+        const lam_node *sum = lam_mapped_by(g, pending[next].x, LAM_FN_ADD);
+        const lam_node *pieces = lam_made_by(g, pending[next].x, &lam_assemble_primitive);
+        const lam_node *view = lam_made_by(g, pending[next].x, &lam_view_primitive);
+        if (end + 2 > MOST_STEPS) return false;
+        if (sum) {
+            for (int i = 0; i < 2; i++)
+                pending[end].x = sum->inputs[i], pending[end++].axis = along;
+        } else if (view && lam_view_permutes(view->attrs, lam_value_type(g, view->inputs[0]))) {
+            pending[end].x = view->inputs[0];
+            while (((const lam_view_attrs *)view->attrs)->axis_of[pending[end].axis] != along)
+                pending[end].axis++;
+            end++;
+        } else if (pieces) {
+            const lam_view_attrs *at = ((const lam_assemble_attrs *)pieces->attrs)->views + 1;
+            const int runs = at->axis_of[along];
+            const int64_t reach = runs < 0 ? 0 : at->step[along] * (at->result.shape[runs] - 1);
+            if (at->start[along] + lam_max(reach, 0) < count) continue;
+            if (runs < 0 || at->start[along] != 0 || at->step[along] != 1) return false;
+            pending[end].x = pieces->inputs[1], pending[end++].axis = runs;
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_t count,
+                             const char *advice)
+{
+    const lam_type *type = lam_value_type(g, cotangent);
+    if (cotangent == LAM_NO_VALUE || type->shape[type->rank + axis] == count) return cotangent;
+    if (!is_confined(g, cotangent, axis, count))
+        lam_graph_fail(g, LAM_ERR_ARGUMENT,
+                       "%s has no gradient through the extra vectors of a square factor; %s",
+                       g->origin.op->name, advice);
+    return lam_node_slice(g, cotangent, axis, 0, count);
+}
+
+lam_value lam_cluster_width(lam_graph *g, lam_value values, int64_t size)
+{
+    lam_value largest = reduced(g, &lam_op_max, apply(g, LAM_FN_ABS, values), 1);
+    return as_column(g, scaled(g, 16 * sqrt((double)size) * epsilon_of(g, values), largest));
+}
+
+lam_value lam_reciprocal_beyond(lam_graph *g, lam_value x, lam_value width)
+{
+    lam_value is_within = combine(g, LAM_FN_LESS_EQUAL, apply(g, LAM_FN_ABS, x), width);
+    return where(g, is_within, number(g, x, 0), reciprocal(g, x));
 }

@@ -2,9 +2,9 @@
 #ifndef LAM_OPS_BATCHED_H
 #define LAM_OPS_BATCHED_H
 
+#include "graph/relation.h"
+#include "ops/algebra.h"
 #include "ops/matrix_nodes.h"
-#include "ops/primitives.h"
-#include "ops/table.h"
 
 static const char lam_singular[] = "is singular";
 static const char lam_not_finite[] = "has a NaN or an infinity";
@@ -37,14 +37,31 @@ lam_system lam_real_system(lam_graph *g, const lam_node *node);
 /* Gives a solution the rank of the node's right-hand side. */
 lam_value lam_as_solution(lam_graph *g, const lam_node *node, lam_value x);
 
-static inline const lam_attr *lam_attr_at(const lam_node *node, int index)
-{
-    return (const lam_attr *)node->attrs + index;
-}
+/* The same cores as lam_infer_solve, in both directions. */
+void lam_relate_solve(lam_relation *r);
 
-static inline bool lam_flag(const lam_node *node, int index)
-{
-    return lam_attr_at(node, index)->integer;
-}
+/* For a row whose first input has two axes, "mn", and whose results have a "k" that is the smaller.
+ */
+void lam_relate_thin(lam_relation *r, const char *cores);
+
+/* For the gradient of a solve: its solution and that one's cotangent, as matrices. */
+typedef struct lam_solution {
+    lam_value x, cotangent;
+} lam_solution;
+
+lam_solution lam_solution_of(const lam_backward *b);
+
+/* The cotangent of an orthogonal factor that is square, though the matrix is not, cut down to its
+ * first `count` vectors along `axis`. The others have no gradient, so it fails the graph unless
+ * they were sliced away. `advice` ends that message. */
+lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_t count,
+                             const char *advice);
+
+/* Values closer than this, for each matrix, are taken to be equal. They are along the last axis,
+ * and come from a matrix whose larger side is `size`. It has two axes of extent 1. */
+lam_value lam_cluster_width(lam_graph *g, lam_value values, int64_t size);
+
+/* 1 / x, or 0 where |x| is at most `width`. */
+lam_value lam_reciprocal_beyond(lam_graph *g, lam_value x, lam_value width);
 
 #endif

@@ -23,11 +23,24 @@ static void expand_solve(lam_graph *g, const lam_node *node, lam_value *results)
     results[1] = x.codes;
 }
 
+/* b gets z = a^-T G, and a gets -z x^T. */
+static void solve_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_solution y = lam_solution_of(b);
+    const lam_value inputs[] = {flipped(g, lam_real_input(g, b->node, 0)), y.cotangent};
+    const lam_value z = lam_node_of(g, &lam_op_solve, inputs, 2, NULL);
+    lam_give(b, 1, lam_as_solution(g, b->node, z));
+    if (lam_wants(b, 0)) lam_give(b, 0, negated(g, product(g, z, flipped(g, y.x))));
+}
+
 const lam_rules lam_op_solve = {
     .about = {"solve", "a^-1 b, as numpy.linalg.solve", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
               .failure = lam_singular},
     .infer = lam_infer_solve,
     .expand = expand_solve,
+    .relate = lam_relate_solve,
+    .gradient = solve_gradient,
 };
 
 static void expand_inverse(lam_graph *g, const lam_node *node, lam_value *results)
@@ -38,11 +51,20 @@ static void expand_inverse(lam_graph *g, const lam_node *node, lam_value *result
     results[1] = x.codes;
 }
 
+static void inverse_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value yt = flipped(g, b->node->output);
+    lam_give(b, 0, negated(g, product(g, product(g, yt, b->cotangents[0]), yt)));
+}
+
 const lam_rules lam_op_inv = {
     .about = {"inv", "inverse of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .failure = lam_singular},
     .infer = lam_infer_square,
     .expand = expand_inverse,
+    .cores = "nn->nn",
+    .gradient = inverse_gradient,
 };
 
 const lam_rules lam_op_inverse = {
@@ -50,6 +72,8 @@ const lam_rules lam_op_inverse = {
               .failure = lam_singular},
     .infer = lam_infer_square,
     .expand = expand_inverse,
+    .cores = "nn->nn",
+    .gradient = inverse_gradient,
 };
 
 static lam_status infer_det(lam_graph *g, const lam_node *node, lam_type *results)
@@ -66,10 +90,62 @@ static void expand_det(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t i = 0; i < node->op->about.n_outputs; i++) results[i] = made.results[i];
 }
 
+/* det(a) a^-T, with both from one factorization, which is accurate even where a is nearly singular.
+ * The last step mends it where a is singular, or the two do not multiply within range. */
+static void expand_cofactors(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    const lam_made f = lam_node_lu(g, node->inputs[0]);
+    const lam_value det = lam_node_det(g, f, 0).x, rows = lam_node_eye(g, f.lu, f.order);
+    lam_value y =
+        lam_node_triangular(g, LAM_OP_TRSM, lam_one, f.lu, false, rows, LAM_DO_UNIT_DIAGONAL).x;
+    lam_value x = lam_node_triangular(g, LAM_OP_TRSM, lam_one, f.lu, false, y, LAM_DO_UPPER).x;
+    x = times(g, as_matrix(g, det), x);
+    y = times(g, as_matrix(g, f.sign), y);
+    results[0] = flipped(g, lam_node_cofactor(g, f.lu, y, x));
+}
+
+/* With c the cofactors, (<G, c> c - c G^T c) / det(a). That needs a^-1 = c^T / det(a). */
+static void cofactors_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value c = b->node->output, cotangent = b->cotangents[0];
+    lam_check_gradient(b);
+    const lam_value w = flipped(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
+    lam_value along = times(g, reduced(g, &lam_op_sum, times(g, cotangent, c), 2), w);
+    lam_give(b, 0, minus(g, along, product(g, product(g, c, flipped(g, cotangent)), w)));
+}
+
+static const lam_rules cofactors = {
+    .about = {"cofactors", "the gradient of det", LAM_INPUTS(1, "a"), .n_outputs = 1},
+    .infer = lam_infer_square,
+    .expand = expand_cofactors,
+    .gradient = cofactors_gradient,
+};
+
+static void det_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value a = lam_real_input(g, b->node, 0);
+    const lam_value slopes = lam_node_of(g, &cofactors, &a, 1, NULL);
+    lam_give(b, 0, chained(g, as_matrix(g, b->cotangents[0]), slopes));
+}
+
+/* The sign is flat. */
+static void slogdet_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    if (b->cotangents[1] == LAM_NO_VALUE) return;
+    lam_check_gradient(b);
+    const lam_value slopes = flipped(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
+    lam_give(b, 0, chained(g, as_matrix(g, b->cotangents[1]), slopes));
+}
+
 const lam_rules lam_op_det = {
     .about = {"det", "determinant of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1},
     .infer = infer_det,
     .expand = expand_det,
+    .cores = "nn->",
+    .gradient = det_gradient,
 };
 
 const lam_rules lam_op_slogdet = {
@@ -77,4 +153,6 @@ const lam_rules lam_op_slogdet = {
               LAM_INPUTS(1, "a"), .n_outputs = 2},
     .infer = infer_det,
     .expand = expand_det,
+    .cores = "nn->",
+    .gradient = slogdet_gradient,
 };

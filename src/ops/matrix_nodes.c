@@ -42,8 +42,11 @@ static lam_made add_like(lam_graph *g, lam_value like, int core_rank, const lam_
     lam_matrix_attrs attrs = {*lam_value_type(g, like), *step};
     attrs.batch.rank -= core_rank;
     lam_value values[LAM_REGION_MAX_RESULTS + 1];
-    lam_graph_add(g, &(lam_node){&lam_matrix_primitive, args, n_args, &attrs, LAM_NO_VALUE},
-                  values);
+    lam_graph_add(
+        g,
+        &(lam_node){
+            .op = &lam_matrix_primitive, .inputs = args, .n_inputs = n_args, .attrs = &attrs},
+        values);
     return (lam_made){{{values[0], values[1], values[2]}}, values[3]};
 }
 
@@ -108,6 +111,12 @@ lam_made lam_node_det(lam_graph *g, lam_made factors, unsigned options)
     lam_matrix_step step = {LAM_OP_DET, options, .results = {LAM_NUMBER}};
     if (options & LAM_DO_LOGARITHM) step.results[1] = LAM_NUMBER;
     return add(g, step, (lam_value[]){factors.lu, factors.sign}, 2);
+}
+
+lam_value lam_node_cofactor(lam_graph *g, lam_value lu, lam_value b, lam_value guess)
+{
+    lam_matrix_step step = {LAM_OP_COFACTOR, .results = {lam_core_of(g, b)}};
+    return add(g, step, (lam_value[]){lu, b, guess}, 3).x;
 }
 
 lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b)

@@ -39,6 +39,12 @@ typedef struct lam_matrix_attrs {
 
 extern const lam_rules lam_matrix_primitive;
 
+static inline bool lam_matrix_node_checks(const lam_node *node)
+{
+    return node->origin.checks &&
+           ((const lam_matrix_attrs *)node->attrs)->step.options & LAM_DO_CHECK;
+}
+
 /* An instruction's results, under their names in each instruction. */
 typedef struct lam_made {
     union {
@@ -76,6 +82,8 @@ lam_made lam_node_potrf(lam_graph *g, lam_value a);
 /* `order` is a matrix of one row. */
 lam_made lam_node_lu(lam_graph *g, lam_value a);
 lam_made lam_node_det(lam_graph *g, lam_made factors, unsigned options);
+/* adj(u) b, given what det(u) u^-1 b came to. */
+lam_value lam_node_cofactor(lam_graph *g, lam_value lu, lam_value b, lam_value guess);
 lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b);
 /* The identity, as large as the square `like`; in the given order of rows, unless LAM_NO_VALUE. */
 lam_value lam_node_eye(lam_graph *g, lam_value like, lam_value order);

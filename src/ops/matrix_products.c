@@ -65,7 +65,7 @@ static const lam_param_info vecdot_params[] = {
 static lam_status refuse_axis(lam_graph *g, const lam_node *node, size_t input, int64_t axis,
                               const char *why)
 {
-    return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT, "axis %" PRId64 " %s: %s is %s", axis, why,
+    return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT, "axis %" PRId64 " %s: %s is %s", axis, why,
                     lam_input_name(&node->op->about, input).text,
                     LAM_SHAPE_TEXT(lam_value_type(g, node->inputs[input])));
 }

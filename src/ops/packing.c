@@ -43,7 +43,7 @@ static lam_status infer_extract(lam_graph *g, const lam_node *node, lam_type *re
     if (status != LAM_OK) return status;
     int64_t offset = offset_of(node), n = lam_core_of(g, node->inputs[0]).rows;
     if (offset != 0 && (offset >= n || offset <= -n))
-        return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+        return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT,
                         "offset %" PRId64 " is out of range: a is %s", offset,
                         LAM_SHAPE_TEXT(lam_value_type(g, node->inputs[0])));
     lam_core core = extracted(g, node);
@@ -58,11 +58,25 @@ static void expand_extract(lam_graph *g, const lam_node *node, lam_value *result
                      : lam_node_entrywise(g, a, 2, step_of(node, LAM_OP_PACK, extracted(g, node)));
 }
 
+/* The length of the vector is left to the rule for known shapes. */
+static const char matrix_to_vector[] = "nn->q", vector_to_matrix[] = "q->nn";
+
+/* Each of a pair is the other's gradient. A diagonal is a view, and needs no rule. */
+static void gradient(lam_backward *b)
+{
+    const lam_rules *op = b->node->op;
+    const lam_rules *partner = op == &lam_op_makediag    ? &lam_op_extractdiag
+                               : op == &lam_op_maketrian ? &lam_op_extracttrian
+                                                         : &lam_op_maketrian;
+    lam_give(b, 0, lam_node_of(b->g, partner, b->cotangents, 1, b->node->attrs));
+}
+
 const lam_rules lam_op_extractdiag = {
     .about = {"extractdiag", "a diagonal of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .params = params, .n_params = LOWER},
     .infer = infer_extract,
     .expand = expand_extract,
+    .cores = matrix_to_vector,
 };
 
 const lam_rules lam_op_extracttrian = {
@@ -70,6 +84,8 @@ const lam_rules lam_op_extracttrian = {
               .n_outputs = 1, LAM_PARAMS(params)},
     .infer = infer_extract,
     .expand = expand_extract,
+    .cores = matrix_to_vector,
+    .gradient = gradient,
 };
 
 static int64_t length_of(const lam_graph *g, const lam_node *node)
@@ -89,10 +105,10 @@ static lam_status infer_make(lam_graph *g, const lam_node *node, lam_type *resul
 {
     int64_t offset = offset_of(node), side = side_of(g, node);
     if (side > LARGEST_SIZE || offset > LARGEST_SIZE - side || offset < side - LARGEST_SIZE)
-        return lam_fail(g->arena.ctx, LAM_ERR_LIMIT,
+        return lam_fail(g->arena->ctx, LAM_ERR_LIMIT,
                         "the result would be past the limit of 2^30 elements a matrix");
     if (!is_diagonal(node) && side * (side + 1) / 2 != length_of(g, node))
-        return lam_fail(g->arena.ctx, LAM_ERR_SHAPE,
+        return lam_fail(g->arena->ctx, LAM_ERR_SHAPE,
                         "a is %s, but a triangle has %" PRId64 " or %" PRId64 " entries",
                         LAM_SHAPE_TEXT(lam_value_type(g, node->inputs[0])), side * (side + 1) / 2,
                         (side + 1) * (side + 2) / 2);
@@ -112,6 +128,8 @@ const lam_rules lam_op_makediag = {
               .n_outputs = 1, .params = params, .n_params = LOWER},
     .infer = infer_make,
     .expand = expand_make,
+    .cores = vector_to_matrix,
+    .gradient = gradient,
 };
 
 const lam_rules lam_op_maketrian = {
@@ -119,4 +137,6 @@ const lam_rules lam_op_maketrian = {
               .n_outputs = 1, LAM_PARAMS(params)},
     .infer = infer_make,
     .expand = expand_make,
+    .cores = vector_to_matrix,
+    .gradient = gradient,
 };

@@ -1,6 +1,7 @@
 #include "ops/product.h"
 
 #include "contract/order.h"
+#include "graph/relation.h"
 
 static lam_status describe(lam_graph *g, const lam_node *node, lam_product *product)
 {
@@ -12,16 +13,12 @@ static lam_status describe(lam_graph *g, const lam_node *node, lam_product *prod
     return status;
 }
 
-/* Promotion is not associative: int8 and uint8 give int16, which float16 does not hold, though it
- * holds both. NumPy's answer is that of starting from the inexact dtypes. */
 static lam_dtype promote_factors(const lam_product *product)
 {
-    lam_dtype dtype = LAM_BOOL;
-    for (int exact = 0; exact <= 1; exact++)
-        for (size_t i = 0; i < product->n_factors; i++)
-            if (lam_is_exact(product->network.types[i]->dtype) == exact)
-                dtype = lam_dtype_promote(dtype, product->network.types[i]->dtype);
-    return dtype;
+    uint32_t dtypes = 0;
+    for (size_t i = 0; i < product->n_factors; i++)
+        dtypes |= 1U << product->network.types[i]->dtype;
+    return lam_promote_all(dtypes);
 }
 
 lam_status lam_product_infer(lam_graph *g, const lam_node *node, lam_type *results)
@@ -34,6 +31,40 @@ lam_status lam_product_infer(lam_graph *g, const lam_node *node, lam_type *resul
         dtype = lam_dtype_promote(dtype, product.network.types[product.n_factors]->dtype);
     results[0] = lam_term_type(&product.network, &product.network.output, dtype);
     return LAM_OK;
+}
+
+/* Labels need ranks. What is added need not have one yet: it takes the product's. */
+void lam_product_relate(lam_relation *r)
+{
+    lam_relate_promotion(r, 0, lam_promote_inputs(r, 0));
+    const lam_product_rule *rule = r->node->op->detail;
+    lam_node node = *r->node;
+    lam_type *addend = node.op->about.max_inputs == 3 && node.n_inputs == 3 ? &r->in[2] : NULL;
+    if (addend && addend->rank == LAM_UNKNOWN) node.n_inputs--;
+    for (size_t i = 0; i < node.n_inputs; i++)
+        if (r->in[i].rank == LAM_UNKNOWN) return;
+
+    lam_product product = {.n_factors = node.n_inputs};
+    const lam_network *network = &product.network;
+    const int32_t **labels = lam_graph_take(r->g, r->node->n_inputs + 1, sizeof *labels);
+    if (!labels || !lam_graph_ok(r->g, lam_network_of_inputs(r->g, &node, &product.network)) ||
+        !lam_graph_ok(r->g, rule->describe(r->g, &node, &product)))
+        return;
+    lam_relate_rank(r, r->out, network->output.rank, r->in);
+    for (size_t i = 0; i < node.n_inputs; i++) labels[i] = network->terms[i].label;
+    labels[r->node->n_inputs] = network->output.label;
+
+    for (int i = 0; i < 2 && product.flattens; i++) {
+        if (r->in[i].rank == 1) continue;
+        labels[i] = NULL;
+        if (lam_shape_is_known(&r->in[i]))
+            lam_relate_extent(r, r->out, i, lam_type_elements(&r->in[i]), &r->in[i]);
+    }
+    if (addend && addend->rank == LAM_UNKNOWN && r->guesses) {
+        lam_relate_rank(r, addend, network->output.rank, r->out);
+        labels[2] = network->output.label;
+    }
+    lam_relate_labels(r, labels, network->n_labels, network->n_broadcast);
 }
 
 /* An operand or an intermediate, with its labels. */
@@ -139,7 +170,7 @@ static lam_value multiply(const expansion *e)
     if (n == 2) return contract_finally(e, &factors[0], &factors[1]);
 
     lam_pair *pairs = lam_graph_take(e->g, n - 1, sizeof *pairs);
-    if (!pairs || !lam_graph_ok(e->g, lam_order_pairs(&e->g->arena, network, e->indices, n, pairs)))
+    if (!pairs || !lam_graph_ok(e->g, lam_order_pairs(e->g->arena, network, e->indices, n, pairs)))
         return LAM_NO_VALUE;
     for (size_t p = 0; p < n - 2; p++)
         factors[n + p] = contract_partly(e, &factors[pairs[p].tensor[0]],
@@ -168,7 +199,8 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results)
         e.dtype = lam_dtype_promote(e.dtype, network->types[n]->dtype);
 
     for (size_t t = 0; t < n; t++) {
-        lam_value value = product.flattens ? lam_node_flatten(g, node->inputs[t]) : node->inputs[t];
+        lam_value value = node->inputs[t];
+        if (product.flattens) value = lam_node_reshape(g, value, network->types[t]);
         e.factors[t] = (factor){value, network->terms[t]};
         e.indices[t] = lam_network_indices(network, t);
     }

@@ -21,11 +21,12 @@ typedef struct lam_product_rule {
 } lam_product_rule;
 
 lam_status lam_product_infer(lam_graph *g, const lam_node *node, lam_type *results);
+void lam_product_relate(struct lam_relation *r);
 void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results);
 
 /* The rules of a product's row. */
 #define LAM_PRODUCT_RULES(describe)                                                                \
-    .infer = lam_product_infer, .expand = lam_product_expand,                                      \
+    .infer = lam_product_infer, .relate = lam_product_relate, .expand = lam_product_expand,        \
     .detail = (&(const lam_product_rule){describe})
 
 #endif

@@ -22,11 +22,65 @@ static void expand_qr(lam_graph *g, const lam_node *node, lam_value *results)
     results[2] = made.codes;
 }
 
+static void relate_qr(lam_relation *r)
+{
+    lam_relate_thin(r, lam_flag(r->node, 0) ? "mn->mm,mn" : "mn->mk,kn");
+}
+
+/* (dq + q mirror(r dr^T - dq^T q)) r^-T, for a square r. A diagonal entry of r that is lost in the
+ * rounding of its column becomes 0, so that the solve fails. */
+static lam_value tall_gradient(lam_graph *g, lam_value q, lam_value r, lam_value dq, lam_value dr)
+{
+    lam_value m = product(g, r, flipped(g, dr));
+    m = mirrored(g, minus(g, m, product(g, flipped(g, dq), q)));
+
+    const lam_value size = apply(g, LAM_FN_ABS, r);
+    lam_value noise = lam_cluster_width(g, flipped(g, size), lam_core_of(g, q).rows);
+    noise = flipped(g, lam_node_select(g, noise, -1, 0));
+    const lam_value is_lost = combine(g, LAM_FN_LESS_EQUAL, size, scaled(g, 0.25, noise));
+    const lam_value on_diagonal = lam_node_mask(g, r, LAM_FN_EQUAL, 0);
+    r = where(g, combine(g, LAM_FN_AND, is_lost, on_diagonal), number(g, r, 0), r);
+    return with_triangle(g, &lam_op_trsm, r, plus(g, dq, product(g, q, m)),
+                         ON_RIGHT | TRANSPOSED | UPPER);
+}
+
+static lam_value part(lam_graph *g, lam_value x, int axis, int64_t start, int64_t count)
+{
+    return x == LAM_NO_VALUE ? x : lam_node_slice(g, x, axis, start, count);
+}
+
+/* A wide a is a square and the rest, whose part of r is q^T times it. */
+static void qr_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value a = lam_real_input(g, b->node, 0);
+    const int64_t n = lam_core_of(g, a).cols, k = lam_min(lam_core_of(g, a).rows, n);
+    const lam_value q = part(g, b->node->output, -1, 0, k),
+                    r = part(g, b->node->output + 1, -2, 0, k);
+    lam_value dq = lam_thin_cotangent(g, b->cotangents[0], -1, k, "use mode 'reduced'");
+    lam_value dr = part(g, b->cotangents[1], -2, 0, k);
+    if (dr != LAM_NO_VALUE) dr = triangle_of(g, dr, false, true);
+    lam_check_gradient(b);
+    if (n == k) {
+        lam_give(b, 0, tall_gradient(g, q, r, dq, dr));
+        return;
+    }
+
+    const lam_value rest = part(g, a, -1, k, n - k), of_rest = part(g, dr, -1, k, n - k);
+    dq = plus(g, dq, product(g, rest, flipped(g, of_rest)));
+    lam_value pieces[] = {tall_gradient(g, q, part(g, r, -1, 0, k), dq, part(g, dr, -1, 0, k)),
+                          product(g, q, of_rest)};
+    if (of_rest == LAM_NO_VALUE) pieces[1] = lam_node_fill(g, lam_value_type(g, rest), 0);
+    lam_give(b, 0, lam_node_of(g, &lam_op_concatenate, pieces, 2, &(lam_attr){-1}));
+}
+
 const lam_rules lam_op_qr = {
     .about = {"qr", "q and r, with a = q r and r upper triangular", LAM_INPUTS(1, "a"),
               .n_outputs = 2, LAM_PARAMS(qr_params), .failure = lam_not_finite},
     .infer = infer_qr,
     .expand = expand_qr,
+    .relate = relate_qr,
+    .gradient = qr_gradient,
 };
 
 static lam_status infer_qr_r(lam_graph *g, const lam_node *node, lam_type *results)
@@ -36,11 +90,17 @@ static lam_status infer_qr_r(lam_graph *g, const lam_node *node, lam_type *resul
                              results);
 }
 
+static void relate_qr_r(lam_relation *r)
+{
+    lam_relate_thin(r, "mn->kn");
+}
+
 static void expand_qr_r(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    lam_made made = lam_node_qr(g, lam_real_input(g, node, 0), false, LAM_DO_CHECK);
-    results[0] = made.r;
-    results[1] = made.codes;
+    lam_value made[3];
+    lam_node_all(g, &lam_op_qr, node->inputs, 1, &(lam_attr){false}, made);
+    results[0] = made[1];
+    results[1] = made[2];
 }
 
 const lam_rules lam_op_qr_r = {
@@ -48,13 +108,14 @@ const lam_rules lam_op_qr_r = {
               .failure = lam_not_finite},
     .infer = infer_qr_r,
     .expand = expand_qr_r,
+    .relate = relate_qr_r,
 };
 
 static lam_status infer_gelqf(lam_graph *g, const lam_node *node, lam_type *results)
 {
     lam_core a = lam_core_of(g, node->inputs[0]);
     if (a.rows > a.cols)
-        return lam_fail(g->arena.ctx, LAM_ERR_SHAPE, "a is %s, but must not be taller than wide",
+        return lam_fail(g->arena->ctx, LAM_ERR_SHAPE, "a is %s, but must not be taller than wide",
                         LAM_SHAPE_TEXT(lam_value_type(g, node->inputs[0])));
     return lam_infer_batched(g, node, any_matrix, (lam_core[]){a, LAM_MATRIX(a.rows, a.rows)},
                              results);
@@ -62,11 +123,9 @@ static lam_status infer_gelqf(lam_graph *g, const lam_node *node, lam_type *resu
 
 static void expand_gelqf(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    lam_value tall = lam_node_transpose(g, lam_real_input(g, node, 0), true);
-    lam_made made = lam_node_qr(g, tall, false, LAM_DO_CHECK | LAM_DO_VECTORS);
-    results[0] = lam_node_transpose(g, made.q, true);
-    results[1] = lam_node_transpose(g, made.r, true);
-    results[2] = made.codes;
+    const lam_value tall = flipped(g, node->inputs[0]);
+    lam_node_all(g, &lam_op_qr, &tall, 1, &(lam_attr){false}, results);
+    for (int i = 0; i < 2; i++) results[i] = flipped(g, results[i]);
 }
 
 const lam_rules lam_op_gelqf = {
@@ -74,4 +133,5 @@ const lam_rules lam_op_gelqf = {
               .n_outputs = 2, .failure = lam_not_finite},
     .infer = infer_gelqf,
     .expand = expand_gelqf,
+    .cores = "mn->mn,mm",
 };

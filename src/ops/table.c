@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/replay.h"
+
 static const lam_rules *const table[] = {
     &lam_op_dot,
     &lam_op_matmul,
@@ -34,6 +36,7 @@ static const lam_rules *const table[] = {
     &lam_op_qr_r,
     &lam_op_gelqf,
     &lam_op_eigh,
+    &lam_op_eigh_symmetric,
     &lam_op_eigvalsh,
     &lam_op_syevd,
     &lam_op_sqrtm,
@@ -47,16 +50,51 @@ static const lam_rules *const table[] = {
     &lam_op_makediag,
     &lam_op_extracttrian,
     &lam_op_maketrian,
+    &lam_op_sum,
+    &lam_op_mean,
+    &lam_op_max,
+    &lam_op_logsumexp,
+    &lam_op_reshape,
+    &lam_op_transpose,
+    &lam_op_matrix_transpose,
+    &lam_op_broadcast_to,
+    &lam_op_expand_dims,
+    &lam_op_slice,
+    &lam_op_select,
+    &lam_op_diagonal,
+    &lam_op_concatenate,
+    &lam_op_stack,
+    &lam_op_take,
+    &lam_op_tril,
+    &lam_op_triu,
+    &lam_op_zeros_like,
+    &lam_op_astype,
 };
 
+static const lam_rules *const for_graphs_alone[] = {
+    &lam_op_eye, &lam_op_to_device, &lam_op_to_host, &lam_op_stop_gradient, &lam_op_identity,
+};
+
+/* The elementwise rows follow the table's. That of LAM_FN_CHAIN is for gradient rules alone. */
 const lam_op *lam_op_at(size_t index)
 {
-    return index < LAM_COUNT(table) ? &table[index]->about : NULL;
+    if (index < LAM_COUNT(table)) return &table[index]->about;
+    if (index - LAM_COUNT(table) >= LAM_FUNCTIONS - LAM_FN_NEGATIVE - 1) return NULL;
+    const size_t function = index - LAM_COUNT(table) + LAM_FN_NEGATIVE;
+    return &lam_elementwise_ops[function + (function >= LAM_FN_CHAIN)].about;
 }
 
 const lam_op *lam_op_find(const char *name)
 {
-    for (size_t i = 0; name && i < LAM_COUNT(table); i++)
-        if (strcmp(table[i]->about.name, name) == 0) return &table[i]->about;
+    const lam_op *op;
+    for (size_t i = 0; name && (op = lam_op_at(i)); i++)
+        if (op->name[0] == name[0] && strcmp(op->name, name) == 0) return op;
     return NULL;
+}
+
+const lam_op *lam_graph_op_find(const char *name)
+{
+    for (size_t i = 0; name && i < LAM_COUNT(for_graphs_alone); i++)
+        if (strcmp(for_graphs_alone[i]->about.name, name) == 0) return &for_graphs_alone[i]->about;
+    return lam_op_find(name);
 }

@@ -4,6 +4,7 @@
 
 #include "core/arith.h"
 #include "graph/graph.h"
+#include "region/opcodes.h"
 
 /* matrix_products.c */
 extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm, lam_op_gemm2,
@@ -19,12 +20,38 @@ extern const lam_rules lam_op_solve, lam_op_inv, lam_op_inverse, lam_op_det, lam
 /* qr.c */
 extern const lam_rules lam_op_qr, lam_op_qr_r, lam_op_gelqf;
 /* symmetric.c */
-extern const lam_rules lam_op_eigh, lam_op_eigvalsh, lam_op_syevd, lam_op_sqrtm, lam_op_logm,
-    lam_op_expm;
+extern const lam_rules lam_op_eigh, lam_op_eigvalsh, lam_op_eigh_symmetric, lam_op_syevd,
+    lam_op_sqrtm, lam_op_logm, lam_op_expm;
+/* Whether a row's results are eigenvalues, and then eigenvectors in columns. */
+bool lam_gives_eigenvectors(const lam_rules *op);
 /* singular.c */
-extern const lam_rules lam_op_svd, lam_op_svdvals, lam_op_pinv, lam_op_lstsq;
+extern const lam_rules lam_op_svd, lam_op_svdvals;
+/* least_squares.c */
+extern const lam_rules lam_op_pinv, lam_op_lstsq;
 /* packing.c */
 extern const lam_rules lam_op_extractdiag, lam_op_makediag, lam_op_extracttrian, lam_op_maketrian;
+/* elementwise.c, by lam_function. The functions of no argument have no row. */
+extern const lam_rules lam_elementwise_ops[LAM_FUNCTIONS];
+/* reductions.c */
+extern const lam_rules lam_op_sum, lam_op_mean, lam_op_max, lam_op_logsumexp;
+/* arranging.c */
+extern const lam_rules lam_op_reshape, lam_op_broadcast_to, lam_op_transpose,
+    lam_op_matrix_transpose, lam_op_expand_dims;
+/* indexing.c */
+extern const lam_rules lam_op_slice, lam_op_select, lam_op_diagonal, lam_op_concatenate,
+    lam_op_stack;
+/* take.c */
+extern const lam_rules lam_op_take;
+/* masks.c */
+extern const lam_rules lam_op_tril, lam_op_triu, lam_op_eye, lam_op_zeros_like;
+/* passing.c. The attribute of expect is a lam_type. */
+extern const lam_rules lam_op_astype, lam_op_stop_gradient, lam_op_to_device, lam_op_to_host,
+    lam_op_expect;
+/* The result has the type of the first input; or is that input, converted to the result's. */
+void lam_relate_same(struct lam_relation *r);
+void lam_expand_to_conversion(lam_graph *g, const lam_node *node, lam_value *results);
+/* Fails the graph if no dtype has that name. */
+lam_dtype lam_read_dtype(lam_graph *g, const char *name);
 
 /* For writing rows. Callers pass parameters by position, so a row's list may only grow. */
 #define LAM_INPUTS(required, ...)                                                                  \
@@ -35,6 +62,7 @@ extern const lam_rules lam_op_extractdiag, lam_op_makediag, lam_op_extracttrian,
 #define LAM_ALPHA "alpha", LAM_PARAM_REAL, {.real = 1}, "scales the product or the solution"
 #define LAM_BETA "beta", LAM_PARAM_REAL, {.real = 1}, "scales the input that is added"
 #define LAM_FLAG(name, preset, summary) name, LAM_PARAM_BOOL, {.integer = (preset)}, summary
+#define LAM_AXIS(preset, summary) "axis", LAM_PARAM_INTEGER, {.integer = (preset)}, summary
 #define LAM_LOWER LAM_FLAG("lower", true, "use the lower triangle")
 #define LAM_UPPER_FLAG LAM_FLAG("upper", false, "use the upper triangle")
 #define LAM_PARAMS(array) .params = (array), .n_params = LAM_COUNT(array)

@@ -1,6 +1,7 @@
 /* Products of tensors of any rank, with no batch of their own. */
 #include <inttypes.h>
 
+#include "graph/relation.h"
 #include "lamina/products.h"
 #include "ops/product.h"
 #include "ops/table.h"
@@ -14,7 +15,7 @@ static lam_status pair_axes(lam_graph *g, lam_network *network, const int64_t *c
 {
     int rank = network->types[0]->rank + network->types[1]->rank - 2 * n_pairs;
     if (rank > LAM_MAX_RANK)
-        return lam_fail(g->arena.ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
+        return lam_fail(g->arena->ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
                         rank, LAM_MAX_RANK);
 
     network->n_labels = n_pairs;
@@ -26,7 +27,7 @@ static lam_status pair_axes(lam_graph *g, lam_network *network, const int64_t *c
             int64_t given = axes[side][pair], axis = given < 0 ? given + term->rank : given;
             bool in_range = axis >= 0 && axis < term->rank;
             if (!in_range || term->label[axis] >= 0)
-                return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+                return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT,
                                 "axis %" PRId64 " of %c is %s: %c is %s", given, "ab"[side],
                                 in_range ? "repeated" : "out of range", "ab"[side],
                                 LAM_SHAPE_TEXT(network->types[side]));
@@ -73,18 +74,18 @@ static lam_status describe_tensordot(lam_graph *g, const lam_node *node, lam_pro
     product->alpha = attrs[ALPHA].scalar;
 
     if (of_a.count != of_b.count)
-        return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+        return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT,
                         "the lists of axes differ in length: %zu for a but %zu for b", of_a.count,
                         of_b.count);
     bool listed = of_a.items || of_b.items;
     int64_t n_pairs = listed ? (int64_t)of_a.count : attrs[TENSORDOT_AXES].integer;
     int64_t stated = attrs[TENSORDOT_AXES].integer;
     if (stated != n_pairs && stated != tensordot_params[TENSORDOT_AXES].preset.integer)
-        return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+        return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT,
                         "axes is %" PRId64 ", but %" PRId64 " are listed", stated, n_pairs);
     /* A list that is too long is left to pair_axes, which names the axis at fault. */
     if (n_pairs < 0 || n_pairs > (listed ? LAM_MAX_RANK : lam_min(a->rank, b->rank)))
-        return lam_fail(g->arena.ctx, LAM_ERR_ARGUMENT,
+        return lam_fail(g->arena->ctx, LAM_ERR_ARGUMENT,
                         "axes is out of range: cannot sum over %" PRId64
                         " when a is %s and b is %s",
                         n_pairs, LAM_SHAPE_TEXT(a), LAM_SHAPE_TEXT(b));
@@ -120,11 +121,12 @@ static lam_status describe_outer(lam_graph *g, const lam_node *node, lam_product
     product->alpha = attrs[ALPHA].scalar;
     product->beta = attrs[OUTER_BETA].scalar;
 
-    lam_type *flat = lam_arena_take(&g->arena, 2, sizeof *flat);
+    lam_type *flat = lam_arena_take(g->arena, 2, sizeof *flat);
     if (!flat) return LAM_ERR_NOMEM;
     for (int side = 0; side < 2; side++) {
         const lam_type *type = network->types[side];
-        flat[side] = (lam_type){type->dtype, 1, {lam_type_elements(type)}};
+        flat[side] = (lam_type){
+            type->dtype, 1, {lam_shape_is_known(type) ? lam_type_elements(type) : LAM_UNKNOWN}};
         network->types[side] = &flat[side];
         network->terms[side] = (lam_term){1, {side}};
     }
@@ -132,7 +134,7 @@ static lam_status describe_outer(lam_graph *g, const lam_node *node, lam_product
     network->output = (lam_term){2, {0, 1}};
     if (node->n_inputs == 2) return LAM_OK;
     if (network->types[2]->rank != 2)
-        return lam_fail(g->arena.ctx, LAM_ERR_SHAPE, "O is %s, but must have two axes",
+        return lam_fail(g->arena->ctx, LAM_ERR_SHAPE, "O is %s, but must have two axes",
                         LAM_SHAPE_TEXT(network->types[2]));
     network->terms[2] = network->output;
     return LAM_OK;
@@ -154,7 +156,7 @@ static lam_status describe_einsum(lam_graph *g, const lam_node *node, lam_produc
 {
     const lam_attr *attrs = node->attrs;
     product->alpha = attrs[ALPHA].scalar;
-    return lam_network_parse(&g->arena, &product->network, attrs[EINSUM_EQUATION].text);
+    return lam_network_parse(g->arena, &product->network, attrs[EINSUM_EQUATION].text);
 }
 
 const lam_rules lam_op_einsum = {
@@ -176,7 +178,7 @@ static lam_status describe_einsum_labels(lam_graph *g, const lam_node *node, lam
     const lam_attr *attrs = node->attrs;
     lam_list labels = attrs[EINSUM_LABELS].list, output = attrs[EINSUM_OUT_LABELS].list;
     product->alpha = attrs[ALPHA].scalar;
-    return lam_network_relabel(&g->arena, &product->network, labels.items, labels.count,
+    return lam_network_relabel(g->arena, &product->network, labels.items, labels.count,
                                output.items, output.count);
 }
 

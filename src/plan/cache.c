@@ -4,29 +4,66 @@
 
 #include "core/context.h"
 
-enum { MOST_ENTRIES = 1024, MOST_BYTES = 32 << 20, BUCKETS = 1024 };
+/* A few plans stay however large they are, so that huge programs can take turns. */
+enum { MOST_ENTRIES = 1024, FEWEST_ENTRIES = 8, MOST_BYTES = 32 << 20, BUCKETS = 1024 };
 
 typedef struct lam_plan_cache {
     LIST_HEAD(, lam_cache_entry) buckets[BUCKETS];
-    TAILQ_HEAD(, lam_cache_entry) oldest_first;
-    size_t n_entries, bytes;
+    TAILQ_HEAD(, lam_cache_entry) oldest_first, pinned;
+    size_t n_entries, bytes; /* of those that are not pinned */
     void *room;
     size_t room_bytes;
 } lam_plan_cache;
 
-static void evict_oldest(lam_plan_cache *cache)
+void lam_cache_free_entry(lam_cache_entry *entry)
 {
-    lam_cache_entry *entry = TAILQ_FIRST(&cache->oldest_first);
-    TAILQ_REMOVE(&cache->oldest_first, entry, by_age);
-    LIST_REMOVE(entry, in_bucket);
+    lam_release_holdings(entry->holdings);
+    lam_arena_free(&entry->arena);
+}
+
+static void leave_queue(lam_plan_cache *cache, lam_cache_entry *entry)
+{
+    TAILQ_REMOVE(entry->is_pinned ? &cache->pinned : &cache->oldest_first, entry, by_age);
+    if (entry->is_pinned) return;
     cache->n_entries--;
     cache->bytes -= entry->arena.bytes;
-    lam_arena_free(&entry->arena);
+}
+
+static void evict(lam_plan_cache *cache, lam_cache_entry *entry)
+{
+    leave_queue(cache, entry);
+    LIST_REMOVE(entry, in_bucket);
+    lam_cache_free_entry(entry);
+}
+
+void lam_cache_pin(lam_context *ctx, lam_cache_entry *entry)
+{
+    leave_queue(ctx->plans, entry);
+    entry->is_pinned = true;
+    TAILQ_INSERT_TAIL(&ctx->plans->pinned, entry, by_age);
+}
+
+/* Every entry, if `program` is NULL. */
+static void evict_all(lam_plan_cache *cache, const uint64_t *program)
+{
+    lam_cache_entry *const firsts[] = {TAILQ_FIRST(&cache->oldest_first),
+                                       TAILQ_FIRST(&cache->pinned)};
+    for (size_t queue = 0; queue < LAM_COUNT(firsts); queue++) {
+        for (lam_cache_entry *entry = firsts[queue], *next; entry; entry = next) {
+            next = TAILQ_NEXT(entry, by_age);
+            if (!program || entry->key.program == *program) evict(cache, entry);
+        }
+    }
+}
+
+void lam_cache_forget(lam_context *ctx, uint64_t program)
+{
+    if (ctx->plans) evict_all(ctx->plans, &program);
 }
 
 static void free_cache(lam_context *ctx)
 {
-    while (ctx->plans->n_entries) evict_oldest(ctx->plans);
+    evict_all(ctx->plans, NULL);
     lam_release(ctx, ctx->plans->room);
     lam_release(ctx, ctx->plans);
 }
@@ -39,6 +76,7 @@ lam_status lam_cache_reserve(lam_context *ctx, size_t n_words, size_t n_tensors,
         if (!ctx->plans) return LAM_ERR_NOMEM;
         memset(ctx->plans, 0, sizeof *ctx->plans);
         TAILQ_INIT(&ctx->plans->oldest_first);
+        TAILQ_INIT(&ctx->plans->pinned);
         ctx->free_plans = free_cache;
     }
     lam_plan_cache *cache = ctx->plans;
@@ -55,14 +93,15 @@ lam_status lam_cache_reserve(lam_context *ctx, size_t n_words, size_t n_tensors,
     return LAM_OK;
 }
 
-const lam_cache_entry *lam_cache_find(lam_context *ctx, const lam_key *key)
+lam_cache_entry *lam_cache_find(lam_context *ctx, const lam_key *key)
 {
     lam_plan_cache *cache = ctx->plans;
     lam_cache_entry *entry = LIST_FIRST(&cache->buckets[key->hash % BUCKETS]);
     while (entry && (entry->key.hash != key->hash || entry->key.count != key->count ||
+                     entry->key.program != key->program ||
                      memcmp(entry->key.words, key->words, key->count * sizeof *key->words) != 0))
         entry = LIST_NEXT(entry, in_bucket);
-    if (entry) {
+    if (entry && !entry->is_pinned) {
         TAILQ_REMOVE(&cache->oldest_first, entry, by_age);
         TAILQ_INSERT_TAIL(&cache->oldest_first, entry, by_age);
     }
@@ -79,7 +118,7 @@ lam_cache_entry *lam_cache_new_entry(lam_context *ctx, const lam_key *key)
         return NULL;
     }
     entry->arena = arena;
-    entry->key = (lam_key){words, key->count, key->hash};
+    entry->key = (lam_key){words, key->count, key->hash, key->program};
     return entry;
 }
 
@@ -87,8 +126,8 @@ void lam_cache_insert(lam_context *ctx, lam_cache_entry *entry)
 {
     lam_plan_cache *cache = ctx->plans;
     while (cache->n_entries == MOST_ENTRIES ||
-           (cache->n_entries && cache->bytes + entry->arena.bytes > MOST_BYTES))
-        evict_oldest(cache);
+           (cache->n_entries >= FEWEST_ENTRIES && cache->bytes + entry->arena.bytes > MOST_BYTES))
+        evict(cache, TAILQ_FIRST(&cache->oldest_first));
     LIST_INSERT_HEAD(&cache->buckets[entry->key.hash % BUCKETS], entry, in_bucket);
     TAILQ_INSERT_TAIL(&cache->oldest_first, entry, by_age);
     cache->n_entries++;

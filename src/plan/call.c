@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/context.h"
+#include "lamina/products.h"
 #include "plan/eager.h"
-#include "region/opcodes.h"
 
 lam_phrase lam_request_name(const lam_request *request, size_t index)
 {
@@ -20,6 +20,21 @@ lam_phrase lam_request_name(const lam_request *request, size_t index)
     return name;
 }
 
+lam_status lam_check_counts(lam_context *ctx, const lam_op *op, size_t n_inputs, size_t n_params)
+{
+    if (n_inputs < op->min_inputs || n_inputs > op->max_inputs) {
+        bool many = n_inputs > op->max_inputs;
+        return lam_fail(
+            ctx, many && op->max_inputs == LAM_MAX_OPERANDS ? LAM_ERR_LIMIT : LAM_ERR_ARGUMENT,
+            "takes at %s %zu inputs, not %zu", many ? "most" : "least",
+            many ? op->max_inputs : op->min_inputs, n_inputs);
+    }
+    if (n_params > op->n_params)
+        return lam_fail(ctx, LAM_ERR_ARGUMENT, "takes at most %zu parameters, not %zu",
+                        op->n_params, n_params);
+    return LAM_OK;
+}
+
 /* Fills in the request's operation, inputs and parameters. */
 static lam_status read_call(lam_context *ctx, const lam_call *call, lam_param *params,
                             lam_request *request)
@@ -27,15 +42,8 @@ static lam_status read_call(lam_context *ctx, const lam_call *call, lam_param *p
     if (!call || !call->op) return lam_fail(ctx, LAM_ERR_ARGUMENT, "the operation is NULL");
     const lam_op *op = call->op;
     ctx->scope = op->name;
-    if (call->n_inputs < op->min_inputs || call->n_inputs > op->max_inputs) {
-        bool many = call->n_inputs > op->max_inputs;
-        return lam_fail(ctx, many && !op->input_names[1] ? LAM_ERR_LIMIT : LAM_ERR_ARGUMENT,
-                        "takes at %s %zu inputs, not %zu", many ? "most" : "least",
-                        many ? op->max_inputs : op->min_inputs, call->n_inputs);
-    }
-    if (call->n_params > op->n_params)
-        return lam_fail(ctx, LAM_ERR_ARGUMENT, "takes at most %zu parameters, not %zu",
-                        op->n_params, call->n_params);
+    lam_status status = lam_check_counts(ctx, op, call->n_inputs, call->n_params);
+    if (status != LAM_OK) return status;
     if (!call->inputs || (call->n_params && !call->params))
         return lam_fail(ctx, LAM_ERR_ARGUMENT, "the inputs or the parameters are NULL");
 
@@ -48,25 +56,9 @@ static lam_status read_call(lam_context *ctx, const lam_call *call, lam_param *p
     return LAM_OK;
 }
 
-static lam_status check_data(lam_context *ctx, const lam_request *request, size_t index)
-{
-    const lam_tensor *t = lam_request_tensor(request, index);
-    size_t alignment =
-        lam_facts(t->device.kind == LAM_CPU ? lam_real_dtype(t->dtype) : t->dtype)->size;
-    if (t->data && ((uintptr_t)t->data & (alignment - 1)) == 0) return LAM_OK;
-    for (int axis = 0; axis < t->rank; axis++)
-        if (t->shape[axis] == 0) return LAM_OK;
-    if (!t->data)
-        return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s has no data",
-                        lam_request_name(request, index).text);
-    return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s is not aligned to %zu bytes",
-                    lam_request_name(request, index).text, alignment);
-}
-
 static lam_status check_tensors(lam_context *ctx, const lam_request *request)
 {
-    lam_status status = LAM_OK;
-    for (size_t i = 0; i < request->n_inputs + request->n_outputs && status == LAM_OK; i++) {
+    for (size_t i = 0; i < request->n_inputs + request->n_outputs; i++) {
         const lam_tensor *t = lam_request_tensor(request, i);
         if (!lam_tensor_header_is_sound(t))
             return lam_tensor_check_header(ctx, t, lam_request_name(request, i).text);
@@ -75,9 +67,10 @@ static lam_status check_tensors(lam_context *ctx, const lam_request *request)
             return lam_fail(ctx, LAM_ERR_DEVICE, "%s is on %s but %s is on %s",
                             lam_request_name(request, 0).text, lam_device_phrase(first).text,
                             lam_request_name(request, i).text, lam_device_phrase(t->device).text);
-        if (request->n_outputs) status = check_data(ctx, request, i);
+        if (request->n_outputs && !lam_tensor_data_is_sound(t))
+            return lam_tensor_refuse_data(ctx, t, lam_request_name(request, i).text);
     }
-    return status;
+    return LAM_OK;
 }
 
 static lam_status check_outputs_apart(lam_context *ctx, const lam_request *request)
@@ -106,7 +99,7 @@ static lam_status look_up(lam_context *ctx, const lam_request *request, lam_call
     if (!entry) return LAM_ERR_NOMEM;
     status = lam_request_plan(ctx, request, entry);
     if (status != LAM_OK) {
-        lam_arena_free(&entry->arena);
+        lam_cache_free_entry(entry);
         return status;
     }
     lam_cache_insert(ctx, entry);
@@ -125,39 +118,9 @@ static lam_status infer(lam_context *ctx, const lam_call *call, lam_tensor *outp
     if (status == LAM_OK) status = look_up(ctx, &request, &room, &entry);
     if (status != LAM_OK) return status;
 
-    for (size_t i = 0; i < call->op->n_outputs; i++) {
-        const lam_type *type = &entry->results[i];
-        lam_tensor *output = &outputs[i];
-        output->data = NULL;
-        output->dtype = type->dtype;
-        output->device = call->inputs[0]->device;
-        output->rank = type->rank;
-        for (int axis = 0; axis < type->rank; axis++) output->shape[axis] = type->shape[axis];
-        lam_row_major_strides(type->rank, type->shape, output->strides);
-    }
+    for (size_t i = 0; i < call->op->n_outputs; i++)
+        lam_describe_tensor(&entry->results[i], call->inputs[0]->device, &outputs[i]);
     return LAM_OK;
-}
-
-static lam_status report_failure(lam_context *ctx, const lam_op *op, const lam_type *batch,
-                                 uint64_t failure)
-{
-    const char *const causes[LAM_FAILURE_CAUSES] = {
-        [0] = op->failure,
-        [-LAM_CODE_NOT_FINITE] = "has a NaN or an infinity, or overflows",
-        [-LAM_CODE_NOT_CONVERGED] = "did not converge",
-        [-LAM_CODE_NOT_SYMMETRIC] = "is not symmetric",
-        [-LAM_CODE_OUT_OF_DOMAIN] = op->failure,
-    };
-    const char *cause = causes[failure % LAM_FAILURE_CAUSES];
-    uint64_t flat_index = failure / LAM_FAILURE_CAUSES;
-    ctx->failed_rank = batch->rank;
-    for (int axis = batch->rank - 1; axis >= 0; axis--) {
-        ctx->failed_index[axis] = (int64_t)(flat_index % batch->shape[axis]);
-        flat_index /= batch->shape[axis];
-    }
-    if (batch->rank == 0) return lam_fail(ctx, LAM_ERR_MATRIX, "the matrix %s", cause);
-    return lam_fail(ctx, LAM_ERR_MATRIX, "the matrix at batch index %s %s",
-                    lam_shape_phrase(batch->rank, ctx->failed_index).text, cause);
 }
 
 static lam_status run(lam_context *ctx, const lam_call *call, double beta,
@@ -179,9 +142,7 @@ static lam_status run(lam_context *ctx, const lam_call *call, double beta,
 
     lam_call_room room;
     const lam_cache_entry *entry;
-    lam_runtime *runtime;
     status = look_up(ctx, &request, &room, &entry);
-    if (status == LAM_OK) status = lam_runtime_of(ctx, call->inputs[0]->device, &runtime);
     if (status != LAM_OK) return status;
 
     void **data = room.data;
@@ -193,11 +154,7 @@ static lam_status run(lam_context *ctx, const lam_call *call, double beta,
         if (op->params[p].kind == LAM_PARAM_REAL) scalars[p] = params[p].real;
     scalars[LAM_BETA_ARGUMENT] = beta;
 
-    uint64_t failure = LAM_NO_FAILURE;
-    bool checks = op->failure && (flags & LAM_CHECK);
-    status = lam_plan_run(&entry->plan, runtime, room.data, scalars, checks ? &failure : NULL);
-    if (status != LAM_OK || failure == LAM_NO_FAILURE) return status;
-    return report_failure(ctx, op, &entry->results[op->n_outputs], failure);
+    return lam_plan_run(&entry->plan, entry->runtimes, room.data, scalars, flags & LAM_CHECK);
 }
 
 lam_status lam_call_infer(lam_context *ctx, const lam_call *call, lam_tensor *outputs)

@@ -59,7 +59,7 @@ static size_t graph_input_count(const lam_request *request)
 static lam_status plan_graph(lam_graph *g, const lam_request *request, const lam_value *results,
                              lam_cache_entry *entry)
 {
-    lam_input_layout *inputs = lam_arena_take(&g->arena, g->n_inputs, sizeof *inputs);
+    lam_input_layout *inputs = lam_arena_take(g->arena, g->n_inputs, sizeof *inputs);
     if (!inputs) return LAM_ERR_NOMEM;
     lam_output_layout outputs[LAM_MAX_OUTPUTS + 1];
     for (size_t out = 0; out < request->n_outputs; out++) {
@@ -77,29 +77,34 @@ static lam_status plan_graph(lam_graph *g, const lam_request *request, const lam
     }
 
     lam_signature signature = {inputs, outputs, (int32_t)request->n_outputs};
-    lam_runtime *runtime;
-    lam_status status = lam_runtime_of(g->arena.ctx, request->inputs[0]->device, &runtime);
-    if (status != LAM_OK) return status;
-    return lam_plan_create(runtime, g, &signature, &entry->arena, &entry->plan);
+    const lam_device device = request->inputs[0]->device;
+    lam_target target = {.home = device.kind, .arena = &entry->arena};
+    lam_status status = lam_runtime_of(g->arena->ctx, device, &entry->runtimes[device.kind]);
+    target.runtimes[device.kind] = entry->runtimes[device.kind];
+    return status == LAM_OK ? lam_plan_create(&target, g, &signature, &entry->plan) : status;
 }
 
 static lam_status build_and_plan(lam_graph *g, const lam_request *request, lam_cache_entry *entry)
 {
     const lam_rules *op = request->op;
-    lam_value *inputs = lam_arena_take(&g->arena, graph_input_count(request), sizeof *inputs);
+    lam_value *inputs = lam_arena_take(g->arena, graph_input_count(request), sizeof *inputs);
     entry->results = lam_arena_take(&entry->arena, lam_result_count(op), sizeof *entry->results);
     if (!inputs || !entry->results) return LAM_ERR_NOMEM;
     for (size_t i = 0; i < graph_input_count(request); i++) {
         lam_type type = lam_type_of(lam_request_tensor(request, i));
-        inputs[i] = lam_graph_input(g, &type);
+        inputs[i] = lam_graph_add_input(g, &type);
     }
     lam_attr attrs[LAM_MAX_PARAMS];
     for (size_t p = 0; p < op->about.n_params; p++)
         attrs[p] = attr_of(&op->about.params[p], request->params[p], (int)p);
 
-    lam_node node = {.op = op, .inputs = inputs, .n_inputs = request->n_inputs, .attrs = attrs};
+    lam_node node = {.op = op,
+                     .inputs = inputs,
+                     .n_inputs = request->n_inputs,
+                     .attrs = attrs,
+                     .n_results = (int32_t)lam_result_count(op)};
     lam_status status = lam_graph_infer(g, &node, entry->results);
-    if (status == LAM_OK) status = check_outputs(g->arena.ctx, request, entry->results);
+    if (status == LAM_OK) status = check_outputs(g->arena->ctx, request, entry->results);
     if (status != LAM_OK || request->n_outputs == 0) return status;
 
     lam_value results[LAM_MAX_OUTPUTS + 1];
@@ -113,9 +118,10 @@ static lam_status build_and_plan(lam_graph *g, const lam_request *request, lam_c
 
 lam_status lam_request_plan(lam_context *ctx, const lam_request *request, lam_cache_entry *entry)
 {
-    lam_graph g = {.arena.ctx = ctx};
+    lam_arena arena = {.ctx = ctx};
+    lam_graph g = {.arena = &arena, .origin = {.op = &request->op->about, .checks = true}};
     lam_status status = check_layouts(ctx, request);
     if (status == LAM_OK) status = build_and_plan(&g, request, entry);
-    lam_arena_free(&g.arena);
+    lam_arena_free(&arena);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef LAM_PLAN_EAGER_H
 #define LAM_PLAN_EAGER_H
 
+#include "core/overlap.h"
 #include "plan/cache.h"
 
 /* A call's run-time scalars: its real parameters by position, then beta. */
@@ -26,6 +27,7 @@ static inline const lam_tensor *lam_request_tensor(const lam_request *request, s
 
 /* call.c */
 lam_phrase lam_request_name(const lam_request *request, size_t index);
+lam_status lam_check_counts(lam_context *ctx, const lam_op *op, size_t n_inputs, size_t n_params);
 /* lam_call_run, adding beta times the first output's old contents. */
 lam_status lam_call_accumulate(lam_context *ctx, const lam_call *call, double beta,
                                const lam_tensor *const *outputs, const lam_tensor *info,
@@ -33,16 +35,14 @@ lam_status lam_call_accumulate(lam_context *ctx, const lam_call *call, double be
 
 /* key.c. These take tensors with sound headers. */
 
+/* Checks a text or a list, and gives its size in bytes. */
+lam_status lam_measure_param(lam_context *ctx, const lam_param_info *info, lam_param param,
+                             size_t *bytes);
+
 /* All that a request's plan depends on. `room` has a spare data pointer for each tensor, and one.
  */
 lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key *key,
                            lam_call_room *room);
-
-typedef enum lam_overlap { LAM_DISJOINT, LAM_IDENTICAL, LAM_OVERLAPPING } lam_overlap;
-/* Conservative: tensors whose elements interleave count as overlapping. */
-lam_overlap lam_overlap_of(const lam_tensor *a, const lam_tensor *b);
-/* The opposite caution: it misses an overlap between two tensors that both have gaps. */
-bool lam_surely_overlap(const lam_tensor *a, const lam_tensor *b);
 
 /* 0 and 1 are built into a plan; any other value is passed to it as that argument. */
 static inline lam_scalar lam_scalar_argument(double value, int argument)

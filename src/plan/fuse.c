@@ -60,12 +60,12 @@ static bool can_join(const lam_schedule *s, const lam_task *task, const lam_lane
 {
     enum {
         MOST_NEW_OPERANDS = LAM_REGION_MAX_ARGS + LAM_REGION_MAX_RESULTS + 1,
-        MOST_NEW_SCALARS = 2
+        MOST_NEW_SCALARS = LAM_REGION_MAX_ARGS
     };
-    if (task->kind != LAM_TASK_REGION) return false;
+    if (task->kind != LAM_TASK_REGION || task->device != s->runtime->device.kind) return false;
     const lam_region *region = task->region;
     if (region->dtype != work->dtype || (work->singly && !region->singly) ||
-        region->batch_rank != work->batch_rank ||
+        (work->opcode == LAM_OP_MAP && region->singly) || region->batch_rank != work->batch_rank ||
         memcmp(region->batch_shape, work->batch_shape, work->batch_rank * sizeof(int64_t)) != 0 ||
         task->n_operands + MOST_NEW_OPERANDS > LAM_REGION_MAX_OPERANDS ||
         task->n_scalars + MOST_NEW_SCALARS > LAM_REGION_MAX_SCALARS)
@@ -80,9 +80,11 @@ static bool can_join(const lam_schedule *s, const lam_task *task, const lam_lane
 
 static lam_task *task_for(lam_schedule *s, const lam_lane_work *work)
 {
-    if (s->n_tasks && can_join(s, &s->tasks[s->n_tasks - 1], work))
+    if (s->n_tasks && can_join(s, &s->tasks[s->n_tasks - 1], work)) {
+        lam_note_origin(s);
         return &s->tasks[s->n_tasks - 1];
-    lam_task *task = lam_schedule_add(s, LAM_TASK_REGION);
+    }
+    lam_task *task = lam_schedule_add(s, LAM_TASK_REGION, LAM_REGION_MAX_OPERANDS);
     if (!task) return NULL;
     *task->region =
         (lam_region){.dtype = work->dtype, .singly = work->singly, .batch_rank = work->batch_rank};
@@ -90,6 +92,12 @@ static lam_task *task_for(lam_schedule *s, const lam_lane_work *work)
     s->residents = NULL;
     s->n_residents = 0;
     return task;
+}
+
+const lam_region *lam_open_region(const lam_schedule *s)
+{
+    const lam_task *last = s->n_tasks ? &s->tasks[s->n_tasks - 1] : NULL;
+    return last && last->kind == LAM_TASK_REGION ? last->region : NULL;
 }
 
 /* Notes the buffer of the operand that the region is about to get. A matrix too large for these
@@ -118,17 +126,28 @@ static int32_t bind_scalar(lam_task *task, lam_scalar scalar)
 static lam_status remember(lam_schedule *s, const lam_matrices *matrices, lam_tile_view view)
 {
     lam_resident *residents =
-        lam_arena_grow(&s->g->arena, s->residents, s->n_residents, sizeof *residents);
+        lam_arena_grow(s->g->arena, s->residents, s->n_residents, sizeof *residents);
     if (!residents) return LAM_ERR_NOMEM;
     s->residents = residents;
     residents[s->n_residents++] = (lam_resident){*matrices, view};
     return LAM_OK;
 }
 
+static lam_status make_number(lam_schedule *s, lam_task *task, double number, lam_tile_view *view)
+{
+    lam_instruction in = lam_instruction_for(LAM_OP_MAP);
+    in.detail = LAM_FN_NUMBER;
+    in.alpha = bind_scalar(task, (lam_scalar){.value = number});
+    lam_status status = lam_region_add_value(s->g->arena, task->region, 1, 1, false, in.results);
+    *view = in.results[0];
+    return status == LAM_OK ? lam_region_add(s->g->arena, task->region, &in) : status;
+}
+
 static lam_status fetch(lam_schedule *s, lam_task *task, const lam_matrices *matrices,
                         lam_part part, bool column_major, lam_tile_view *view)
 {
     *view = lam_no_view;
+    if (matrices->is_number) return make_number(s, task, matrices->number, view);
     if (matrices->buffer == LAM_NONE) return LAM_OK;
     *view = find_resident(s, matrices, task->region->batch_rank);
     if (view->value != LAM_NONE) {
@@ -137,7 +156,7 @@ static lam_status fetch(lam_schedule *s, lam_task *task, const lam_matrices *mat
     }
     lam_region_operand operand = bind(task, matrices);
     lam_status status =
-        lam_region_load(&s->g->arena, task->region, &operand, part, column_major, view);
+        lam_region_load(s->g->arena, task->region, &operand, part, column_major, view);
     return status == LAM_OK ? remember(s, matrices, *view) : status;
 }
 
@@ -174,18 +193,29 @@ static lam_status add_results(lam_schedule *s, lam_region *region, const lam_lan
             in->args[facts->overwrites].value != LAM_NONE)
             column_major = in->args[facts->overwrites].col_step != 1;
         if (result->rows == 1 || result->cols == 1) column_major = result->rows != 1;
-        status = lam_region_add_value(&s->g->arena, region, result->rows, result->cols,
+        status = lam_region_add_value(s->g->arena, region, result->rows, result->cols,
                                       column_major || goes_by_columns(s, region, work->opcode),
                                       &in->results[i]);
     }
     if (status != LAM_OK || facts->work_rows == 0) return status;
-    return lam_region_add_value(&s->g->arena, region, facts->work_rows, in->args[0].cols, false,
+    return lam_region_add_value(s->g->arena, region, facts->work_rows, in->args[0].cols, false,
                                 &in->work);
+}
+
+/* A map's argument with one row, or one column, serves for all the result's. */
+static void stretch_args(lam_instruction *in)
+{
+    for (lam_tile_view *arg = in->args; arg < in->args + LAM_REGION_MAX_ARGS; arg++) {
+        if (arg->value == LAM_NONE) continue;
+        *arg =
+            (lam_tile_view){arg->value, in->results[0].rows, in->results[0].cols,
+                            arg->rows == 1 ? 0 : arg->row_step, arg->cols == 1 ? 0 : arg->col_step};
+    }
 }
 
 static lam_status add_work(lam_schedule *s, lam_task *task, const lam_lane_work *work)
 {
-    lam_arena *arena = &s->g->arena;
+    lam_arena *arena = s->g->arena;
     lam_region *region = task->region;
     lam_instruction in = lam_instruction_for(work->opcode);
     in.options = work->options;
@@ -198,6 +228,11 @@ static lam_status add_work(lam_schedule *s, lam_task *task, const lam_lane_work 
         status = fetch(s, task, &work->args[i], i ? LAM_PART_ALL : part_read(work),
                        goes_by_columns(s, region, work->opcode), &in.args[i]);
     if (status == LAM_OK) status = add_results(s, region, work, &in);
+    if (work->opcode == LAM_OP_MAP) stretch_args(&in);
+    if (work->checks) {
+        in.check = task->n_checks;
+        lam_note_check(s, work->batch_rank, work->batch_shape, false);
+    }
     if (status == LAM_OK && work->codes.buffer != LAM_NONE) {
         lam_region_operand codes = bind(task, &work->codes);
         codes.is_written = true;
@@ -224,7 +259,7 @@ void lam_fuse(lam_schedule *s, const lam_lane_work *work)
 
 void lam_finish_regions(lam_schedule *s)
 {
-    lam_arena *arena = &s->g->arena;
+    lam_arena *arena = s->g->arena;
     bool *read_later = lam_graph_take(s->g, s->n_external + s->n_temporaries, sizeof *read_later);
     if (!read_later) return;
     memset(read_later, true, s->n_external);
@@ -235,7 +270,9 @@ void lam_finish_regions(lam_schedule *s)
             bool wanted[LAM_REGION_MAX_OPERANDS];
             int32_t kept = 0;
             for (int32_t i = 0; i < task->n_operands; i++) {
-                wanted[i] = !lam_task_writes(task, i) || read_later[task->buffers[i]];
+                /* A region that only checks keeps one operand, since a kernel must have one. */
+                wanted[i] = !lam_task_writes(task, i) || read_later[task->buffers[i]] ||
+                            (kept == 0 && i == task->n_operands - 1);
                 if (!wanted[i]) continue;
                 task->offsets[kept] = task->offsets[i];
                 task->buffers[kept++] = task->buffers[i];

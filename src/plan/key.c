@@ -8,58 +8,13 @@
 
 enum { MOST_LIST_ITEMS = LAM_MAX_OPERANDS * LAM_MAX_RANK };
 
-/* The bytes that a tensor may touch. Wrapping is harmless: such strides are refused later. */
-static bool span_of(const lam_tensor *t, uintptr_t *begin, uintptr_t *end)
-{
-    uintptr_t size = lam_facts(t->dtype)->size;
-    *begin = (uintptr_t)t->data;
-    *end = *begin + size;
-    for (int axis = 0; axis < t->rank; axis++) {
-        if (t->shape[axis] == 0) return false;
-        uintptr_t reach = ((uintptr_t)t->shape[axis] - 1) * t->strides[axis] * size;
-        *(t->strides[axis] < 0 ? begin : end) += reach;
-    }
-    return true;
-}
-
-lam_overlap lam_overlap_of(const lam_tensor *a, const lam_tensor *b)
-{
-    uintptr_t a_begin, a_end, b_begin, b_end;
-    if (!span_of(a, &a_begin, &a_end) || !span_of(b, &b_begin, &b_end) || a_end <= b_begin ||
-        b_end <= a_begin)
-        return LAM_DISJOINT;
-    if (a->data != b->data || a->dtype != b->dtype || a->rank != b->rank) return LAM_OVERLAPPING;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] != b->shape[axis] ||
-            (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]))
-            return LAM_OVERLAPPING;
-    return LAM_IDENTICAL;
-}
-
-/* Whether `whole` has no gaps, and holds the first or the last byte of `part`. */
-static bool holds_an_end_of(const lam_tensor *whole, const lam_tensor *part)
-{
-    uintptr_t begin, end, part_begin, part_end, bytes = lam_facts(whole->dtype)->size;
-    span_of(whole, &begin, &end);
-    span_of(part, &part_begin, &part_end);
-    for (int axis = 0; axis < whole->rank; axis++) bytes *= whole->shape[axis];
-    return bytes == end - begin && (part_begin >= begin || part_end <= end);
-}
-
-bool lam_surely_overlap(const lam_tensor *a, const lam_tensor *b)
-{
-    return lam_overlap_of(a, b) != LAM_DISJOINT &&
-           (a->data == b->data || holds_an_end_of(a, b) || holds_an_end_of(b, a));
-}
-
 static uint64_t class_of(double scalar)
 {
     return scalar == 0 ? 0 : scalar == 1 ? 1 : lam_is_whole(scalar) ? 2 : 3;
 }
 
-/* The size in bytes of a text or a list, once it has passed its checks. */
-static lam_status measure(lam_context *ctx, const lam_param_info *info, lam_param param,
-                          size_t *bytes)
+lam_status lam_measure_param(lam_context *ctx, const lam_param_info *info, lam_param param,
+                             size_t *bytes)
 {
     *bytes = 0;
     if (info->kind == LAM_PARAM_TEXT) {
@@ -102,19 +57,17 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
            n_params = op->n_params;
     size_t most_words = HEADER_WORDS + n_tensors * TENSOR_WORDS;
     for (size_t p = 0; p < n_params; p++) {
-        lam_status status = measure(ctx, &op->params[p], request->params[p], &bytes[p]);
+        lam_status status = lam_measure_param(ctx, &op->params[p], request->params[p], &bytes[p]);
         if (status != LAM_OK) return status;
         most_words += 2 + bytes[p] / sizeof(uint64_t);
     }
     lam_status status = lam_cache_reserve(ctx, most_words, n_tensors + 1, room);
     if (status != LAM_OK) return status;
 
-    const lam_settings *settings = &ctx->settings;
     lam_device device = request->inputs[0]->device;
     uint64_t *word = room->words;
     *word++ = (uintptr_t)op;
-    *word++ = (uint64_t)settings->threads << 48 | settings->engine << 24 | settings->isa << 20 |
-              settings->precision << 16 | request->n_outputs << 8 | class_of(request->beta);
+    *word++ = lam_settings_word(&ctx->settings) | request->n_outputs << 8 | class_of(request->beta);
     *word++ = request->n_inputs << 40 | (uint64_t)device.kind << 32 | (uint32_t)device.index;
     for (size_t p = 0; p < n_params; p++)
         word = write_param(word, op->params[p].kind, request->params[p], bytes[p]);
@@ -131,10 +84,6 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
         }
     }
 
-    *key = (lam_key){.words = room->words, .count = word - room->words};
-    /* A rotation and an add per word; the one multiplication is at the end. */
-    for (size_t i = 0; i < key->count; i++)
-        key->hash = (key->hash << 13 | key->hash >> 51) + key->words[i];
-    key->hash = lam_hash_step(lam_hash_step(0, key->hash), key->count);
+    *key = lam_key_of(room->words, word - room->words);
     return LAM_OK;
 }

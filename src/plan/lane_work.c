@@ -1,8 +1,7 @@
-/* Spells matrix nodes, and batches of tiny products, as work for regions. */
+/* Spells matrix nodes, maps and batches of tiny products, as work for regions. */
 #include <string.h>
 
 #include "ops/matrix_nodes.h"
-#include "ops/primitives.h"
 #include "plan/schedule.h"
 
 static lam_lane_work work_over(const lam_type *batch, lam_opcode opcode)
@@ -55,12 +54,10 @@ static bool continues_region(const lam_schedule *s, const lam_node *node, const 
 }
 
 /* A region has one pace, which its costliest node sets. */
-static bool region_goes_singly(const lam_schedule *s, const lam_node *member)
+static void set_pace(lam_schedule *s, const lam_node *first)
 {
-    const lam_type *batch = &((const lam_matrix_attrs *)member->attrs)->batch;
-    const lam_node *node = member, *end = s->g->nodes + s->g->n_nodes;
-    while (node > s->g->nodes && continues_region(s, node - 1, batch)) node--;
-
+    const lam_type *batch = &((const lam_matrix_attrs *)first->attrs)->batch;
+    const lam_node *node = first, *end = s->g->nodes + s->g->n_nodes;
     lam_opcode costliest = LAM_OP_LOAD;
     lam_sizes its_sizes = {0};
     for (; node < end && continues_region(s, node, batch); node++) {
@@ -71,8 +68,15 @@ static bool region_goes_singly(const lam_schedule *s, const lam_node *member)
         costliest = opcode;
         its_sizes = sizes;
     }
-    return s->runtime->backend->prefers_singly(s->runtime, batch->dtype, lam_type_elements(batch),
-                                               (int)costliest, &its_sizes);
+    s->paced_until = (int32_t)(node - s->g->nodes);
+    s->goes_singly = s->runtime->backend->prefers_singly(
+        s->runtime, batch->dtype, lam_type_elements(batch), (int)costliest, &its_sizes);
+}
+
+/* The orthogonal factorizations skip their vectors if nothing uses them. */
+static bool needs_vectors(const lam_schedule *s, const lam_node *node, lam_opcode opcode)
+{
+    return s->needed[node->output] || (opcode == LAM_OP_SVD && s->needed[node->output + 2]);
 }
 
 void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node)
@@ -84,7 +88,10 @@ void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node)
     work.detail = step->detail;
     work.alpha = step->alpha;
     work.beta = step->beta;
-    work.singly = region_goes_singly(s, node);
+    work.checks = lam_matrix_node_checks(node);
+    if (!needs_vectors(s, node, step->opcode)) work.options &= ~LAM_DO_VECTORS;
+    if (node >= s->g->nodes + s->paced_until) set_pace(s, node);
+    work.singly = s->goes_singly;
     for (size_t i = 0; i < node->n_inputs; i++)
         work.args[i] = matrices_of(s, node->inputs[i], work.batch_rank);
     for (int i = 0; i < LAM_REGION_MAX_RESULTS && step->results[i].is_present; i++)
@@ -94,11 +101,83 @@ void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node)
     lam_fuse(s, &work);
 }
 
+/* How many of a map's axes are its batch. It follows the open region if it can. Otherwise a long
+ * last axis makes it a region of scalars, and short ones make small matrices. */
+static int batch_rank_for(const lam_schedule *s, const lam_type *type)
+{
+    enum { LONG_AXIS = 48, LARGEST_CORE = LONG_AXIS * LONG_AXIS };
+    const lam_region *open = lam_open_region(s);
+    if (open && !open->singly && open->dtype == type->dtype && open->batch_rank <= type->rank &&
+        open->batch_rank >= type->rank - 2 &&
+        memcmp(open->batch_shape, type->shape, open->batch_rank * sizeof *type->shape) == 0) {
+        const lam_matrices core = extents_of(type, open->batch_rank);
+        if (core.rows * core.cols <= LARGEST_CORE) return open->batch_rank;
+    }
+    int rank = type->rank;
+    while (rank > lam_max(type->rank - 2, 1) && type->shape[rank - 1] < LONG_AXIS) rank--;
+    return rank;
+}
+
+/* What an argument repeats along its core is loaded once. */
+static lam_matrices map_argument(lam_schedule *s, lam_value value, int batch_rank)
+{
+    lam_matrices arg = {.buffer = LAM_NONE};
+    arg.is_number = lam_is_number(s->g, value, &arg.number);
+    if (arg.is_number) return arg;
+    arg = matrices_of(s, value, batch_rank);
+    if (arg.row_stride == 0) arg.rows = 1;
+    if (arg.col_stride == 0) arg.cols = 1;
+    return arg;
+}
+
+/* One element, which every index of the value leads to. */
+static void schedule_number(lam_schedule *s, lam_value value, double number)
+{
+    const lam_type *type = lam_value_type(s->g, value), wanted = {.dtype = type->dtype};
+    const lam_type real = {.dtype = lam_is_lane_dtype(type->dtype) ? type->dtype : LAM_FLOAT64};
+    const lam_place made = lam_place_temporary(s, &real);
+    lam_lane_work work = work_over(&real, LAM_OP_MAP);
+    work.detail = LAM_FN_NUMBER;
+    work.alpha.value = number;
+    work.results[0] = (lam_matrices){.buffer = made.buffer, .rows = 1, .cols = 1};
+    lam_fuse(s, &work);
+
+    const lam_place place = real.dtype == type->dtype ? made : lam_place_temporary(s, &wanted);
+    lam_schedule_copy(s, &real, &made, &place, type->dtype);
+    lam_deliver(s, value, &place);
+}
+
+void lam_schedule_map(lam_schedule *s, const lam_node *node)
+{
+    const lam_map_attrs *attrs = node->attrs;
+    if (lam_type_elements(&attrs->result) == 0) {
+        lam_place_result(s, node->output);
+        return;
+    }
+    if (attrs->function == LAM_FN_NUMBER) {
+        schedule_number(s, node->output, attrs->number);
+        return;
+    }
+    lam_type batch = attrs->result;
+    batch.rank = attrs->function == LAM_FN_COLUMN ? 0 : batch_rank_for(s, &attrs->result);
+    lam_lane_work work = work_over(&batch, LAM_OP_MAP);
+    work.detail = (int)attrs->function;
+    work.alpha = lam_one;
+    for (size_t i = 0; i < node->n_inputs; i++)
+        work.args[i] = map_argument(s, node->inputs[i], batch.rank);
+    work.results[0] = matrices_of(s, node->output, batch.rank);
+    lam_fuse(s, &work);
+}
+
 static lam_matrices matrices_along(const lam_place *place, const lam_axes *batch, lam_axis rows,
                                    lam_axis cols, int side)
 {
-    lam_matrices matrices = {place->buffer,     place->offset,     rows.extent, cols.extent,
-                             rows.stride[side], cols.stride[side], {0}};
+    lam_matrices matrices = {.buffer = place->buffer,
+                             .offset = place->offset,
+                             .rows = rows.extent,
+                             .cols = cols.extent,
+                             .row_stride = rows.stride[side],
+                             .col_stride = cols.stride[side]};
     for (int i = 0; i < batch->count; i++) matrices.batch_strides[i] = batch->axis[i].stride[side];
     return matrices;
 }

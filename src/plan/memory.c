@@ -42,12 +42,14 @@ static bool output_is_safe(const lam_schedule *s, int32_t output)
 
 bool lam_in_place_is_safe(const lam_schedule *s)
 {
-    for (int32_t output = 0; output < s->signature->n_outputs; output++)
-        if (!output_is_safe(s, output)) return false;
+    for (int32_t input = 0; input < s->g->n_inputs; input++) {
+        const int32_t output = s->signature->inputs[input].same_as;
+        if (output >= 0 && !output_is_safe(s, output)) return false;
+    }
     return true;
 }
 
-int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets)
+int64_t lam_place_temporaries(lam_schedule *s, lam_device_kind device, lam_buffer *buffers)
 {
     lam_interval *lives = lam_graph_take(s->g, s->n_temporaries, sizeof *lives);
     lam_interval **life_of = lam_graph_take(s->g, s->n_temporaries, sizeof(lam_interval *));
@@ -57,9 +59,10 @@ int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets)
     for (int32_t t = 0; t < s->n_tasks; t++) {
         for (int32_t i = 0; i < s->tasks[t].n_operands; i++) {
             int32_t temporary = s->tasks[t].buffers[i] - s->n_external;
-            if (temporary < 0) continue;
+            const lam_temporary *own = temporary < 0 ? NULL : &s->temporaries[temporary];
+            if (!own || own->constant || own->device != device) continue;
             if (!life_of[temporary]) {
-                int64_t bytes = lam_round_up(s->temporary_bytes[temporary], LAM_SCRATCH_ALIGNMENT);
+                int64_t bytes = lam_round_up(own->bytes, LAM_SCRATCH_ALIGNMENT);
                 life_of[temporary] = &lives[n_lives++];
                 *life_of[temporary] = (lam_interval){.size = bytes, .first = t};
             }
@@ -68,9 +71,11 @@ int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets)
     }
     int64_t total = lam_pack_intervals(lives, n_lives);
     if (total == INT64_MAX)
-        lam_graph_ok(s->g, lam_fail(s->g->arena.ctx, LAM_ERR_LIMIT,
+        lam_graph_ok(s->g, lam_fail(s->g->arena->ctx, LAM_ERR_LIMIT,
                                     "the size of the intermediates overflows"));
     for (int32_t temporary = 0; temporary < s->n_temporaries; temporary++)
-        if (life_of[temporary]) offsets[temporary] = life_of[temporary]->offset;
+        if (life_of[temporary])
+            buffers[temporary] =
+                (lam_buffer){.device = device, .offset = life_of[temporary]->offset};
     return total;
 }

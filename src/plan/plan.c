@@ -1,85 +1,127 @@
+/* From a schedule to a plan: kernels for its tasks, and memory for its buffers. */
 #include "plan/plan.h"
 
 #include "plan/schedule.h"
 
-static lam_status prepare_step(lam_runtime *runtime, const lam_task *task, lam_arena *arena,
+typedef struct transfer_kernel {
+    lam_kernel base;
+    size_t bytes;
+} transfer_kernel;
+
+static lam_status run_transfer(const lam_kernel *base, lam_runtime *gpu, const lam_launch *launch)
+{
+    return gpu->backend->transfer(gpu, launch->operands[LAM_A], launch->operands[LAM_C],
+                                  ((const transfer_kernel *)base)->bytes);
+}
+
+static lam_status prepare_transfer(lam_arena *arena, const lam_type *type,
+                                   const lam_kernel **prepared)
+{
+    const transfer_kernel kernel = {{"transfer", 0, run_transfer},
+                                    lam_type_elements(type) * lam_facts(type->dtype)->size};
+    *prepared = lam_arena_copy(arena, &kernel, 1, sizeof kernel);
+    return *prepared ? LAM_OK : LAM_ERR_NOMEM;
+}
+
+static lam_status prepare_kernel(const lam_target *target, const lam_task *task, lam_step *step)
+{
+    lam_runtime *runtime = target->runtimes[task->device];
+    const lam_backend *backend = runtime->backend;
+    lam_arena *arena = target->arena;
+    switch (task->kind) {
+    case LAM_TASK_COPY: return backend->prepare_copy(runtime, arena, task->copy, &step->kernel);
+    case LAM_TASK_REGION:
+        return backend->prepare_region(runtime, arena, task->region, &step->kernel);
+    case LAM_TASK_GATHER:
+        return backend->prepare_gather(runtime, arena, task->gather, &step->kernel);
+    case LAM_TASK_TRANSFER: return prepare_transfer(arena, &task->crossing->type, &step->kernel);
+    case LAM_TASK_LOOP: return lam_prepare_loop(target, task, step);
+    default: return backend->prepare_contraction(runtime, arena, task->contraction, &step->kernel);
+    }
+}
+
+static lam_status prepare_step(const lam_target *target, int32_t index, const lam_task *task,
                                lam_step *step)
 {
+    lam_arena *arena = target->arena;
     *step = (lam_step){
+        .device = task->device,
         .n_operands = task->n_operands,
         .n_scalars = task->n_scalars,
+        .n_checks = task->n_checks,
         .buffers = lam_arena_copy(arena, task->buffers, task->n_operands, sizeof *step->buffers),
         .offsets = lam_arena_copy(arena, task->offsets, task->n_operands, sizeof *step->offsets),
         .scalars = lam_arena_copy(arena, task->scalars, task->n_scalars, sizeof *step->scalars),
+        .checks = lam_arena_copy(arena, task->checks, task->n_checks, sizeof *step->checks),
     };
-    if (!step->buffers || !step->offsets || !step->scalars) return LAM_ERR_NOMEM;
+    if (!step->buffers || !step->offsets || !step->scalars || !step->checks) return LAM_ERR_NOMEM;
+    for (int32_t i = 0; i < task->n_checks; i++)
+        step->n_checked += lam_type_elements(&task->checks[i].batch);
 
-    const lam_backend *backend = runtime->backend;
-    if (task->kind == LAM_TASK_COPY)
-        return backend->prepare_copy(runtime, arena, task->copy, &step->kernel);
-    if (task->kind == LAM_TASK_REGION)
-        return backend->prepare_region(runtime, arena, task->region, &step->kernel);
-    return backend->prepare_contraction(runtime, arena, task->contraction, &step->kernel);
+    /* A loop is explained ahead of the steps of its body. */
+    if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, index, task, NULL);
+    lam_status status = prepare_kernel(target, task, step);
+    if (task->kind != LAM_TASK_LOOP && status == LAM_OK)
+        lam_explain_task(target, index, task, step->kernel);
+    return status;
 }
 
-lam_status lam_plan_create(lam_runtime *runtime, lam_graph *g, const lam_signature *signature,
-                           lam_arena *arena, lam_plan *plan)
+static lam_status place_constant(const lam_target *target, const lam_temporary *constant,
+                                 lam_buffer *buffer)
 {
-    lam_schedule s = {.g = g, .runtime = runtime, .signature = signature};
+    buffer->constant = (void *)constant->constant;
+    if (constant->device == LAM_CPU || constant->bytes == 0) return LAM_OK;
+
+    lam_runtime *gpu = target->runtimes[constant->device];
+    lam_holding *holding = lam_arena_take(target->arena, 1, sizeof *holding);
+    if (!holding) return LAM_ERR_NOMEM;
+    lam_status status = gpu->backend->allocate(gpu, constant->bytes, &buffer->constant);
+    if (status != LAM_OK) return status;
+    *holding = (lam_holding){*target->holdings, gpu, buffer->constant};
+    *target->holdings = holding;
+    return gpu->backend->transfer(gpu, constant->constant, buffer->constant, constant->bytes);
+}
+
+void lam_release_holdings(lam_holding *holdings)
+{
+    for (lam_holding *held = holdings; held; held = held->next)
+        held->runtime->backend->release(held->runtime, held->memory);
+}
+
+lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_signature *signature,
+                           lam_plan *plan)
+{
+    lam_schedule s = {.g = g, .target = target, .signature = signature};
     if (g->status == LAM_OK && lam_schedule_build(&s, true) == LAM_OK && !lam_in_place_is_safe(&s))
         lam_schedule_build(&s, false);
     if (g->status != LAM_OK) return g->status;
 
-    lam_step *steps = lam_arena_take(arena, s.n_tasks, sizeof *steps);
-    int64_t *offsets = lam_arena_take(arena, s.n_temporaries, sizeof *offsets);
-    if (!steps || !offsets) return LAM_ERR_NOMEM;
-    int64_t temporary_bytes = lam_place_temporaries(&s, offsets), kernel_bytes = 0;
-
-    for (int32_t t = 0; t < s.n_tasks && g->status == LAM_OK; t++)
-        if (lam_graph_ok(g, prepare_step(runtime, &s.tasks[t], arena, &steps[t])))
-            kernel_bytes = lam_max(kernel_bytes, (int64_t)steps[t].kernel->scratch_bytes);
-    if (g->status != LAM_OK) return g->status;
-
+    lam_step *steps = lam_arena_take(target->arena, s.n_tasks, sizeof *steps);
+    lam_buffer *buffers = lam_arena_take(target->arena, s.n_temporaries, sizeof *buffers);
+    if (!steps || !buffers) return LAM_ERR_NOMEM;
     *plan = (lam_plan){
-        .steps = steps,
-        .n_steps = s.n_tasks,
-        .n_external = s.n_external,
-        .temporaries = offsets,
-        .kernel_scratch_offset = temporary_bytes,
-        .scratch_bytes = temporary_bytes + kernel_bytes,
-    };
-    return LAM_OK;
-}
-
-lam_status lam_plan_run(const lam_plan *plan, lam_runtime *runtime, void *const *external,
-                        const double *scalars, uint64_t *failure)
-{
-    void *operands[LAM_REGION_MAX_OPERANDS], *memory = NULL;
-    double values[LAM_REGION_MAX_SCALARS];
-    lam_launch launch = {.operands = operands, .scalars = values};
-    lam_status status = runtime->backend->begin_run(runtime, plan->scratch_bytes, &memory,
-                                                    failure ? &launch.first_failure : NULL);
-    if (status != LAM_OK) return status;
-    char *scratch = memory;
-    launch.scratch = scratch ? scratch + plan->kernel_scratch_offset : NULL;
-
-    for (int32_t n = 0; n < plan->n_steps && status == LAM_OK; n++) {
-        const lam_step *step = &plan->steps[n];
-        for (int32_t i = 0; i < step->n_operands; i++) {
-            int32_t buffer = step->buffers[i];
-            char *start = NULL;
-            if (buffer >= 0 && buffer < plan->n_external)
-                start = external[buffer];
-            else if (buffer >= 0 && scratch)
-                start = scratch + plan->temporaries[buffer - plan->n_external];
-            operands[i] = start ? start + step->offsets[i] : NULL;
-        }
-        for (int32_t i = 0; i < step->n_scalars; i++) {
-            lam_scalar scalar = step->scalars[i];
-            values[i] = scalar.argument ? scalars[scalar.argument - 1] : scalar.value;
-        }
-        status = step->kernel->run(step->kernel, runtime, &launch);
+        .steps = steps, .n_steps = s.n_tasks, .n_external = s.n_external, .temporaries = buffers};
+    for (lam_device_kind device = 0; device < LAM_DEVICE_KINDS; device++) {
+        const size_t bytes =
+            target->runtimes[device] ? lam_place_temporaries(&s, device, buffers) : 0;
+        plan->scratch[device] = (lam_scratch_plan){bytes > 0, bytes, bytes};
     }
-    lam_status ending = runtime->backend->end_run(runtime, status == LAM_OK ? failure : NULL);
-    return status != LAM_OK ? status : ending;
+    for (int32_t i = 0; i < s.n_temporaries && g->status == LAM_OK; i++)
+        if (s.temporaries[i].constant)
+            lam_graph_ok(g, place_constant(target, &s.temporaries[i], &buffers[i]));
+
+    for (int32_t t = 0; t < s.n_tasks && g->status == LAM_OK; t++) {
+        if (!lam_graph_ok(g, prepare_step(target, t, &s.tasks[t], &steps[t]))) break;
+        lam_scratch_plan *scratch = &plan->scratch[steps[t].device];
+        scratch->is_used = true;
+        scratch->bytes =
+            lam_max((int64_t)scratch->bytes,
+                    (int64_t)(scratch->kernel_offset + steps[t].kernel->scratch_bytes));
+        plan->n_checked = lam_min(plan->n_checked + steps[t].n_checked, LAM_MAX_BYTES);
+    }
+    /* A run with no scratch memory would not notice that it is being captured. */
+    if (target->holdings && *target->holdings && plan->scratch[LAM_CUDA].bytes == 0)
+        plan->scratch[LAM_CUDA].bytes = 1;
+    if (g->status == LAM_OK) lam_explain_memory(target, &s, plan);
+    return g->status;
 }

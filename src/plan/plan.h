@@ -1,6 +1,8 @@
-/* A plan: a graph made ready to run on one device, for given layouts of its inputs and outputs. */
+/* A plan: a graph made ready to run, for given layouts of its inputs and outputs. */
 #ifndef LAM_PLAN_PLAN_H
 #define LAM_PLAN_PLAN_H
+
+#include <stdio.h>
 
 #include "core/backend.h"
 #include "graph/graph.h"
@@ -25,31 +27,95 @@ typedef struct lam_signature {
     int32_t n_outputs;
 } lam_signature;
 
+#define LAM_DEVICE_KINDS 2
+
+/* Device memory that a plan keeps for as long as it lasts. */
+typedef struct lam_holding {
+    struct lam_holding *next;
+    lam_runtime *runtime;
+    void *memory;
+} lam_holding;
+
+/* What a plan is made for, and where it goes. */
+typedef struct lam_target {
+    lam_runtime *runtimes[LAM_DEVICE_KINDS]; /* of the devices that the graph uses */
+    lam_device_kind home;                    /* of the values that could be anywhere */
+    lam_arena *arena;
+    lam_holding **holdings; /* a list; needed if the graph has constants on a GPU */
+    FILE *explanation;      /* or NULL */
+    int depth;              /* in loops */
+} lam_target;
+
+/* A batch of matrices, or of indices, whose failures are reported. */
+typedef struct lam_check {
+    lam_origin origin;
+    bool is_of_indices;
+    lam_type batch;
+} lam_check;
+
 typedef struct lam_step {
     const lam_kernel *kernel;
-    int32_t n_operands, n_scalars;
+    lam_device_kind device;
+    int32_t n_operands, n_scalars, n_checks;
     const int32_t *buffers; /* by operand; -1 passes NULL */
     const int64_t *offsets; /* into them, in bytes */
     const lam_scalar *scalars;
+    const lam_check *checks;
+    int64_t n_checked;           /* matrices, in all */
+    const struct lam_plan *body; /* if it is a loop */
+    bool reverse;
 } lam_step;
+
+typedef struct lam_buffer {
+    void *constant; /* or NULL, if it is in scratch memory */
+    lam_device_kind device;
+    int64_t offset;
+} lam_buffer;
+
+/* A device's scratch memory holds the temporaries, and then what the running kernel asks for. */
+typedef struct lam_scratch_plan {
+    bool is_used;
+    size_t kernel_offset, bytes;
+} lam_scratch_plan;
 
 /* Immutable. */
 typedef struct lam_plan {
     const lam_step *steps;
     int32_t n_steps;
-    int32_t n_external;           /* inputs and outputs */
-    const int64_t *temporaries;   /* their offsets in scratch memory */
-    size_t kernel_scratch_offset; /* after the temporaries */
-    size_t scratch_bytes;
+    int32_t n_external; /* inputs and outputs */
+    const lam_buffer *temporaries;
+    lam_scratch_plan scratch[LAM_DEVICE_KINDS];
+    int64_t n_checked;
 } lam_plan;
 
-/* Puts the plan in `arena`. It does not refer to the graph or the signature, which may be freed. */
-lam_status lam_plan_create(lam_runtime *runtime, lam_graph *g, const lam_signature *signature,
-                           lam_arena *arena, lam_plan *plan);
+/* plan.c. The plan does not refer to the graph or the signature, which may be freed; but it does to
+ * the data of the graph's constants. */
+lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_signature *signature,
+                           lam_plan *plan);
+void lam_release_holdings(lam_holding *holdings);
 
-/* `external` has the data of the inputs, then of the outputs. Given `failure`, waits for the work
- * and sets it to the first (see region/opcodes.h), or to LAM_NO_FAILURE. */
-lam_status lam_plan_run(const lam_plan *plan, lam_runtime *runtime, void *const *external,
-                        const double *scalars, uint64_t *failure);
+/* run.c */
+
+/* `external` has the data of the inputs, then of the outputs. If `checks`, waits for the work and
+ * reports its first failure. */
+lam_status lam_plan_run(const lam_plan *plan, lam_runtime *const runtimes[LAM_DEVICE_KINDS],
+                        void *const *external, const double *scalars, bool checks);
+
+/* Makes sure that the devices have the scratch memory for such a run. */
+lam_status lam_plan_reserve(const lam_plan *plan, lam_runtime *const runtimes[LAM_DEVICE_KINDS],
+                            bool checks);
+
+/* One device, during a run. */
+typedef struct lam_frame {
+    lam_runtime *runtime;
+    char *scratch;
+    uint64_t *first_failure;
+} lam_frame;
+
+lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE_KINDS],
+                         void *const *external, const double *scalars, int64_t checked_before);
+
+/* failure.c. Sets the context's message, index and step from a run's first failure. */
+lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t failure);
 
 #endif

@@ -4,6 +4,7 @@
 #define LAM_PLAN_SCHEDULE_H
 
 #include "contract/contraction.h"
+#include "ops/primitives.h"
 #include "plan/plan.h"
 #include "region/region.h"
 
@@ -13,49 +14,121 @@ typedef struct lam_place {
     int64_t strides[LAM_MAX_RANK];
 } lam_place;
 
-typedef enum lam_task_kind { LAM_TASK_COPY, LAM_TASK_CONTRACTION, LAM_TASK_REGION } lam_task_kind;
+typedef enum lam_task_kind {
+    LAM_TASK_COPY,
+    LAM_TASK_CONTRACTION,
+    LAM_TASK_REGION,
+    LAM_TASK_GATHER,
+    LAM_TASK_TRANSFER,
+    LAM_TASK_LOOP,
+} lam_task_kind;
+
+/* A dense copy between the host and the GPU. */
+typedef struct lam_crossing {
+    lam_type type;
+    lam_device_kind to;
+} lam_crossing;
+
+/* Its operands are two buffers for each carry, the first of which start full; what is sliced; what
+ * is shared; and what is stacked. */
+typedef struct lam_loop {
+    lam_graph *body;
+    lam_signature signature;
+    int32_t n_carried;
+    int64_t length;
+    bool reverse;
+    int64_t *step_bytes; /* by operand: how far it moves from one step to the next */
+} lam_loop;
 
 /* A step, before a back end has prepared it. */
 typedef struct lam_task {
     lam_task_kind kind;
+    lam_device_kind device;
     union {
+        void *description;
         lam_copy *copy;
         lam_contraction *contraction;
         lam_region *region;
+        lam_gather *gather;
+        lam_crossing *crossing;
+        lam_loop *loop;
     };
-    int32_t n_operands, n_scalars;
-    int32_t buffers[LAM_REGION_MAX_OPERANDS];
-    int64_t offsets[LAM_REGION_MAX_OPERANDS]; /* in bytes */
-    lam_scalar scalars[LAM_REGION_MAX_SCALARS];
+    int32_t n_operands, n_scalars, n_checks, n_origins;
+    int32_t *buffers;
+    int64_t *offsets; /* in bytes */
+    lam_scalar *scalars;
+    lam_check *checks;
+    lam_origin *origins; /* the operations that it does a part of */
 } lam_task;
 
 static inline bool lam_task_writes(const lam_task *task, int32_t operand)
 {
-    return task->kind == LAM_TASK_REGION ? task->region->operands[operand].is_written
-                                         : operand == LAM_C;
+    if (task->kind == LAM_TASK_REGION) return task->region->operands[operand].is_written;
+    if (task->kind != LAM_TASK_LOOP) return operand == LAM_C;
+    const lam_loop *loop = task->loop;
+    return operand < 2 * loop->n_carried || operand >= loop->n_carried + loop->body->n_inputs;
 }
+
+/* A buffer of the plan's own. */
+typedef struct lam_temporary {
+    int64_t bytes;
+    lam_device_kind device;
+    const void *constant; /* its contents, on the host; or NULL if it is in scratch memory */
+} lam_temporary;
 
 typedef struct lam_schedule {
     lam_graph *g;
-    const lam_runtime *runtime;
+    const lam_target *target;
     const lam_signature *signature;
-    bool *needed;      /* by value: whether an output depends on it */
-    lam_place *places; /* by value */
+    const lam_runtime *runtime; /* for the node at hand */
+    lam_origin origin;          /* of that node */
+    bool *needed;               /* by value: whether an output depends on it */
+    lam_place *places;          /* by value */
     int32_t n_external;
-    int64_t *temporary_bytes;
+    lam_temporary *temporaries;
     int32_t n_temporaries;
     lam_task *tasks;
     int32_t n_tasks;
     struct lam_resident *residents; /* what the last task has in its tile, if it is a region */
     int32_t n_residents;
+    int32_t paced_until; /* the matrix nodes before this one go singly, or not, as follows */
+    bool goes_singly;
 } lam_schedule;
 
 /* schedule.c. Given the first three fields, fills in the rest. If `in_place` is false, an output
  * that is also an input is computed in a temporary. */
 lam_status lam_schedule_build(lam_schedule *s, bool in_place);
 bool lam_is_needed(const lam_schedule *s, const lam_node *node);
-/* Appends a task. NULL on failure. */
-lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind);
+/* Appends a task, with room for its operands. NULL on failure. */
+lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands);
+/* Each notes that the last task does a part of the node at hand; or that it checks its batch. */
+void lam_note_origin(lam_schedule *s);
+void lam_note_check(lam_schedule *s, int rank, const int64_t *shape, bool is_of_indices);
+/* `places` are by LAM_A, LAM_B and LAM_C, and may be NULL. */
+void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES]);
+
+/* moves.c: the primitives that only move elements. */
+void lam_schedule_copy(lam_schedule *s, const lam_type *type, const lam_place *from,
+                       const lam_place *to, lam_dtype dtype);
+/* A place that has the value in row-major order: its own, or a copy's. */
+lam_place lam_dense_place(lam_schedule *s, lam_value value);
+/* The value has been left at `place`. If it was to go elsewhere, it is copied there. */
+void lam_deliver(lam_schedule *s, lam_value value, const lam_place *place);
+void lam_schedule_convert(lam_schedule *s, const lam_node *node);
+void lam_schedule_reshape(lam_schedule *s, const lam_node *node);
+void lam_schedule_assemble(lam_schedule *s, const lam_node *node);
+void lam_schedule_constant(lam_schedule *s, const lam_node *node);
+void lam_schedule_gather(lam_schedule *s, const lam_node *node);
+void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
+
+/* loop.c */
+void lam_schedule_loop(lam_schedule *s, const lam_node *node);
+lam_status lam_prepare_loop(const lam_target *target, const lam_task *task, lam_step *step);
+
+/* explain.c. Each writes to the target's explanation, if it has one. */
+void lam_explain_task(const lam_target *target, int32_t index, const lam_task *task,
+                      const lam_kernel *kernel);
+void lam_explain_memory(const lam_target *target, const lam_schedule *s, const lam_plan *plan);
 
 /* place.c */
 /* Places the inputs, and the values that can be computed right in their outputs. */
@@ -65,6 +138,11 @@ lam_place lam_place_of_output(const lam_schedule *s, int32_t output);
 lam_place lam_place_temporary(lam_schedule *s, const lam_type *type);
 /* The value's place, which is a new temporary if it had none. */
 const lam_place *lam_place_result(lam_schedule *s, lam_value value);
+/* The place of a view of the tensor at `from`, which has that type. */
+lam_place lam_place_within(const lam_place *from, const lam_type *type, const lam_view_attrs *view);
+/* Changes the place of a tensor of one shape to that of the same elements in another, if they are
+ * spaced evenly enough. */
+bool lam_place_reshaped(lam_place *place, const lam_type *from, const lam_type *to);
 /* Places a view node's result within its input. */
 void lam_place_view(lam_schedule *s, const lam_node *node);
 /* Whether the two places hold the same elements of a value of this type. */
@@ -79,6 +157,8 @@ typedef struct lam_matrices {
     int64_t offset; /* in bytes */
     int64_t rows, cols, row_stride, col_stride;
     int64_t batch_strides[LAM_MAX_RANK];
+    bool is_number; /* then it needs no buffer */
+    double number;
 } lam_matrices;
 
 /* One small-matrix operation, from memory to memory. */
@@ -88,7 +168,7 @@ typedef struct lam_lane_work {
     int detail;
     lam_scalar alpha, beta;
     lam_dtype dtype;
-    bool singly;
+    bool singly, checks;
     int batch_rank;
     int64_t batch_shape[LAM_MAX_RANK];
     lam_matrices args[LAM_REGION_MAX_ARGS], results[LAM_REGION_MAX_RESULTS], codes;
@@ -96,11 +176,14 @@ typedef struct lam_lane_work {
 
 /* Adds the work to the last task if that is a region that can take it, and else starts one. */
 void lam_fuse(lam_schedule *s, const lam_lane_work *work);
+/* The region that is being formed, or NULL. */
+const lam_region *lam_open_region(const lam_schedule *s);
 /* Drops the stores that no later task reads, and finishes every region. */
 void lam_finish_regions(lam_schedule *s);
 
 /* lane_work.c */
 void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node);
+void lam_schedule_map(lam_schedule *s, const lam_node *node);
 /* Schedules a batch of small real products as lane work, if the back end is faster that way. */
 bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
                            const lam_place *const places[LAM_SIDES], lam_scalar alpha,
@@ -109,7 +192,8 @@ bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
 /* memory.c */
 /* Whether no task reads an input after another has overwritten it as an output. */
 bool lam_in_place_is_safe(const lam_schedule *s);
-/* Gives each temporary an offset, sharing memory by liveness. Returns the bytes in all. */
-int64_t lam_place_temporaries(lam_schedule *s, int64_t *offsets);
+/* Gives each temporary in a device's scratch memory an offset, sharing memory by liveness. Returns
+ * the bytes in all. */
+int64_t lam_place_temporaries(lam_schedule *s, lam_device_kind device, lam_buffer *buffers);
 
 #endif

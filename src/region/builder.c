@@ -88,6 +88,7 @@ lam_instruction lam_instruction_for(lam_opcode opcode)
         .operand = LAM_NONE,
         .alpha = LAM_NONE,
         .beta = LAM_NONE,
+        .check = LAM_NONE,
     };
 }
 

@@ -26,7 +26,49 @@ typedef enum lam_opcode {
     LAM_OP_EYE,      /* order -> the identity's rows in that order */
     LAM_OP_PACK,     /* a -> a triangle of it, as a vector */
     LAM_OP_UNPACK,   /* x -> the matrix with that triangle or diagonal */
+    LAM_OP_COFACTOR, /* lu, b, guess -> adj(u) b */
+    LAM_OP_MAP,      /* up to three matrices -> a function of their entries */
 } lam_opcode;
+
+/* The `detail` of map, by their number of arguments. Truth is 1, and falsehood 0. */
+typedef enum lam_function {
+    LAM_FN_NUMBER, /* alpha */
+    LAM_FN_COLUMN, /* the entry's own */
+
+    LAM_FN_NEGATIVE,
+    LAM_FN_ABS,
+    LAM_FN_SIGN,
+    LAM_FN_SQRT,
+    LAM_FN_EXP,
+    LAM_FN_EXPM1,
+    LAM_FN_LOG,
+    LAM_FN_LOG1P,
+    LAM_FN_TANH,
+    LAM_FN_SIN,
+    LAM_FN_COS,
+    LAM_FN_ISNAN,
+    LAM_FN_NOT,
+
+    LAM_FN_ADD,
+    LAM_FN_SUBTRACT,
+    LAM_FN_MULTIPLY,
+    LAM_FN_DIVIDE,
+    LAM_FN_POWER,
+    LAM_FN_MAXIMUM,
+    LAM_FN_MINIMUM,
+    LAM_FN_EQUAL,
+    LAM_FN_NOT_EQUAL,
+    LAM_FN_LESS,
+    LAM_FN_LESS_EQUAL,
+    LAM_FN_GREATER,
+    LAM_FN_GREATER_EQUAL,
+    LAM_FN_AND,
+    LAM_FN_OR,
+    LAM_FN_CHAIN, /* a cotangent times a slope: 0 if the first is, or if that would be Inf * 0 */
+
+    LAM_FN_WHERE,
+    LAM_FUNCTIONS
+} lam_function;
 
 /* An instruction's options. */
 enum {
@@ -53,8 +95,8 @@ enum {
     LAM_CODE_OUT_OF_DOMAIN = -4,
 };
 
-/* A run's first failure is one number: the matrix's flat index times this, plus -code if the code
- * is negative. */
+/* A run's first failure is one number: how many matrices the run's checks come to before that one,
+ * times this, plus -code if the code is negative. A region's checks count one after the other. */
 enum { LAM_FAILURE_CAUSES = 8 };
 
 /* Where a library's routine does the work of an instruction, a stage of Lamina's own comes before

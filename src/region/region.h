@@ -43,6 +43,7 @@ typedef struct lam_instruction {
     lam_tile_view args[LAM_REGION_MAX_ARGS], results[LAM_REGION_MAX_RESULTS], work;
     int32_t operand;     /* of a load or a store; else where int32 codes go, or LAM_NONE */
     int32_t alpha, beta; /* among the launch's scalars; or LAM_NONE, for 1 and for 0 */
+    int32_t check;       /* which of the region's checks it is, or LAM_NONE */
     lam_part part;       /* of a load */
     unsigned options;
     int detail;
@@ -78,6 +79,8 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
         [LAM_OP_EYE] = {"eye", LAM_NONE, 0, 0, false, false},
         [LAM_OP_PACK] = {"pack", LAM_NONE, 0, 0, false, false},
         [LAM_OP_UNPACK] = {"unpack", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_COFACTOR] = {"cofactor", 2, 0, 0, false, false},
+        [LAM_OP_MAP] = {"map", LAM_NONE, 0, 0, false, false},
     };
     return &facts[opcode];
 }

@@ -8,16 +8,23 @@
 #include "core/context.h"
 #include "ops/table.h"
 #include "plan/plan.h"
-#include "region/opcodes.h"
 
 static lam_context *ctx;
 
 static lam_value apply(lam_graph *g, const lam_rules *op, const lam_value *inputs,
                        const lam_attr *attrs)
 {
-    lam_value results[LAM_MAX_OUTPUTS + 1];
-    lam_graph_add(g, &(lam_node){op, inputs, op->about.min_inputs, attrs, 0}, results);
-    return results[0];
+    return lam_node_of(g, op, inputs, op->about.min_inputs, attrs);
+}
+
+static lam_target target;
+
+static bool make_plan(lam_graph *g, lam_device device, const lam_signature *signature,
+                      lam_plan *plan)
+{
+    target = (lam_target){.home = device.kind, .arena = g->arena};
+    return CHECK_OK(ctx, lam_runtime_of(ctx, device, &target.runtimes[device.kind])) &&
+           CHECK_OK(ctx, lam_plan_create(&target, g, signature, plan));
 }
 
 /* The whitened values and the log-determinant of a Gaussian, with covariance [[4, 2], [2, 1 +
@@ -43,9 +50,11 @@ static void test_a_chain_is_one_region(lam_device device)
         data[i] = placed[i].data;
     }
 
-    lam_graph g = {.arena.ctx = ctx};
+    lam_arena arena = {.ctx = ctx};
+    lam_graph g = {.arena = &arena, .origin = {&lam_op_cholesky.about, .checks = true}};
     lam_type types[] = {lam_type_of(&host[0]), lam_type_of(&host[1])};
-    lam_value covariance = lam_graph_input(&g, &types[0]), values = lam_graph_input(&g, &types[1]);
+    lam_value covariance = lam_graph_add_input(&g, &types[0]),
+              values = lam_graph_add_input(&g, &types[1]);
     lam_value l = apply(&g, &lam_op_cholesky, &covariance, (lam_attr[]){{false}});
     lam_output_layout outputs[] = {
         {apply(&g, &lam_op_solve_triangular, (lam_value[]){l, values},
@@ -55,16 +64,12 @@ static void test_a_chain_is_one_region(lam_device device)
     };
     lam_input_layout inputs[] = {{host[0].strides, -1}, {host[1].strides, -1}};
 
-    lam_runtime *runtime;
     lam_plan plan;
-    uint64_t failure;
-    if (CHECK_OK(ctx, lam_runtime_of(ctx, device, &runtime)) &&
-        CHECK_OK(ctx, lam_plan_create(runtime, &g, &(lam_signature){inputs, outputs, 2}, &g.arena,
-                                      &plan))) {
+    if (make_plan(&g, device, &(lam_signature){inputs, outputs, 2}, &plan)) {
         CHECK(plan.n_steps == 1 && plan.steps[0].n_operands == 4);
-        CHECK(plan.kernel_scratch_offset == 0); /* the factor never reaches memory */
-        CHECK_OK(ctx, lam_plan_run(&plan, runtime, data, NULL, &failure));
-        CHECK(failure == (uint64_t)77 * LAM_FAILURE_CAUSES);
+        CHECK(plan.scratch[device.kind].kernel_offset == 0); /* the factor never reaches memory */
+        CHECK_FAILS(ctx, lam_plan_run(&plan, target.runtimes, data, NULL, true), LAM_ERR_MATRIX,
+                    "batch index (77,)");
     }
     for (int i = 0; i < 4; i++) {
         CHECK_OK(ctx, lam_transfer(ctx, &placed[i], &host[i]));
@@ -73,45 +78,44 @@ static void test_a_chain_is_one_region(lam_device device)
     for (int i = 0; i < BATCH; i++)
         CHECK(i == 77 ? isnan(z[i][0]) && isnan(logs[i])
                       : z[i][0] == 1 && z[i][1] == 5 && fabs(logs[i] - log(2 * (i + 1))) < 1e-14);
-    lam_arena_free(&g.arena);
+    lam_arena_free(&arena);
 }
 
 static void test_intermediates_share_memory(void)
 {
-    lam_graph g = {.arena.ctx = ctx};
+    lam_arena arena = {.ctx = ctx};
+    lam_graph g = {.arena = &arena, .origin = {&lam_op_cholesky.about, .checks = true}};
     lam_tensor matrix = TENSOR(NULL, LAM_FLOAT32, 64, 64);
     lam_type type = lam_type_of(&matrix);
-    lam_value input = lam_graph_input(&g, &type), power = input;
+    lam_value input = lam_graph_add_input(&g, &type), power = input;
     for (int i = 0; i < 50; i++)
         power =
             apply(&g, &lam_op_matmul, (lam_value[]){power, input}, &(lam_attr){.scalar = {1, 0}});
 
     lam_signature signature = {&(lam_input_layout){matrix.strides, -1},
                                &(lam_output_layout){power, LAM_FLOAT32, matrix.strides, false}, 1};
-    lam_runtime *runtime;
     lam_plan plan;
-    if (CHECK_OK(ctx, lam_runtime_of(ctx, matrix.device, &runtime)) &&
-        CHECK_OK(ctx, lam_plan_create(runtime, &g, &signature, &g.arena, &plan)))
-        CHECK(plan.n_steps == 50 && plan.kernel_scratch_offset == sizeof(float[2][64][64]));
-    lam_arena_free(&g.arena);
+    if (make_plan(&g, matrix.device, &signature, &plan))
+        CHECK(plan.n_steps == 50 &&
+              plan.scratch[LAM_CPU].kernel_offset == sizeof(float[2][64][64]));
+    lam_arena_free(&arena);
 }
 
 /* Of the plan for a lone result of an operation on square matrices. */
 static size_t scratch_for(const lam_rules *op, int64_t batch, int64_t n)
 {
-    lam_graph g = {.arena.ctx = ctx};
+    lam_arena arena = {.ctx = ctx};
+    lam_graph g = {.arena = &arena, .origin = {&lam_op_cholesky.about, .checks = true}};
     lam_tensor a = TENSOR(NULL, LAM_FLOAT32, batch, n, n);
     lam_type type = lam_type_of(&a);
-    const lam_value inputs[] = {lam_graph_input(&g, &type), lam_graph_input(&g, &type)};
+    const lam_value inputs[] = {lam_graph_add_input(&g, &type), lam_graph_add_input(&g, &type)};
     lam_output_layout output = {apply(&g, op, inputs, &(lam_attr){.scalar = {-1, 0}}), LAM_FLOAT32,
                                 a.strides, false};
     lam_signature signature = {(lam_input_layout[]){{a.strides, -1}, {a.strides, -1}}, &output, 1};
-    lam_runtime *runtime;
     lam_plan plan = {0};
-    if (CHECK_OK(ctx, lam_runtime_of(ctx, a.device, &runtime)))
-        CHECK_OK(ctx, lam_plan_create(runtime, &g, &signature, &g.arena, &plan));
-    lam_arena_free(&g.arena);
-    return plan.scratch_bytes;
+    make_plan(&g, a.device, &signature, &plan);
+    lam_arena_free(&arena);
+    return plan.scratch[LAM_CPU].bytes;
 }
 
 static void test_scratch_does_not_grow_with_the_batch(void)

@@ -8,7 +8,7 @@ import pytest
 
 import lamina as lm
 
-DEFAULTS = {"threads": 0, "engine": "auto", "isa": "auto", "precision": "exact"}
+DEFAULTS = {"threads": 0, "engine": "auto", "isa": "auto", "precision": "exact", "rewrites": "on"}
 
 
 def accepts(**settings):
@@ -123,3 +123,9 @@ def solver(request):
 @pytest.fixture(params=["cpu", *GPUS])
 def device(request):
     return request.param
+
+
+@pytest.fixture(params=["auto", *GPUS])
+def somewhere(request):
+    """Each device, with its default choices: for what does not depend on the instruction set."""
+    return start(request.param)

@@ -1,17 +1,22 @@
 """Linear algebra under NumPy's and SciPy's names."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
-from lamina._products import Array
+from lamina._elementwise import add, multiply
+from lamina._products import Array, matmul
+from lamina._shapes import expand_dims, matrix_transpose
+from lamina._trace import has_tracer
 
 _cho_solve = operation("cho_solve")
 _cholesky = operation("cholesky")
 _det = operation("det")
 _eigh = operation("eigh")
+_eigh_symmetric = operation("eigh_symmetric")
 _eigvalsh = operation("eigvalsh")
 _expm = operation("expm")
 _inv = operation("inv")
@@ -94,12 +99,12 @@ def inv(a: Array, *, check: bool = True, out: Array | None = None) -> Array:
 
 def det(a: Array, *, out: Array | None = None) -> Array:
     """The determinant: NaN for a matrix that is not finite."""
-    return _det((a,), out, False)
+    return _det((a,), out, True)
 
 
 def slogdet(a: Array, *, out: tuple[Array, Array] | None = None) -> SlogdetResult:
     """The determinant's sign and the logarithm of its magnitude: 0 and -inf at a zero pivot."""
-    return SlogdetResult(*_slogdet((a,), out, False))
+    return SlogdetResult(*_slogdet((a,), out, True))
 
 
 def qr(a: Array, mode: str = "reduced", *, check: bool = True, out: Any = None) -> Any:
@@ -176,12 +181,12 @@ def lstsq(
     """The least x that minimises |a @ x - b|, the squared residuals, a's rank and singular values.
 
     As in NumPy, the residuals are empty unless a is tall, and for a lone a of deficient rank. A
-    batch has them at any rank.
+    batch has them at any rank, and so has a program.
     """
     x, residuals, rank, s = _lstsq((a, b), None, check, rcond)
     rows = np.shape(b)[-1 if x.ndim == s.ndim else -2]
     columns = x.shape[s.ndim - 1]
-    if rows <= columns or (rank.ndim == 0 and _as_int(rank) < columns):
+    if rows <= columns or (rank.ndim == 0 and not has_tracer((rank,)) and _as_int(rank) < columns):
         residuals = residuals[..., :0]
     return x, residuals, rank, s
 
@@ -203,3 +208,18 @@ def logm(a: Array, *, check: bool = True, out: Array | None = None) -> Array:
 def expm(a: Array, *, check: bool = True, out: Array | None = None) -> Array:
     """The exponential of a symmetric matrix."""
     return _expm((a,), out, check)
+
+
+def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
+    """V @ diag(f(w)) @ V.mT, for a symmetric matrix and an elementwise function of its eigenvalues.
+
+    Its gradient is right where eigenvalues repeat, and reaches any parameters that f captures.
+    """
+    w, v = _eigh_symmetric((a,), None, check)
+    values = f(w)
+    if tuple(np.shape(values)) != tuple(w.shape):
+        raise ValueError(
+            f"funm: f must be elementwise, but turned {tuple(w.shape)} into {np.shape(values)}"
+        )
+    result = matmul(multiply(v, expand_dims(values, -2)), matrix_transpose(v))
+    return multiply(add(result, matrix_transpose(result)), 0.5)

@@ -2,6 +2,13 @@
 #include "cpu/contract/half.h"
 #include "cpu/contract/variant.h"
 
+/* Towards zero. What no integer holds, C leaves undefined; here it gives the least, as x86 does. */
+INLINE element from_real(double x)
+{
+    if (ELEMENT_IS_FLOAT || (x >= 0 && x < 0x1p64 && ELEMENT_BYTES == 8)) return (element)x;
+    return (element)(x > -0x1p63 && x < 0x1p63 ? (int64_t)x : INT64_MIN);
+}
+
 INLINE element read_one(const void *tensor, lam_dtype dtype, int64_t i)
 {
     switch (dtype) {
@@ -14,10 +21,10 @@ INLINE element read_one(const void *tensor, lam_dtype dtype, int64_t i)
     case LAM_UINT16: return (element)((const uint16_t *)tensor)[i];
     case LAM_UINT32: return (element)((const uint32_t *)tensor)[i];
     case LAM_UINT64: return (element)((const uint64_t *)tensor)[i];
-    case LAM_FLOAT16: return (element)float_of_float16(((const uint16_t *)tensor)[i]);
-    case LAM_BFLOAT16: return (element)float_of_bfloat16(((const uint16_t *)tensor)[i]);
-    case LAM_FLOAT32: return (element)((const float *)tensor)[i];
-    default: return (element)((const double *)tensor)[i];
+    case LAM_FLOAT16: return from_real(float_of_float16(((const uint16_t *)tensor)[i]));
+    case LAM_BFLOAT16: return from_real(float_of_bfloat16(((const uint16_t *)tensor)[i]));
+    case LAM_FLOAT32: return from_real(((const float *)tensor)[i]);
+    default: return from_real(((const double *)tensor)[i]);
     }
 }
 
@@ -81,12 +88,10 @@ void VARIANT(lam_read)(element *line, const void *tensor, lam_dtype dtype, int64
     case LAM_UINT16: read_as(LAM_UINT16, line, tensor, start, at, count); break;
     case LAM_UINT32: read_as(LAM_UINT32, line, tensor, start, at, count); break;
     case LAM_UINT64: read_as(LAM_UINT64, line, tensor, start, at, count); break;
-#if ELEMENT_IS_FLOAT
     case LAM_FLOAT16: read_as(LAM_FLOAT16, line, tensor, start, at, count); break;
     case LAM_BFLOAT16: read_as(LAM_BFLOAT16, line, tensor, start, at, count); break;
     case LAM_FLOAT32: read_as(LAM_FLOAT32, line, tensor, start, at, count); break;
     case LAM_FLOAT64: read_as(LAM_FLOAT64, line, tensor, start, at, count); break;
-#endif
     default: break;
     }
 }

@@ -15,6 +15,8 @@
 
 /* transfer.c */
 lam_strip_step LANES_NAME(load), LANES_NAME(store);
+/* map.c */
+lam_strip_step LANES_NAME(map);
 
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
 {
@@ -52,9 +54,11 @@ LANE_LARGE_FN void record_codes(lam_strip *strip, const lam_instruction *in, int
 {
     for (int l = 0, matrix = tile * LANES; l < LANES && matrix < strip->n_matrices; l++, matrix++) {
         const int code = lane_index(codes, l);
-        const uint64_t failure = (uint64_t)matrix * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);
-        if (code != 0 && (in->options & LAM_DO_CHECK) && failure < strip->failure)
-            strip->failure = failure;
+        if (code != 0 && in->check != LAM_NONE) {
+            const uint64_t before = in->check * strip->batch + matrix;
+            const uint64_t failure = before * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);
+            if (failure < strip->failure) strip->failure = failure;
+        }
         if (in->operand == LAM_NONE) continue;
         const lam_strip_operand *info = &strip->operands[in->operand];
         ((int32_t *)info->base)[info->offsets[matrix]] = code;

@@ -13,11 +13,17 @@
 typedef int32_t element_bits;
 #define ELEMENT_SQRT sqrtf
 #define ELEMENT_ABS fabsf
+#define ELEMENT_SIN sinf
+#define ELEMENT_COS cosf
+#define ELEMENT_POW powf
 enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1, LOG_TERMS = 5 };
 #else
 typedef int64_t element_bits;
 #define ELEMENT_SQRT sqrt
 #define ELEMENT_ABS fabs
+#define ELEMENT_SIN sin
+#define ELEMENT_COS cos
+#define ELEMENT_POW pow
 enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TERMS = 11 };
 #endif
 
@@ -184,6 +190,29 @@ LANE_FN lane lane_log(lane x)
     lane special = lane_select(x == lane_of(0), lane_of(-INFINITY),
                                lane_select(x < lane_of(0), lane_of(NAN), x));
     return lane_select((x > lane_of(0)) & (x < lane_of(INFINITY)), result, special);
+}
+
+/* These three are the C library's, a matrix at a time. */
+LANE_LARGE_FN lane lane_sin(lane x)
+{
+    lane_parts parts = {x};
+    for (int l = 0; l < LANES; l++) parts.of_matrix[l] = ELEMENT_SIN(parts.of_matrix[l]);
+    return parts.whole;
+}
+
+LANE_LARGE_FN lane lane_cos(lane x)
+{
+    lane_parts parts = {x};
+    for (int l = 0; l < LANES; l++) parts.of_matrix[l] = ELEMENT_COS(parts.of_matrix[l]);
+    return parts.whole;
+}
+
+LANE_LARGE_FN lane lane_pow(lane x, lane y)
+{
+    lane_parts parts = {x};
+    for (int l = 0; l < LANES; l++)
+        parts.of_matrix[l] = ELEMENT_POW(parts.of_matrix[l], (lane_parts){y}.of_matrix[l]);
+    return parts.whole;
 }
 
 LANE_FN int team_rank(void)

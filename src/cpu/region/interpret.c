@@ -106,6 +106,7 @@ DEFINE_STEP(permute)
 DEFINE_STEP(eye)
 DEFINE_STEP(pack)
 DEFINE_STEP(unpack)
+DEFINE_STEP(cofactor)
 
 static lam_strip_step *const steps[] = {
     [LAM_OP_LOAD] = LANES_NAME(load),
@@ -126,6 +127,8 @@ static lam_strip_step *const steps[] = {
     [LAM_OP_EYE] = run_eye,
     [LAM_OP_PACK] = run_pack,
     [LAM_OP_UNPACK] = run_unpack,
+    [LAM_OP_COFACTOR] = run_cofactor,
+    [LAM_OP_MAP] = LANES_NAME(map),
 };
 
 const lam_lanes LANES_NAME(lanes) = {LANES, steps};

@@ -10,6 +10,7 @@ enum {
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
     LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
+    TILES_IN_A_LONG_ROW = 3,
 };
 
 typedef struct region_kernel {
@@ -19,7 +20,8 @@ typedef struct region_kernel {
     lam_route routes[LAM_REGION_MAX_OPERANDS];
     int operand_size[LAM_REGION_MAX_OPERANDS]; /* bytes an element */
     int64_t batch, n_strips;
-    int64_t share; /* the strips that a thread takes at a time */
+    int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
+    int64_t share;      /* the strips that a thread takes at a time */
     int strip_matrices, threads;
     lam_singly singly; /* if the region is */
     /* A thread's scratch is its tiles, its offsets, and the workspace for going singly. */
@@ -33,7 +35,8 @@ typedef struct walker {
     void *const *data;
     int entered;
     lam_strip strip;
-    int64_t *offsets; /* a table for each operand */
+    int64_t *offsets;      /* a table for each operand, for even strips; then one for the others */
+    int even_lanes_filled; /* in the first */
 } walker;
 
 static void start_walker(walker *w, const region_kernel *kernel, const lam_runtime *runtime,
@@ -43,7 +46,8 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_runti
     w->kernel = kernel;
     w->runtime = runtime;
     w->data = launch->operands;
-    w->strip.is_even = false;
+    w->even_lanes_filled = 0;
+    w->strip.batch = kernel->batch;
     w->strip.region = &kernel->region;
     w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
@@ -76,13 +80,29 @@ static void fill_offsets(const lam_strip *strip, int lanes, const int64_t *strid
     }
 }
 
+/* Gives the strip's first matrix. A long row has strips of whole tiles, and one for what is left.
+ */
+static int64_t locate_strip(const region_kernel *kernel, int64_t index, int *n_matrices)
+{
+    if (!kernel->row_strips) {
+        const int64_t first = index * kernel->strip_matrices;
+        *n_matrices = (int)lam_min(kernel->strip_matrices, kernel->batch - first);
+        return first;
+    }
+    const int64_t length = kernel->region.batch_shape[kernel->region.batch_rank - 1];
+    const int64_t tiled = length - length % kernel->lanes->width;
+    const int64_t start = lam_min(index % kernel->row_strips * kernel->strip_matrices, tiled);
+    *n_matrices =
+        (int)(start == tiled ? length - tiled : lam_min(kernel->strip_matrices, tiled - start));
+    return index / kernel->row_strips * length + start;
+}
+
 static void move_walker(walker *w, int64_t first)
 {
     const region_kernel *kernel = w->kernel;
     const lam_region *region = &kernel->region;
     lam_strip *strip = &w->strip;
     int width = kernel->lanes->width, last = region->batch_rank - 1;
-    strip->n_matrices = (int)lam_min(kernel->strip_matrices, kernel->batch - first);
     strip->n_tiles = (strip->n_matrices + width - 1) / width;
 
     int64_t index[LAM_MAX_RANK] = {0};
@@ -91,7 +111,10 @@ static void move_walker(walker *w, int64_t first)
         first /= region->batch_shape[axis];
     }
     index[0] = first;
-    bool is_even = index[last] + kernel->strip_matrices <= region->batch_shape[last];
+    const int lanes = strip->n_tiles * width;
+    strip->is_even = strip->n_matrices == lanes && index[last] + lanes <= region->batch_shape[last];
+    int64_t *tables =
+        w->offsets + (strip->is_even ? 0 : region->n_operands * kernel->strip_matrices);
 
     for (int32_t i = 0; i < region->n_operands; i++) {
         const int64_t *strides = region->operands[i].batch_strides;
@@ -99,11 +122,11 @@ static void move_walker(walker *w, int64_t first)
         for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
         lam_strip_operand *operand = &strip->operands[i];
         operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
-        operand->offsets = w->offsets + (int64_t)i * kernel->strip_matrices;
-        if (!is_even || !strip->is_even)
-            fill_offsets(strip, strip->n_tiles * width, strides, index, operand->offsets);
+        operand->offsets = tables + (int64_t)i * kernel->strip_matrices;
+        if (!strip->is_even || lanes > w->even_lanes_filled)
+            fill_offsets(strip, lanes, strides, index, operand->offsets);
     }
-    strip->is_even = is_even;
+    if (strip->is_even) w->even_lanes_filled = (int)lam_max(w->even_lanes_filled, lanes);
 }
 
 /* Returns the strip's first failure, or LAM_NO_FAILURE. */
@@ -113,7 +136,7 @@ static uint64_t run_strip(walker *w, int64_t index)
     const lam_instruction *in = kernel->region.instructions,
                           *end = in + kernel->region.n_instructions;
     lam_strip *strip = &w->strip;
-    int64_t first = index * kernel->strip_matrices;
+    int64_t first = locate_strip(kernel, index, &strip->n_matrices);
     move_walker(w, first);
     strip->failure = LAM_NO_FAILURE;
     if (kernel->region.singly)
@@ -149,7 +172,7 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
             stop_walker(&w);
         }
     }
-    if (launch->first_failure) *launch->first_failure = earlier(*launch->first_failure, failure);
+    if (failure != LAM_NO_FAILURE) lam_note_failure(launch, failure);
     return LAM_OK;
 }
 
@@ -197,6 +220,19 @@ static lam_status plan_singly(const lam_runtime *runtime, lam_arena *arena, regi
     return lam_singly_prepare(runtime, arena, &kernel->region, sharing, &kernel->singly);
 }
 
+/* Even strips are much the faster, so long rows are not run together. */
+static void count_strips(region_kernel *kernel)
+{
+    const int64_t length = kernel->region.batch_shape[kernel->region.batch_rank - 1];
+    const int64_t width = kernel->lanes->width, left = length % width;
+    kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
+    if (kernel->strip_matrices == width || length == kernel->batch ||
+        length < TILES_IN_A_LONG_ROW * width)
+        return;
+    kernel->row_strips = lam_ceil_div(length - left, kernel->strip_matrices) + (left > 0);
+    kernel->n_strips = kernel->batch / length * kernel->row_strips;
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
@@ -214,14 +250,15 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     int64_t tiles = lam_min(lam_max(STRIP_BYTES / (matrix_bytes * width), 1),
                             lam_ceil_div(kernel->batch, width));
     kernel->strip_matrices = region->singly ? 1 : (int)(tiles * width);
-    kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
+    count_strips(kernel);
     kernel->threads = threads_for(lam_region_work(region) * (double)kernel->batch, WORK_PER_THREAD,
                                   lam_min(runtime->settings->threads, kernel->n_strips));
     lam_status status = region->singly ? plan_singly(runtime, arena, kernel) : LAM_OK;
     if (status != LAM_OK) return status;
     kernel->share = lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
 
-    int64_t offsets_bytes = (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
+    int64_t offsets_bytes =
+        2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
     kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
     kernel->workspace_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_SCRATCH_ALIGNMENT);
     kernel->thread_bytes =

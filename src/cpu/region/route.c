@@ -11,6 +11,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     int size = lam_facts(region->dtype)->size, chunk = 16 / size;
     int64_t rows = view.rows, cols = view.cols, elements = rows * cols;
     int64_t spacing = operand->batch_strides[region->batch_rank - 1];
+    route->is_shared = spacing == 0;
     if (elements <= LAM_LARGEST_DENSE && spacing == elements &&
         (rows == 1 || operand->row_stride == cols) && (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;

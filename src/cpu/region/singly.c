@@ -97,7 +97,8 @@ static void run_kernel(const lam_singly_step *step, lam_runtime *runtime, const 
         operands[in->opcode == LAM_OP_LOAD ? LAM_A : LAM_C] = strip->operands[in->operand].base;
     double scalars[2];
     lam_routine_scalars(r, strip->scalars, scalars);
-    step->kernel->run(step->kernel, runtime, &(lam_launch){operands, scalars, scratch, NULL});
+    step->kernel->run(step->kernel, runtime,
+                      &(lam_launch){.operands = operands, .scalars = scalars, .scratch = scratch});
 }
 
 void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_strip *strip,

@@ -28,6 +28,7 @@ typedef struct lam_route {
     const lam_hop *hops;
     int32_t n_hops;
     int32_t dense_size; /* if the matrices are tiny and lie end to end, the elements of each */
+    bool is_shared;     /* by the matrices of an even strip */
     int64_t prefetch_distance, prefetch_pace; /* bytes to the next strip, and bytes for each hop */
 } lam_route;
 
@@ -40,8 +41,9 @@ typedef struct lam_strip {
     const lam_route *routes; /* by operand */
     const double *scalars;
     void *tiles; /* n_tiles of region->tile_size lanes */
+    int64_t batch;
     int n_tiles, n_matrices;
-    bool is_even;     /* it is full, and lies along the last batch axis */
+    bool is_even;     /* its tiles are full, and it lies along the last batch axis */
     uint64_t failure; /* the first so far (see region/opcodes.h), counted from the strip's start */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;

@@ -111,12 +111,28 @@ INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction
     }
 }
 
+INLINE void load_shared(const lam_strip *strip, const lam_instruction *in)
+{
+    const lam_region_operand *operand = &strip->region->operands[in->operand];
+    const lane_matrix m = matrix_in(strip, in->results[0]);
+    const int64_t tile_size = strip->region->tile_size, end = strip->n_tiles * tile_size;
+    const element *memory = (const element *)strip->operands[in->operand].base;
+    FOR_ENTRIES (i, j, m) {
+        const lane entry = vector_splat(memory[i * operand->row_stride + j * operand->col_stride]);
+        for (int64_t t = 0; t < end; t += tile_size) (&AT(m, i, j))[t] = entry;
+    }
+}
+
 #endif
 
 INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction *in)
 {
 #ifndef LAM_SCALAR_LANES
     const lam_route *route = &strip->routes[in->operand];
+    if (loads && strip->is_even && route->is_shared) {
+        load_shared(strip, in);
+        return;
+    }
     switch (strip->is_even ? route->dense_size : 0) {
     case 1: move_dense(loads, strip, in, 1); return;
     case 2: move_dense(loads, strip, in, 2); return;

@@ -61,6 +61,9 @@ typedef struct lam_strided_form {
 
 void lam_write_strided(FILE *out, const lam_strided_form *form);
 
+/* gather.c. Only the dtype and the direction are part of the source. */
+void lam_write_gather(FILE *out, const lam_gather *gather);
+
 /* compile.c */
 
 /* Memory from malloc. */

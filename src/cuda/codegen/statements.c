@@ -60,7 +60,7 @@ void lam_write_call(FILE *out, const lam_region *region, const lam_instruction *
     static const char *const suffixes[] = {"", "_before", "_after"};
     const bool whole = stage == LAM_WHOLE_ALGORITHM, reports = stage != LAM_STAGE_BEFORE;
     fprintf(out, "        ");
-    if (reports) fprintf(out, "g.report(%d, %d, ", in->operand, (in->options & LAM_DO_CHECK) != 0);
+    if (reports) fprintf(out, "g.report(%d, %d, ", in->operand, in->check);
     fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
             suffixes[stage]);
     write_views(out, region, in->args, LAM_REGION_MAX_ARGS);

@@ -14,6 +14,7 @@ struct arguments {
     unsigned long long *first_failure;
     char *workspace;
     int64 matrix, segment; /* of a region that goes singly */
+    int64 checked_before;
     int64 batch, batch_shape[BATCH_RANK];
     struct {
         void *data;
@@ -33,12 +34,13 @@ struct arguments {
         return offset + (int64)index * strides[0];
     }
 
-    /* Writes a matrix's code to an operand, unless that is -1; and if `checks`, notes a failure. */
-    LANE_FN void report(int64 index, int operand, bool checks, int code) const
+    /* Writes a matrix's code to an operand, and notes a failure of a check. Either may be -1. */
+    LANE_FN void report(int64 index, int operand, int check, int code) const
     {
         if (team_rank() != 0) return;
         if (operand >= 0) ((int *)operands[operand].data)[offset_of(operand, index)] = code;
-        if (checks && code != 0 && first_failure)
-            atomicMin(first_failure, index * LAM_FAILURE_CAUSES + max(-code, 0));
+        if (check >= 0 && code != 0 && first_failure)
+            atomicMin(first_failure, (checked_before + check * batch + index) * LAM_FAILURE_CAUSES +
+                                         max(-code, 0));
     }
 };

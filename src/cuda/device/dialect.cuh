@@ -75,6 +75,21 @@ LANE_FN lane lane_log(lane x)
     return log(x);
 }
 
+LANE_FN lane lane_sin(lane x)
+{
+    return sin(x);
+}
+
+LANE_FN lane lane_cos(lane x)
+{
+    return cos(x);
+}
+
+LANE_FN lane lane_pow(lane x, lane y)
+{
+    return pow(x, y);
+}
+
 LANE_FN int lane_index(lane x, int)
 {
     return (int)x;

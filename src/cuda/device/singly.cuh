@@ -87,8 +87,8 @@ struct lone_matrix {
         copy_strided<ROWS, COLS, PART>({tile + offset, ROW_STEP, COL_STEP}, in_memory(operand));
     }
 
-    LANE_FN void report(int operand, bool checks, lane code) const
+    LANE_FN void report(int operand, int check, lane code) const
     {
-        args.report(args.matrix, operand, checks, (int)code);
+        args.report(args.matrix, operand, check, (int)code);
     }
 };

@@ -106,10 +106,10 @@ struct group {
             operand, offset, [](lane *memory, const lane *slot) { *memory = *slot; });
     }
 
-    LANE_FN void report(int operand, bool checks, lane code) const
+    LANE_FN void report(int operand, int check, lane code) const
     {
         int matrix = threadIdx.x / TEAM;
-        if (matrix < count) args.report(first + matrix, operand, checks, (int)code);
+        if (matrix < count) args.report(first + matrix, operand, check, (int)code);
     }
 };
 

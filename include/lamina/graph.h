@@ -1,0 +1,113 @@
+/* Graphs: a computation written down once, to be differentiated and compiled (see program.h).
+ *
+ * A graph remembers its first error. After it, every function here does nothing and gives an empty
+ * lam_var, so a whole graph is built without checks; lam_graph_status or lam_program_create then
+ * reports the error. A NULL graph behaves as one that ran out of memory. */
+#ifndef LAMINA_GRAPH_H
+#define LAMINA_GRAPH_H
+
+#include "lamina/operations.h"
+
+/* A rank or an extent that is left to inference, or to each run. LAM_NO_DTYPE is the dtype. */
+#define LAM_UNKNOWN (-1)
+
+typedef struct lam_graph lam_graph;
+
+/* One value of one graph. All zeros is empty. */
+typedef struct lam_var {
+    uint64_t id;
+} lam_var;
+
+/* The graph works through ctx, which must outlive it. NULL when out of memory. */
+LAM_API lam_graph *lam_graph_create(lam_context *ctx);
+
+/* Accepts NULL. The graph's programs stay valid. */
+LAM_API void lam_graph_destroy(lam_graph *g);
+
+/* Completes inference, and gives the graph's first error, with its message in lam_last_error. */
+LAM_API lam_status lam_graph_status(lam_graph *g);
+
+/* ---- Values ----
+ *
+ * A weak value is a scalar that takes the dtype of whatever it meets, if that is of its kind or a
+ * later one: a weak 0.5 leaves float32 as it is, and turns an integer into float64. What is
+ * computed from weak values alone is weak too. */
+
+/* The next argument of the graph's programs. `name` is for messages, and may be NULL. It is on
+ * whichever device a run finds it. flags: LAM_WEAK. */
+LAM_API lam_var lam_input(lam_graph *g, const char *name, lam_dtype dtype, int rank,
+                          const int64_t *shape, lam_flags flags);
+
+/* A copy of a host tensor, which will be on any device that needs it. flags: LAM_WEAK. */
+LAM_API lam_var lam_constant(lam_graph *g, const lam_tensor *tensor, lam_flags flags);
+
+/* A weak float64 constant. */
+LAM_API lam_var lam_number(lam_graph *g, double value);
+
+/* lam_op_find, which also knows the operations that only a graph can hold:
+ *   "eye"            no input; rows, columns, offset and dtype
+ *   "to_device"      x, on the GPU whose index is the parameter; a program uses at most one
+ *   "to_host"        x, on the host
+ *   "stop_gradient"  x, through which no gradient flows
+ *   "identity"       x, as a value of its own to take a gradient with respect to */
+LAM_API const lam_op *lam_graph_op_find(const char *name);
+
+/* Adds the operation of that name, and gives its first result. Parameters from n_params on take
+ * their defaults. flags: LAM_UNCHECKED. */
+LAM_API lam_var lam_apply(lam_graph *g, const char *op, size_t n_inputs, const lam_var *inputs,
+                          size_t n_params, const lam_param *params, lam_flags flags);
+
+/* lam_apply, with every parameter at its default. */
+LAM_API lam_var lam_unary(lam_graph *g, const char *op, lam_var x);
+LAM_API lam_var lam_binary(lam_graph *g, const char *op, lam_var a, lam_var b);
+
+/* Another result of the operation that gave `sibling`. If its matrices can fail, the result after
+ * its last is their int32 codes, as in linalg.h. */
+LAM_API lam_var lam_result(lam_graph *g, lam_var sibling, size_t index);
+
+/* ---- Inference ---- */
+
+/* States what x must be. Unknown inputs follow from it wherever they can; where broadcasting
+ * leaves a choice, they take the result's extents. */
+LAM_API void lam_expect(lam_graph *g, lam_var x, lam_dtype dtype, int rank, const int64_t *shape);
+
+/* Sets the dtype, rank and shape of `type` to all that is known of x, and the rest to zeros.
+ * `flags`, unless NULL, gets LAM_WEAK or 0. */
+LAM_API lam_status lam_type_of_var(lam_graph *g, lam_var x, lam_tensor *type, lam_flags *flags);
+
+/* ---- Gradients ----
+ *
+ * They are values like any other, and can be differentiated again. Each has the type of its x,
+ * which may be any real value of the graph. */
+
+/* The gradients of the scalar y. */
+LAM_API void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, lam_var *gradients);
+
+/* The gradients of the sum of every ys[i] * cotangents[i], which have one shape. */
+LAM_API void lam_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, const lam_var *cotangents,
+                     size_t n_xs, const lam_var *xs, lam_var *gradients);
+
+/* ---- Loops ----
+ *
+ * What is added between lam_scan_begin and lam_scan_end is the body of a loop. It may use earlier
+ * values, and hold other scans. Its own values end with it. A scan runs on one device. */
+
+/* `length` may be LAM_UNKNOWN if the body takes a slice. flags: LAM_REVERSE. */
+LAM_API void lam_scan_begin(lam_graph *g, int64_t length, lam_flags flags);
+
+/* A value that starts as `initial`, and passes from step to step. It is broadcast and promoted to
+ * whatever the body makes of it. */
+LAM_API lam_var lam_scan_carry(lam_graph *g, lam_var initial);
+
+/* xs[t], at step t. */
+LAM_API lam_var lam_scan_slice(lam_graph *g, lam_var xs);
+
+/* `values` has the next value of each carry, in the order of their making, and then any others.
+ * `results` gets the last value of each carry, and then the others, stacked along a new first
+ * axis. */
+LAM_API void lam_scan_end(lam_graph *g, size_t count, const lam_var *values, lam_var *results);
+
+/* Drops the body that was begun last. */
+LAM_API void lam_scan_cancel(lam_graph *g);
+
+#endif

@@ -1,0 +1,118 @@
+"""NumPy's elementwise functions. A scalar never widens the dtype of an array that it meets."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lamina import _host
+from lamina._core import operation
+from lamina._kinds import kind_of
+from lamina._products import Array
+from lamina._trace import SCALARS, has_tracer
+
+_astype = operation("astype")
+_where = operation("where")
+
+# A scalar takes the dtype of an array of its own rank here, or of a higher one.
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+def with_weak_scalars(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Gives the scalars the dtype of the arrays. A graph does the same by itself."""
+    if not any(isinstance(value, SCALARS) for value in values) or has_tracer(values):
+        return values
+    arrays = [(kind, value) for value in values if (kind := kind_of(value))]
+    if not arrays:
+        return values
+    kind, array = arrays[0]
+    name = kind.dtype_of(array)
+    dtype = np.dtype("float32" if name == "bfloat16" else name)
+
+    def weakened(scalar: Any) -> Any:
+        if _KINDS[np.asarray(scalar).dtype.kind.replace("O", "i")] > _KINDS[dtype.kind]:
+            return np.complex64(scalar) if dtype == np.float32 else scalar
+        if dtype.kind in "iu" and not np.iinfo(dtype).min <= scalar <= np.iinfo(dtype).max:
+            return scalar
+        if name == "bfloat16":
+            return astype(kind.adopt(float(scalar), kind.gpu_of(array)), name)
+        return dtype.type(scalar)
+
+    return tuple(weakened(value) if isinstance(value, SCALARS) else value for value in values)
+
+
+class Unary(Protocol):
+    def __call__(self, x: Array, /, out: Array | None = None) -> Array: ...
+
+
+class Binary(Protocol):
+    def __call__(self, a: Array, b: Array, /, out: Array | None = None) -> Array: ...
+
+
+def _unary(name: str, summary: str) -> Unary:
+    run = operation(name)
+
+    def function(x: Array, /, out: Array | None = None) -> Array:
+        return run((x,), out, False)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return function
+
+
+def _binary(name: str, summary: str) -> Binary:
+    run = operation(name)
+
+    def function(a: Array, b: Array, /, out: Array | None = None) -> Array:
+        return run(with_weak_scalars((a, b)), out, False)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return function
+
+
+negative = _unary("negative", "-x.")
+abs = _unary("abs", "The magnitude of each entry. Its slope at 0 is 0.")
+sign = _unary("sign", "-1, 0 or 1 for each entry.")
+sqrt = _unary("sqrt", "The square root of each entry.")
+exp = _unary("exp", "The exponential of each entry.")
+expm1 = _unary("expm1", "exp(x) - 1, accurate near 0.")
+log = _unary("log", "The natural logarithm of each entry.")
+log1p = _unary("log1p", "log(1 + x), accurate near 0.")
+tanh = _unary("tanh", "The hyperbolic tangent of each entry.")
+sin = _unary("sin", "The sine of each entry.")
+cos = _unary("cos", "The cosine of each entry.")
+isnan = _unary("isnan", "Whether each entry is NaN.")
+logical_not = _unary("logical_not", "Whether each entry is 0.")
+
+add = _binary("add", "a + b.")
+subtract = _binary("subtract", "a - b.")
+multiply = _binary("multiply", "a * b.")
+divide = _binary("divide", "a / b.")
+power = _binary("power", "a ** b. Integers take only a constant power, within a program.")
+maximum = _binary(
+    "maximum", "The larger of a and b, or NaN if either is. A tie shares the gradient."
+)
+minimum = _binary(
+    "minimum", "The smaller of a and b, or NaN if either is. A tie shares the gradient."
+)
+equal = _binary("equal", "a == b.")
+not_equal = _binary("not_equal", "a != b.")
+less = _binary("less", "a < b.")
+less_equal = _binary("less_equal", "a <= b.")
+greater = _binary("greater", "a > b.")
+greater_equal = _binary("greater_equal", "a >= b.")
+logical_and = _binary("logical_and", "Whether neither a nor b is 0.")
+logical_or = _binary("logical_or", "Whether a or b is not 0.")
+
+
+def where(condition: Array, a: Array, b: Array, /) -> Array:
+    """a where the condition holds, and else b. The other cannot spoil a gradient, even if NaN."""
+    if has_tracer((condition, a, b)):
+        condition = astype(condition, "bool")
+    return _where((condition, *with_weak_scalars((a, b))), None, False)
+
+
+def astype(x: Array, dtype: DTypeLike, /) -> Array:
+    """x in another dtype. Floats become integers by rounding towards 0."""
+    return _astype((x,), None, False, _host.name_of(dtype))

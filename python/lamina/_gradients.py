@@ -1,0 +1,146 @@
+"""Gradients, with JAX's meanings. The graph takes them; this only says of what."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from lamina import _core, _trace
+from lamina._elementwise import astype
+from lamina._kinds import kind_of
+from lamina._program import Program, compile, positions
+from lamina._trace import Trace
+from lamina._trees import flatten, map_leaves
+
+
+def _watched(value: Any) -> Any:
+    """The value with leaves of their own, so that no other use of them counts."""
+    return map_leaves(lambda leaf: _trace.apply("identity", (leaf,))[0], value)
+
+
+def _pull_back(trace: Trace, ys: list[Any], cotangents: list[Any] | None, xs: Any) -> Any:
+    leaves, tree = flatten(xs)
+    given = None if cotangents is None else trace.vars_of(cotangents)
+    described = _core.graph_vjp(trace.graph, trace.vars_of(ys), given, trace.vars_of(leaves))
+    return tree.build(trace.wrap(described))
+
+
+def _split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError("with has_aux=True, the function must return a pair (value, aux)")
+    return result[0], result[1]
+
+
+def _differentiated(
+    f: Callable[..., Any],
+    argnums: int | Iterable[int],
+    has_aux: bool,
+    check: bool,
+    arrange: Callable[[Any, Any, Any], Any],
+) -> Program:
+    """`arrange` makes the result from the value, the auxiliary data and the gradient."""
+    if not callable(f):
+        raise TypeError(f"a gradient is taken of a function, not of {type(f).__name__}")
+    chosen = positions(argnums)
+
+    @functools.wraps(f, updated=())
+    def with_gradient(*given: Any, **kwargs: Any) -> Any:
+        args = list(given)
+        if not all(-len(args) <= i < len(args) for i in chosen):
+            raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+        for i in {i % len(args) for i in chosen}:
+            args[i] = _watched(args[i])
+        xs = tuple(args[i] for i in chosen)
+        value, aux = _split_aux(f(*args, **kwargs), has_aux)
+        if value is None or isinstance(value, tuple | list | dict):
+            raise TypeError(
+                f"a gradient needs a scalar, but the function returned {type(value).__name__}; "
+                "pass has_aux=True, or use vjp"
+            )
+        assert _trace.current.trace
+        gradients = _pull_back(_trace.current.trace, [value], None, xs)
+        return arrange(value, aux, gradients if isinstance(argnums, Iterable) else gradients[0])
+
+    def is_static(i: int, count: int, arg: Any) -> bool:
+        """There is no static_argnums here, so what could only be meant as a setting is one."""
+        is_setting = isinstance(arg, int | str) or callable(arg)
+        is_setting |= isinstance(f, Program) and f._is_static(i, count, arg)
+        return is_setting and i not in chosen and i - count not in chosen
+
+    return Program(with_gradient, is_static, check)
+
+
+def grad(
+    f: Callable[..., Any],
+    argnums: int | Iterable[int] = 0,
+    has_aux: bool = False,
+    *,
+    check: bool = True,
+) -> Program:
+    """A program for the gradient of a scalar f, with respect to one argument or a tuple of them.
+
+    With `has_aux`, f returns (value, aux), and the program (gradient, aux).
+    """
+    return _differentiated(
+        f,
+        argnums,
+        has_aux,
+        check,
+        lambda _, aux, gradient: (gradient, aux) if has_aux else gradient,
+    )
+
+
+def value_and_grad(
+    f: Callable[..., Any],
+    argnums: int | Iterable[int] = 0,
+    has_aux: bool = False,
+    *,
+    check: bool = True,
+) -> Program:
+    """As `grad`, but the program returns (value, gradient), or ((value, aux), gradient)."""
+    return _differentiated(
+        f,
+        argnums,
+        has_aux,
+        check,
+        lambda value, aux, gradient: ((value, aux) if has_aux else value, gradient),
+    )
+
+
+def _traced_vjp(trace: Trace, f: Callable[..., Any], args: Any, has_aux: bool) -> tuple[Any, ...]:
+    xs = _watched(args)
+    value, aux = _split_aux(f(*xs), has_aux)
+    ys, tree = flatten(map_leaves(trace.lift, value))
+    real = [i for i, y in enumerate(ys) if not (y.is_integer or y.dtype_name == "bool")]
+
+    def pullback(cotangent: Any) -> Any:
+        if _trace.current.trace is not trace:
+            raise _trace.escaped()
+        given = tree.leaves_of(cotangent, "the cotangent")
+        return _pull_back(trace, [ys[i] for i in real], [given[i] for i in real], xs)
+
+    return (value, pullback, aux) if has_aux else (value, pullback)
+
+
+def _copied(leaf: Any) -> Any:
+    return astype(leaf, kind.dtype_of(leaf)) if (kind := kind_of(leaf)) else leaf
+
+
+def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = True) -> Any:
+    """(f(*args), pullback), and then aux if `has_aux`.
+
+    pullback takes a cotangent for the result, and returns a tuple with one for each argument.
+    Outside a program, it computes f again, from copies of the arguments.
+    """
+    if _trace.current.trace:
+        return _traced_vjp(_trace.current.trace, f, args, has_aux)
+
+    value, aux = _split_aux(compile(f, check=check)(*args), has_aux)
+    saved = map_leaves(_copied, args)
+    program = compile(lambda xs, cotangent: vjp(f, *xs, has_aux=has_aux)[1](cotangent), check=check)
+
+    def pullback(cotangent: Any) -> Any:
+        return program(saved, cotangent)
+
+    return (value, pullback, aux) if has_aux else (value, pullback)

@@ -1,0 +1,188 @@
+"""Programs: functions that are traced once for each set of shapes, dtypes and devices."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lamina import _core, _host, _trace
+from lamina._host import CPU
+from lamina._kinds import LAMINA, NUMPY, Kind, kind_of
+from lamina._trace import SCALARS, Tracer
+from lamina._trees import LEAF, Tree, flatten
+
+MOST_TRACES = 256  # that one function keeps; the oldest goes first
+
+
+class Traced(NamedTuple):
+    program: object
+    build: Callable[[tuple[Any, ...]], Any]  # the function's result, from the program's
+
+
+def _builder(tree: Tree) -> Callable[[tuple[Any, ...]], Any]:
+    if tree == LEAF:
+        return operator.itemgetter(0)
+    return tuple if tree.kind is tuple and set(tree.children) <= {LEAF} else tree.build
+
+
+def _as_argument(leaf: Any) -> Any:
+    if kind_of(leaf) or isinstance(leaf, SCALARS):
+        return leaf
+    if isinstance(leaf, str | bytes) or callable(leaf):
+        raise TypeError(
+            f"a program takes arrays and numbers, not {type(leaf).__name__}; "
+            "list that argument in static_argnums"
+        )
+    return _host.as_array(leaf)
+
+
+def _type_of(leaf: Any) -> tuple[int, tuple[int, ...], bool, int]:
+    """Its dtype's code, its shape, whether it is weak, and its device."""
+    kind = kind_of(leaf)
+    if kind is None or kind is NUMPY:
+        array = np.asarray(leaf)
+        return _host.dtype_code(array.dtype), array.shape, kind is None, CPU
+    return _host.code_named(kind.dtype_of(leaf)), tuple(leaf.shape), False, kind.gpu_of(leaf)
+
+
+def _kind_of_results(leaves: Iterable[Any]) -> Kind:
+    """NumPy arrays may go with any other kind, since a program may span devices."""
+    kinds = {kind for leaf in leaves if (kind := kind_of(leaf))} - {NUMPY}
+    if len(kinds) > 1:
+        first, second, *_ = sorted(kind.name for kind in kinds)
+        raise TypeError(f"a program got both {first} and {second}; convert one")
+    return kinds.pop() if kinds else LAMINA
+
+
+def _capsules(leaves: Iterable[Any]) -> tuple[object, ...]:
+    return tuple((kind_of(leaf) or NUMPY).capsule(leaf) for leaf in leaves)
+
+
+def _run(program: object, leaves: list[Any], check: bool) -> tuple[Any, ...]:
+    kind, capsules = _kind_of_results(leaves), _capsules(leaves)
+    types = _core.program_infer(program, capsules)
+    results = [kind.at(gpu).empty(shape, dtype, gpu) for shape, dtype, gpu in types]
+    gpu = max([_type_of(leaf)[3] for leaf in leaves + results], default=CPU)
+    stream = 0 if gpu == CPU else kind.stream(gpu)
+    _core.program_run(program, capsules, _capsules(results), check, stream)
+    return tuple(x[()] if kind_of(x) is NUMPY and x.ndim == 0 else x for x in results)
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
+
+
+class Program:
+    """A compiled function. Called within another that is being traced, it becomes part of that.
+
+    `check=False` in a call gives NaN for a failed matrix, unless the function has a `check` itself.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], is_static: Callable[[int, int, Any], bool], check: bool
+    ) -> None:
+        """`is_static` takes an argument's position, the number of arguments, and the argument."""
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._is_static, self._check = function, is_static, bool(check)
+        self._traces: dict[Any, Traced] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and _trace.current.trace is None:
+            plain = _core.fingerprint(args)
+            if plain and (traced := self._traces.get(plain[0])):
+                return traced.build(_core.program_call(traced.program, plain[1], self._check))
+
+        check = self._pop_check(kwargs)
+        if _trace.current.trace:
+            return self._inline(_trace.current.trace, args, kwargs, check)
+        traced, leaves = self._look_up(args, kwargs)
+        return traced.build(_run(traced.program, leaves, check))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def explain(self, *args: Any, **kwargs: Any) -> str:
+        check = self._pop_check(kwargs)
+        traced, leaves = self._look_up(args, kwargs)
+        return _core.program_explain(traced.program, _capsules(leaves), check)
+
+    def _pop_check(self, kwargs: dict[str, Any]) -> bool:
+        if "check" in kwargs and not _has_parameter(self._function, "check"):
+            return bool(kwargs.pop("check"))
+        return self._check
+
+    def _inline(self, trace: _trace.Trace, args: Any, kwargs: Any, check: bool) -> Any:
+        outer, trace.checks = trace.checks, trace.checks and check
+        try:
+            statics, dynamic = self._split(args, kwargs)
+            leaves, tree = flatten(dynamic)
+            return self._call_with(statics, tree.build([trace.lift(leaf) for leaf in leaves]))
+        finally:
+            trace.checks = outer
+
+    def _split(self, args: Any, kwargs: Any) -> tuple[dict[int, Any], Any]:
+        """The static arguments by position, and all the others, with None in their places."""
+        statics = {i: arg for i, arg in enumerate(args) if self._is_static(i, len(args), arg)}
+        return statics, ([None if i in statics else arg for i, arg in enumerate(args)], kwargs)
+
+    def _call_with(self, statics: dict[int, Any], dynamic: Any) -> Any:
+        args, kwargs = dynamic
+        return self._function(*(statics.get(i, arg) for i, arg in enumerate(args)), **kwargs)
+
+    def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, list[Any]]:
+        statics, dynamic = self._split(args, kwargs)
+        given, tree = flatten(dynamic)
+        if _trace.has_tracer(given):
+            raise _trace.escaped()
+        leaves = [_as_argument(leaf) for leaf in given]
+        types = tuple(map(_type_of, leaves))
+        key = tree, types, tuple((i, type(arg), arg) for i, arg in statics.items())
+        try:
+            traced = self._traces.get(key)
+        except TypeError as error:
+            raise TypeError(f"a static argument must be hashable: {error}") from None
+        if traced is None:
+            traced = self._traces[key] = self._record(statics, tree, types)
+        if not (statics or kwargs) and (plain := _core.fingerprint(args)):
+            self._traces[plain[0]] = traced
+        for oldest in list(self._traces)[: -2 * MOST_TRACES]:
+            self._traces.pop(oldest, None)
+        return traced, leaves
+
+    def _record(self, statics: dict[int, Any], tree: Tree, types: Iterable[Any]) -> Traced:
+        with _trace.tracing() as trace:
+            inputs = [Tracer(trace, _core.graph_input(trace.graph, *each[:3])) for each in types]
+            results, structure = flatten(self._call_with(statics, tree.build(inputs)))
+            program = _core.program_create(trace.graph, trace.vars_of(results))
+        return Traced(program, _builder(structure))
+
+
+def positions(argnums: int | Iterable[int]) -> tuple[int, ...]:
+    return tuple(map(operator.index, argnums if isinstance(argnums, Iterable) else (argnums,)))
+
+
+def compile(
+    f: Callable[..., Any], static_argnums: int | Iterable[int] = (), *, check: bool = True
+) -> Program:
+    """f as a program, traced once for each set of shapes, dtypes, devices and static arguments.
+
+    Arguments and results may be nested tuples, lists and dicts. An array that f captures is copied
+    when f is traced. With `check=False`, a failed matrix gives NaN, and no GPU is waited for.
+    """
+    if not callable(f):
+        raise TypeError(f"compile takes a function, not {type(f).__name__}")
+    static = set(positions(static_argnums))
+    if isinstance(f, Program) and not static:
+        return Program(f._function, f._is_static, check and f._check)
+    return Program(f, lambda i, count, _: i in static or i - count in static, check)
+
+
+def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
+    """The plan of f for such arguments: its steps, their kernels, and the memory that it needs."""
+    return (f if isinstance(f, Program) else compile(f)).explain(*args, **kwargs)

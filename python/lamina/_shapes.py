@@ -1,0 +1,129 @@
+"""Arranging and moving values. In a program most of these cost nothing; outside, they copy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lamina import _device, _host, _trace
+from lamina._core import operation
+from lamina._elementwise import astype, with_weak_scalars
+from lamina._products import Array
+from lamina._trace import Tracer, axes_of
+from lamina._trees import map_leaves
+
+_broadcast_to = operation("broadcast_to")
+_concatenate = operation("concatenate")
+_diagonal = operation("diagonal")
+_expand_dims = operation("expand_dims")
+_matrix_transpose = operation("matrix_transpose")
+_reshape = operation("reshape")
+_stack = operation("stack")
+_take = operation("take")
+_transpose = operation("transpose")
+_tril = operation("tril")
+_triu = operation("triu")
+_zeros_like = operation("zeros_like")
+
+
+def reshape(x: Array, /, shape: Any) -> Array:
+    """The entries in row-major order, in a shape of which one extent may be -1."""
+    return _reshape((x,), None, False, axes_of(shape))
+
+
+def transpose(x: Array, axes: Any = None) -> Array:
+    """x with its axes in that order; by default, reversed."""
+    return _transpose((x,), None, False, axes_of(axes))
+
+
+def matrix_transpose(x: Array, /) -> Array:
+    """x with its last two axes swapped."""
+    return _matrix_transpose((x,), None, False)
+
+
+def broadcast_to(x: Array, shape: Any) -> Array:
+    return _broadcast_to((x,), None, False, axes_of(shape))
+
+
+def expand_dims(x: Array, axis: int) -> Array:
+    """x with a new axis of extent 1."""
+    return _expand_dims((x,), None, False, axis)
+
+
+def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A diagonal, as a new last axis. As in NumPy, it is by default that of the first two axes."""
+    return _diagonal((x,), None, False, offset, axis1, axis2)
+
+
+def _as_matrices(x: Array) -> Array:
+    return broadcast_to(x, tuple(np.shape(x)) * 2) if np.ndim(x) == 1 else x
+
+
+def tril(x: Array, k: int = 0) -> Array:
+    """Each matrix, with zeros above its k-th diagonal."""
+    return _tril((_as_matrices(x),), None, False, k)
+
+
+def triu(x: Array, k: int = 0) -> Array:
+    """Each matrix, with zeros below its k-th diagonal."""
+    return _triu((_as_matrices(x),), None, False, k)
+
+
+def concatenate(
+    arrays: Iterable[Array], /, axis: int | None = 0, out: Array | None = None
+) -> Array:
+    """The arrays end to end along an axis, or flattened if that is None."""
+    pieces = tuple(reshape(x, -1) if axis is None else x for x in arrays)
+    return _concatenate(pieces, out, False, axis)
+
+
+def stack(arrays: Iterable[Array], axis: int = 0, out: Array | None = None) -> Array:
+    """The arrays side by side, along a new axis."""
+    return _stack(with_weak_scalars(tuple(arrays)), out, False, axis)
+
+
+def take(
+    x: Array, indices: Any, axis: int | None = None, out: Array | None = None, *, check: bool = True
+) -> Array:
+    """x at these indices along an axis, or along x flattened. Negative ones count from the end.
+
+    One out of range raises IndexError, or under `check=False` gives NaN.
+    """
+    return _take((reshape(x, -1) if axis is None else x, indices), out, check, axis)
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> Array:
+    """Ones on the k-th diagonal. Outside a program, it is a NumPy array."""
+    if _trace.current.trace is None or (M is not None and M < 0):
+        return np.eye(N, M, k, dtype)
+    return _trace.apply("eye", (), (N, M, k, _host.name_of(dtype)))[0]
+
+
+def zeros_like(x: Array, dtype: DTypeLike | None = None) -> Array:
+    zeros = _zeros_like((x,), None, False)
+    return zeros if dtype is None else astype(zeros, dtype)
+
+
+def stop_gradient(x: Any) -> Any:
+    """x, or a nest of values, through which no gradient flows."""
+    return map_leaves(
+        lambda leaf: (
+            _trace.apply("stop_gradient", (leaf,))[0] if isinstance(leaf, Tracer) else leaf
+        ),
+        x,
+    )
+
+
+def to_device(array: Any, gpu: int = 0) -> Any:
+    """Copies a host array to a GPU. Raises RuntimeError, saying what is missing, without one."""
+    if _trace.current.trace or isinstance(array, Tracer):
+        return _trace.apply("to_device", (array,), (gpu,))[0]
+    return _device.to_device(array, gpu)
+
+
+def to_host(array: Any) -> Any:
+    """Copies a DeviceArray to a NumPy array. What is on the host already is passed through."""
+    if isinstance(array, Tracer):
+        return _trace.apply("to_host", (array,))[0]
+    return _device.to_host(array)

@@ -1,0 +1,263 @@
+"""Tracing: a function is called once with Tracers, and each operation on them goes into a graph."""
+
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lamina import _core, _host
+from lamina._kinds import NUMPY, kind_of
+
+if TYPE_CHECKING:
+    from lamina._core import Described
+
+SCALARS = (float, int, complex, np.number, np.bool_)
+
+
+class Trace:
+    """A graph that this thread is recording."""
+
+    def __init__(self) -> None:
+        self.graph = _core.graph_open()
+        self.checks = True  # False within a program that was made with check=False
+
+    def vars_of(self, values: Iterable[Any]) -> tuple[int, ...]:
+        return tuple([self.lift(value).var for value in values])
+
+    def lift(self, value: Any) -> "Tracer":
+        """The value as one of this graph's. An array is copied."""
+        if isinstance(value, Tracer):
+            if value.trace is not self:
+                raise escaped()
+            return value
+        if isinstance(value, float):
+            return Tracer(self, _core.graph_number(self.graph, value))
+        capsule = (kind_of(value) or NUMPY).host_capsule(value)
+        return Tracer(self, _core.graph_constant(self.graph, capsule, isinstance(value, SCALARS)))
+
+    def wrap(self, described: Iterable["Described"]) -> list["Tracer"]:
+        return [Tracer(self, each) for each in described]
+
+
+class _Current(threading.local):
+    trace: Trace | None = None
+
+
+current = _Current()
+
+
+@contextmanager
+def tracing() -> Iterator[Trace]:
+    trace, outer = Trace(), current.trace
+    current.trace = trace
+    try:
+        yield trace
+    finally:
+        current.trace = outer
+        _core.graph_close(trace.graph)
+
+
+def escaped() -> TypeError:
+    return TypeError(
+        "a traced value is used outside the call that traced it; "
+        "return it from the function, and pass it in as an argument"
+    )
+
+
+def has_tracer(values: Iterable[Any]) -> bool:
+    return Tracer in map(type, values)
+
+
+def apply(
+    name: str, inputs: Sequence[Any], params: tuple[Any, ...] = (), check: bool = True
+) -> list["Tracer"]:
+    trace = current.trace
+    if trace is None:
+        raise escaped()
+    if not all(type(x) is Tracer or type(x) is float for x in inputs):
+        inputs = _with_wide_integers(inputs)
+    ids = trace.vars_of(inputs)
+    return trace.wrap(_core.graph_apply(trace.graph, name, ids, params, check and trace.checks))
+
+
+def _with_wide_integers(inputs: Sequence[Any]) -> list[Any]:
+    """An integer that the dtype of another input cannot hold is not weak, lest it wrap."""
+    ranges = [np.iinfo(x.dtype) for x in inputs if isinstance(x, Tracer) and x.is_integer]
+    return [
+        np.asarray(x)
+        if isinstance(x, int | np.integer) and any(not r.min <= x <= r.max for r in ranges)
+        else x
+        for x in inputs
+    ]
+
+
+def _operator(name: str, swap: bool = False) -> Callable[["Tracer", Any], "Tracer"]:
+    def method(self: "Tracer", other: Any) -> "Tracer":
+        return apply(name, (other, self) if swap else (self, other))[0]
+
+    return method
+
+
+def _logical(name: str) -> Callable[..., "Tracer"]:
+    def method(*operands: Any) -> "Tracer":
+        result = apply(name, operands)[0]
+        if any(getattr(x, "dtype", type(x)) != np.dtype(bool) for x in operands):
+            raise TypeError("&, | and ~ take only bool in a program; compare first, as in x != 0")
+        return result
+
+    return method
+
+
+def axes_of(axis: Any) -> tuple[int, ...] | None:
+    """An integer or a sequence of them, as a tuple; None stays."""
+    if axis is None:
+        return None
+    return tuple(axis) if hasattr(axis, "__len__") else (operator.index(axis),)
+
+
+# NumPy's names for them, where those differ.
+_UFUNCS = {"absolute": "abs", "true_divide": "divide"}
+_BITWISE = {"bitwise_and": "__and__", "bitwise_or": "__or__", "invert": "__invert__"}
+
+
+class Tracer:
+    """A value within a program that is being traced. It has a shape and a dtype, but no data."""
+
+    __slots__ = ("dtype_name", "is_weak", "shape", "trace", "var")
+    __array_priority__ = 100
+
+    def __init__(self, trace: Trace, described: "Described") -> None:
+        self.trace = trace
+        self.var, self.shape, self.dtype_name, self.is_weak = described
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _host.dtype_named(self.dtype_name)
+
+    @property
+    def is_integer(self) -> bool:
+        return "int" in self.dtype_name
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> "Tracer":
+        return self._apply("transpose")
+
+    @property
+    def mT(self) -> "Tracer":
+        return self._apply("matrix_transpose")
+
+    def _apply(self, name: str, *params: Any) -> "Tracer":
+        return apply(name, (self,), params)[0]
+
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
+        return self._apply("sum", axes_of(axis), keepdims)
+
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
+        return self._apply("mean", axes_of(axis), keepdims)
+
+    def max(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
+        return self._apply("max", axes_of(axis), keepdims)
+
+    def reshape(self, *shape: Any) -> "Tracer":
+        return self._apply("reshape", axes_of(shape[0]) if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Tracer":
+        return self._apply("transpose", axes_of(axes[0]) if len(axes) == 1 else axes or None)
+
+    def astype(self, dtype: DTypeLike) -> "Tracer":
+        return self._apply("astype", _host.name_of(dtype))
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swap=True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", swap=True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", swap=True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __and__ = __rand__ = _logical("logical_and")
+    __or__ = __ror__ = _logical("logical_or")
+    __invert__ = _logical("logical_not")
+
+    def __neg__(self) -> "Tracer":
+        return self._apply("negative")
+
+    def __pos__(self) -> "Tracer":
+        return self
+
+    def __abs__(self) -> "Tracer":
+        return self._apply("abs")
+
+    def __getitem__(self, key: Any) -> "Tracer":
+        from lamina._indexing import index  # which needs this module
+
+        return index(self, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tracer"]:
+        return iter([self[i] for i in range(len(self))])
+
+    def __repr__(self) -> str:
+        return f"Tracer(shape={self.shape}, dtype={self.dtype_name})"
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """So that an array may stand on the left of an operator."""
+        name = ufunc.__name__
+        if method == "__call__" and not options:
+            if name in _BITWISE:
+                return getattr(Tracer, _BITWISE[name])(*inputs)
+            if _core.has_operation(_UFUNCS.get(name, name)):
+                return apply(_UFUNCS.get(name, name), inputs)[0]
+        if "out" in options:
+            raise TypeError("an array cannot hold a traced value; write a = a + b, not a += b")
+        raise TypeError(f"numpy.{name} cannot take a traced value; use Lamina's functions")
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not options:
+            return getattr(self, function.__name__)
+        raise TypeError(
+            f"numpy's {function.__name__} cannot take a traced value; use Lamina's functions"
+        )
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            "a traced value has no data to make a NumPy array of; use Lamina's functions on it, "
+            "such as lamina.stack for a list, or return it from the program"
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is neither true nor false until the program runs; use lamina.where "
+            "in place of `if`, or list the argument in static_argnums"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is no Python number until the program runs; return it from the "
+            "program, or list the argument in static_argnums"
+        )
+
+    __int__ = __float__ = __complex__ = __index__
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a traced value cannot be changed; make a new one with lamina.where or concatenate"
+        )

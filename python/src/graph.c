@@ -1,0 +1,213 @@
+/* Recording a graph. Python holds each value as the integer of its lam_var. */
+#include "binding.h"
+
+static const char graph_name[] = "lamina graph";
+
+int read_graph(PyObject *capsule, void *graph)
+{
+    return (*(lam_graph **)graph = PyCapsule_GetPointer(capsule, graph_name)) != NULL;
+}
+
+lam_var *read_vars(PyObject *tuple, size_t *count)
+{
+    const Py_ssize_t size = PyTuple_Size(tuple);
+    lam_var *vars = size < 0 ? NULL : PyMem_Calloc(size + 1, sizeof *vars);
+    if (!vars) return size < 0 ? NULL : (void *)PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < size && !PyErr_Occurred(); i++)
+        vars[i].id = PyLong_AsUnsignedLongLong(PyTuple_GetItem(tuple, i));
+    *count = size;
+    if (!PyErr_Occurred()) return vars;
+    PyMem_Free(vars);
+    return NULL;
+}
+
+static bool is_sound(lam_graph *g)
+{
+    lam_context *ctx = thread_context();
+    return ctx && succeeded(ctx, lam_graph_status(g));
+}
+
+static PyObject *describe(lam_graph *g, lam_var var)
+{
+    lam_tensor type;
+    lam_flags flags;
+    lam_context *ctx = thread_context();
+    if (!ctx || !succeeded(ctx, lam_type_of_var(g, var, &type, &flags))) return NULL;
+    return Py_BuildValue("KNsN", (unsigned long long)var.id, tuple_of(type.shape, type.rank),
+                         lam_dtype_name(type.dtype), PyBool_FromLong(flags & LAM_WEAK));
+}
+
+static PyObject *describe_all(lam_graph *g, size_t count, const lam_var *vars)
+{
+    PyObject *list = is_sound(g) ? PyList_New((Py_ssize_t)count) : NULL;
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = describe(g, vars[i]);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *graph_open(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    lam_context *ctx = thread_context();
+    lam_graph *g = ctx ? lam_graph_create(ctx) : NULL;
+    if (!g) return ctx ? PyErr_NoMemory() : NULL;
+    PyObject *capsule = PyCapsule_New(g, graph_name, NULL);
+    if (!capsule) lam_graph_destroy(g);
+    return capsule;
+}
+
+static PyObject *graph_close(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    lam_graph *g;
+    if (!read_graph(capsule, &g) || PyCapsule_SetName(capsule, "closed lamina graph") < 0)
+        return NULL;
+    lam_graph_destroy(g);
+    Py_RETURN_NONE;
+}
+
+static PyObject *graph_input(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    int dtype, weak;
+    PyObject *extents;
+    int64_t shape[LAM_MAX_RANK];
+    if (!PyArg_ParseTuple(args, "O&iO!p", read_graph, &g, &dtype, &PyTuple_Type, &extents, &weak))
+        return NULL;
+    const int rank = (int)PyTuple_Size(extents);
+    if (rank <= LAM_MAX_RANK && !read_integers(extents, rank, shape)) return NULL;
+    return describe(g, lam_input(g, NULL, dtype, rank, shape, weak ? LAM_WEAK : 0));
+}
+
+static PyObject *graph_constant(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *capsule;
+    lam_tensor tensor;
+    int weak;
+    if (!PyArg_ParseTuple(args, "O&Op", read_graph, &g, &capsule, &weak) ||
+        !view_capsule(capsule, &tensor))
+        return NULL;
+    return describe(g, lam_constant(g, &tensor, weak ? LAM_WEAK : 0));
+}
+
+static PyObject *graph_number(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    double value;
+    return PyArg_ParseTuple(args, "O&d", read_graph, &g, &value) ? describe(g, lam_number(g, value))
+                                                                 : NULL;
+}
+
+static PyObject *graph_apply(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    const char *name;
+    PyObject *ids, *given, *described = NULL;
+    int check;
+    if (!PyArg_ParseTuple(args, "O&sOO!p", read_graph, &g, &name, &ids, &PyTuple_Type, &given,
+                          &check))
+        return NULL;
+    call_params params = {.op = lam_graph_op_find(name)};
+    if (!params.op) return PyErr_Format(PyExc_ValueError, "no operation is called '%s'", name);
+
+    size_t n_inputs;
+    lam_var *inputs = read_vars(ids, &n_inputs), results[LAM_MAX_OUTPUTS];
+    if (inputs && add_params(&params, given)) {
+        results[0] = lam_apply(g, name, n_inputs, inputs, params.count, params.values,
+                               check ? 0 : LAM_UNCHECKED);
+        for (size_t i = 1; i < params.op->n_outputs; i++) results[i] = lam_result(g, results[0], i);
+        described = describe_all(g, params.op->n_outputs, results);
+    }
+    free_params(&params);
+    PyMem_Free(inputs);
+    return described;
+}
+
+static PyObject *graph_vjp(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *y_ids, *cotangent_ids, *x_ids, *described = NULL;
+    if (!PyArg_ParseTuple(args, "O&OOO", read_graph, &g, &y_ids, &cotangent_ids, &x_ids))
+        return NULL;
+    size_t n_ys = 0, n_cotangents = 0, n_xs = 0;
+    lam_var *ys = read_vars(y_ids, &n_ys), *xs = ys ? read_vars(x_ids, &n_xs) : NULL;
+    lam_var *cotangents =
+        xs && cotangent_ids != Py_None ? read_vars(cotangent_ids, &n_cotangents) : NULL;
+    if (xs && cotangent_ids == Py_None)
+        lam_grad(g, ys[0], n_xs, xs, xs);
+    else if (cotangents)
+        lam_vjp(g, n_ys < n_cotangents ? n_ys : n_cotangents, ys, cotangents, n_xs, xs, xs);
+    if (!PyErr_Occurred()) described = describe_all(g, n_xs, xs);
+    PyMem_Free(ys);
+    PyMem_Free(xs);
+    PyMem_Free(cotangents);
+    return described;
+}
+
+static PyObject *scan_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    long long length;
+    int reverse;
+    if (!PyArg_ParseTuple(args, "O&Lp", read_graph, &g, &length, &reverse)) return NULL;
+    lam_scan_begin(g, length, reverse ? LAM_REVERSE : 0);
+    return is_sound(g) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *scan_bind(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    unsigned long long id;
+    int carries;
+    if (!PyArg_ParseTuple(args, "O&Kp", read_graph, &g, &id, &carries)) return NULL;
+    return describe(g, (carries ? lam_scan_carry : lam_scan_slice)(g, (lam_var){id}));
+}
+
+static PyObject *scan_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *ids;
+    size_t count;
+    lam_var *vars =
+        PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? read_vars(ids, &count) : NULL;
+    if (!vars) return NULL;
+    lam_scan_end(g, count, vars, vars);
+    PyObject *described = describe_all(g, count, vars);
+    PyMem_Free(vars);
+    return described;
+}
+
+static PyObject *scan_cancel(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    lam_graph *g;
+    if (!read_graph(capsule, &g)) return NULL;
+    lam_scan_cancel(g);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef graph_functions[] = {
+    {"graph_open", graph_open, METH_NOARGS, NULL},
+    {"graph_close", graph_close, METH_O, NULL},
+    {"graph_input", graph_input, METH_VARARGS, NULL},
+    {"graph_constant", graph_constant, METH_VARARGS, NULL},
+    {"graph_number", graph_number, METH_VARARGS, NULL},
+    {"graph_apply", graph_apply, METH_VARARGS, NULL},
+    {"graph_vjp", graph_vjp, METH_VARARGS, NULL},
+    {"scan_begin", scan_begin, METH_VARARGS, NULL},
+    {"scan_bind", scan_bind, METH_VARARGS, NULL},
+    {"scan_end", scan_end, METH_VARARGS, NULL},
+    {"scan_cancel", scan_cancel, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};

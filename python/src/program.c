@@ -1,0 +1,280 @@
+/* Running a program. Plain ndarrays, DeviceArrays and scalars go straight through; lamina._program
+ * prepares the rest. */
+#include "binding.h"
+
+typedef struct held_program {
+    lam_program *program;
+    size_t n_outputs;
+} held_program;
+
+static const char program_name[] = "lamina program";
+
+static void free_program(PyObject *capsule)
+{
+    /* A destructor may run while an exception is on its way. */
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    held_program *held = PyCapsule_GetPointer(capsule, program_name);
+    lam_program_destroy(thread_context(), held->program);
+    PyMem_Free(held);
+    PyErr_Restore(type, value, traceback);
+}
+
+static PyObject *program_create(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *ids, *capsule = NULL;
+    lam_context *ctx =
+        PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? thread_context() : NULL;
+    held_program *held = ctx ? PyMem_Calloc(1, sizeof *held) : NULL;
+    if (!held) return ctx ? PyErr_NoMemory() : NULL;
+    lam_var *outputs = read_vars(ids, &held->n_outputs);
+    if (outputs && succeeded(ctx, lam_program_create(g, held->n_outputs, outputs, &held->program)))
+        capsule = PyCapsule_New(held, program_name, free_program);
+    if (!capsule) {
+        lam_program_destroy(ctx, held->program);
+        PyMem_Free(held);
+    }
+    PyMem_Free(outputs);
+    return capsule;
+}
+
+typedef union scalar {
+    double real;
+    int64_t integer;
+    bool truth;
+} scalar;
+
+/* Sets no exception. A scalar's tensor is a view of `room`. */
+static bool view_leaf(PyObject *leaf, lam_tensor *tensor, scalar *room)
+{
+    if (ndarrays.view(leaf, false, tensor)) return true;
+    int overflows = 0;
+    if (PyFloat_Check(leaf))
+        room->real = PyFloat_AsDouble(leaf), tensor->dtype = LAM_FLOAT64;
+    else if (PyBool_Check(leaf))
+        room->truth = leaf == Py_True, tensor->dtype = LAM_BOOL;
+    else if (PyLong_CheckExact(leaf))
+        room->integer = PyLong_AsLongLongAndOverflow(leaf, &overflows), tensor->dtype = LAM_INT64;
+    else
+        return device_arrays.view(leaf, false, tensor);
+    tensor->data = room;
+    tensor->device = (lam_device){LAM_CPU, 0};
+    tensor->rank = 0;
+    return !overflows;
+}
+
+/* Steals `item`. */
+static bool append(PyObject *list, PyObject *item)
+{
+    const bool appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return appended;
+}
+
+/* False, with no exception, for what is not plain. */
+static bool take_print(PyObject *node, int depth, PyObject *key, PyObject *leaves)
+{
+    enum { DEEPEST = 32 };
+    const bool is_tuple = PyTuple_CheckExact(node), is_dict = PyDict_CheckExact(node);
+    if (!is_tuple && !is_dict && !PyList_CheckExact(node)) {
+        lam_tensor t;
+        scalar room;
+        if (node == Py_None) return PyList_Append(key, node) == 0;
+        if (!view_leaf(node, &t, &room)) return false;
+        int64_t words[1 + LAM_MAX_RANK];
+        words[0] =
+            (int64_t)t.device.index << 32 | t.device.kind << 16 | (t.data == &room) << 8 | t.dtype;
+        memcpy(words + 1, t.shape, t.rank * sizeof *words);
+        return append(key, PyBytes_FromStringAndSize((char *)words,
+                                                     (1 + t.rank) * (Py_ssize_t)sizeof *words)) &&
+               PyList_Append(leaves, node) == 0;
+    }
+
+    const Py_ssize_t size = PyObject_Size(node);
+    bool ok = depth < DEEPEST && append(key, PyLong_FromSsize_t(4 * size + 2 * is_dict + is_tuple));
+    PyObject *name, *child;
+    for (Py_ssize_t at = 0; ok && is_dict && PyDict_Next(node, &at, &name, &child);)
+        ok = PyUnicode_CheckExact(name) && PyList_Append(key, name) == 0 &&
+             take_print(child, depth + 1, key, leaves);
+    for (Py_ssize_t i = 0; ok && !is_dict && i < size; i++)
+        ok = take_print(is_tuple ? PyTuple_GetItem(node, i) : PyList_GetItem(node, i), depth + 1,
+                        key, leaves);
+    return ok;
+}
+
+static PyObject *fingerprint(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *key = PyList_New(0), *leaves = PyList_New(0), *result = NULL;
+    if (key && leaves && take_print(args, 0, key, leaves))
+        result = Py_BuildValue("NN", PyList_AsTuple(key), PyList_AsTuple(leaves));
+    else if (!PyErr_Occurred())
+        result = Py_NewRef(Py_None);
+    Py_XDECREF(key);
+    Py_XDECREF(leaves);
+    return result;
+}
+
+/* A lam_run and the memory behind it. */
+typedef struct prepared_run {
+    lam_context *ctx;
+    lam_run run;
+    lam_tensor *inputs, *outputs, few_tensors[8];
+    scalar *scalars, few_scalars[8];
+} prepared_run;
+
+/* Whatever the result, finish_run must follow. */
+static bool start_run(prepared_run *p, PyObject *program, PyObject *inputs, bool check)
+{
+    p->inputs = p->few_tensors;
+    p->scalars = p->few_scalars;
+    const held_program *held = PyCapsule_GetPointer(program, program_name);
+    const Py_ssize_t n_inputs = held ? PyTuple_Size(inputs) : -1;
+    if (n_inputs < 0 || !(p->ctx = thread_context())) return false;
+    const size_t count = n_inputs + held->n_outputs;
+    if (count > sizeof p->few_tensors / sizeof *p->few_tensors) {
+        if (!(p->inputs = PyMem_Malloc(count * (sizeof(lam_tensor) + sizeof(scalar)))))
+            return PyErr_NoMemory();
+        p->scalars = (scalar *)(p->inputs + count);
+    }
+    p->outputs = p->inputs + n_inputs;
+    p->run = (lam_run){held->program,        p->inputs, n_inputs, p->outputs, held->n_outputs, NULL,
+                       check ? LAM_CHECK : 0};
+    return true;
+}
+
+static void finish_run(prepared_run *p)
+{
+    if (p->inputs != p->few_tensors) PyMem_Free(p->inputs);
+}
+
+/* Small tensors say little of how long a program takes, so the GIL is always released. */
+static bool execute(const prepared_run *p)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    const lam_status status = lam_program_run(p->ctx, &p->run);
+    PyEval_RestoreThread(thread);
+    return succeeded(p->ctx, status);
+}
+
+static PyObject *call_for_new_arrays(prepared_run *p)
+{
+    const Py_ssize_t count = (Py_ssize_t)p->run.n_outputs;
+    PyObject *arrays = succeeded(p->ctx, lam_program_infer(p->ctx, &p->run, p->outputs))
+                           ? PyTuple_New(count)
+                           : NULL;
+    for (Py_ssize_t i = 0; arrays && i < count; i++) {
+        const array_kind *kind = p->outputs[i].device.kind == LAM_CPU ? &ndarrays : &device_arrays;
+        PyObject *array = kind->make(p->ctx, &p->outputs[i]);
+        if (!array || PyTuple_SetItem(arrays, i, array) < 0) Py_CLEAR(arrays);
+    }
+    if (arrays && !execute(p)) Py_CLEAR(arrays);
+    for (Py_ssize_t i = 0; arrays && i < count; i++) {
+        if (p->outputs[i].rank > 0 || p->outputs[i].device.kind != LAM_CPU) continue;
+        PyObject *number = ndarrays.deliver(Py_NewRef(PyTuple_GetItem(arrays, i)));
+        if (!number || PyTuple_SetItem(arrays, i, number) < 0) Py_CLEAR(arrays);
+    }
+    return arrays;
+}
+
+static PyObject *program_call(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
+{
+    (void)module;
+    if (n_args != 3) return PyErr_Format(PyExc_TypeError, "program_call takes 3 arguments");
+    prepared_run p;
+    bool ok = start_run(&p, args[0], args[1], args[2] != Py_False);
+    for (size_t i = 0; ok && i < p.run.n_inputs; i++)
+        ok = view_leaf(PyTuple_GetItem(args[1], (Py_ssize_t)i), &p.inputs[i], &p.scalars[i]) ||
+             PyErr_Format(PyExc_TypeError, "argument %zu is not plain", i);
+    PyObject *results = ok ? call_for_new_arrays(&p) : NULL;
+    finish_run(&p);
+    return results;
+}
+
+static bool view_capsules(PyObject *capsules, size_t count, lam_tensor *tensors)
+{
+    for (size_t i = 0; i < count; i++) {
+        PyObject *capsule = PyTuple_GetItem(capsules, (Py_ssize_t)i);
+        if (!capsule || !view_capsule(capsule, &tensors[i])) return false;
+    }
+    return true;
+}
+
+/* Whatever the result, finish_run must follow. It describes the outputs. */
+static bool start_on_capsules(prepared_run *p, PyObject *program, PyObject *capsules, bool check)
+{
+    return start_run(p, program, capsules, check) &&
+           view_capsules(capsules, p->run.n_inputs, p->inputs) &&
+           succeeded(p->ctx, lam_program_infer(p->ctx, &p->run, p->outputs));
+}
+
+static PyObject *program_infer(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *program, *capsules;
+    if (!PyArg_ParseTuple(args, "OO", &program, &capsules)) return NULL;
+    prepared_run p;
+    PyObject *types = start_on_capsules(&p, program, capsules, false) ? PyList_New(0) : NULL;
+    for (size_t i = 0; types && i < p.run.n_outputs; i++) {
+        const lam_tensor *t = &p.outputs[i];
+        if (!append(types,
+                    Py_BuildValue("Nsi", tuple_of(t->shape, t->rank), lam_dtype_name(t->dtype),
+                                  t->device.kind == LAM_CPU ? -1 : t->device.index)))
+            Py_CLEAR(types);
+    }
+    finish_run(&p);
+    return types;
+}
+
+static PyObject *program_run(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *program, *capsules, *outputs, *handle;
+    int check;
+    if (!PyArg_ParseTuple(args, "OOOpO", &program, &capsules, &outputs, &check, &handle))
+        return NULL;
+    void *stream = PyLong_AsVoidPtr(handle);
+    if (PyErr_Occurred()) return NULL;
+    prepared_run p;
+    bool ok = start_on_capsules(&p, program, capsules, check) &&
+              view_capsules(outputs, p.run.n_outputs, p.outputs);
+    for (size_t i = 0; ok && i < p.run.n_inputs + p.run.n_outputs; i++)
+        if (p.inputs[i].device.kind == LAM_CUDA)
+            ok = succeeded(p.ctx, lam_set_stream(p.ctx, p.inputs[i].device, stream));
+    ok = ok && execute(&p);
+    finish_run(&p);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *program_explain(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *program, *capsules, *result = NULL;
+    int check;
+    if (!PyArg_ParseTuple(args, "OOp", &program, &capsules, &check)) return NULL;
+    prepared_run p;
+    size_t length;
+    if (start_on_capsules(&p, program, capsules, check) &&
+        succeeded(p.ctx, lam_program_explain(p.ctx, &p.run, NULL, 0, &length))) {
+        char *text = PyMem_Malloc(length + 1);
+        if (!text)
+            PyErr_NoMemory();
+        else if (succeeded(p.ctx, lam_program_explain(p.ctx, &p.run, text, length + 1, NULL)))
+            result = PyUnicode_FromString(text);
+        PyMem_Free(text);
+    }
+    finish_run(&p);
+    return result;
+}
+
+PyMethodDef program_functions[] = {
+    {"program_create", program_create, METH_VARARGS, NULL},
+    {"fingerprint", fingerprint, METH_O, NULL},
+    {"program_call", (PyCFunction)(void (*)(void))program_call, METH_FASTCALL, NULL},
+    {"program_infer", program_infer, METH_VARARGS, NULL},
+    {"program_run", program_run, METH_VARARGS, NULL},
+    {"program_explain", program_explain, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,116 @@
+/* Picking rows of a table by index, and adding them back. */
+#include <omp.h>
+#include <string.h>
+
+#include "cpu/cpu.h"
+
+enum { BYTES_PER_THREAD = 1 << 17 };
+
+typedef struct gather_kernel {
+    lam_kernel base;
+    lam_gather gather;
+    int threads;
+} gather_kernel;
+
+/* -1 if it is out of range. */
+static inline int64_t row_named(int64_t index, int64_t extent)
+{
+    return index < -extent || index >= extent ? -1 : index < 0 ? index + extent : index;
+}
+
+/* The result's rows from `begin` to `end`. Gives the first position among the indices of one that
+ * is out of range, or INT64_MAX. */
+static inline __attribute__((always_inline)) int64_t
+pick(const lam_gather *gather, const lam_launch *launch, int64_t begin, int64_t end, size_t bytes)
+{
+    const int64_t *indices = launch->operands[LAM_B], extent = gather->extent,
+                  count = gather->count;
+    const char *table = launch->operands[LAM_A];
+    char *to = (char *)launch->operands[LAM_C] + begin * bytes;
+    int64_t first_stray = INT64_MAX;
+    for (int64_t outer = begin / count, at = begin % count; begin < end; begin++, to += bytes) {
+        const int64_t row = row_named(indices[at], extent);
+        if (row >= 0) {
+            memcpy(to, table + (outer * extent + row) * bytes, bytes);
+        } else {
+            memset(to, lam_gather_filler(gather->dtype), bytes);
+            first_stray = lam_min(first_stray, at);
+        }
+        if (++at == count) at = 0, outer++;
+    }
+    return first_stray;
+}
+
+static int64_t pick_rows(const lam_gather *gather, const lam_launch *launch, int64_t begin,
+                         int64_t end)
+{
+    const size_t bytes = gather->inner * lam_facts(gather->dtype)->size;
+    return bytes == 4   ? pick(gather, launch, begin, end, 4)
+           : bytes == 8 ? pick(gather, launch, begin, end, 8)
+                        : pick(gather, launch, begin, end, bytes);
+}
+
+/* The table's rows from `begin` to `end`. Every thread reads all the indices, so that each row is
+ * summed by one, in order. */
+static void add_rows(const lam_gather *gather, const lam_launch *launch, int64_t begin, int64_t end)
+{
+    const int64_t *indices = launch->operands[LAM_B], extent = gather->extent,
+                  inner = gather->inner;
+    const size_t bytes = inner * lam_facts(gather->dtype)->size;
+    memset((char *)launch->operands[LAM_C] + begin * bytes, 0, (end - begin) * bytes);
+    for (int64_t outer = begin / extent; outer * extent < end; outer++) {
+        for (int64_t at = 0; at < gather->count; at++) {
+            const int64_t row = row_named(indices[at], extent), target = outer * extent + row;
+            if (row < 0 || target < begin || target >= end) continue;
+            const int64_t from = (outer * gather->count + at) * inner, to = target * inner;
+            for (int64_t i = 0; i < inner; i++) {
+                if (gather->dtype == LAM_FLOAT32)
+                    ((float *)launch->operands[LAM_C])[to + i] +=
+                        ((float *)launch->operands[LAM_A])[from + i];
+                else
+                    ((double *)launch->operands[LAM_C])[to + i] +=
+                        ((double *)launch->operands[LAM_A])[from + i];
+            }
+        }
+    }
+}
+
+static int64_t run_share(const lam_gather *gather, const lam_launch *launch, int thread, int team)
+{
+    const int64_t rows = gather->outer * (gather->adds ? gather->extent : gather->count);
+    const int64_t share = lam_ceil_div(rows, team), begin = lam_min(thread * share, rows);
+    if (!gather->adds) return pick_rows(gather, launch, begin, lam_min(begin + share, rows));
+    add_rows(gather, launch, begin, lam_min(begin + share, rows));
+    return INT64_MAX;
+}
+
+static lam_status run_gather(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+{
+    (void)runtime;
+    const gather_kernel *kernel = (const gather_kernel *)base;
+    int64_t stray = INT64_MAX;
+    if (kernel->threads == 1) {
+        stray = run_share(&kernel->gather, launch, 0, 1);
+    } else {
+#pragma omp parallel num_threads(kernel->threads) reduction(min : stray)
+        stray = run_share(&kernel->gather, launch, omp_get_thread_num(), omp_get_num_threads());
+    }
+    if (stray != INT64_MAX && kernel->gather.checks)
+        lam_note_failure(launch, (uint64_t)stray * LAM_FAILURE_CAUSES);
+    return LAM_OK;
+}
+
+lam_status lam_cpu_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                  const lam_kernel **prepared)
+{
+    gather_kernel *kernel = lam_arena_take(arena, 1, sizeof *kernel);
+    if (!kernel) return LAM_ERR_NOMEM;
+    const int64_t bytes =
+        gather->outer * gather->count * gather->inner * lam_facts(gather->dtype)->size;
+    *kernel =
+        (gather_kernel){{"rows", 0, run_gather},
+                        *gather,
+                        (int)lam_min(1 + bytes / BYTES_PER_THREAD, runtime->settings->threads)};
+    *prepared = &kernel->base;
+    return LAM_OK;
+}

@@ -1,0 +1,62 @@
+/* Picking rows of a table by index, and adding them back: see device/gather.cuh. */
+#include "cuda/runtime.h"
+
+enum { THREADS = 256, WARP = 32, BLOCKS_PER_MULTIPROCESSOR = 16 };
+
+/* `arguments` in device/gather.cuh. */
+typedef struct gather_arguments {
+    const void *from, *indices;
+    void *to, *first_failure;
+    int64_t checked_before, filler;
+    int64_t outer, extent, count, inner;
+} gather_arguments;
+
+typedef struct gather_kernel {
+    lam_kernel base;
+    CUfunction function;
+    lam_grid grid;
+    lam_gather gather;
+} gather_kernel;
+
+static lam_status run_gather(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+{
+    const gather_kernel *kernel = (const gather_kernel *)base;
+    const lam_gather *gather = &kernel->gather;
+    gather_arguments arguments = {
+        .from = launch->operands[LAM_A],
+        .indices = launch->operands[LAM_B],
+        .to = launch->operands[LAM_C],
+        .first_failure = gather->checks ? launch->first_failure : NULL,
+        .checked_before = launch->checked_before,
+        .filler = lam_gather_filler(gather->dtype),
+        .outer = gather->outer,
+        .extent = gather->extent,
+        .count = gather->count,
+        .inner = gather->inner,
+    };
+    return lam_cuda_launch((lam_cuda *)runtime, kernel->function, kernel->grid, &arguments);
+}
+
+static void write_source(FILE *out, const void *gather)
+{
+    lam_write_gather(out, gather);
+}
+
+lam_status lam_cuda_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                   const lam_kernel **prepared)
+{
+    lam_cuda *cuda = (lam_cuda *)runtime;
+    gather_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
+    if (!kernel) return LAM_ERR_NOMEM;
+
+    /* Each warp that adds reads all the indices, so there are only enough to fill the GPU once. */
+    const int64_t blocks =
+        gather->adds
+            ? lam_min(lam_ceil_div(gather->extent, THREADS / WARP), cuda->gpu.multiprocessors)
+            : lam_min(lam_ceil_div(gather->outer * gather->count * gather->inner, THREADS),
+                      (int64_t)BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors);
+    *kernel = (gather_kernel){
+        .base = {"rows", 0, run_gather}, .grid = {blocks, 1, THREADS, 0}, .gather = *gather};
+    *prepared = &kernel->base;
+    return lam_cuda_load(cuda, write_source, gather, 0, &kernel->function);
+}

@@ -1,0 +1,172 @@
+/* Short names in which expansions and gradient rules are written, so that they read like their
+ * formulas. All broadcast and promote. */
+#ifndef LAM_OPS_ALGEBRA_H
+#define LAM_OPS_ALGEBRA_H
+
+#include <float.h>
+
+#include "ops/backward.h"
+#include "ops/primitives.h"
+#include "ops/table.h"
+
+/* A scalar with the dtype of `like`, or one that holds more. */
+static inline lam_value number(lam_graph *g, lam_value like, double value)
+{
+    const lam_dtype dtype = lam_value_type(g, like)->dtype;
+    const bool is_half = dtype == LAM_FLOAT16 || dtype == LAM_BFLOAT16;
+    return lam_node_fill(g, &(lam_type){.dtype = is_half && value != 0 ? LAM_FLOAT32 : dtype},
+                         value);
+}
+
+static inline double epsilon_of(const lam_graph *g, lam_value x)
+{
+    return lam_value_type(g, x)->dtype == LAM_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+}
+
+static inline lam_value apply(lam_graph *g, lam_function function, lam_value x)
+{
+    return lam_node_of(g, &lam_elementwise_ops[function], &x, 1, NULL);
+}
+
+static inline lam_value combine(lam_graph *g, lam_function function, lam_value a, lam_value b)
+{
+    return lam_node_of(g, &lam_elementwise_ops[function], (lam_value[]){a, b}, 2, NULL);
+}
+
+static inline lam_value where(lam_graph *g, lam_value condition, lam_value a, lam_value b)
+{
+    return lam_node_of(g, &lam_elementwise_ops[LAM_FN_WHERE], (lam_value[]){condition, a, b}, 3,
+                       NULL);
+}
+
+/* Either may be LAM_NO_VALUE, for zero. */
+static inline lam_value plus(lam_graph *g, lam_value a, lam_value b)
+{
+    return a == LAM_NO_VALUE ? b : b == LAM_NO_VALUE ? a : combine(g, LAM_FN_ADD, a, b);
+}
+
+static inline lam_value negated(lam_graph *g, lam_value x)
+{
+    return x == LAM_NO_VALUE ? x : apply(g, LAM_FN_NEGATIVE, x);
+}
+
+/* Likewise. */
+static inline lam_value minus(lam_graph *g, lam_value a, lam_value b)
+{
+    if (a == LAM_NO_VALUE || b == LAM_NO_VALUE) return plus(g, a, negated(g, b));
+    return combine(g, LAM_FN_SUBTRACT, a, b);
+}
+
+/* Likewise. */
+static inline lam_value times(lam_graph *g, lam_value a, lam_value b)
+{
+    if (a == LAM_NO_VALUE || b == LAM_NO_VALUE) return LAM_NO_VALUE;
+    return combine(g, LAM_FN_MULTIPLY, a, b);
+}
+
+static inline lam_value scaled(lam_graph *g, double factor, lam_value x)
+{
+    return factor == 1 || x == LAM_NO_VALUE ? x : times(g, number(g, x, factor), x);
+}
+
+static inline lam_value over(lam_graph *g, lam_value a, lam_value b)
+{
+    return combine(g, LAM_FN_DIVIDE, a, b);
+}
+
+static inline lam_value reciprocal(lam_graph *g, lam_value x)
+{
+    return over(g, number(g, x, 1), x);
+}
+
+/* A zero cotangent stays zero, whatever the slope. */
+static inline lam_value chained(lam_graph *g, lam_value cotangent, lam_value slope)
+{
+    return combine(g, LAM_FN_CHAIN, cotangent, slope);
+}
+
+/* ---- Of batches of matrices and vectors. Each gives LAM_NO_VALUE for LAM_NO_VALUE. ---- */
+
+static inline lam_value flipped(lam_graph *g, lam_value x)
+{
+    return lam_node_transpose(g, x, x != LAM_NO_VALUE);
+}
+
+static inline lam_value as_column(lam_graph *g, lam_value x)
+{
+    return x == LAM_NO_VALUE ? x : lam_node_new_axis(g, x, -1);
+}
+
+static inline lam_value as_row(lam_graph *g, lam_value x)
+{
+    return x == LAM_NO_VALUE ? x : lam_node_new_axis(g, x, -2);
+}
+
+/* One number for each matrix, ready to scale it. */
+static inline lam_value as_matrix(lam_graph *g, lam_value x)
+{
+    return as_column(g, as_column(g, x));
+}
+
+static inline lam_value product(lam_graph *g, lam_value a, lam_value b)
+{
+    if (a == LAM_NO_VALUE || b == LAM_NO_VALUE) return LAM_NO_VALUE;
+    return lam_node_of(g, &lam_op_matmul, (lam_value[]){a, b}, 2, &(lam_attr){.scalar = {1, 0}});
+}
+
+/* (x + x^T) / 2 and (x - x^T) / 2. */
+static inline lam_value symmetric_part(lam_graph *g, lam_value x)
+{
+    return scaled(g, 0.5, plus(g, x, flipped(g, x)));
+}
+
+static inline lam_value skew_part(lam_graph *g, lam_value x)
+{
+    return scaled(g, 0.5, minus(g, x, flipped(g, x)));
+}
+
+static inline lam_value diagonal_matrix(lam_graph *g, lam_value x)
+{
+    return x == LAM_NO_VALUE ? x : lam_node_of(g, &lam_op_makediag, &x, 1, &(lam_attr){0});
+}
+
+/* masks.c. Whether `comparison` holds between an entry's column - row and `offset`, for the entries
+ * of the last two axes of `like`. */
+lam_value lam_node_mask(lam_graph *g, lam_value like, lam_function comparison, int64_t offset);
+
+static inline lam_value triangle_of(lam_graph *g, lam_value x, bool lower, bool with_diagonal)
+{
+    const lam_attr offset = {with_diagonal ? 0 : lower ? -1 : 1};
+    return lam_node_of(g, lower ? &lam_op_tril : &lam_op_triu, &x, 1, &offset);
+}
+
+/* Its lower triangle, and that again above. */
+static inline lam_value mirrored(lam_graph *g, lam_value x)
+{
+    if (x == LAM_NO_VALUE) return x;
+    return where(g, lam_node_mask(g, x, LAM_FN_LESS_EQUAL, 0), x, flipped(g, x));
+}
+
+/* A reduction's row, over the last `count` axes, which are kept with extent 1. */
+static inline lam_value reduced(lam_graph *g, const lam_rules *op, lam_value x, size_t count)
+{
+    static const int64_t last_axes[] = {-1, -2};
+    return lam_node_of(g, op, &x, 1, (lam_attr[]){{.list = {last_axes, count}}, {true}});
+}
+
+/* Which side a triangular matrix t acts on, and how it is read. */
+enum { ON_LEFT = 0, ON_RIGHT = 1, TRANSPOSED = 2, UPPER = 4, UNIT = 8 };
+
+/* trsm or trmm. */
+static inline lam_value with_triangle(lam_graph *g, const lam_rules *op, lam_value t, lam_value b,
+                                      unsigned how)
+{
+    const lam_attr attrs[] = {{.scalar = {1, 0}},
+                              {(how & TRANSPOSED) != 0},
+                              {(how & ON_RIGHT) != 0},
+                              {!(how & UPPER)},
+                              {(how & UNIT) != 0}};
+    return b == LAM_NO_VALUE ? b : lam_node_of(g, op, (lam_value[]){t, b}, 2, attrs);
+}
+
+#endif

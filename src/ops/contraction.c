@@ -1,0 +1,146 @@
+/* The contraction primitive: a product of two tensors, or a sum of one. */
+#include "ops/algebra.h"
+#include "ops/spectral_gradient.h"
+
+lam_term lam_plain_term(int rank)
+{
+    lam_term term = {0};
+    for (; term.rank < rank; term.rank++) term.label[term.rank] = term.rank;
+    return term;
+}
+
+static lam_status infer(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    const lam_contract_attrs *attrs = node->attrs;
+    results[0] = attrs->result;
+    const lam_scalar factors[] = {attrs->alpha, attrs->beta};
+    for (int i = 0; i < 2 && lam_is_exact(attrs->result.dtype); i++)
+        if (!lam_is_whole(factors[i].value))
+            return lam_fail(g->arena->ctx, LAM_ERR_DTYPE,
+                            "the result is %s, so %s must be a whole number, not %g",
+                            lam_dtype_name(attrs->result.dtype), i ? "beta" : "alpha",
+                            factors[i].value);
+    return LAM_OK;
+}
+
+static bool runs_over(const lam_term *term, const lam_type *type, int32_t label)
+{
+    const int axis = lam_term_find(term, label);
+    return axis >= 0 && type->shape[axis] != 1;
+}
+
+/* The cotangent times the other factor gives the labels that those two have. The factor's other
+ * labels were only summed, so they are broadcast; and where it repeats one, only that diagonal was
+ * read. */
+static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, lam_value cotangent)
+{
+    const lam_contract_attrs *attrs = node->attrs;
+    const lam_value other = node->inputs[1 - side];
+    const lam_term *term = side ? &attrs->b : &attrs->a, *others = side ? &attrs->a : &attrs->b;
+    const lam_type *type = lam_value_type(g, node->inputs[side]);
+
+    lam_contract_attrs back = {
+        .result.dtype = attrs->result.dtype, .alpha = attrs->alpha, .a = attrs->out, .b = *others};
+    lam_term distinct = {0};
+    lam_view_attrs read = lam_whole_view(type);
+    for (int axis = 0; axis < type->rank; axis++) {
+        const int32_t label = term->label[axis];
+        if (type->shape[axis] != 1 && lam_term_find(&distinct, label) < 0) {
+            read.result.shape[distinct.rank] = type->shape[axis];
+            distinct.label[distinct.rank++] = label;
+            if (runs_over(&attrs->out, &attrs->result, label) ||
+                runs_over(others, lam_value_type(g, other), label)) {
+                back.result.shape[back.result.rank++] = type->shape[axis];
+                back.out.label[back.out.rank++] = label;
+            }
+        }
+        read.axis_of[axis] = lam_term_find(&distinct, label);
+    }
+    read.result.rank = distinct.rank;
+
+    if (other == LAM_NO_VALUE) {
+        cotangent = scaled(g, attrs->alpha.value, cotangent);
+        back.out = attrs->out;
+    } else {
+        cotangent = lam_node_contract(g, cotangent, other, LAM_NO_VALUE, &back);
+    }
+    lam_value spread = lam_node_relabel(g, cotangent, &back.out, &distinct, &read.result);
+    return lam_node_embed(g, spread, type, &read);
+}
+
+static void gradient(lam_backward *b)
+{
+    const lam_contract_attrs *attrs = b->node->attrs;
+    if (lam_wants(b, 2)) lam_give(b, 2, scaled(b->g, attrs->beta.value, b->cotangents[0]));
+    if (lam_give_as_matrix_function(b, b->node->inputs, attrs)) return;
+    for (int side = 0; side < 2; side++)
+        if (lam_wants(b, side))
+            lam_give(b, side, factor_gradient(b->g, b->node, side, b->cotangents[0]));
+}
+
+const lam_rules lam_contract_primitive = {
+    .about = {.name = "contract", .n_outputs = 1},
+    .infer = infer,
+    .gradient = gradient,
+    .attrs_size = sizeof(lam_contract_attrs),
+};
+
+/* Numbers the labels in the order that they first appear. */
+static lam_term renumber(const lam_term *term, int32_t *seen, int *n_seen)
+{
+    lam_term tidy = {.rank = term->rank};
+    for (int axis = 0; axis < term->rank; axis++) {
+        int number = 0;
+        while (number < *n_seen && seen[number] != term->label[axis]) number++;
+        if (number == *n_seen) seen[(*n_seen)++] = term->label[axis];
+        tidy.label[axis] = number;
+    }
+    return tidy;
+}
+
+lam_value lam_node_contract(lam_graph *g, lam_value a, lam_value b, lam_value c,
+                            const lam_contract_attrs *attrs)
+{
+    int32_t seen[LAM_CONTRACT_LABELS];
+    int n_seen = 0;
+    lam_contract_attrs tidy = {.result = lam_tidy_type(&attrs->result, attrs->result.dtype),
+                               .alpha = attrs->alpha,
+                               .conjugate_a = attrs->conjugate_a};
+    tidy.out = renumber(&attrs->out, seen, &n_seen);
+    tidy.a = renumber(&attrs->a, seen, &n_seen);
+    if (b != LAM_NO_VALUE) tidy.b = renumber(&attrs->b, seen, &n_seen);
+    if (c != LAM_NO_VALUE) tidy.beta = attrs->beta;
+    return lam_node_of(g, &lam_contract_primitive, (lam_value[]){a, b, c}, 3, &tidy);
+}
+
+lam_value lam_node_accumulate(lam_graph *g, lam_value x, lam_scalar beta, lam_value c)
+{
+    if (g->status != LAM_OK) return LAM_NO_VALUE;
+    const lam_type *type = lam_value_type(g, x);
+    lam_dtype dtype = lam_dtype_promote(type->dtype, lam_value_type(g, c)->dtype);
+    if (lam_scalar_is(beta, 0)) return lam_node_convert(g, x, dtype);
+
+    const lam_node *source = lam_made_by(g, x, &lam_contract_primitive);
+    if (source && source->inputs[2] == LAM_NO_VALUE && dtype == type->dtype) {
+        lam_contract_attrs folded = *(const lam_contract_attrs *)source->attrs;
+        folded.beta = beta;
+        return lam_node_contract(g, source->inputs[0], source->inputs[1], c, &folded);
+    }
+
+    lam_contract_attrs sum = {.result = *type, .alpha = {.value = 1}, .beta = beta};
+    sum.result.dtype = dtype;
+    sum.a = sum.out = lam_plain_term(type->rank);
+    return lam_node_contract(g, x, LAM_NO_VALUE, c, &sum);
+}
+
+lam_value lam_node_sum_to(lam_graph *g, lam_value x, const lam_type *type)
+{
+    const lam_type *from = lam_value_type(g, x);
+    lam_contract_attrs sum = {.result = *type, .alpha = {.value = 1}, .out.rank = type->rank};
+    sum.a = lam_plain_term(from->rank);
+    for (int axis = 0; axis < type->rank; axis++)
+        sum.out.label[axis] = type->shape[axis] == 1 ? -1 - axis : axis + from->rank - type->rank;
+    if (lam_type_elements(from) == lam_type_elements(type))
+        return lam_node_convert(g, lam_node_relabel(g, x, &sum.a, &sum.out, type), type->dtype);
+    return lam_node_contract(g, x, LAM_NO_VALUE, LAM_NO_VALUE, &sum);
+}

@@ -1,0 +1,162 @@
+/* Least squares and the pseudo-inverse, through the singular values. */
+#include <math.h>
+
+#include "ops/batched.h"
+
+static const lam_param_info rcond_param[] = {
+    {"rcond",
+     LAM_PARAM_REAL,
+     {.real = -1},
+     "singular values up to this share of the largest count as 0; if negative, rounding errors do"},
+};
+
+/* In float64 the default cutoffs are NumPy's. NumPy does not compute in float32; there, the cutoff
+ * is a little above the rounding errors. */
+static double default_cutoff(const lam_graph *g, const lam_node *node, lam_value computed)
+{
+    lam_core a = lam_core_of(g, node->inputs[0]);
+    double size = (double)lam_max(a.rows, a.cols);
+    if (lam_value_type(g, computed)->dtype == LAM_FLOAT32) return 4 * FLT_EPSILON * sqrt(size);
+    return node->op == &lam_op_pinv ? 1e-15 : DBL_EPSILON * size;
+}
+
+/* v diag(1 / s), with the rank as its codes. */
+static lam_made invert_values(lam_graph *g, const lam_node *node, lam_made svd)
+{
+    return lam_node_spectral(g, lam_node_transpose(g, svd.vt, true), svd.s, LAM_F_PSEUDO_INVERSE,
+                             lam_attr_at(node, 0)->scalar, default_cutoff(g, node, svd.s));
+}
+
+static lam_status infer_pinv(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    lam_core a = lam_core_of(g, node->inputs[0]);
+    return lam_infer_batched(g, node, (const char *[]){"mn"}, &LAM_MATRIX(a.cols, a.rows), results);
+}
+
+static void expand_pinv(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    lam_made svd =
+        lam_node_svd(g, lam_real_input(g, node, 0), false, LAM_DO_CHECK | LAM_DO_VECTORS);
+    lam_value scaled = invert_values(g, node, svd).x;
+    results[0] = lam_node_gemm(g, scaled, lam_node_transpose(g, svd.u, true), 0);
+    results[1] = svd.codes;
+}
+
+/* Golub and Pereyra's, at constant rank: with p the result,
+ * -p^T G p^T + (I - a p) G^T p p^T + p^T p G^T (I - p a). A square a of full rank has only the
+ * first term, but which have full rank is not known here. */
+static void pinv_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value a = lam_real_input(g, b->node, 0), p = b->node->output, pt = flipped(g, p);
+    const lam_value gt = flipped(g, b->cotangents[0]), pg = product(g, p, gt);
+    lam_give(b, 0, negated(g, product(g, pt, flipped(g, pg))));
+    lam_give(b, 0, product(g, product(g, minus(g, gt, product(g, a, pg)), p), pt));
+    lam_give(b, 0, product(g, pt, minus(g, pg, product(g, product(g, pg, p), a))));
+}
+
+const lam_rules lam_op_pinv = {
+    .about = {"pinv", "pseudo-inverse of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
+              LAM_PARAMS(rcond_param), .failure = lam_not_finite},
+    .infer = infer_pinv,
+    .expand = expand_pinv,
+    .cores = "mn->nm",
+    .gradient = pinv_gradient,
+};
+
+enum { SOLUTION, RESIDUALS, RANK, VALUES, CODES };
+
+static lam_status infer_lstsq(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    bool vector = lam_solves_for_vector(g, node);
+    lam_core a = lam_core_of(g, node->inputs[0]);
+    int64_t columns = vector ? 1 : lam_core_of(g, node->inputs[1]).cols;
+    const lam_core made[] = {
+        [SOLUTION] = vector ? LAM_VECTOR(a.cols) : LAM_MATRIX(a.cols, columns),
+        [RESIDUALS] = LAM_VECTOR(columns),
+        [RANK] = LAM_NUMBER,
+        [VALUES] = LAM_VECTOR(lam_min(a.rows, a.cols)),
+    };
+    lam_status status =
+        lam_infer_batched(g, node, (const char *[]){"mn", vector ? "m" : "mr"}, made, results);
+    results[RANK].dtype = LAM_INT32;
+    return status;
+}
+
+static lam_value project(lam_graph *g, lam_value basis, lam_value b)
+{
+    return lam_node_gemm(g, lam_node_transpose(g, basis, true), b, 0);
+}
+
+/* A tall matrix is first reduced to a triangle. That is less work, and keeps the accuracy of
+ * columns in different units. The decomposition does not, so a step of refinement follows it. */
+static void expand_lstsq(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    lam_system in = lam_real_system(g, node);
+    lam_system reduced = in;
+    if (lam_core_of(g, in.a).rows > lam_core_of(g, in.a).cols) {
+        lam_made qr = lam_node_qr(g, in.a, false, LAM_DO_VECTORS);
+        reduced.a = qr.r;
+        reduced.b = project(g, qr.q, in.b);
+    }
+    lam_made svd = lam_node_svd(g, reduced.a, false, LAM_DO_CHECK | LAM_DO_VECTORS);
+    lam_made inverse = invert_values(g, node, svd);
+    lam_value x = lam_node_gemm(g, inverse.x, project(g, svd.u, reduced.b), 0);
+    lam_value left_over = lam_node_gemm_onto(g, -1, reduced.a, x, reduced.b);
+    x = lam_node_gemm_onto(g, 1, inverse.x, project(g, svd.u, left_over), x);
+
+    lam_matrix_step squares = {LAM_OP_SQUARES, .results = {LAM_VECTOR(lam_core_of(g, x).cols)}};
+    results[RESIDUALS] =
+        lam_node_entrywise(g, lam_node_gemm_onto(g, -1, in.a, x, in.b), 2, squares);
+    results[SOLUTION] = lam_as_solution(g, node, x);
+    results[RANK] = inverse.codes;
+    results[VALUES] = svd.s;
+    results[CODES] = svd.codes;
+}
+
+static void relate_lstsq(lam_relation *r)
+{
+    const int rank = r->in[1].rank;
+    r->out[RANK].dtype = LAM_INT32;
+    if (rank == LAM_UNKNOWN) return;
+    lam_relate_thin(r, rank <= 1 ? "mn,m->n,r,,k" : "mn,mr->nr,r,,k");
+    if (rank <= 1 && r->out[RESIDUALS].rank > 0)
+        lam_relate_extent(r, &r->out[RESIDUALS], r->out[RESIDUALS].rank - 1, 1, &r->in[1]);
+}
+
+/* That of x = pinv(a) b, with r = b - a x and z = pinv(a)^T G: b gets z, and a gets
+ * -z x^T + r (pinv(a) z)^T + pinv(a)^T x (G - a^T z)^T. The residuals are flat in x. */
+static void lstsq_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_system in = lam_real_system(g, b->node);
+    const lam_solution y = lam_solution_of(b);
+    const lam_value a = lam_real_input(g, b->node, 0);
+    lam_attr rcond = *lam_attr_at(b->node, 0);
+    if (!(rcond.scalar.value >= 0)) rcond.scalar.value = default_cutoff(g, b->node, a);
+    const lam_value p = lam_node_of(g, &lam_op_pinv, &a, 1, &rcond), pt = flipped(g, p);
+    const lam_value r = minus(g, in.b, product(g, a, y.x)), z = product(g, pt, y.cotangent);
+
+    const lam_value of_b =
+        plus(g, z, scaled(g, 2, times(g, r, as_row(g, b->cotangents[RESIDUALS]))));
+    if (of_b != LAM_NO_VALUE) lam_give(b, 1, lam_as_solution(g, b->node, of_b));
+    if (!lam_wants(b, 0)) return;
+    const lam_value unseen = minus(g, y.cotangent, product(g, flipped(g, a), z));
+    lam_give(b, 0, negated(g, product(g, of_b, flipped(g, y.x))));
+    lam_give(b, 0, product(g, r, flipped(g, product(g, p, z))));
+    lam_give(b, 0, product(g, product(g, pt, y.x), flipped(g, unseen)));
+    if (b->cotangents[VALUES] == LAM_NO_VALUE) return;
+    lam_value svd[4];
+    lam_node_all(g, &lam_op_svd, &a, 1, &(lam_attr){false}, svd);
+    lam_give(b, 0, product(g, times(g, svd[0], as_row(g, b->cotangents[VALUES])), svd[2]));
+}
+
+const lam_rules lam_op_lstsq = {
+    .about = {"lstsq", "least-squares x, its squared residuals, and a's rank and singular values",
+              LAM_INPUTS(2, "a", "b"), .n_outputs = 4, LAM_PARAMS(rcond_param),
+              .failure = lam_not_finite},
+    .infer = infer_lstsq,
+    .expand = expand_lstsq,
+    .relate = relate_lstsq,
+    .gradient = lstsq_gradient,
+};

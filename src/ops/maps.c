@@ -1,0 +1,179 @@
+/* The primitives that work entry by entry: constants, functions and conversions. */
+#include <math.h>
+
+#include "ops/algebra.h"
+
+const lam_rules lam_constant_primitive = {
+    .about = {.name = "constant", .n_outputs = 1},
+    .infer = lam_infer_stated,
+    .attrs_size = sizeof(lam_constant_attrs),
+};
+
+lam_value lam_node_constant(lam_graph *g, const lam_type *type, const void *data)
+{
+    const lam_constant_attrs attrs = {lam_tidy_type(type, type->dtype), data};
+    return lam_node_of(g, &lam_constant_primitive, NULL, 0, &attrs);
+}
+
+lam_value lam_node_fill(lam_graph *g, const lam_type *type, double number)
+{
+    const lam_map_attrs attrs = {lam_tidy_type(type, type->dtype), LAM_FN_NUMBER,
+                                 type->dtype == LAM_FLOAT32 ? (float)number : number};
+    return lam_node_of(g, &lam_map_primitive, NULL, 0, &attrs);
+}
+
+const lam_node *lam_mapped_by(const lam_graph *g, lam_value x, lam_function function)
+{
+    const lam_node *map = lam_made_by(g, x, &lam_map_primitive);
+    return map && ((const lam_map_attrs *)map->attrs)->function == function ? map : NULL;
+}
+
+bool lam_is_number(const lam_graph *g, lam_value x, double *number)
+{
+    const lam_node *fill = lam_mapped_by(g, x, LAM_FN_NUMBER);
+    if (fill) *number = ((const lam_map_attrs *)fill->attrs)->number;
+    const lam_node *constant = lam_made_by(g, x, &lam_constant_primitive);
+    if (!constant || lam_type_elements(lam_value_type(g, x)) != 1) return fill;
+
+    const lam_constant_attrs *attrs = constant->attrs;
+    switch (attrs->result.dtype) {
+    case LAM_FLOAT32: *number = *(const float *)attrs->data; return true;
+    case LAM_FLOAT64: *number = *(const double *)attrs->data; return true;
+    case LAM_INT64: *number = (double)*(const int64_t *)attrs->data; return fabs(*number) < 0x1p53;
+    default: return false;
+    }
+}
+
+/* The share of a tie that goes to x. */
+static lam_value share_of(lam_graph *g, lam_value x, lam_value other, lam_value y)
+{
+    const lam_type *type = lam_value_type(g, y);
+    lam_value wins = lam_node_map(g, LAM_FN_EQUAL, type, (lam_value[]){x, y});
+    lam_value loses = lam_node_map(g, LAM_FN_EQUAL, type, (lam_value[]){other, y});
+    return over(g, wins, plus(g, wins, loses));
+}
+
+/* The derivative of y by x, which is its first argument or else its second. */
+static lam_value slope_of(lam_graph *g, lam_function function, bool is_first, lam_value x,
+                          lam_value other, lam_value y)
+{
+    switch (function) {
+    case LAM_FN_ABS: return apply(g, LAM_FN_SIGN, x);
+    case LAM_FN_SQRT: return over(g, number(g, y, 0.5), y);
+    case LAM_FN_EXP: return y;
+    case LAM_FN_EXPM1: return apply(g, LAM_FN_EXP, x);
+    case LAM_FN_LOG: return reciprocal(g, x);
+    case LAM_FN_LOG1P: return reciprocal(g, plus(g, x, number(g, x, 1)));
+    case LAM_FN_TANH: return minus(g, number(g, y, 1), times(g, y, y));
+    case LAM_FN_SIN: return apply(g, LAM_FN_COS, x);
+    case LAM_FN_COS: return negated(g, apply(g, LAM_FN_SIN, x));
+    case LAM_FN_MULTIPLY:
+    case LAM_FN_CHAIN: return other;
+    case LAM_FN_DIVIDE: return is_first ? reciprocal(g, other) : negated(g, over(g, y, x));
+    case LAM_FN_POWER:
+        if (!is_first) return chained(g, y, apply(g, LAM_FN_LOG, other));
+        return chained(g, other, combine(g, LAM_FN_POWER, x, minus(g, other, number(g, y, 1))));
+    case LAM_FN_MAXIMUM:
+    case LAM_FN_MINIMUM: return share_of(g, x, other, y);
+    default: return LAM_NO_VALUE; /* it is flat, wherever it has a slope */
+    }
+}
+
+static lam_value map_gradient_of(lam_graph *g, const lam_node *node, size_t i, lam_value cotangent)
+{
+    const lam_function function = ((const lam_map_attrs *)node->attrs)->function;
+    const lam_value *x = node->inputs;
+    switch (function) {
+    case LAM_FN_ADD: return cotangent;
+    case LAM_FN_NEGATIVE: return negated(g, cotangent);
+    case LAM_FN_SUBTRACT: return i ? negated(g, cotangent) : cotangent;
+    case LAM_FN_WHERE:
+        if (i == 0) return LAM_NO_VALUE;
+        lam_value zero = number(g, cotangent, 0);
+        return i == 1 ? where(g, x[0], cotangent, zero) : where(g, x[0], zero, cotangent);
+    default: break;
+    }
+    lam_value slope = slope_of(g, function, i == 0, x[i], x[node->n_inputs - 1 - i], node->output);
+    return slope == LAM_NO_VALUE ? slope : chained(g, cotangent, slope);
+}
+
+static void map_gradient(lam_backward *b)
+{
+    for (size_t i = 0; i < b->node->n_inputs; i++)
+        if (lam_wants(b, i)) lam_give(b, i, map_gradient_of(b->g, b->node, i, b->cotangents[0]));
+}
+
+const lam_rules lam_map_primitive = {
+    .about = {.name = "map", .n_outputs = 1},
+    .infer = lam_infer_stated,
+    .gradient = map_gradient,
+    .attrs_size = sizeof(lam_map_attrs),
+};
+
+/* The factor that a product is, if the other is 1. A chain with an ordinary number in it is a plain
+ * product. */
+static lam_value simplify_product(const lam_graph *g, lam_function *function, const lam_value *args)
+{
+    for (int i = 0; i < 2; i++) {
+        double factor;
+        if (!lam_is_number(g, args[i], &factor) || !isnormal(factor)) continue;
+        if (factor == 1) return args[1 - i];
+        *function = LAM_FN_MULTIPLY;
+    }
+    return LAM_NO_VALUE;
+}
+
+lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type,
+                       const lam_value *args)
+{
+    lam_value fitted[LAM_REGION_MAX_ARGS] = {0};
+    for (int i = 0; i < lam_arity(function); i++)
+        fitted[i] = lam_node_broadcast(g, lam_node_convert(g, args[i], type->dtype), type);
+    if (function == LAM_FN_MULTIPLY || function == LAM_FN_CHAIN) {
+        lam_value factor = simplify_product(g, &function, fitted);
+        if (factor != LAM_NO_VALUE) return factor;
+    }
+    const lam_map_attrs attrs = {lam_tidy_type(type, type->dtype), function, 0};
+    return lam_node_of(g, &lam_map_primitive, fitted, lam_arity(function), &attrs);
+}
+
+const lam_rules lam_convert_primitive = {
+    .about = {.name = "convert", .n_outputs = 1},
+    .infer = lam_infer_stated,
+    .gradient = lam_pass_gradient,
+    .attrs_size = sizeof(lam_type),
+};
+
+static bool is_truth(const lam_graph *g, lam_value x)
+{
+    const lam_node *map = lam_made_by(g, x, &lam_map_primitive);
+    return map && lam_gives_truth(((const lam_map_attrs *)map->attrs)->function);
+}
+
+/* Or is a dtype that lam_node_fill rounds to. */
+static bool holds_exactly(lam_dtype dtype, double x)
+{
+    return lam_is_lane_dtype(dtype) ||
+           (lam_is_whole(x) && x >= 0 && x <= (dtype == LAM_BOOL ? 1 : INT8_MAX));
+}
+
+lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
+{
+    const lam_type *from = lam_value_type(g, x);
+    if (from->dtype == dtype) return x;
+    lam_type to = lam_tidy_type(from, dtype);
+    double value;
+    if (lam_is_number(g, x, &value) && holds_exactly(dtype, value))
+        return lam_node_fill(g, &to, value);
+
+    /* Maps give and take truth as real numbers, so a bool that is only passed on is never made. */
+    const lam_node *source = lam_made_by(g, x, &lam_convert_primitive);
+    if (source && is_truth(g, source->inputs[0])) {
+        x = source->inputs[0];
+        if (lam_value_type(g, x)->dtype == dtype) return x;
+    } else if (dtype == LAM_BOOL && !lam_is_exact(from->dtype) && !is_truth(g, x)) {
+        lam_type real = lam_tidy_type(from, lam_facts(from->dtype)->accumulator);
+        x = lam_node_map(g, LAM_FN_NOT_EQUAL, &real, (lam_value[]){x, lam_node_fill(g, &real, 0)});
+    }
+    return lam_node_of(g, &lam_convert_primitive, &x, 1, &to);
+}

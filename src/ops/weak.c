@@ -1,0 +1,68 @@
+/* Weak values, which take the dtype of what they meet. Only recordings have them: there, the
+ * conversion becomes a node of its own. */
+#include "graph/relation.h"
+#include "graph/replay.h"
+#include "ops/table.h"
+
+/* Signed and unsigned integers count as one kind. */
+static int kind_of(lam_dtype dtype)
+{
+    const lam_kind kind = lam_facts(dtype)->kind;
+    return kind == LAM_KIND_UNSIGNED ? LAM_KIND_SIGNED : kind;
+}
+
+/* Its first input is weak, and the others are what that meets. */
+static void relate_adapt(lam_relation *r)
+{
+    const lam_dtype weak = r->in->dtype, met = lam_promote_inputs(r, 1);
+    lam_relate_shapes(r, r->in, r->out);
+    lam_dtype dtype = kind_of(met) >= kind_of(weak) ? met : weak;
+    if (lam_is_complex(weak) && met == LAM_FLOAT32) dtype = LAM_COMPLEX64;
+    lam_relate_promotion(r, 1, weak && met ? dtype : LAM_NO_DTYPE);
+}
+
+static lam_site site_of_first(const lam_graph *g, const lam_node *node, int32_t result)
+{
+    (void)result;
+    return g->values[node->inputs[0]].site;
+}
+
+static const lam_rules adapt = {
+    .about = {.name = "adapt", .n_outputs = 1},
+    .relate = relate_adapt,
+    .expand = lam_expand_to_conversion,
+    .site = site_of_first,
+    .inputs_apart = true,
+};
+
+void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    /* A weak input, and then all the strong ones. */
+    lam_value *meeting = lam_graph_take_values(g, node->n_inputs + 1);
+    lam_value *inputs = lam_graph_take_values(g, node->n_inputs);
+    size_t count = 1;
+    int strongest = LAM_KIND_BOOL;
+    for (size_t i = 0; i < node->n_inputs && g->status == LAM_OK; i++) {
+        const lam_value_info *input = &g->values[inputs[i] = node->inputs[i]];
+        if (input->is_weak) continue;
+        meeting[count++] = inputs[i];
+        strongest = (int)lam_max(strongest, input->type->dtype ? kind_of(input->type->dtype)
+                                                               : LAM_KIND_COMPLEX);
+    }
+
+    bool stays_weak = false;
+    for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
+        if (!g->values[inputs[i]].is_weak) continue;
+        const int kind = kind_of(lam_value_type(g, meeting[0] = inputs[i])->dtype);
+        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT))
+            stays_weak = true;
+        else
+            inputs[i] = lam_node_of(g, &adapt, meeting, count, NULL);
+    }
+
+    lam_node adapted = *node;
+    adapted.inputs = inputs;
+    lam_graph_add(g, &adapted, results);
+    if (stays_weak && g->status == LAM_OK)
+        g->values[results[0]].is_weak = lam_value_type(g, results[0])->dtype != LAM_BOOL;
+}

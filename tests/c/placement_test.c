@@ -1,0 +1,160 @@
+/* Programs that span the host and a GPU. They run on a stand-in, which is the CPU's back end under
+ * another name, and then on a real GPU if there is one. */
+#include <math.h>
+
+#include "check.h"
+#include "core/context.h"
+
+enum { N = 4 };
+
+static lam_context *ctx;
+static lam_graph *g;
+static const lam_device host = {LAM_CPU, 0}, gpu = {LAM_CUDA, 0};
+
+/* The inputs of every case: two matrices and a vector on the host, a matrix on the GPU, and a
+ * weak 2. */
+static lam_var a, b, v, z, s;
+
+static lam_var up(lam_var x)
+{
+    return lam_unary(g, "to_device", x);
+}
+
+static lam_var down(lam_var x)
+{
+    return lam_unary(g, "to_host", x);
+}
+
+static lam_var product(lam_var x, lam_var y)
+{
+    return lam_binary(g, "matmul", x, y);
+}
+
+static lam_var sum(lam_var x, lam_var y)
+{
+    return lam_binary(g, "add", x, y);
+}
+
+static void start(void)
+{
+    g = lam_graph_create(ctx);
+    lam_var *const inputs[] = {&a, &b, &v, &z};
+    for (int i = 0; i < 4; i++)
+        *inputs[i] = lam_input(g, NULL, LAM_FLOAT64, i == 2 ? 1 : 2, (int64_t[]){N, N}, 0);
+    s = lam_input(g, NULL, LAM_FLOAT64, 0, NULL, LAM_WEAK);
+}
+
+static int count(const char *text, const char *part)
+{
+    int found = 0;
+    for (; (text = strstr(text, part)); text++) found++;
+    return found;
+}
+
+/* Gives the sum of the result's entries. With every matrix all ones, that is easy to foresee. */
+static double run(const lam_program *program, char *text, size_t size)
+{
+    double ones[N * N], two = 2, result[N * N] = {0}, total = 0;
+    for (int i = 0; i < N * N; i++) ones[i] = 1;
+    const lam_tensor matrix = TENSOR(ones, LAM_FLOAT64, N, N);
+    lam_tensor inputs[] = {matrix, matrix, TENSOR(ones, LAM_FLOAT64, N), matrix,
+                           lam_tensor_of(&two, LAM_FLOAT64, 0, NULL)};
+    lam_tensor output = {0};
+    inputs[3].device = gpu;
+    const lam_run call = {program, inputs, 5, &output, 1, NULL, LAM_CHECK};
+    if (CHECK_OK(ctx, lam_tensor_allocate(ctx, &inputs[3])) &&
+        CHECK_OK(ctx, lam_transfer(ctx, &matrix, &inputs[3])) &&
+        CHECK_OK(ctx, lam_program_infer(ctx, &call, &output)) &&
+        CHECK_OK(ctx, lam_tensor_allocate(ctx, &output)) &&
+        CHECK_OK(ctx, lam_program_explain(ctx, &call, text, size, NULL)) &&
+        CHECK_OK(ctx, lam_program_run(ctx, &call))) {
+        lam_tensor copy = output;
+        copy.data = result;
+        copy.device = host;
+        CHECK_OK(ctx, lam_transfer(ctx, &output, &copy));
+    }
+    lam_tensor_free(ctx, &inputs[3]);
+    lam_tensor_free(ctx, &output);
+    for (int i = 0; i < N * N; i++) total += result[i];
+    return total;
+}
+
+/* `step` is on the GPU that many times, and never on the host. */
+static void expect(lam_var result, double total, const char *step, int n_steps, int n_up,
+                   int n_down)
+{
+    lam_program *program;
+    char text[4096] = "";
+    CHECK_OK(ctx, lam_program_create(g, 1, &result, &program));
+    CHECK_OK(ctx, lam_set_option(ctx, "rewrites", "off"));
+    CHECK(fabs(run(program, text, sizeof text) - total) < 1e-9);
+    CHECK_OK(ctx, lam_set_option(ctx, "rewrites", "on"));
+    CHECK(fabs(run(program, text, sizeof text) - total) < 1e-9);
+
+    int on_gpu = 0;
+    for (const char *line = text; (line = strstr(line, step)); line++)
+        on_gpu += strncmp(strchr(line, '['), "[cuda", 5) == 0;
+    if (!CHECK(on_gpu == n_steps && count(text, step) == n_steps &&
+               count(text, ") to cuda") == n_up && count(text, "to the host") == n_down))
+        fprintf(stderr, "%s", text);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+    start();
+}
+
+static void test_placement(void)
+{
+    start();
+    expect(up(product(a, b)), 64, "gemm f", 1, 2, 0);
+    expect(product(down(z), a), 64, "gemm f", 1, 1, 1);
+    expect(up(product(v, a)), 16, "gemv f", 1, 2, 0);
+    expect(product(lam_unary(g, "transpose", down(z)), v), 16, "gemv f", 1, 1, 1);
+
+    /* Round trips cancel, and a value crosses once, however it is viewed. */
+    expect(sum(up(down(z)), z), 32, "region", 1, 0, 0);
+    expect(product(product(down(z), a), lam_unary(g, "transpose", a)), 256, "gemm f", 2, 1, 1);
+    expect(up(product(product(a, b), a)), 256, "gemm f", 2, 2, 0);
+
+    /* A product that the host needs too is not computed twice. */
+    lam_var both = product(a, b);
+    expect(sum(lam_unary(g, "sqrt", both), down(sum(up(both), z))), 112, "gemm f", 1, 2, 2);
+
+    /* Constants are on the GPU already. A weak scalar follows what it meets. */
+    const lam_tensor row = TENSOR(((double[]){1, 2, 3, 4}), LAM_FLOAT64, N);
+    expect(lam_binary(g, "multiply", sum(z, lam_constant(g, &row, 0)), s), 112, "region", 1, 1, 0);
+
+    /* The gradient of a transfer is the opposite one. */
+    lam_var gradient;
+    lam_grad(g, lam_unary(g, "sum", lam_unary(g, "exp", product(up(a), z))), 1, &a, &gradient);
+    expect(gradient, 64 * exp(4), "gemm f", 2, 1, 1);
+
+    lam_program *program;
+    lam_var mixed = sum(a, z);
+    lam_tensor inputs[5] = {[2] = TENSOR(NULL, LAM_FLOAT64, N), [4] = {.dtype = LAM_FLOAT64}};
+    inputs[0] = inputs[1] = inputs[3] = TENSOR(NULL, LAM_FLOAT64, N, N);
+    inputs[3].device = gpu;
+    CHECK_OK(ctx, lam_program_create(g, 1, &mixed, &program));
+    CHECK_FAILS(ctx,
+                lam_program_infer(ctx, &(lam_run){program, inputs, 5, NULL, 1, NULL, 0}, inputs),
+                LAM_ERR_DEVICE, "add: a is on the host but b is on the GPU; move one");
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
+int main(void)
+{
+    lam_runtime *cpu;
+    if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK) ||
+        !CHECK_OK(ctx, lam_runtime_of(ctx, host, &cpu)))
+        return finish_checks();
+    lam_runtime stand_in = *cpu;
+    stand_in.device = gpu;
+    if (CHECK_OK(ctx, cpu->backend->open(&stand_in, &ctx->gpus[0]))) test_placement();
+    lam_context_destroy(ctx);
+
+    int gpus;
+    if (CHECK(lam_context_create(NULL, &ctx) == LAM_OK) && lam_gpu_count(ctx, &gpus) == LAM_OK)
+        test_placement();
+    lam_context_destroy(ctx);
+    return finish_checks();
+}

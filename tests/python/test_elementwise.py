@@ -1,0 +1,284 @@
+"""Elementwise functions, reductions and shapes, against NumPy: eagerly, and in programs."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lamina as lm
+
+UNARY = ["negative", "abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos"]
+UNARY += ["isnan", "logical_not"]
+BINARY = ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "logical_and"]
+BINARY += ["logical_or", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def awkward(dtype):
+    info = np.finfo(dtype)
+    edges = [0, info.smallest_subnormal, info.tiny, info.eps, 1, 2, info.max, np.inf, np.nan]
+    scales = np.geomspace(1e-6, 800, 150)
+    return np.concatenate([edges, scales, np.linspace(0, 3, 50)]).astype(dtype) * np.array(
+        [[1], [-1]], dtype
+    )
+
+
+def assert_same(got, want, ulps=0):
+    want = np.asarray(want)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if ulps and want.dtype.kind in "fc":
+        info = np.finfo(want.dtype)
+        assert_allclose(got, want, rtol=ulps * info.eps, atol=2 * info.smallest_subnormal)
+    else:
+        assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("name", UNARY)
+def test_unary(backend, name, dtype):
+    x = awkward(dtype)
+    want = getattr(np, name)(x.astype(np.longdouble))
+    want = want if want.dtype == bool else want.astype(dtype)
+    assert_same(backend.call(getattr(lm, name), x), want, ulps=4)
+    assert_same(backend.call(getattr(lm, name), x[1, 20:21]), want[1, 20:21], ulps=4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", BINARY)
+def test_binary(backend, name, dtype):
+    a, b = awkward(dtype)[:, :, None], awkward(dtype).ravel()[::3]
+    assert_same(
+        backend.call(getattr(lm, name), a, b), getattr(np, name)(a, b), ulps=4 * (name == "power")
+    )
+
+
+@pytest.mark.parametrize("dtype", [bool, *INTEGERS])
+def test_integers_are_exact(somewhere, dtype):
+    low, high = (0, 1) if dtype is bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    a = np.array([low, low + 1, 0, 1, high - 1, high, high // 2], dtype)
+    names = {*BINARY, "abs", "sign", "negative", "isnan", "logical_not"} - {"power"}
+    for name in sorted(names - ({"subtract", "negative", "sign"} if dtype is bool else set())):
+        args = (a,) if name in UNARY else (a[:, None], a)
+        assert_same(somewhere.call(getattr(lm, name), *args), getattr(np, name)(*args))
+    assert_same(somewhere.call(lm.where, a > 0, a[::-1], a), np.where(a > 0, a[::-1], a))
+    for name in "max", "sum":
+        assert_same(somewhere.call(getattr(lm, name), a), getattr(np, name)(a))
+    assert_same(somewhere.call(lm.sqrt, a), np.sqrt(a), ulps=1)
+    if dtype is not bool:
+        assert_same(somewhere.call(lm.compile(lambda x: x**5), a), a**5)
+
+
+def test_promotion_follows_numpy(somewhere):
+    dtypes = [
+        bool,
+        np.int8,
+        np.uint8,
+        np.int32,
+        np.uint64,
+        np.int64,
+        np.float16,
+        np.float32,
+        np.float64,
+    ]
+    for first, second in itertools.product(dtypes, repeat=2):
+        a, b = np.array([0, 1, 3]).astype(first), np.array([2, 1, 1]).astype(second)
+        for name in "add", "divide", "maximum", "less":
+            assert_same(somewhere.call(getattr(lm, name), a, b), getattr(np, name)(a, b), ulps=1)
+        assert_same(somewhere.call(lm.astype, a, second), a.astype(second))
+
+
+def test_astype_truncates(backend):
+    x = np.array([-2.7, -0.5, 0, 0.5, 99.9])
+    for source, dtype in itertools.product(
+        [np.float16, np.float32, np.float64], [bool, np.int8, np.int32, np.int64]
+    ):
+        assert_same(
+            backend.call(lm.astype, x.astype(source), dtype), x.astype(source).astype(dtype)
+        )
+
+
+def test_complex_arithmetic(somewhere):
+    a, b = np.array([1 + 2j, 3 - 1j], np.complex64), np.array([[2.0], [-4.0]], np.float32)
+    assert_same(
+        somewhere.call(lm.compile(lambda a, b: (-a * a + b - 2j).mean(0)), a, b),
+        (-a * a + b - 2j).mean(0),
+    )
+    with pytest.raises(TypeError, match="complex values can only"):
+        lm.exp(a)
+
+
+@pytest.mark.parametrize("scalar", [0.5, 2, np.float64(0.5), np.int64(2), True])
+def test_a_scalar_never_widens(scalar):
+    x = np.ones(3, np.float32)
+    assert lm.maximum(scalar, x).dtype == lm.where(x > 0, x, scalar).dtype == np.float32
+    captured = lm.compile(lambda x: lm.where(x > 0, 1.0, scalar) * (scalar * x) + (x > 0) * 0.5)
+    passed = lm.compile(lambda x, s: lm.stack([lm.exp(s * 1.0) * x[0], s, lm.dot(x, s)[0]]))
+    assert captured(x).dtype == passed(x, scalar).dtype == np.float32
+
+
+def test_an_integer_scalar_does_not_wrap():
+    x = np.array([0, 200], np.uint8)
+    for run in (lambda f: f(x)), (lambda f: lm.compile(f)(x)):
+        assert run(lambda x: lm.less(x, 256)).all()
+        assert run(lambda x: lm.greater(x, -1)).all()
+        assert run(lambda x: lm.add(x, 1)).dtype == np.uint8
+
+
+@pytest.mark.parametrize(
+    "shape", [(1000,), (3, 200), (7, 130, 3), (5, 49, 50), (300, 2, 2), (2, 0, 3), ()]
+)
+def test_any_layout_and_broadcast(backend, shape):
+    rng = np.random.default_rng(0)
+    x = np.asarray(rng.normal(size=shape))
+    f = lm.compile(lambda a, b: lm.maximum(a * b - 1, b) / 2)
+    others = [x, np.asfortranarray(x), np.flip(x), np.array(3.0)]
+    others += [x.max(axis, keepdims=True, initial=0) for axis in range(x.ndim)]
+    for other in map(np.asarray, others):
+        assert_allclose(backend.call(f, x, other), np.maximum(x * other - 1, other) / 2, atol=1e-15)
+
+
+def test_out_may_overlap(backend):
+    x = np.arange(400.0).reshape(20, 20)
+    for view in (lambda x: x), (lambda x: x.T), (lambda x: x[::-1]), (lambda x: x[0]):
+        y = x.copy()
+        assert_array_equal(backend.call(lm.add, y, view(y), out=y), x + view(x))
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "logsumexp"])
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_reductions(somewhere, name, axis, keepdims):
+    x = np.random.default_rng(1).normal(size=(5, 1, 67)) * 400
+    reference = scipy.special.logsumexp if name == "logsumexp" else getattr(np, name)
+    got, want = (
+        somewhere.call(getattr(lm, name), x, axis, keepdims=keepdims),
+        reference(x, axis, keepdims=keepdims),
+    )
+    assert got.shape == want.shape
+    assert_allclose(got, want, rtol=1e-12)
+
+
+def test_reductions_at_the_edges(somewhere):
+    x = np.array([[-np.inf, -np.inf], [np.inf, 0], [np.nan, 1]])
+    assert_array_equal(somewhere.call(lm.logsumexp, x, 1), [-np.inf, np.inf, np.nan])
+    assert_array_equal(somewhere.call(lm.max, x, 1), [-np.inf, np.inf, np.nan])
+    empty = np.zeros((2, 0))
+    for f, want in (lm.sum, 0), (lm.mean, np.nan), (lm.logsumexp, -np.inf):
+        assert_array_equal(somewhere.call(f, empty, 1), [want, want])
+
+
+@pytest.mark.parametrize("shape", [(1 << 24,), (1 << 22, 3)])
+def test_a_long_float32_sum_stays_accurate(somewhere, shape):
+    """Summing in blocks loses √n roundings at worst. A running total would be off by over 1%."""
+    got = somewhere.call(lm.mean, np.full(shape, 0.1, np.float32), 0)
+    assert_allclose(got, 0.1, rtol=2**-24 * np.sqrt(shape[0]))
+
+
+X = np.arange(120).reshape(2, 3, 4, 5)
+ARRANGEMENTS = {
+    "reshape": lambda xp, x: xp.reshape(x, (6, -1, 2)),
+    "reshape a transpose": lambda xp, x: xp.reshape(xp.transpose(x, (0, 2, 1, 3)), -1),
+    "transpose": lambda xp, x: xp.transpose(x),
+    "matrix_transpose": lambda xp, x: xp.matrix_transpose(x),
+    "broadcast_to": lambda xp, x: xp.broadcast_to(x, (2, 2, 3, 4, 5)),
+    "expand_dims": lambda xp, x: xp.expand_dims(x, -2),
+    "diagonal": lambda xp, x: xp.diagonal(x),
+    "far diagonal": lambda xp, x: xp.diagonal(x, -2, 3, 1),
+    "empty diagonal": lambda xp, x: xp.diagonal(x, 9),
+    "tril": lambda xp, x: xp.tril(x, 1),
+    "triu": lambda xp, x: xp.triu(xp.reshape(x, -1), -2),
+    "concatenate": lambda xp, x: xp.concatenate([x, xp.zeros_like(x), x], -2),
+    "concatenate flat": lambda xp, x: xp.concatenate([x, xp.diagonal(x)], axis=None),
+    "stack": lambda xp, x: xp.stack([x, xp.tril(x)], 2),
+    "take": lambda xp, x: xp.take(x, [[-1, 0], [2, 2]], 2),
+    "take flat": lambda xp, x: xp.take(x, 17),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, bool])
+@pytest.mark.parametrize("name", ARRANGEMENTS)
+def test_arrangements(somewhere, name, dtype):
+    f, x = ARRANGEMENTS[name], X.astype(dtype)[:, ::-1]
+    assert_same(somewhere.call(lambda x: f(lm, x), x), f(np, x))
+    assert_same(somewhere.call(lm.compile(lambda x: f(lm, x)), x), f(np, x))
+
+
+def test_indexing(somewhere):
+    rng = np.random.default_rng(2)
+    ends = [None, -9, -2, 0, 1, 3, 9]
+    keys = [(..., None), (1, ..., -1), (slice(None), [2, 0]), (0, np.array([[1]]), 2), ()]
+    for _ in range(12):
+        slices = [
+            slice(*(ends[i] for i in rng.integers(7, size=2)), rng.choice([-2, -1, 1, 3]))
+            for _ in "ab"
+        ]
+        keys.append((None, slices[0], int(rng.integers(-3, 3)), ..., slices[1]))
+    got = somewhere.call(lm.compile(lambda x: tuple(x[key] for key in keys)), X)
+    for result, key in zip(got, keys, strict=True):
+        assert_same(result, X[key])
+
+
+def test_eye(somewhere):
+    f = lm.compile(
+        lambda x: (x * lm.eye(3), lm.eye(2, 4, 1, np.int32), lm.eye(200, k=-3, dtype=bool))
+    )
+    wanted = np.eye(3), np.eye(2, 4, 1, np.int32), np.eye(200, k=-3, dtype=bool)
+    for got, want in zip(somewhere.call(f, np.array(1.0)), wanted, strict=True):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("stray", [3, -4, 2**62])
+def test_an_index_out_of_range(somewhere, stray):
+    x, indices = np.ones((3, 2)), np.array([[0, 1], [stray, -3]])
+    with pytest.raises(IndexError, match=r"take: the index at \(1, 0\) is out of range"):
+        somewhere.call(lm.take, x, indices, 0)
+    got = somewhere.call(lm.take, x, indices, 0, check=False)
+    assert_array_equal(got[..., 0], [[1, 1], [np.nan, 1]])
+    gradient = lm.grad(lambda x, i: lm.sum(lm.take(x, i, 0)), check=False)
+    assert_array_equal(somewhere.call(gradient, x, indices)[:, 0], [2, 1, 0])
+
+
+def test_the_gradient_of_take_adds_in_order(somewhere):
+    rng = np.random.default_rng(3)
+    indices, weights = rng.integers(0, 50, 40_000), rng.normal(size=(2, 40_000, 3))
+    want = np.zeros((2, 50, 3))
+    np.add.at(want, (slice(None), indices), weights)
+    pull = lm.compile(lambda x, i, w: lm.vjp(lambda x: x[:, i], x)[1](w)[0])
+    assert_array_equal(somewhere.call(pull, want, indices, weights), want)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: lm.add(np.ones(3), np.ones(4)), ValueError, r"add: a is \(3,\) but b is \(4,\)"),
+        (lambda: lm.sum(X, 4), ValueError, "axis 4 is out of range"),
+        (lambda: lm.sum(X, (1, -3)), ValueError, "axis -3 is repeated"),
+        (lambda: lm.max(X[:0], 0), ValueError, "an empty axis has no maximum"),
+        (
+            lambda: lm.reshape(X, (7, -1)),
+            ValueError,
+            r"x is \(2, 3, 4, 5\) but the result is \(7, \?\)",
+        ),
+        (lambda: lm.reshape(X, (-1, -1)), ValueError, "negative extent"),
+        (lambda: lm.reshape(X, (2**62, 2**62)), ValueError, "but the result is"),
+        (lambda: lm.reshape(X, (1,) * 40), ValueError, "the limit is 32"),
+        (lambda: lm.transpose(X, (0, 1)), ValueError, "2 axes are listed"),
+        (lambda: lm.broadcast_to(X, (3, 4, 5)), ValueError, "but the result is"),
+        (lambda: lm.broadcast_to(1.0, (2**40, 2**40)), ValueError, "overflows"),
+        (lambda: lm.diagonal(X, 0, 1, 1), ValueError, "the same"),
+        (lambda: lm.concatenate([X, X[0]]), ValueError, "operand 0 is .* but operand 1 is"),
+        (lambda: lm.stack([X, X[:1]]), ValueError, "operand 0 is .* but operand 1 is"),
+        (lambda: lm.stack([]), ValueError, "at least 1"),
+        (lambda: lm.take(X, [0.5]), TypeError, "must be integers"),
+        (lambda: lm.astype(np.ones(1, complex), float), TypeError, "imaginary"),
+        (lambda: lm.negative(X > 0), TypeError, "does not take bool"),
+        (lambda: lm.power(X, X), TypeError, "constant power"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,200 @@
+"""Gradients at singular matrices, repeated values, ties and infinite slopes."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lamina as lm
+from differences import check_gradient
+from lamina import linalg as la
+
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.normal(size=(4, 4))
+ROTATION = np.linalg.qr(RNG.normal(size=(4, 4)))[0]
+REPEATED = np.stack(
+    [np.eye(4), *((ROTATION * w) @ ROTATION.T for w in ([2, 2, 2, 3], [1, 1, 4, 4]))]
+)
+
+
+def symmetric(x):
+    return (x + x.mT) * 0.5
+
+
+def cofactors(a):
+    n = len(a)
+    minor = lambda i, j: np.linalg.det(np.delete(np.delete(a, i, 0), j, 1))  # noqa: E731
+    return np.array([[(-1) ** (i + j) * minor(i, j) for j in range(n)] for i in range(n)])
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 9, 30])
+def test_det_gives_the_cofactors_at_any_rank(solver, n):
+    rng = np.random.default_rng(n)
+    matrices = [np.zeros((n, n)), np.eye(n, k=1), np.eye(n, k=-1), rng.normal(size=(n, n))]
+    for lost in (1, 2)[:n]:
+        matrices.append(rng.integers(-2, 3, (n, n - lost)) @ rng.integers(-2, 3, (n - lost, n)) / 4)
+        matrices.append(rng.normal(size=(n, n)) * (np.arange(n) >= lost))
+    got = solver.call(lm.grad(lambda a: lm.sum(la.det(a))), np.stack(matrices))
+    for a, slopes in zip(matrices, got, strict=True):
+        scale = np.prod(np.linalg.svd(a, compute_uv=False)[: max(n - 2, 0)]) * max(
+            np.linalg.norm(a), 1
+        )
+        assert_allclose(slopes, cofactors(a), rtol=0, atol=1e-13 * n * scale)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "entries"),
+    [(np.float64, [1e-200, 1e-200]), (np.float64, [1e200, 1e200]), (np.float64, [1e-300, 3, 5]),
+     (np.float32, [1e-30, 1e-30]), (np.float32, [1e30, 1e30]), (np.float32, [1e-15] * 3)],
+)  # fmt: skip
+def test_det_gradient_is_right_where_det_is_out_of_range(backend, dtype, entries):
+    a = np.diag(np.array(entries, dtype))
+    want = [np.prod(np.delete(np.diag(a), i)) for i in range(len(a))]
+    assert_allclose(backend.call(lm.grad(la.det), a), np.diag(want), rtol=1e-6)
+
+
+def frechet(f, a):
+    """The derivative along WEIGHTS, from the corner of f of a block matrix. It is self-adjoint."""
+    return f(np.block([[a, symmetric(WEIGHTS)], [0 * a, a]]))[:4, 4:]
+
+
+def by_hand(spell):
+    return lambda a: spell(*la.eigh(a))
+
+
+EXPONENTIALS = {
+    "expm": la.expm,
+    "funm": lambda a: la.funm(a, lm.exp),
+    "columns": by_hand(lambda w, v: (v * lm.exp(w)[..., None, :]) @ v.mT),
+    "rows": by_hand(lambda w, v: v @ (lm.exp(w[..., None]) * v.mT)),
+    "both": by_hand(lambda w, v: (lambda half: half @ half.mT)(v * lm.exp(w / 2)[..., None, :])),
+    "divided": by_hand(lambda w, v: (v / lm.exp(-w)[..., None, :]) @ v.mT),
+    "makediag": by_hand(lambda w, v: v @ la.makediag(lm.exp(w)) @ v.mT),
+    "makediag right": by_hand(lambda w, v: v @ (la.makediag(lm.exp(w)) @ v.mT)),
+    "eye": by_hand(lambda w, v: v @ (lm.exp(w)[..., None] * lm.eye(4)) @ v.mT),
+    "numpy eye": by_hand(lambda w, v: v @ (np.eye(4) * lm.exp(w)[..., None, :]) @ v.mT),
+    "einsum": by_hand(lambda w, v: lm.einsum("...ij,...j,...kj->...ik", v, lm.exp(w), v)),
+    "gemm2": by_hand(lambda w, v: la.gemm2(v * lm.exp(w)[..., None, :] * 2, v, False, True, 0.5)),
+    "syrk": by_hand(lambda w, v: la.syrk(v * lm.exp(w / 2)[..., None, :])),
+    "syrk of rows": by_hand(lambda w, v: la.syrk(v.mT * lm.exp(w / 2)[..., None], True)),
+    "syevd": lambda a: (lambda u, w: u.mT @ (lm.exp(w)[..., None] * u))(*la.syevd(a)),
+}
+
+
+@pytest.mark.parametrize("name", EXPONENTIALS)
+@pytest.mark.parametrize("a", [REPEATED, REPEATED[1], REPEATED[:1]], ids=["batch", "lone", "one"])
+def test_every_spelling_of_a_matrix_function_at_repeated_values(somewhere, name, a):
+    got = somewhere.call(lm.grad(lambda x: lm.sum(EXPONENTIALS[name](symmetric(x)) * WEIGHTS)), a)
+    want = [frechet(scipy.linalg.expm, x) for x in a.reshape(-1, 4, 4)]
+    assert_allclose(got.reshape(-1, 4, 4), want, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["sqrtm", "logm"])
+def test_matrix_functions_at_repeated_values(solver, name):
+    got = solver.call(lm.grad(lambda x: lm.sum(getattr(la, name)(x) * WEIGHTS)), REPEATED)
+    assert_allclose(got, [frechet(getattr(scipy.linalg, name), a) for a in REPEATED], atol=1e-9)
+
+
+def test_funm_reaches_the_parameters_of_its_function(somewhere):
+    f = lambda a, t: la.funm(symmetric(a), lambda w: lm.sqrt(w + t) - 1)  # noqa: E731
+    check_gradient(somewhere, f, REPEATED, np.array(1e-2), second_order=False)
+
+
+def test_funm_in_float32_on_a_graded_spectrum(somewhere):
+    w = np.array([1e-4, 4e-3, 1], np.float32)
+    got = somewhere.call(lm.grad(lambda a: lm.sum(la.funm(a, lm.log))), np.diag(w))
+    x = w.astype(float)
+    want = (np.log(x)[:, None] - np.log(x) + np.eye(3)) / (x[:, None] - x + np.diag(x))
+    assert_allclose(got, want, rtol=1e-4)
+
+
+def projector(a):
+    v = la.eigh(symmetric(a))[1][..., :2]
+    return v @ v.mT
+
+
+def kabsch(points):
+    u, _, vh = la.svd(points.mT @ (WEIGHTS[:3, :3] - WEIGHTS[:3, :3].mean(0)))
+    return (u * lm.stack([1.0, 1.0, lm.sign(la.det(u @ vh))])) @ vh
+
+
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: lm.sum(lm.log(la.eigvalsh(symmetric(a))), -1), REPEATED),
+        (projector, REPEATED[2]),
+        (lambda a: lm.sum(la.svdvals(a), -1), REPEATED),
+        (lambda a: (lambda u, s, vh: u @ vh)(*la.svd(a, False)), REPEATED[:, :, :3].copy()),
+        (la.pinv, REPEATED),
+        (la.pinv, np.eye(4, 2)),
+        (kabsch, RNG.normal(size=(3, 3))),
+    ],
+    ids=["log det", "projector", "nuclear norm", "polar", "pinv", "tall pinv", "kabsch"],
+)
+def test_what_is_well_defined_at_repeated_values(solver, f, a):
+    check_gradient(solver, f, a, second_order=False)
+
+
+def test_an_unselected_branch_cannot_spoil_a_gradient(backend):
+    f = lm.grad(lambda x: lm.sum(lm.where(x > 0, lm.sqrt(x) * lm.log(x) + 1 / x, 3 * x)))
+    assert_allclose(backend.call(f, np.array([-1.0, 0.0, 1.0])), [3, 3, 0])
+
+
+def test_a_zero_distance_cannot_spoil_a_gradient(backend):
+    squares = np.array([0.0, 4.0])
+    f = lm.grad(lambda scale: lm.sum(lm.exp(-lm.sqrt(squares * scale))))
+    assert_allclose(backend.call(f, np.array(1.0)), -np.exp(-2))
+
+
+def test_ties_share_the_gradient(backend):
+    x = np.array([[0.0, 2, 2, 2], [5, 0, 1, 0]])
+    assert_allclose(
+        backend.call(lm.grad(lambda x: x.max(1).sum()), x), [[0, *[1 / 3] * 3], [1, 0, 0, 0]]
+    )
+    assert_array_equal(
+        backend.call(lm.grad(lambda x: lm.maximum(x, 2).sum()), x), (np.sign(x - 2) + 1) / 2
+    )
+    assert_array_equal(backend.call(lm.grad(lambda x: abs(x).sum()), x - 2), np.sign(x - 2))
+
+
+def test_logsumexp_of_infinities(backend):
+    x = np.array([[1e300, 1e300], [-np.inf, 0]])
+    assert_array_equal(
+        backend.call(lm.grad(lambda x: lm.logsumexp(x, 1).sum()), x), [[0.5, 0.5], [0, 1]]
+    )
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("name", ["trsm", "trmm", "cho_solve"])
+def test_an_unread_triangle_may_hold_nan_and_gets_zeros(somewhere, lower, name):
+    read = np.tri(4, dtype=bool) if lower else np.tri(4, dtype=bool).T
+    f = lm.grad(lambda a: lm.sum(getattr(la, name)(a, WEIGHTS, lower=lower) ** 2))
+    got = somewhere.call(f, np.where(read, REPEATED[1], np.nan))
+    assert_array_equal(got, somewhere.call(f, REPEATED[1]))
+    assert not got[~read].any()
+
+
+@pytest.mark.parametrize(
+    "f", [lambda a: la.qr(a)[0], lambda a: la.slogdet(a)[1]], ids=["qr", "slogdet"]
+)
+def test_a_matrix_without_a_gradient_fails(solver, f):
+    a = np.stack([np.eye(3), np.array([[1.0, 2, 0], [2, 4, 1], [4, 8, 3]])])
+    with pytest.raises(lm.FailedMatrixError, match="has no gradient") as caught:
+        solver.call(lm.grad(lambda a: lm.sum(f(a))), a)
+    assert caught.value.index == (1,)
+    got = solver.call(lm.grad(lambda a: lm.sum(f(a)), check=False), a)
+    assert np.isfinite(got[0]).all()
+    assert np.isnan(got[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "message"),
+    [
+        (lambda a: la.svd(a)[0], ValueError, "full_matrices=False"),
+        (lambda a: la.svd(a)[0][:, 1:3], ValueError, "extra vectors"),
+        (lambda a: la.qr(a, "complete")[0], ValueError, "mode 'reduced'"),
+    ],
+)
+def test_an_unsupported_gradient_is_an_error(f, error, message):
+    with pytest.raises(error, match=message):
+        lm.grad(lambda a: lm.sum(f(a)))(WEIGHTS[:, :2])

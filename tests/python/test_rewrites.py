@@ -1,0 +1,166 @@
+"""Each pass fires, and changes no value."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lamina as lm
+from lamina import linalg as la
+
+RNG = np.random.default_rng(0)
+A, B, C = (RNG.normal(size=(60, 60)) + 20 * np.eye(60) for _ in range(3))
+V = RNG.normal(size=60)
+
+
+def steps(f, *args):
+    return [line.split(maxsplit=1)[1] for line in lm.explain(f, *args).splitlines()[:-1]]
+
+
+def both_ways(backend, f, *args):
+    results = []
+    for rewrites in "on", "off":
+        lm.configure(rewrites=rewrites)
+        results.append(backend.call(f, *args))
+    return results
+
+
+# A program, and a pattern for each of its steps.
+FIRES = {
+    "common": (lambda a, b, c, v: (lm.exp(a @ b), lm.exp(a @ b) + 1), ["gemm", r": exp add  \["]),
+    "common factorization": (lambda a, b, c, v: la.inv(a) + la.inv(a), ["lu", "add"]),
+    "constants": (lambda a, b, c, v: a * lm.exp(2 * lm.eye(60) @ B / 99), [r": multiply  \["]),
+    "scale": (lambda a, b, c, v: -(3 * a) @ (b * 0.5) * 4, ["gemm"]),
+    "transposes": (lambda a, b, c, v: ((2 * a).T @ b.T).T * 3, ["gemm"]),
+    "sum": (lambda a, b, c, v: 2 * c - (a.T @ b).T, ["copy", "gemm.*adding"]),
+    "difference": (lambda a, b, c, v: a @ b - v, ["copy", "gemm.*adding"]),
+    "inner product": (lambda a, b, c, v: lm.sum(a * b), ["dot"]),
+    "syrk": (lambda a, b, c, v: 2 * a[:50] @ a[:50].T, ["syrk"]),
+    "syrk of columns": (lambda a, b, c, v: a.T @ a + c, ["syrk", "add"]),
+    "solve": (lambda a, b, c, v: la.inv(a) @ b, ["lu permute trsm trsm"]),
+    "solve for a vector": (lambda a, b, c, v: v @ la.inverse(a), ["lu permute trsm trsm"]),
+    "solve from the right": (
+        lambda a, b, c, v: c - b[:7].T[:, :1] @ v[None] @ la.inv(a).T,
+        ["ger", "lu perm", "add"],
+    ),
+    "chain": (lambda a, b, c, v: a @ b @ c @ v, ["gemv"] * 3),
+    "chain with a sum": (lambda a, b, c, v: v + (v @ (a @ b)), ["gemv", "copy", "gemv.*adding"]),
+    "trace": (lambda a, b, c, v: lm.sum(lm.einsum("ii", a @ b)), ["dot"]),
+}
+
+
+@pytest.mark.parametrize("name", FIRES)
+def test_it_fires(name):
+    f, patterns = FIRES[name]
+    rewritten = steps(f, A, B, C, V)
+    assert len(rewritten) == len(patterns), rewritten
+    assert all(map(re.search, patterns, rewritten)), rewritten
+    lm.configure(rewrites="off")
+    assert steps(f, A, B, C, V) != rewritten
+
+
+@pytest.mark.parametrize("name", FIRES)
+def test_it_keeps_the_values(somewhere, name):
+    on, off = both_ways(
+        somewhere, lm.compile(lambda *args: FIRES[name][0](*(x / 20 for x in args))), A, B, C, V
+    )
+    assert_allclose(on, off, rtol=1e-12, atol=1e-13)
+
+
+def test_dead_code_goes():
+    assert len(steps(lambda a: (a @ a, lm.exp(a), la.det(a))[0], A)) == 1
+
+
+def test_passes_reach_into_a_scan():
+    f = lambda a, xs: lm.scan(lambda c, x: (la.inv(a) @ c + x, None), V, xs)[0]  # noqa: E731
+    assert any("lu permute" in step for step in steps(f, A, B))
+
+
+@pytest.mark.parametrize(
+    ("f", "pattern"),
+    [
+        (lambda a, b: (lambda y: (y @ b, y))(la.inv(a)), "lu eye"),
+        (lambda a, b: la.inv(a) @ lm.stack([b, a]), "lu eye"),
+        (lambda a, b: (a * 1e-200) @ b, "multiply"),
+        (lambda a, b: a @ b + 0 * a, "multiply"),
+    ],
+)
+def test_it_holds_back(f, pattern):
+    assert any(pattern in step for step in steps(f, A, B))
+
+
+def test_a_solve_reports_the_failure_of_its_inverse(somewhere):
+    a = np.stack([np.eye(3), np.zeros((3, 3))])
+    for f in (
+        lambda a: la.inv(a) @ a,
+        lambda a: la.inv(a) @ la.cholesky(a[::-1]),
+        lambda a: la.inv(a) @ a[..., :0],
+        lambda a: la.inv(a) @ lm.stack([a, a]),
+    ):
+        with pytest.raises(lm.FailedMatrixError, match=r"^inv: the matrix at batch index \(1,\)"):
+            somewhere.call(lm.compile(f), a)
+
+
+def test_a_chain_of_products_holds_few_intermediates():
+    def f(a):
+        x = a
+        for _ in range(50):
+            x = x @ a
+        return x
+
+    assert 1e3 * float(re.search(r"intermediates (\S+) kB", lm.explain(f, A))[1]) < 3 * A.nbytes
+
+
+def conditioned(x):
+    return lm.tanh(x) / x.shape[-1] + 2 * lm.eye(x.shape[-1])
+
+
+# Each takes square matrices, or batches of them, and gives another.
+MOVES = [
+    lambda a, b: a @ b,
+    lambda a, b: a @ a.mT,
+    lambda a, b: a.mT @ a - b,
+    lambda a, b: a.mT,
+    lambda a, b: a + b,
+    lambda a, b: 0.5 * a - b,
+    lambda a, b: -a * b,
+    lambda a, b: a * 0.25,
+    lambda a, b: lm.tanh(a),
+    lambda a, b: lm.where(a > 0.1, b, a[..., ::-1, :]),
+    lambda a, b: la.inv(conditioned(a)) @ b,
+    lambda a, b: b.mT @ la.inv(conditioned(a)).mT,
+    lambda a, b: la.cholesky(conditioned(a + a.mT)),
+    lambda a, b: (a @ b[..., :1]) @ b[..., :1, :],
+    lambda a, b: a + (a @ b).sum(-1, keepdims=True) / 4,
+    lambda a, b: b * lm.einsum("...ii", a @ b)[..., None, None] / 4,
+    lambda a, b: (a * b).reshape(-1, *a.shape[-2:]).mean(0),
+    lambda a, b: lm.concatenate([a[..., 1:], a[..., :1]], -1) + lm.tril(b),
+    lambda a, b: a @ lm.exp(-lm.eye(a.shape[-1])),
+    lambda a, b: lm.scan(lambda c, _: (lm.tanh(c @ b), None), a, length=2)[0],
+]
+
+
+def random_program(seed):
+    def f(*inputs):
+        rng, values = np.random.default_rng(seed), list(inputs)
+        for _ in range(12):
+            a, b = values[-1 - int(rng.integers(2))], values[rng.integers(len(values))]
+            values.append(MOVES[rng.integers(len(MOVES))](a, b))
+        return lm.sum(lm.sin(values[-1])), values[-2]
+
+    return f
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_programs_agree(somewhere, seed):
+    rng = np.random.default_rng(seed)
+    n, batch = [(1, (3,)), (2, (40,)), (3, (2, 1)), (5, (1,)), (30, (2,)), (50, ())][seed % 6]
+    args = [rng.normal(size=(*lead, n, n)) / (2 * np.sqrt(n)) for lead in (batch, (), batch[-1:])]
+
+    def flat(*args):
+        (value, other), gradients = lm.value_and_grad(random_program(seed), (0, 1, 2), True)(*args)
+        return value, other, *gradients
+
+    for on, off in zip(*both_ways(somewhere, lm.compile(flat), *args), strict=True):
+        assert_allclose(on, off, rtol=0, atol=1e-10 * (1 + np.abs(off).max()), equal_nan=False)
