@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..session import Session
-from . import batched, calls, first_call, gemm, linalg, memory, tccg
+from . import batched, calls, first_call, gemm, gradients, linalg, memory, tccg
 
 SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cpu": {
@@ -18,6 +18,8 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-short": linalg.run_short,
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
+        "likelihood": gradients.run_likelihood,
+        "overheads": gradients.run_overheads,
     },
     "cuda": {
         "cholesky": batched.run_cholesky,
@@ -28,5 +30,6 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-small": linalg.run_small,
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
+        "likelihood": gradients.run_likelihood,
     },
 }

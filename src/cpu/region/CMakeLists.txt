@@ -1,6 +1,6 @@
 target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c variants.c)
 if(TARGET lamina_cblas)
-  target_sources(lamina_core PRIVATE lapack.c)
+  target_sources(lamina_core PRIVATE lapack.c spread.c)
 endif()
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.

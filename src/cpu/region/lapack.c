@@ -1,44 +1,7 @@
-#include "cpu/region/lapack.h"
-
 #include <limits.h>
 
 #include "core/arith.h"
-
-/* The Fortran interface, which OpenBLAS and MKL both export. Each text has a hidden length. */
-typedef const int *number;
-typedef const char *text;
-typedef void triangle_routine(text side, text uplo, text trans, text diag, number m, number n,
-                              const void *alpha, const void *a, number lda, void *b, number ldb,
-                              size_t, size_t, size_t, size_t);
-typedef void syrk_routine(text uplo, text trans, number n, number k, const void *alpha,
-                          const void *a, number lda, const void *beta, void *c, number ldc, size_t,
-                          size_t);
-typedef void lacpy_routine(text uplo, number m, number n, const void *a, number lda, void *b,
-                           number ldb, size_t);
-typedef void potrf_routine(text uplo, number n, void *a, number lda, int *info, size_t);
-typedef void getrf_routine(number m, number n, void *a, number lda, int *pivots, int *info);
-typedef void geqrf_routine(number m, number n, void *a, number lda, void *tau, void *work,
-                           number lwork, int *info);
-typedef void orgqr_routine(number m, number n, number k, void *a, number lda, const void *tau,
-                           void *work, number lwork, int *info);
-typedef void syevd_routine(text jobz, text uplo, number n, void *a, number lda, void *w, void *work,
-                           number lwork, int *iwork, number liwork, int *info, size_t, size_t);
-typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, void *s, void *u,
-                           number ldu, void *vt, number ldvt, void *work, number lwork, int *iwork,
-                           int *info, size_t);
-
-extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_;
-extern syrk_routine ssyrk_, dsyrk_;
-extern lacpy_routine slacpy_, dlacpy_;
-extern potrf_routine spotrf_, dpotrf_;
-extern getrf_routine sgetrf_, dgetrf_;
-extern geqrf_routine sgeqrf_, dgeqrf_;
-extern orgqr_routine sorgqr_, dorgqr_;
-extern syevd_routine ssyevd_, dsyevd_;
-extern gesdd_routine sgesdd_, dgesdd_;
-
-#define ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
-#define CALL(r, name, ...) ROUTINE(r, name)(__VA_ARGS__)
+#include "cpu/region/fortran.h"
 
 /* With this work_length, a routine only says what length it wants, in its first element. */
 enum { QUERY = -1, ALIGNMENT = 64 };
@@ -48,44 +11,15 @@ static int64_t bytes_of(const lam_routine *r, int64_t elements)
     return lam_round_up(elements * (r->is_double ? 8 : 4), ALIGNMENT);
 }
 
-static const void *one_of(const lam_routine *r)
-{
-    static const float single = 1;
-    static const double twice = 1;
-    return r->is_double ? (const void *)&twice : &single;
-}
-
 static void run_syrk(const lam_lapack_call *call, char *tile, lam_handover *handover,
                      char *workspace)
 {
     (void)handover, (void)workspace;
-    static const double zero = 0; /* in either dtype */
     const lam_routine *r = &call->routine;
     const lam_stored *a = &r->args[0], *c = &r->results[0];
-    CALL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k, one_of(r),
-         tile + a->offset, &a->leading, &zero, tile + c->offset, &c->leading, 1, 1);
-}
-
-static void run_triangle(const lam_lapack_call *call, char *tile, lam_handover *handover,
-                         char *workspace)
-{
-    (void)handover, (void)workspace;
-    const lam_routine *r = &call->routine;
-    const lam_triangle_call t = lam_triangle_call_of(r);
-    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
-    routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
-            t.unit_diagonal ? "U" : "N", &t.m, &t.n, one_of(r), tile + r->args[0].offset,
-            &r->args[0].leading, tile + r->results[0].offset, &r->results[0].leading, 1, 1, 1, 1);
-}
-
-static void run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handover,
-                      char *workspace)
-{
-    (void)workspace;
-    const lam_routine *r = &call->routine;
-    const lam_stored *l = &r->results[0];
-    CALL(r, potrf, l->transposed ? "U" : "L", &r->n, tile + l->offset, &l->leading, &handover->info,
-         1);
+    CALL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k,
+         constant_of(r, 1), tile + a->offset, &a->leading, constant_of(r, 0), tile + c->offset,
+         &c->leading, 1, 1);
 }
 
 static void run_lu(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
@@ -174,8 +108,8 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     switch (r->opcode) {
     case LAM_OP_GEMM: call->run = run_syrk; break;
     case LAM_OP_TRMM:
-    case LAM_OP_TRSM: call->run = run_triangle; break;
-    case LAM_OP_POTRF: call->run = run_potrf; break;
+    case LAM_OP_TRSM: call->run = lam_run_triangle, call->spreads_itself = true; break;
+    case LAM_OP_POTRF: call->run = lam_run_potrf, call->spreads_itself = true; break;
     case LAM_OP_LU: call->run = run_lu; break;
     case LAM_OP_QR:
         call->run = run_qr;

@@ -5,17 +5,23 @@
 
 #include "region/routine.h"
 
+struct lam_lapack_call;
+
+/* Works on the tile, between the stages of lanes/library.h. */
+typedef void lam_lapack_runner(const struct lam_lapack_call *call, char *tile,
+                               lam_handover *handover, char *workspace);
+
 typedef struct lam_lapack_call {
     lam_routine routine;
-    /* Works on the tile, between the stages of lanes/library.h. */
-    void (*run)(const struct lam_lapack_call *call, char *tile, lam_handover *handover,
-                char *workspace);
+    int threads;
+    lam_lapack_runner *run;
+    bool spreads_itself; /* over OpenMP's threads, each of which uses the library alone */
     int work_length, integer_length; /* LAPACK's lwork and liwork */
     int64_t workspace_bytes;
 } lam_lapack_call;
 
-/* Given the routine, fills in the rest. False if the library cannot take it. A product must be
- * one that lam_is_syrk. */
+/* Given the routine and the threads, fills in the rest. False if the library cannot take it. A
+ * product must be one that lam_is_syrk. */
 bool lam_lapack_prepare(lam_lapack_call *call);
 
 #endif

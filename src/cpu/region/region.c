@@ -33,7 +33,6 @@ typedef struct walker {
     const region_kernel *kernel;
     const lam_runtime *runtime;
     void *const *data;
-    int entered;
     lam_strip strip;
     int64_t *offsets;      /* a table for each operand, for even strips; then one for the others */
     int even_lanes_filled; /* in the first */
@@ -53,12 +52,6 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_runti
     w->strip.scalars = launch->scalars;
     w->strip.tiles = scratch;
     w->offsets = (int64_t *)(scratch + kernel->offsets_at);
-    w->entered = kernel->region.singly ? lam_blas_enter(kernel->singly.settings.threads) : 0;
-}
-
-static void stop_walker(const walker *w)
-{
-    if (w->kernel->region.singly) lam_blas_leave(w->entered);
 }
 
 /* The offsets of a strip's lanes from its first matrix, which is at `index`. */
@@ -161,7 +154,6 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
         start_walker(&w, kernel, runtime, launch, 0);
         for (int64_t strip = 0; strip < kernel->n_strips; strip++)
             failure = earlier(failure, run_strip(&w, strip));
-        stop_walker(&w);
     } else {
 #pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
         {
@@ -169,7 +161,6 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
 #pragma omp for schedule(dynamic, kernel->share) nowait
             for (int64_t strip = 0; strip < kernel->n_strips; strip++)
                 failure = earlier(failure, run_strip(&w, strip));
-            stop_walker(&w);
         }
     }
     if (failure != LAM_NO_FAILURE) lam_note_failure(launch, failure);

@@ -45,6 +45,7 @@ static lam_status prepare_step(lam_runtime *runtime, lam_arena *arena, const lam
     const lam_routine *r = &step->lapack.routine;
     const bool fits = lam_routine_of(region, in, &step->lapack.routine),
                is_product = in->opcode == LAM_OP_GEMM;
+    step->lapack.threads = runtime->settings->threads;
     if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE)
         return prepare_move(runtime, arena, region, in, &step->kernel);
     if (fits && runtime->settings->engine != LAM_ENGINE_OWN &&
@@ -101,6 +102,17 @@ static void run_kernel(const lam_singly_step *step, lam_runtime *runtime, const 
                       &(lam_launch){.operands = operands, .scalars = scalars, .scratch = scratch});
 }
 
+static void run_routine(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                        char *workspace)
+{
+    /* OpenMP's idle workers would spin on the cores that the library's own are about to need. */
+    const int threads = call->spreads_itself ? 1 : call->threads;
+    if (threads > 1) omp_pause_resource_all(omp_pause_soft);
+    const int entered = lam_blas_enter(threads);
+    call->run(call, tile, handover, workspace);
+    lam_blas_leave(entered);
+}
+
 void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_strip *strip,
                     char *workspace)
 {
@@ -120,14 +132,10 @@ void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_st
             singly->variant.scalar->steps[in->opcode](strip, in);
             continue;
         }
-        /* OpenMP's idle workers would spin on the cores that the library's own are about to need.
-         */
-        if (step->lapack.run && singly->settings.threads > 1)
-            omp_pause_resource_all(omp_pause_soft);
         if (step->kernel)
             run_kernel(step, &own, strip, in, workspace);
         else
-            step->lapack.run(&step->lapack, strip->tiles, handover, workspace);
+            run_routine(&step->lapack, strip->tiles, handover, workspace);
         if (staged) stages->after(strip, in, handover);
     }
 }

@@ -15,7 +15,7 @@ typedef struct lam_singly {
 lam_status lam_singly_prepare(const lam_runtime *runtime, lam_arena *arena,
                               const lam_region *region, int threads, lam_singly *singly);
 
-/* Runs a strip of one matrix, between lam_blas_enter and lam_blas_leave. `workspace` is aligned as
+/* Runs a strip of one matrix. `workspace` is aligned as
  * a kernel's scratch is. */
 void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_strip *strip,
                     char *workspace);

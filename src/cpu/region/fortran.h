@@ -1,0 +1,57 @@
+/* The Fortran interface, which OpenBLAS and MKL both export. Each text has a hidden length. */
+#ifndef LAM_CPU_REGION_FORTRAN_H
+#define LAM_CPU_REGION_FORTRAN_H
+
+#include "cpu/region/lapack.h"
+
+typedef const int *number;
+typedef const char *text;
+typedef void triangle_routine(text side, text uplo, text trans, text diag, number m, number n,
+                              const void *alpha, const void *a, number lda, void *b, number ldb,
+                              size_t, size_t, size_t, size_t);
+typedef void gemm_routine(text transa, text transb, number m, number n, number k, const void *alpha,
+                          const void *a, number lda, const void *b, number ldb, const void *beta,
+                          void *c, number ldc, size_t, size_t);
+typedef void syrk_routine(text uplo, text trans, number n, number k, const void *alpha,
+                          const void *a, number lda, const void *beta, void *c, number ldc, size_t,
+                          size_t);
+typedef void lacpy_routine(text uplo, number m, number n, const void *a, number lda, void *b,
+                           number ldb, size_t);
+typedef void potrf_routine(text uplo, number n, void *a, number lda, int *info, size_t);
+typedef void getrf_routine(number m, number n, void *a, number lda, int *pivots, int *info);
+typedef void geqrf_routine(number m, number n, void *a, number lda, void *tau, void *work,
+                           number lwork, int *info);
+typedef void orgqr_routine(number m, number n, number k, void *a, number lda, const void *tau,
+                           void *work, number lwork, int *info);
+typedef void syevd_routine(text jobz, text uplo, number n, void *a, number lda, void *w, void *work,
+                           number lwork, int *iwork, number liwork, int *info, size_t, size_t);
+typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, void *s, void *u,
+                           number ldu, void *vt, number ldvt, void *work, number lwork, int *iwork,
+                           int *info, size_t);
+
+extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_;
+extern gemm_routine sgemm_, dgemm_;
+extern syrk_routine ssyrk_, dsyrk_;
+extern lacpy_routine slacpy_, dlacpy_;
+extern potrf_routine spotrf_, dpotrf_;
+extern getrf_routine sgetrf_, dgetrf_;
+extern geqrf_routine sgeqrf_, dgeqrf_;
+extern orgqr_routine sorgqr_, dorgqr_;
+extern syevd_routine ssyevd_, dsyevd_;
+extern gesdd_routine sgesdd_, dgesdd_;
+
+#define ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
+#define CALL(r, name, ...) ROUTINE(r, name)(__VA_ARGS__)
+
+/* -1, 0 or 1, in the routine's dtype. */
+static inline const void *constant_of(const lam_routine *r, int value)
+{
+    static const float single[] = {-1, 0, 1};
+    static const double twice[] = {-1, 0, 1};
+    return r->is_double ? (const void *)&twice[value + 1] : &single[value + 1];
+}
+
+/* spread.c */
+lam_lapack_runner lam_run_triangle, lam_run_potrf;
+
+#endif

@@ -1,0 +1,134 @@
+/* Triangular solves and products, and Cholesky, spread over OpenMP's threads.
+ *
+ * OpenBLAS's own workers spin for a tenth of a second after a call, on the cores that a program's
+ * next step needs. These routines come between such steps most often, and are simple to cut up. */
+#include <omp.h>
+
+#include "core/arith.h"
+#include "cpu/cpu.h"
+#include "cpu/region/fortran.h"
+
+enum { GRANULE = 16 };
+
+static char *entry_at(const lam_routine *r, char *tile, const lam_stored *m, int64_t row,
+                      int64_t col)
+{
+    return tile + m->offset + (row + col * m->leading) * (r->is_double ? 8 : 4);
+}
+
+/* The right-hand sides are independent. The cuts do not depend on how many threads turn up. */
+void lam_run_triangle(const lam_lapack_call *call, char *tile, lam_handover *handover,
+                      char *workspace)
+{
+    (void)handover, (void)workspace;
+    const lam_routine *r = &call->routine;
+    const lam_triangle_call t = lam_triangle_call_of(r);
+    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
+    const int sides = t.right ? t.m : t.n,
+              share = (int)lam_round_up(lam_ceil_div(sides, call->threads), GRANULE);
+
+#pragma omp parallel for num_threads(call->threads) if (share < sides)
+    for (int first = 0; first < sides; first += share) {
+        const int count = (int)lam_min(share, sides - first), entered = lam_blas_enter(1);
+        routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
+                t.unit_diagonal ? "U" : "N", t.right ? &count : &t.m, t.right ? &t.n : &count,
+                constant_of(r, 1), tile + r->args[0].offset, &r->args[0].leading,
+                entry_at(r, tile, r->results, t.right ? first : 0, t.right ? 0 : first),
+                &r->results[0].leading, 1, 1, 1, 1);
+        lam_blas_leave(entered);
+    }
+}
+
+/* The lower triangle in square blocks, whichever way it is stored. */
+typedef struct blocks {
+    const lam_routine *r;
+    char *tile;
+    int side;
+    bool transposed;
+    const int *leading;
+} blocks;
+
+static char *block_at(const blocks *b, int64_t i, int64_t j)
+{
+    return entry_at(b->r, b->tile, b->r->results, (b->transposed ? j : i) * b->side,
+                    (b->transposed ? i : j) * b->side);
+}
+
+static int extent_of(const blocks *b, int i)
+{
+    return (int)lam_min(b->side, b->r->n - (int64_t)i * b->side);
+}
+
+/* Gives LAPACK's info, for the whole matrix. */
+static int factor(const blocks *b, int k)
+{
+    const int n = extent_of(b, k);
+    int info;
+    CALL(b->r, potrf, b->transposed ? "U" : "L", &n, block_at(b, k, k), b->leading, &info, 1);
+    return info > 0 ? k * b->side + info : info;
+}
+
+static void solve(const blocks *b, int i, int k)
+{
+    const int rows = extent_of(b, i);
+    const bool t = b->transposed;
+    CALL(b->r, trsm, t ? "L" : "R", t ? "U" : "L", "T", "N", t ? &b->side : &rows,
+         t ? &rows : &b->side, constant_of(b->r, 1), block_at(b, k, k), b->leading,
+         block_at(b, i, k), b->leading, 1, 1, 1, 1);
+}
+
+static void update(const blocks *b, int i, int j, int k)
+{
+    const bool t = b->transposed;
+    const int first = t ? j : i, second = t ? i : j, m = extent_of(b, first),
+              n = extent_of(b, second);
+    const void *minus_one = constant_of(b->r, -1), *one = constant_of(b->r, 1);
+    if (i == j)
+        CALL(b->r, syrk, t ? "U" : "L", t ? "T" : "N", &n, &b->side, minus_one, block_at(b, i, k),
+             b->leading, one, block_at(b, i, i), b->leading, 1, 1);
+    else
+        CALL(b->r, gemm, t ? "T" : "N", t ? "N" : "T", &m, &n, &b->side, minus_one,
+             block_at(b, first, k), b->leading, block_at(b, second, k), b->leading, one,
+             block_at(b, i, j), b->leading, 1, 1);
+}
+
+/* The thread that updates the next diagonal block factors it at once, while the others go on. */
+static void factor_together(const blocks *b, int *info)
+{
+    const int count = (int)lam_ceil_div(b->r->n, b->side);
+#pragma omp single
+    *info = factor(b, 0);
+    for (int k = 0; k + 1 < count && *info == 0; k++) {
+        const int left = count - k - 1;
+#pragma omp for schedule(dynamic)
+        for (int i = k + 1; i < count; i++) solve(b, i, k);
+#pragma omp for schedule(dynamic)
+        for (int block = 0; block < left * left; block++) {
+            const int i = k + 1 + block % left, j = k + 1 + block / left;
+            if (i >= j) update(b, i, j, k);
+            if (block == 0) *info = factor(b, k + 1);
+        }
+    }
+}
+
+void lam_run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
+{
+    (void)workspace;
+    enum { SMALLEST_SIDE = 96, LARGEST_SIDE = 320 };
+    const lam_routine *r = &call->routine;
+    const int64_t side = lam_round_up((int64_t)(r->n / (5 * sqrt(call->threads))), GRANULE);
+    const blocks b = {r, tile,
+                      call->threads == 1 ? r->n
+                                         : (int)lam_min(lam_max(side, SMALLEST_SIDE), LARGEST_SIDE),
+                      r->results[0].transposed, &r->results[0].leading};
+    if (call->threads == 1) {
+        handover->info = factor(&b, 0);
+        return;
+    }
+#pragma omp parallel num_threads(call->threads)
+    {
+        const int entered = lam_blas_enter(1);
+        factor_together(&b, &handover->info);
+        lam_blas_leave(entered);
+    }
+}
