@@ -3,6 +3,7 @@
 Weekly CO2, less a trend and a seasonal cycle, is modelled as a Matérn process plus noise. Vecchia's
 approximation conditions each week on its nearest earlier weeks only, which turns one large
 Cholesky factorization into thousands of small ones. Trying a grid of length scales multiplies them.
+From the best of those, the likelihood's gradient then fits the scale and the noise together.
 
 Data: Keeling and Whorf (2004), as shipped with statsmodels.
 """
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 from statsmodels.datasets import co2
 
 import lamina as lm
@@ -36,10 +38,10 @@ def load_anomalies() -> tuple[Array, Array]:
     return years, ppm - design @ np.linalg.lstsq(design, ppm)[0]
 
 
-def covariance(years: Array, scale: float) -> Array:
-    """Matérn 3/2 plus noise, among the times along the last axis."""
-    r = np.sqrt(3) * np.abs(years[..., :, None] - years[..., None, :]) / scale
-    return np.asarray((1 + r) * np.exp(-r) + NOISE * np.eye(years.shape[-1]))
+def covariance(years: Any, scale: Any, noise: Any = NOISE, xp: Any = np) -> Any:
+    """Matérn 3/2 plus noise, among the times along the last axis. `xp` is NumPy or Lamina."""
+    r = np.sqrt(3) / scale * abs(years[..., :, None] - years[..., None, :])
+    return (1 + r) * xp.exp(-r) + noise * xp.eye(years.shape[-1])
 
 
 def windows(years: Array, anomalies: Array, neighbours: int) -> tuple[Array, Array]:
@@ -54,18 +56,18 @@ def windows(years: Array, anomalies: Array, neighbours: int) -> tuple[Array, Arr
     )
 
 
-def log_likelihood(log_deviations: Array, innovations: Array) -> Array:
+def log_likelihood(log_deviations: Any, innovations: Any, xp: Any = np) -> Any:
     """The Gaussian log-density, at the overall variance that maximizes it.
 
     If a window's covariance is L Lᵀ, its last point has standard deviation L[-1, -1] given the
     others, and lies (L⁻¹ y)[-1] of those from its conditional mean: that is its innovation.
     """
     count = innovations.shape[-1]
-    variance = np.mean(innovations**2, axis=-1)
-    return np.asarray(-count / 2 * (np.log(2 * np.pi * variance) + 1) - log_deviations.sum(-1))
+    variance = xp.mean(innovations**2, axis=-1)
+    return -count / 2 * (xp.log(2 * np.pi * variance) + 1) - log_deviations.sum(-1)
 
 
-def with_lamina(covariances: Any, values: Any) -> Array:
+def with_lamina(covariances: Any, values: Any) -> Any:
     """Takes NumPy arrays or device arrays: (scales, points, n, n) and (points, n, 1)."""
     factors = lm.linalg.cholesky(covariances)
     whitened = lm.linalg.solve_triangular(factors, values, lower=True)
@@ -73,7 +75,7 @@ def with_lamina(covariances: Any, values: Any) -> Array:
     return log_likelihood(lm.to_host(log_deviations), lm.to_host(whitened[..., -1, 0]))
 
 
-def with_numpy(covariances: Array, values: Array) -> Array:
+def with_numpy(covariances: Array, values: Array) -> Any:
     factors = np.linalg.cholesky(covariances)
     # Forward substitution across the whole batch, which is much faster than np.linalg.solve.
     whitened = np.empty(factors.shape[:-1])
@@ -83,14 +85,22 @@ def with_numpy(covariances: Array, values: Array) -> Array:
     return log_likelihood(np.log(factors[..., -1, -1]), whitened[..., -1])
 
 
-def milliseconds(function: Callable[[], Array]) -> float:
+@lm.value_and_grad
+def misfit(log_parameters: Any, times: Any, values: Any) -> Any:
+    """Minus the log-likelihood, from the logarithms of the scale and the noise."""
+    scale, noise = lm.exp(log_parameters)
+    factors = lm.linalg.cholesky(covariance(times, scale, noise, lm))
+    whitened = lm.linalg.solve_triangular(factors, values, lower=True)
+    return -log_likelihood(lm.log(factors[:, -1, -1]), whitened[:, -1, 0], lm)
+
+
+def milliseconds(function: Callable[[], object]) -> float:
     return 1e3 * min(timeit.repeat(function, number=1, repeat=5))
 
 
-def main() -> None:
-    times, values = windows(*load_anomalies(), NEIGHBOURS)
-    on_host = np.stack([covariance(times, scale) for scale in SCALES]), values[..., None].copy()
-    on_gpu = lm.gpu_count() > 0
+def search(times: Array, values: Array, on_gpu: bool) -> float:
+    """The best scale of the grid."""
+    on_host = np.stack([covariance(times, scale) for scale in SCALES]), values
     operands = [lm.to_device(array) for array in on_host] if on_gpu else on_host
 
     ours, theirs = with_lamina(*operands), with_numpy(*on_host)
@@ -112,6 +122,40 @@ def main() -> None:
     print("Building the matrices, which NumPy does for both, is not timed.")
     if on_gpu:
         print("Nor are their upload and the kernels' compilation; the results' download is.")
+    return float(SCALES[best])
+
+
+def fit(times: Array, values: Array, scale: float, on_gpu: bool) -> None:
+    place = lm.to_device if on_gpu else np.asarray
+    data = place(times), place(values)
+
+    def ours(log_parameters: Array) -> tuple[Array, ...]:
+        return tuple(map(lm.to_host, misfit(place(log_parameters), *data)))
+
+    def theirs(log_parameters: Array) -> Any:
+        return -with_numpy(covariance(times, *np.exp(log_parameters)), values)
+
+    start = np.log([scale, NOISE])
+    differences = [
+        (theirs(start + step) - theirs(start - step)) / 2e-5 for step in 1e-5 * np.eye(2)
+    ]
+    error = np.linalg.norm(ours(start)[1] - differences) / np.linalg.norm(differences)
+    if not error < 1e-5:
+        sys.exit("Lamina's gradient and NumPy's differences disagree")
+
+    result = minimize(ours, start, jac=True)
+    scale, noise = np.exp(result.x)
+    print(f"\nFitted in {result.nfev} gradients: length scale {scale:.3f} years, noise {noise:.3f}")
+    print(f"Log-likelihood {-result.fun:.2f}; gradient and differences agree to {error:.0e}\n")
+    print(f"Lamina {milliseconds(lambda: ours(start)):7.1f} ms  for a value and its gradient")
+    print(f"NumPy  {milliseconds(lambda: theirs(start)):7.1f} ms  for the value alone")
+    print("Both start from the times, so here building the matrices is timed.")
+
+
+def main() -> None:
+    times, values = windows(*load_anomalies(), NEIGHBOURS)
+    values, on_gpu = values[..., None].copy(), lm.gpu_count() > 0
+    fit(times, values, search(times, values, on_gpu), on_gpu)
 
 
 if __name__ == "__main__":

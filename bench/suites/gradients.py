@@ -63,7 +63,7 @@ def closed_form(theta: Array, x: Array, y: Array) -> Array:
     weights = inverse - np.outer(inverse @ y, inverse @ y)
     slopes = signal, signal * np.subtract.outer(x, x) ** 2 * np.exp(-2 * theta[1]), noise
     value = y @ inverse @ y + np.linalg.slogdet(signal + noise)[1]
-    return np.array([value, *(np.sum(weights * slope) for slope in slopes)]) / 2
+    return np.array([value / 2, *(np.sum(weights * slope) / 2 for slope in slopes)])
 
 
 def likelihood(dtype: str) -> Case:

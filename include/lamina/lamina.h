@@ -1,4 +1,4 @@
-/* Lamina: batched linear algebra and tensor contraction, on the CPU and on CUDA.
+/* Lamina: differentiable, batched linear algebra and tensor contraction, on the CPU and on CUDA.
  *
  * These rules hold for every function:
  * - Nothing aborts, exits or prints. A refused call leaves its outputs untouched, and

@@ -21,7 +21,7 @@ def code_named(name: str) -> int:
 
 @functools.cache
 def dtype_code(dtype: np.dtype[Any]) -> int:
-    return code_named(dtype.name)
+    return code_named(dtype.name if dtype.name in _core.DTYPES else str(dtype))
 
 
 def name_of(dtype: DTypeLike) -> str:

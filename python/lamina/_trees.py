@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class Tree(NamedTuple):
     """The structure alone. `kind` is None for a leaf."""
 
-    kind: type | None = None
+    kind: Any = None
     keys: tuple[Any, ...] = ()
     children: tuple["Tree", ...] = ()
 

@@ -12,9 +12,11 @@ extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm,
 /* tensor_products.c */
 extern const lam_rules lam_op_dot, lam_op_outer, lam_op_tensordot, lam_op_einsum,
     lam_op_einsum_labels;
+/* cholesky.c */
+extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_potri, lam_op_cho_solve;
 /* triangular.c */
-extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_potri, lam_op_trmm, lam_op_trsm,
-    lam_op_solve_triangular, lam_op_cho_solve, lam_op_sumlogdiag, lam_op_syrk;
+extern const lam_rules lam_op_trmm, lam_op_trsm, lam_op_solve_triangular, lam_op_sumlogdiag,
+    lam_op_syrk;
 /* lu.c */
 extern const lam_rules lam_op_solve, lam_op_inv, lam_op_inverse, lam_op_det, lam_op_slogdet;
 /* qr.c */

@@ -1,6 +1,7 @@
 /* Every kind of generated kernel compiles. NVRTC needs no GPU for that.
  *
- * Given a folder, this also leaves each kernel's source and machine code there. */
+ * The first argument, 0 or 1, picks half of them. Given a folder too, this leaves each kernel's
+ * source and machine code there. */
 #include <stdlib.h>
 
 #include "check.h"
@@ -9,11 +10,12 @@
 
 static lam_gpu gpu = {"test", 90, 132, 227 << 10, 0};
 static const char *folder, *label;
+static int n_compiled;
 
 static void keep(const char *suffix, lam_bytes bytes)
 {
     char path[1024];
-    snprintf(path, sizeof path, "%s/%s.%s", folder ? folder : "", label, suffix);
+    snprintf(path, sizeof path, "%s/%s-%d.%s", folder ? folder : "", label, n_compiled, suffix);
     FILE *file = folder ? fopen(path, "wb") : NULL;
     if (file) CHECK(fwrite(bytes.data, 1, bytes.size, file) == bytes.size && fclose(file) == 0);
 }
@@ -28,15 +30,24 @@ static void compile(FILE *stream, lam_bytes *source)
         fprintf(stderr, "%s\n%s\n", source->data, code.data);
     keep("cu", *source);
     keep("cubin", code);
+    n_compiled++;
     free(code.data);
     free(source->data);
+}
+
+static lam_status refuse_to_run(const lam_kernel *kernel, lam_runtime *runtime,
+                                const lam_launch *launch)
+{
+    (void)kernel, (void)runtime, (void)launch;
+    return LAM_ERR_UNAVAILABLE;
 }
 
 /* The planner builds the regions, for a CPU back end whose prepare_region is this. */
 static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                  const lam_kernel **kernel)
 {
-    (void)runtime, (void)arena, (void)kernel;
+    static const lam_kernel uncallable = {"compiled", 0, refuse_to_run};
+    (void)runtime, (void)arena;
     lam_bytes source;
     lam_region_shape shape = lam_choose_region_shape(region, &gpu);
     lam_singly_layout layout = lam_lay_out_singly(region, &gpu);
@@ -46,7 +57,8 @@ static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const l
     else
         lam_write_region(stream, region, &shape);
     compile(stream, &source);
-    return LAM_ERR_UNAVAILABLE;
+    *kernel = &uncallable;
+    return LAM_OK;
 }
 
 static bool always(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m, int64_t n,
@@ -88,7 +100,38 @@ static void test_region(lam_context *ctx, const char *name, lam_dtype dtype, int
     label = NULL;
 }
 
-static void test_regions(void)
+/* Takes every function in turn, and the gradient of a determinant. */
+static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
+{
+    static const char *const unary[] = {"abs",  "sqrt", "exp", "expm1",    "log", "log1p",
+                                        "tanh", "sin",  "cos", "negative", "sign"};
+    static const char *const binary[] = {"add",   "subtract", "multiply", "divide",
+                                         "power", "maximum",  "minimum"};
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_var a = lam_input(g, "a", dtype, 3, (int64_t[]){1000, n, n}, 0);
+    lam_var x = lam_unary(g, "tril", lam_binary(g, "multiply", a, lam_number(g, 2))), gradient;
+    for (size_t i = 0; i < LAM_COUNT(binary); i++) x = lam_binary(g, binary[i], x, a);
+    for (size_t i = 0; i < LAM_COUNT(unary); i++) x = lam_unary(g, unary[i], x);
+    lam_grad(g, lam_unary(g, "sum", lam_unary(g, "det", a)), 1, &a, &gradient);
+
+    lam_program *program;
+    const lam_tensor matrices = TENSOR(NULL, dtype, 1000, n, n);
+    const int before = n_compiled;
+    label = "program";
+    CHECK_OK(ctx, lam_set_option(ctx, "rewrites", "off")); /* which would run some */
+    if (CHECK_OK(ctx, lam_program_create(g, 2, (lam_var[]){x, gradient}, &program)))
+        CHECK_OK(ctx,
+                 lam_program_explain(ctx,
+                                     &(lam_run){program, &matrices, 1,
+                                                (lam_tensor[]){matrices, matrices}, 2, NULL, 0},
+                                     NULL, 0, NULL));
+    CHECK(n_compiled >= before + 2);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
+/* Half of the work, so that two processes can share it. */
+static void test_regions(size_t half)
 {
     lam_context *ctx;
     lam_runtime *runtime;
@@ -101,16 +144,17 @@ static void test_regions(void)
     backend.prefers_singly = is_large;
     runtime->backend = &backend;
 
-    /* Between them they hold every instruction; the sizes reach every kind of team. The first two
-     * have no region at size 0. */
+    /* With the program, they hold every instruction; the sizes reach every kind of team. The first
+     * two have no region at size 0. */
     const char *const names[] = {"matmul", "makediag",   "potrf",       "trmm", "solve",
                                  "inv",    "slogdet",    "qr",          "logm", "svd",
                                  "lstsq",  "sumlogdiag", "extracttrian"};
     const int sizes[] = {0, 3, 16, 100, 300, 1000};
-    for (size_t op = 0; op < LAM_COUNT(names); op++)
+    for (size_t op = half; op < LAM_COUNT(names); op += 2)
         for (size_t i = op < 2; i < LAM_COUNT(sizes); i++)
             test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
                         sizes[i] != 100);
+    test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);
     lam_context_destroy(ctx);
@@ -125,12 +169,26 @@ static void test_strided(lam_strided_form form)
     compile(stream, &source);
 }
 
+static void test_gather(lam_dtype dtype, bool adds)
+{
+    lam_bytes source;
+    label = adds ? "scatter" : "gather";
+    FILE *stream = open_memstream(&source.data, &source.size);
+    lam_write_gather(stream, &(lam_gather){.dtype = dtype, .adds = adds});
+    compile(stream, &source);
+}
+
 int main(int argc, char **argv)
 {
-    folder = argc > 1 ? argv[1] : NULL;
+    const size_t half = argc > 1 && argv[1][0] == '1';
+    folder = argc > 2 ? argv[2] : NULL;
     setenv("LAMINA_CACHE_DIR", "", 1);
-    test_regions();
-    for (lam_dtype to = LAM_BOOL; to <= LAM_COMPLEX128; to++) {
+    test_regions(half);
+    test_gather(half ? LAM_FLOAT32 : LAM_FLOAT64, true);
+    test_gather(half ? LAM_FLOAT16 : LAM_COMPLEX128, false);
+    test_strided((lam_strided_form){
+        true, {LAM_FLOAT32, LAM_FLOAT32, half ? LAM_BOOL : LAM_INT64}, 1, 1, .team = 1});
+    for (lam_dtype to = LAM_BOOL + half; to <= LAM_COMPLEX128; to += 2) {
         lam_dtype from = to == LAM_BOOL ? to : to - 1;
         test_strided((lam_strided_form){true, {from, from, to}, 3, 1, 1, .is_huge = to % 2});
         test_strided((lam_strided_form){false,

@@ -1,4 +1,4 @@
-"""The demo's likelihood is the Gaussian density, and the demo notices a wrong one."""
+"""The examples reach the right answers, and the demo notices a wrong one."""
 
 import importlib.util
 from pathlib import Path
@@ -7,14 +7,19 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-SOURCE = Path(__file__).parents[2] / "examples" / "co2_vecchia.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def load(name):
+    spec = importlib.util.spec_from_file_location(name, EXAMPLES / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture
 def demo(monkeypatch):
-    spec = importlib.util.spec_from_file_location("co2_vecchia", SOURCE)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = load("co2_vecchia")
     monkeypatch.setattr(module, "milliseconds", lambda function: 1.0)
     return module
 
@@ -32,10 +37,22 @@ def test_likelihood_is_exact_when_every_earlier_point_is_a_neighbour(demo, versi
     assert approximate == pytest.approx(exact, rel=1e-12)
 
 
-def test_the_best_scale_lies_inside_the_grid(demo, capsys):
+def number_after(label, text):
+    return float(text.partition(label)[2].split()[0].rstrip(");"))
+
+
+def test_the_fit_improves_on_the_grid(demo, capsys):
     demo.main()
-    best = float(capsys.readouterr().out.partition("Best length scale:")[2].split()[0])
-    assert demo.SCALES[1] < best < demo.SCALES[-2]
+    text = capsys.readouterr().out
+    assert demo.SCALES[1] < number_after("Best length scale:", text) < demo.SCALES[-2]
+    assert number_after("Log-likelihood", text) > number_after("(log-likelihood", text)
+
+
+def test_the_nile_has_the_published_variances(capsys):
+    load("nile_local_level").main()
+    text = capsys.readouterr().out
+    assert number_after("Noise variance", text) == 15099
+    assert number_after("Drift variance", text) == pytest.approx(1469.1, rel=1e-4)
 
 
 @pytest.mark.parametrize("factor", [1 + 1e-8, np.nan])

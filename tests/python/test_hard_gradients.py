@@ -108,6 +108,19 @@ def test_funm_in_float32_on_a_graded_spectrum(somewhere):
     assert_allclose(got, want, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("shape", "upper"), [((700, 700), False), ((2, 330, 330), True)])
+def test_a_large_cholesky_gradient(somewhere, shape, upper):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=shape) / 100 + np.eye(shape[-1])
+    a, weights = a @ a.mT, rng.normal(size=shape)
+    got = somewhere.call(lm.grad(lambda a: lm.sum(la.cholesky(a, upper) * weights)), a)
+    low = np.linalg.cholesky(a)
+    inner = np.tril(low.mT @ (weights.mT if upper else weights))
+    inner = (inner + np.tril(inner, -1).mT) / 2
+    assert_allclose(low.mT @ got @ low, inner, atol=1e-11)
+    assert_array_equal(got, got.mT)
+
+
 def projector(a):
     v = la.eigh(symmetric(a))[1][..., :2]
     return v @ v.mT

@@ -265,3 +265,21 @@ def test_inputs_promote(solver):
     assert_array_equal(solver.call(cholesky, a), [[2.0, 0], [1, 3]], strict=True)
     got = solver.call(trsm, a.astype(np.float32), np.array([[1.0], [0.5]]))
     assert_array_equal(got, [[0.25], [0.0]], strict=True)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_one_large_matrix_shared_by_threads(threads, upper):
+    lm.configure(threads=threads)
+    rng = np.random.default_rng(0)
+    x, b = rng.normal(size=(2, 610, 610))
+    a = x @ x.T + 610 * np.eye(610)
+    factor = lm.linalg.cholesky(a, upper)
+    np.testing.assert_allclose(factor, np.linalg.cholesky(a, upper=upper), atol=1e-11)
+    for right in False, True:
+        solved = lm.linalg.trsm(factor, b, rightside=right, lower=not upper)
+        back = lm.linalg.trmm(factor, solved, rightside=right, lower=not upper)
+        np.testing.assert_allclose(solved @ factor if right else factor @ solved, b, atol=1e-12)
+        np.testing.assert_allclose(back, b, atol=1e-12)
+    a[500, 500] = -1
+    assert np.isnan(lm.linalg.cholesky(a, upper, check=False)).all()
