@@ -49,14 +49,20 @@ lam_status lam_cuda_prepare_gather(lam_runtime *runtime, lam_arena *arena, const
     gather_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
     if (!kernel) return LAM_ERR_NOMEM;
 
-    /* Each warp that adds reads all the indices, so there are only enough to fill the GPU once. */
+    /* Each warp that adds reads all the indices, so the rows get only enough to fill the GPU once.
+     */
     const int64_t blocks =
         gather->adds
             ? lam_min(lam_ceil_div(gather->extent, THREADS / WARP), cuda->gpu.multiprocessors)
             : lam_min(lam_ceil_div(gather->outer * gather->count * gather->inner, THREADS),
                       (int64_t)BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors);
-    *kernel = (gather_kernel){
-        .base = {"rows", 0, run_gather}, .grid = {blocks, 1, THREADS, 0}, .gather = *gather};
+    const int64_t most_layers =
+        gather->adds ? BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors / lam_max(blocks, 1)
+                     : 1;
+    const int64_t layers = lam_min(lam_ceil_div(gather->outer * gather->inner, WARP), most_layers);
+    *kernel = (gather_kernel){.base = {"rows", 0, run_gather},
+                              .grid = {blocks, lam_max(layers, 1), THREADS, 0},
+                              .gather = *gather};
     *prepared = &kernel->base;
     return lam_cuda_load(cuda, write_source, gather, 0, &kernel->function);
 }

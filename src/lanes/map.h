@@ -50,7 +50,7 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
     case LAM_FN_NOT: return truth_of(a == zero);
     case LAM_FN_ADD: return a + b;
     case LAM_FN_SUBTRACT: return a - b;
-    case LAM_FN_MULTIPLY: return a * b;
+    case LAM_FN_MULTIPLY: return lane_rounded_product(a, b);
     case LAM_FN_DIVIDE: return a / b;
     case LAM_FN_POWER: return lane_pow(a, b);
     case LAM_FN_MAXIMUM: return lane_select((a > b) | is_nan(a), a, b);
@@ -65,7 +65,7 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
     case LAM_FN_OR: return truth_of((a != zero) | (b != zero));
     case LAM_FN_CHAIN:
         return lane_select((a == zero) | ((b == zero) & (lane_abs(a) == lane_of(LANE_INFINITY))),
-                           zero, a * b);
+                           zero, lane_rounded_product(a, b));
     default: return lane_select(a != zero, b, c);
     }
 }

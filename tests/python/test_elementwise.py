@@ -22,9 +22,8 @@ def awkward(dtype):
     info = np.finfo(dtype)
     edges = [0, info.smallest_subnormal, info.tiny, info.eps, 1, 2, info.max, np.inf, np.nan]
     scales = np.geomspace(1e-6, 800, 150)
-    return np.concatenate([edges, scales, np.linspace(0, 3, 50)]).astype(dtype) * np.array(
-        [[1], [-1]], dtype
-    )
+    positive = np.concatenate([edges, scales, np.linspace(0, 3, 50)]).astype(dtype)
+    return np.stack([positive, -positive])
 
 
 def assert_same(got, want, ulps=0):
@@ -282,3 +281,8 @@ def test_the_gradient_of_take_adds_in_order(somewhere):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_product_is_rounded_before_it_is_subtracted(backend):
+    x = np.linspace(0.1, 7, 200)
+    assert not backend.call(lm.compile(lambda a, b: lm.sqrt(a * a - b * b)), x, x.copy()).any()

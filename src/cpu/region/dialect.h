@@ -152,6 +152,12 @@ LANE_FN int lane_index(lane x, int l)
     return (int)(lane_parts){x}.of_matrix[l];
 }
 
+/* Each map stores its result, so there is nothing to fuse with. */
+LANE_FN lane lane_rounded_product(lane x, lane y)
+{
+    return x * y;
+}
+
 LANE_FN lane lane_abs(lane x)
 {
 #ifdef LAM_SCALAR_LANES

@@ -95,9 +95,16 @@ LANE_FN int lane_index(lane x, int)
     return (int)x;
 }
 
+/* In float64, the GPU's own instruction leaves a NaN its sign. */
 LANE_FN lane lane_abs(lane x)
 {
-    return fabs(x);
+    return SINGLE ? fabs(x)
+                  : (lane)__hiloint2double(__double2hiint(x) & 0x7fffffff, __double2loint(x));
+}
+
+LANE_FN lane lane_rounded_product(lane x, lane y)
+{
+    return SINGLE ? __fmul_rn(x, y) : (lane)__dmul_rn(x, y);
 }
 
 /* The float32 instruction is off by up to two bits, which rotations would add up. */

@@ -41,7 +41,8 @@ DEVICE void pick(const arguments &args)
 }
 
 /* Each warp owns some rows of the table, and reads all the indices to find its terms in order. A
- * thread always takes the same entries of a row, so no two ever write to one place. */
+ * thread always takes the same entries of a row, so no two ever write to one place. The grid's
+ * layers share out a wide row. */
 template <class Real> DEVICE void add(const arguments &args, const Real *from, Real *to)
 {
     constexpr int WARP = 32;
@@ -49,20 +50,21 @@ template <class Real> DEVICE void add(const arguments &args, const Real *from, R
     const int64 share = (args.extent + warps - 1) / warps, rank = threadIdx.x % WARP;
     const int64 begin = ((int64)blockIdx.x * blockDim.x + threadIdx.x) / WARP * share;
     const int64 end = min(begin + share, args.extent);
+    const int64 start = (int64)blockIdx.y * WARP + rank, step = (int64)gridDim.y * WARP;
     if (begin >= end) return;
     const auto entry = [&](int64 rows, int64 row, int64 e) {
         return (e / args.inner * rows + row) * args.inner + e % args.inner;
     };
 
     for (int64 row = begin; row < end; row++)
-        for (int64 e = rank; e < width; e += WARP) to[entry(args.extent, row, e)] = 0;
+        for (int64 e = start; e < width; e += step) to[entry(args.extent, row, e)] = 0;
     for (int64 first = 0; first < args.count; first += WARP) {
         const int64 own = first + rank < args.count ? args.row_at(first + rank) : -1;
         for (unsigned found = __ballot_sync(0xffffffff, own >= begin && own < end); found;
              found &= found - 1) {
             const int finder = __ffs(found) - 1;
             const int64 row = __shfl_sync(0xffffffff, own, finder);
-            for (int64 e = rank; e < width; e += WARP)
+            for (int64 e = start; e < width; e += step)
                 to[entry(args.extent, row, e)] += from[entry(args.count, first + finder, e)];
         }
     }

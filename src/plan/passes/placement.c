@@ -101,15 +101,30 @@ static lam_value cross(const lam_rewriter *r, lam_value old, lam_site site)
     if (maker && maker->n_inputs == 0)
         *abroad = lam_graph_append(
             g, maker, &(lam_value_info){.type = lam_value_type(r->old, old), .site = site});
-    else if (base != old && !is_part)
+    else if (maker && base != old && !is_part)
         *abroad = lam_node_view(g, cross(r, base, site), maker->attrs);
     else
         *abroad = lam_node_transfer(g, r->map[old], site);
     return *abroad;
 }
 
+/* Ahead of all else, since a transfer between two nodes would keep them from fusing. */
+static void bring_scalar_arguments(const lam_rewriter *r)
+{
+    const lam_graph *old = r->old;
+    for (const lam_node *node = old->nodes; node < old->nodes + old->n_nodes; node++) {
+        for (size_t i = 0; i < node->n_inputs; i++) {
+            if (node->inputs[i] == LAM_NO_VALUE) continue;
+            const lam_value base = base_of(old, node->inputs[i]);
+            if (old->values[base].node < 0 && lam_value_type(old, base)->rank == 0)
+                cross(r, base, old->values[node->output].site);
+        }
+    }
+}
+
 static bool bring_inputs(const lam_rewriter *r, const lam_node *node, lam_value *results)
 {
+    if (r->g->n_nodes == 0) bring_scalar_arguments(r);
     lam_value *inputs = lam_graph_take_values(r->g, node->n_inputs);
     for (size_t i = 0; inputs && i < node->n_inputs; i++)
         inputs[i] = cross(r, r->original->inputs[i], r->old->values[node->output].site);
