@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from lamina import _core, _trace
 from lamina._elementwise import astype
 from lamina._kinds import kind_of
-from lamina._program import Program, compile, positions
+from lamina._program import Program, compile, is_among, positions
 from lamina._trace import Trace
 from lamina._trees import flatten, map_leaves
 
@@ -62,11 +64,11 @@ def _differentiated(
         gradients = _pull_back(_trace.current.trace, [value], None, xs)
         return arrange(value, aux, gradients if isinstance(argnums, Iterable) else gradients[0])
 
-    def is_static(i: int, count: int, arg: Any) -> bool:
+    def is_static(i: int | str, count: int, arg: Any) -> bool:
         """There is no static_argnums here, so what could only be meant as a setting is one."""
-        is_setting = isinstance(arg, int | str) or callable(arg)
+        is_setting = isinstance(arg, int | np.integer | str) or callable(arg)
         is_setting |= isinstance(f, Program) and f._is_static(i, count, arg)
-        return is_setting and i not in chosen and i - count not in chosen
+        return is_setting and not is_among(chosen, i, count)
 
     return Program(with_gradient, is_static, check)
 
@@ -127,6 +129,16 @@ def _copied(leaf: Any) -> Any:
     return astype(leaf, kind.dtype_of(leaf)) if (kind := kind_of(leaf)) else leaf
 
 
+def _typed_as(result: Any, cotangent: Any) -> Any:
+    """A cotangent with its result's dtype, so that one trace serves all. An integer needs none."""
+    dtype = kind.dtype_of(result) if (kind := kind_of(result)) else np.asarray(result).dtype.name
+    if "float" not in dtype:
+        return result
+    if not (kind := kind_of(cotangent)):
+        return np.asarray(cotangent, dtype)
+    return cotangent if kind.dtype_of(cotangent) == dtype else astype(cotangent, dtype)
+
+
 def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = True) -> Any:
     """(f(*args), pullback), and then aux if `has_aux`.
 
@@ -139,8 +151,15 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
     value, aux = _split_aux(compile(f, check=check)(*args), has_aux)
     saved = map_leaves(_copied, args)
     program = compile(lambda xs, cotangent: vjp(f, *xs, has_aux=has_aux)[1](cotangent), check=check)
+    results, tree = flatten(value)
+
+    def arguments(cotangent: Any) -> tuple[Any, Any]:
+        given = tree.leaves_of(cotangent, "the cotangent")
+        return saved, tree.build(list(map(_typed_as, results, given)))
+
+    program.trace(*arguments(value))  # now, while what f captures is as it was
 
     def pullback(cotangent: Any) -> Any:
-        return program(saved, cotangent)
+        return program(*arguments(cotangent))
 
     return (value, pullback, aux) if has_aux else (value, pullback)

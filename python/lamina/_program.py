@@ -3,7 +3,7 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,10 @@ from lamina._trace import SCALARS, Tracer
 from lamina._trees import LEAF, Tree, flatten
 
 MOST_TRACES = 256  # that one function keeps; the oldest goes first
+
+# Takes an argument's position or keyword, the number of positional arguments, and the argument.
+IsStatic = Callable[[int | str, int, Any], bool]
+Statics = dict[int | str, Any]
 
 
 class Traced(NamedTuple):
@@ -78,16 +82,18 @@ def _has_parameter(function: Callable[..., Any], name: str) -> bool:
         return False
 
 
+def _replaced(args: Any, kwargs: Any, others: Statics) -> tuple[list[Any], dict[str, Any]]:
+    positional = [others.get(i, arg) for i, arg in enumerate(args)]
+    return positional, {name: others.get(name, arg) for name, arg in kwargs.items()}
+
+
 class Program:
     """A compiled function. Called within another that is being traced, it becomes part of that.
 
     `check=False` in a call gives NaN for a failed matrix, unless the function has a `check` itself.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], is_static: Callable[[int, int, Any], bool], check: bool
-    ) -> None:
-        """`is_static` takes an argument's position, the number of arguments, and the argument."""
+    def __init__(self, function: Callable[..., Any], is_static: IsStatic, check: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._is_static, self._check = function, is_static, bool(check)
         self._traces: dict[Any, Traced] = {}
@@ -106,6 +112,10 @@ class Program:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
+
+    def trace(self, *args: Any, **kwargs: Any) -> None:
+        """Traces the function for such arguments now, and runs nothing."""
+        self._look_up(args, kwargs)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         check = self._pop_check(kwargs)
@@ -126,14 +136,15 @@ class Program:
         finally:
             trace.checks = outer
 
-    def _split(self, args: Any, kwargs: Any) -> tuple[dict[int, Any], Any]:
-        """The static arguments by position, and all the others, with None in their places."""
-        statics = {i: arg for i, arg in enumerate(args) if self._is_static(i, len(args), arg)}
-        return statics, ([None if i in statics else arg for i, arg in enumerate(args)], kwargs)
+    def _split(self, args: Any, kwargs: Any) -> tuple[Statics, Any]:
+        """The static arguments, and all the others, with None in their places."""
+        given = [*enumerate(args), *kwargs.items()]
+        statics = {i: arg for i, arg in given if self._is_static(i, len(args), arg)}
+        return statics, _replaced(args, kwargs, dict.fromkeys(statics))
 
-    def _call_with(self, statics: dict[int, Any], dynamic: Any) -> Any:
-        args, kwargs = dynamic
-        return self._function(*(statics.get(i, arg) for i, arg in enumerate(args)), **kwargs)
+    def _call_with(self, statics: Statics, dynamic: Any) -> Any:
+        args, kwargs = _replaced(dynamic[0], dynamic[1], statics)
+        return self._function(*args, **kwargs)
 
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, list[Any]]:
         statics, dynamic = self._split(args, kwargs)
@@ -155,7 +166,7 @@ class Program:
             self._traces.pop(oldest, None)
         return traced, leaves
 
-    def _record(self, statics: dict[int, Any], tree: Tree, types: Iterable[Any]) -> Traced:
+    def _record(self, statics: Statics, tree: Tree, types: Iterable[Any]) -> Traced:
         with _trace.tracing() as trace:
             inputs = [Tracer(trace, _core.graph_input(trace.graph, *each[:3])) for each in types]
             results, structure = flatten(self._call_with(statics, tree.build(inputs)))
@@ -165,6 +176,10 @@ class Program:
 
 def positions(argnums: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(map(operator.index, argnums if isinstance(argnums, Iterable) else (argnums,)))
+
+
+def is_among(chosen: Container[int], i: int | str, count: int) -> bool:
+    return isinstance(i, int) and (i in chosen or i - count in chosen)
 
 
 def compile(
@@ -180,7 +195,7 @@ def compile(
     static = set(positions(static_argnums))
     if isinstance(f, Program) and not static:
         return Program(f._function, f._is_static, check and f._check)
-    return Program(f, lambda i, count, _: i in static or i - count in static, check)
+    return Program(f, lambda i, count, _: is_among(static, i, count), check)
 
 
 def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:

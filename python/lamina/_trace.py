@@ -240,7 +240,7 @@ class Tracer:
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(
             "a traced value has no data to make a NumPy array of; use Lamina's functions on it, "
-            "such as lamina.stack for a list, or return it from the program"
+            "such as lamina.stack for a list or lamina.take for an index, or return it"
         )
 
     def __bool__(self) -> NoReturn:

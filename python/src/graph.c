@@ -178,7 +178,7 @@ static PyObject *scan_end(PyObject *module, PyObject *args)
     (void)module;
     lam_graph *g;
     PyObject *ids;
-    size_t count;
+    size_t count = 0;
     lam_var *vars =
         PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? read_vars(ids, &count) : NULL;
     if (!vars) return NULL;

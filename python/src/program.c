@@ -135,8 +135,10 @@ static bool start_run(prepared_run *p, PyObject *program, PyObject *inputs, bool
     if (n_inputs < 0 || !(p->ctx = thread_context())) return false;
     const size_t count = n_inputs + held->n_outputs;
     if (count > sizeof p->few_tensors / sizeof *p->few_tensors) {
-        if (!(p->inputs = PyMem_Malloc(count * (sizeof(lam_tensor) + sizeof(scalar)))))
-            return PyErr_NoMemory();
+        if (!(p->inputs = PyMem_Malloc(count * (sizeof(lam_tensor) + sizeof(scalar))))) {
+            PyErr_NoMemory();
+            return false;
+        }
         p->scalars = (scalar *)(p->inputs + count);
     }
     p->outputs = p->inputs + n_inputs;

@@ -101,13 +101,38 @@ static bool sweep(lam_graph *g, bool backward, bool guesses, bool *settled)
     return learned && g->status == LAM_OK;
 }
 
-/* A guess is made only when nothing more is certain. */
+static void learn_all(lam_graph *g, bool guesses, bool *settled)
+{
+    for (bool learned = true; learned;) {
+        learned = sweep(g, true, false, settled);
+        learned |= sweep(g, false, false, settled);
+        learned = learned || (guesses && sweep(g, true, true, settled));
+    }
+}
+
+static bool has_new_intermediate_shape(const lam_graph *g, const lam_value_info *before)
+{
+    for (lam_value value = 0; value < g->n_values; value++) {
+        const lam_type *now = lam_value_type(g, value);
+        if (before[value].node >= 0 && now->rank != LAM_UNKNOWN &&
+            !lam_same_shape(now, before[value].type))
+            return true;
+    }
+    return false;
+}
+
+/* A guess is made only when nothing more is certain. An input can be made to fit one, but a slice,
+ * say, cannot; so if guessed intermediates lead to a conflict, all guesses are taken back. */
 void lam_infer_everywhere(lam_graph *g)
 {
     bool *settled = lam_graph_take(g, g->n_nodes, sizeof *settled);
-    for (bool learned = settled; learned;) {
-        learned = sweep(g, true, false, settled);
-        learned |= sweep(g, false, false, settled);
-        learned = learned || sweep(g, true, true, settled);
-    }
+    if (settled) learn_all(g, false, settled);
+    lam_value_info *certain = lam_graph_take(g, g->n_values, sizeof *certain);
+    if (!settled || !certain || g->status != LAM_OK) return;
+
+    for (lam_value value = 0; value < g->n_values; value++) certain[value] = g->values[value];
+    learn_all(g, true, settled);
+    if (g->status != LAM_ERR_SHAPE || !has_new_intermediate_shape(g, certain)) return;
+    for (lam_value value = 0; value < g->n_values; value++) g->values[value] = certain[value];
+    g->status = LAM_OK;
 }

@@ -50,7 +50,7 @@ void lam_relate_labels(lam_relation *r, const int32_t *const *labels, int32_t n_
 
 /* As NumPy's "mk,kn->mn": batch axes, which broadcast, come before the letters. Inputs and results
  * past those that are listed have no letters. */
-void lam_relate_cores(lam_relation *r, const char *cores);
+void lam_relate_cores(lam_relation *r, const char *text);
 
 /* For the inputs from `first` on. `dtype` is what they give the first result, or LAM_NO_DTYPE if
  * one is unknown. */

@@ -130,7 +130,10 @@ static inline lam_value diagonal_matrix(lam_graph *g, lam_value x)
     return x == LAM_NO_VALUE ? x : lam_node_of(g, &lam_op_makediag, &x, 1, &(lam_attr){0});
 }
 
-/* masks.c. Whether `comparison` holds between an entry's column - row and `offset`, for the entries
+/* masks.c. The vector 0, 1, 2 and so on, in float32 or float64. */
+lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype);
+
+/* Whether `comparison` holds between an entry's column - row and `offset`, for the entries
  * of the last two axes of `like`. */
 lam_value lam_node_mask(lam_graph *g, lam_value like, lam_function comparison, int64_t offset);
 

@@ -27,6 +27,7 @@ void lam_give_to(lam_backward *b, lam_value value, lam_value gradient)
     gradient = lam_node_convert(g, gradient, lam_value_type(g, value)->dtype);
     gradient = brought_to(g, gradient, g->values[value].site);
 
+    b->behind_where[value - b->first] |= b->is_behind_where;
     lam_value *sum = &b->sums[value - b->first];
     *sum = *sum == LAM_NO_VALUE ? gradient
                                 : plus(g, *sum, brought_to(g, gradient, g->values[*sum].site));
@@ -53,7 +54,7 @@ static int32_t first_node_after(const lam_graph *g, lam_value value)
     return g->values[value].node + 1;
 }
 
-void lam_spread_activity(const lam_graph *g, lam_value first, lam_path_filter *filter, bool *active)
+void lam_spread_activity(const lam_graph *g, lam_value first, bool *active)
 {
     if (first >= g->n_values) return;
     for (int32_t n = first_node_after(g, first); n < g->n_nodes; n++) {
@@ -61,8 +62,7 @@ void lam_spread_activity(const lam_graph *g, lam_value first, lam_path_filter *f
         bool varies = false;
         for (size_t i = 0; i < node->n_inputs; i++)
             varies |= node->inputs[i] >= first && active[node->inputs[i] - first];
-        if (!varies || node->op->gradient == lam_no_gradient || (filter && !filter(g, node)))
-            continue;
+        if (!varies || node->op->gradient == lam_no_gradient) continue;
         for (lam_value value = node->output; value < node->output + node->n_results; value++)
             active[value - first] |= can_vary(g, value);
     }
@@ -81,6 +81,9 @@ static void apply_rule(lam_backward *b, const lam_node *node)
     for (int32_t i = 0; i < node->n_results; i++) has_cotangent |= b->cotangents[i] != LAM_NO_VALUE;
     if (!is_wanted || !has_cotangent) return;
 
+    b->is_behind_where = lam_selects(node);
+    for (int32_t i = 0; i < node->n_results; i++)
+        b->is_behind_where |= b->behind_where[node->output + i - b->first];
     g->origin = (lam_origin){node->origin.op, false, node->origin.checks_gradient, true};
     if (node->op->gradient && !is_complex)
         node->op->gradient(b);
@@ -92,14 +95,15 @@ static void apply_rule(lam_backward *b, const lam_node *node)
 void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
 {
     if (g->status != LAM_OK) return;
-    lam_backward b = {.g = g, .first = g->n_values};
+    lam_backward b = {.g = g, .is_behind_where = p->is_behind_where, .first = g->n_values};
     for (size_t i = 0; i < p->n_xs; i++) b.first = (lam_value)lam_min(b.first, p->xs[i]);
     bool *active = lam_graph_take(g, g->n_values - b.first, sizeof *active);
     b.sums = lam_graph_take_values(g, g->n_values - b.first);
-    if (!active || !b.sums || p->n_xs == 0) return;
+    b.behind_where = lam_graph_take(g, g->n_values - b.first, sizeof *b.behind_where);
+    if (!active || !b.sums || !b.behind_where || p->n_xs == 0) return;
     b.active = active;
     for (size_t i = 0; i < p->n_xs; i++) active[p->xs[i] - b.first] = can_vary(g, p->xs[i]);
-    lam_spread_activity(g, b.first, p->filter, active);
+    lam_spread_activity(g, b.first, active);
 
     const int32_t begin = first_node_after(g, b.first), end = g->n_nodes;
     for (int32_t n = begin; n < end; n++)

@@ -11,11 +11,13 @@ typedef struct lam_backward {
     lam_graph *g;
     const lam_node *node;
     const lam_value *cotangents; /* by result; LAM_NO_VALUE is zero, and at least one is not */
+    bool is_behind_where;        /* so its cotangents may be zero where its values are not finite */
 
     /* The driver's own, for the values from `first` on that were there when it began. */
     lam_value first;
     const bool *active;
     lam_value *sums;
+    bool *behind_where;
     bool has_eigenvectors; /* among the active values */
 } lam_backward;
 
@@ -35,6 +37,27 @@ static inline void lam_give(lam_backward *b, size_t input, lam_value gradient)
     lam_give_to(b, b->node->inputs[input], gradient);
 }
 
+/* unselected.c */
+
+/* Whether the node is a user's `where`, or a loop that has one. */
+bool lam_selects(const lam_node *node);
+
+/* x, with 0 for each entry that is not finite and has a `weight` of 0. */
+lam_value lam_finite_unless(lam_graph *g, lam_value weight, lam_value x);
+
+/* Behind a `where`, keeps the gradient finite for each matrix whose cotangents are all zero. All
+ * begin with the same `batch_rank` axes. */
+lam_value lam_spare_matrices(lam_backward *b, const lam_value *cotangents, int32_t count,
+                             int batch_rank, lam_value gradient);
+
+/* That, for a node whose first input is a batch of matrices. */
+lam_value lam_spared(lam_backward *b, lam_value gradient);
+
+static inline void lam_give_matrices(lam_backward *b, size_t input, lam_value gradient)
+{
+    if (lam_wants(b, input)) lam_give(b, input, lam_spared(b, gradient));
+}
+
 /* From here on, a matrix that fails in the rule's nodes is one that has no gradient. */
 static inline void lam_check_gradient(lam_backward *b)
 {
@@ -45,18 +68,14 @@ static inline void lam_check_gradient(lam_backward *b)
 void lam_pass_gradient(lam_backward *b);
 void lam_no_gradient(lam_backward *b);
 
-/* Whether a gradient may flow back through a node. */
-typedef bool lam_path_filter(const lam_graph *g, const lam_node *node);
-
 /* Given which of the values from `first` on vary, marks the real ones that vary with them. */
-void lam_spread_activity(const lam_graph *g, lam_value first, lam_path_filter *filter,
-                         bool *active);
+void lam_spread_activity(const lam_graph *g, lam_value first, bool *active);
 
 typedef struct lam_pullback {
     size_t n_ys, n_xs;
     const lam_value *ys, *cotangents; /* a cotangent may be LAM_NO_VALUE */
     const lam_value *xs;
-    lam_path_filter *filter; /* NULL lets it flow everywhere */
+    bool is_behind_where;
 } lam_pullback;
 
 /* Adds the nodes for the gradient with respect to each x, in a graph that is LAM_DIFFERENTIABLE. */

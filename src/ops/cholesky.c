@@ -67,7 +67,8 @@ static void potrf_gradient(lam_backward *b)
 {
     const bool upper = gives_upper(b->node);
     const lam_value l = lam_node_transpose(b->g, b->node->output, upper);
-    lam_give(b, 0, pull_through_potrf(b->g, l, lam_node_transpose(b->g, b->cotangents[0], upper)));
+    lam_give_matrices(
+        b, 0, pull_through_potrf(b->g, l, lam_node_transpose(b->g, b->cotangents[0], upper)));
 }
 
 const lam_rules lam_op_potrf = {
@@ -113,7 +114,8 @@ static void potri_gradient(lam_backward *b)
     const lam_value l = lam_node_transpose(g, lam_real_input(g, b->node, 0), upper);
     lam_value x = plus(g, b->cotangents[0], flipped(g, b->cotangents[0]));
     x = with_triangle(g, &lam_op_trsm, l, product(g, b->node->output, x), ON_RIGHT | TRANSPOSED);
-    lam_give(b, 0, lam_node_transpose(g, triangle_of(g, negated(g, x), true, true), upper));
+    lam_give_matrices(b, 0,
+                      lam_node_transpose(g, triangle_of(g, negated(g, x), true, true), upper));
 }
 
 const lam_rules lam_op_potri = {
@@ -146,10 +148,11 @@ static void cho_solve_gradient(lam_backward *b)
     const lam_solution y = lam_solution_of(b);
     const lam_value z =
         lam_node_of(g, &lam_op_cho_solve, (lam_value[]){factor, y.cotangent}, 2, b->node->attrs);
-    lam_give(b, 1, lam_as_solution(g, b->node, z));
+    lam_give_matrices(b, 1, lam_as_solution(g, b->node, z));
     if (!lam_wants(b, 0)) return;
-    lam_value s = lam_node_sum_to(g, product(g, z, flipped(g, y.x)), lam_value_type(g, l));
-    s = with_triangle(g, &lam_op_trmm, l, plus(g, s, flipped(g, s)), ON_RIGHT);
+    lam_value s = product(g, z, flipped(g, y.x));
+    if (!b->is_behind_where) s = lam_node_sum_to(g, s, lam_value_type(g, l));
+    s = lam_spared(b, with_triangle(g, &lam_op_trmm, l, plus(g, s, flipped(g, s)), ON_RIGHT));
     lam_give(b, 0, lam_node_transpose(g, triangle_of(g, negated(g, s), true, true), upper));
 }
 

@@ -31,11 +31,11 @@ static bool runs_over(const lam_term *term, const lam_type *type, int32_t label)
 
 /* The cotangent times the other factor gives the labels that those two have. The factor's other
  * labels were only summed, so they are broadcast; and where it repeats one, only that diagonal was
- * read. */
-static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, lam_value cotangent)
+ * read. LAM_NO_VALUE for `other` stands for ones. */
+static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, lam_value cotangent,
+                                 lam_value other)
 {
     const lam_contract_attrs *attrs = node->attrs;
-    const lam_value other = node->inputs[1 - side];
     const lam_term *term = side ? &attrs->b : &attrs->a, *others = side ? &attrs->a : &attrs->b;
     const lam_type *type = lam_value_type(g, node->inputs[side]);
 
@@ -49,7 +49,7 @@ static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, l
             read.result.shape[distinct.rank] = type->shape[axis];
             distinct.label[distinct.rank++] = label;
             if (runs_over(&attrs->out, &attrs->result, label) ||
-                runs_over(others, lam_value_type(g, other), label)) {
+                (other != LAM_NO_VALUE && runs_over(others, lam_value_type(g, other), label))) {
                 back.result.shape[back.result.rank++] = type->shape[axis];
                 back.out.label[back.out.rank++] = label;
             }
@@ -58,7 +58,7 @@ static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, l
     }
     read.result.rank = distinct.rank;
 
-    if (other == LAM_NO_VALUE) {
+    if (node->inputs[1] == LAM_NO_VALUE) {
         cotangent = scaled(g, attrs->alpha.value, cotangent);
         back.out = attrs->out;
     } else {
@@ -68,14 +68,27 @@ static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, l
     return lam_node_embed(g, spread, type, &read);
 }
 
+/* Behind a `where`, an entry that meets only zero cotangents must be finite. */
+static lam_value spared_factor(lam_backward *b, int side)
+{
+    lam_graph *g = b->g;
+    const lam_value x = b->node->inputs[side];
+    if (!b->is_behind_where || x == LAM_NO_VALUE || lam_is_exact(lam_value_type(g, x)->dtype))
+        return x;
+    const lam_value magnitudes = apply(g, LAM_FN_ABS, b->cotangents[0]);
+    return lam_finite_unless(g, factor_gradient(g, b->node, side, magnitudes, LAM_NO_VALUE), x);
+}
+
 static void gradient(lam_backward *b)
 {
     const lam_contract_attrs *attrs = b->node->attrs;
     if (lam_wants(b, 2)) lam_give(b, 2, scaled(b->g, attrs->beta.value, b->cotangents[0]));
     if (lam_give_as_matrix_function(b, b->node->inputs, attrs)) return;
-    for (int side = 0; side < 2; side++)
-        if (lam_wants(b, side))
-            lam_give(b, side, factor_gradient(b->g, b->node, side, b->cotangents[0]));
+    for (int side = 0; side < 2; side++) {
+        if (!lam_wants(b, side)) continue;
+        const lam_value other = spared_factor(b, 1 - side);
+        lam_give(b, side, factor_gradient(b->g, b->node, side, b->cotangents[0], other));
+    }
 }
 
 const lam_rules lam_contract_primitive = {

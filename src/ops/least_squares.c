@@ -50,9 +50,9 @@ static void pinv_gradient(lam_backward *b)
     lam_graph *g = b->g;
     const lam_value a = lam_real_input(g, b->node, 0), p = b->node->output, pt = flipped(g, p);
     const lam_value gt = flipped(g, b->cotangents[0]), pg = product(g, p, gt);
-    lam_give(b, 0, negated(g, product(g, pt, flipped(g, pg))));
-    lam_give(b, 0, product(g, product(g, minus(g, gt, product(g, a, pg)), p), pt));
-    lam_give(b, 0, product(g, pt, minus(g, pg, product(g, product(g, pg, p), a))));
+    lam_give_matrices(b, 0, negated(g, product(g, pt, flipped(g, pg))));
+    lam_give_matrices(b, 0, product(g, product(g, minus(g, gt, product(g, a, pg)), p), pt));
+    lam_give_matrices(b, 0, product(g, pt, minus(g, pg, product(g, product(g, pg, p), a))));
 }
 
 const lam_rules lam_op_pinv = {
@@ -139,16 +139,16 @@ static void lstsq_gradient(lam_backward *b)
 
     const lam_value of_b =
         plus(g, z, scaled(g, 2, times(g, r, as_row(g, b->cotangents[RESIDUALS]))));
-    if (of_b != LAM_NO_VALUE) lam_give(b, 1, lam_as_solution(g, b->node, of_b));
+    if (of_b != LAM_NO_VALUE) lam_give_matrices(b, 1, lam_as_solution(g, b->node, of_b));
     if (!lam_wants(b, 0)) return;
     const lam_value unseen = minus(g, y.cotangent, product(g, flipped(g, a), z));
-    lam_give(b, 0, negated(g, product(g, of_b, flipped(g, y.x))));
-    lam_give(b, 0, product(g, r, flipped(g, product(g, p, z))));
-    lam_give(b, 0, product(g, product(g, pt, y.x), flipped(g, unseen)));
+    lam_give_matrices(b, 0, negated(g, product(g, of_b, flipped(g, y.x))));
+    lam_give_matrices(b, 0, product(g, r, flipped(g, product(g, p, z))));
+    lam_give_matrices(b, 0, product(g, product(g, pt, y.x), flipped(g, unseen)));
     if (b->cotangents[VALUES] == LAM_NO_VALUE) return;
     lam_value svd[4];
     lam_node_all(g, &lam_op_svd, &a, 1, &(lam_attr){false}, svd);
-    lam_give(b, 0, product(g, times(g, svd[0], as_row(g, b->cotangents[VALUES])), svd[2]));
+    lam_give_matrices(b, 0, product(g, times(g, svd[0], as_row(g, b->cotangents[VALUES])), svd[2]));
 }
 
 const lam_rules lam_op_lstsq = {

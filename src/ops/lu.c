@@ -30,8 +30,8 @@ static void solve_gradient(lam_backward *b)
     const lam_solution y = lam_solution_of(b);
     const lam_value inputs[] = {flipped(g, lam_real_input(g, b->node, 0)), y.cotangent};
     const lam_value z = lam_node_of(g, &lam_op_solve, inputs, 2, NULL);
-    lam_give(b, 1, lam_as_solution(g, b->node, z));
-    if (lam_wants(b, 0)) lam_give(b, 0, negated(g, product(g, z, flipped(g, y.x))));
+    lam_give_matrices(b, 1, lam_as_solution(g, b->node, z));
+    if (lam_wants(b, 0)) lam_give_matrices(b, 0, negated(g, product(g, z, flipped(g, y.x))));
 }
 
 const lam_rules lam_op_solve = {
@@ -55,7 +55,7 @@ static void inverse_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_value yt = flipped(g, b->node->output);
-    lam_give(b, 0, negated(g, product(g, product(g, yt, b->cotangents[0]), yt)));
+    lam_give_matrices(b, 0, negated(g, product(g, product(g, yt, b->cotangents[0]), yt)));
 }
 
 const lam_rules lam_op_inv = {
@@ -112,7 +112,7 @@ static void cofactors_gradient(lam_backward *b)
     lam_check_gradient(b);
     const lam_value w = flipped(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
     lam_value along = times(g, reduced(g, &lam_op_sum, times(g, cotangent, c), 2), w);
-    lam_give(b, 0, minus(g, along, product(g, product(g, c, flipped(g, cotangent)), w)));
+    lam_give_matrices(b, 0, minus(g, along, product(g, product(g, c, flipped(g, cotangent)), w)));
 }
 
 static const lam_rules cofactors = {

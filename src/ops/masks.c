@@ -2,7 +2,7 @@
 #include "graph/relation.h"
 #include "ops/algebra.h"
 
-static lam_value positions(lam_graph *g, int64_t count, lam_dtype dtype)
+lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype)
 {
     return lam_node_map(g, LAM_FN_COLUMN, &(lam_type){dtype, 1, {count}}, NULL);
 }
@@ -15,7 +15,7 @@ static lam_value mask_of(lam_graph *g, const lam_type *like, lam_function compar
     const int64_t rows = like->shape[like->rank - 2], cols = like->shape[like->rank - 1];
     const bool is_wide = like->dtype == LAM_FLOAT64 || rows + cols > 1 << FLT_MANT_DIG;
     const lam_dtype dtype = is_wide ? LAM_FLOAT64 : LAM_FLOAT32;
-    lam_value row = positions(g, rows, dtype), col = positions(g, cols, dtype);
+    lam_value row = lam_node_positions(g, rows, dtype), col = lam_node_positions(g, cols, dtype);
     offset = lam_min(lam_max(offset, -rows), cols);
     if (offset) row = plus(g, row, number(g, row, (double)offset));
     return combine(g, comparison, col, as_column(g, row));

@@ -39,8 +39,9 @@ void lam_product_relate(lam_relation *r)
     lam_relate_promotion(r, 0, lam_promote_inputs(r, 0));
     const lam_product_rule *rule = r->node->op->detail;
     lam_node node = *r->node;
-    lam_type *addend = node.op->about.max_inputs == 3 && node.n_inputs == 3 ? &r->in[2] : NULL;
-    if (addend && addend->rank == LAM_UNKNOWN) node.n_inputs--;
+    const bool adds = node.op->about.max_inputs == 3 && node.n_inputs == 3;
+    lam_type *addend = &r->in[node.n_inputs - 1];
+    if (adds && addend->rank == LAM_UNKNOWN) node.n_inputs--;
     for (size_t i = 0; i < node.n_inputs; i++)
         if (r->in[i].rank == LAM_UNKNOWN) return;
 
@@ -60,7 +61,7 @@ void lam_product_relate(lam_relation *r)
         if (lam_shape_is_known(&r->in[i]))
             lam_relate_extent(r, r->out, i, lam_type_elements(&r->in[i]), &r->in[i]);
     }
-    if (addend && addend->rank == LAM_UNKNOWN && r->guesses) {
+    if (adds && addend->rank == LAM_UNKNOWN && r->guesses) {
         lam_relate_rank(r, addend, network->output.rank, r->out);
         labels[2] = network->output.label;
     }

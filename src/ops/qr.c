@@ -62,7 +62,7 @@ static void qr_gradient(lam_backward *b)
     if (dr != LAM_NO_VALUE) dr = triangle_of(g, dr, false, true);
     lam_check_gradient(b);
     if (n == k) {
-        lam_give(b, 0, tall_gradient(g, q, r, dq, dr));
+        lam_give_matrices(b, 0, tall_gradient(g, q, r, dq, dr));
         return;
     }
 
@@ -71,7 +71,7 @@ static void qr_gradient(lam_backward *b)
     lam_value pieces[] = {tall_gradient(g, q, part(g, r, -1, 0, k), dq, part(g, dr, -1, 0, k)),
                           product(g, q, of_rest)};
     if (of_rest == LAM_NO_VALUE) pieces[1] = lam_node_fill(g, lam_value_type(g, rest), 0);
-    lam_give(b, 0, lam_node_of(g, &lam_op_concatenate, pieces, 2, &(lam_attr){-1}));
+    lam_give_matrices(b, 0, lam_node_of(g, &lam_op_concatenate, pieces, 2, &(lam_attr){-1}));
 }
 
 const lam_rules lam_op_qr = {

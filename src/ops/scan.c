@@ -142,6 +142,8 @@ static int64_t relate_length(lam_relation *r)
 {
     const lam_scan_attrs *attrs = r->node->attrs;
     int64_t length = attrs->length;
+    for (int32_t i = attrs->n_carried; i < r->node->n_results && length == LAM_UNKNOWN; i++)
+        if (r->out[i].rank > 0) length = r->out[i].shape[0];
     for (int turn = 0; turn < 2; turn++) {
         for (lam_type *x = r->in + attrs->n_carried; x < r->in + attrs->n_carried + attrs->n_sliced;
              x++) {

@@ -11,7 +11,7 @@ static const bool *find_varying(const lam_backward *b, const lam_scan_attrs *att
     bool *varies = lam_graph_take(b->g, body->n_values, sizeof *varies);
     for (int32_t i = 0; varies && i < body->n_inputs; i++) varies[i] = lam_wants(b, i);
     for (bool grew = varies; grew;) {
-        lam_spread_activity(body, 0, NULL, varies);
+        lam_spread_activity(body, 0, varies);
         grew = false;
         for (int32_t i = 0; i < attrs->n_carried; i++) {
             grew |= varies[body->outputs[i]] && !varies[i];
@@ -80,7 +80,10 @@ static void add_step(reversal *r, int32_t *result_of)
     lam_graph *body = r->body;
     lam_value *xs = lam_graph_take_values(body, forward->n_inputs);
     lam_value *gradients = lam_graph_take_values(body, forward->n_inputs);
-    lam_pullback p = {.n_ys = forward->n_outputs, .cotangents = r->cotangents, .xs = xs};
+    lam_pullback p = {.n_ys = forward->n_outputs,
+                      .cotangents = r->cotangents,
+                      .xs = xs,
+                      .is_behind_where = r->b->is_behind_where};
     p.ys = lam_replay(body, forward, r->primals, LAM_CHECK_GRADIENTS_ONLY);
     if (!p.ys) return;
     for (int32_t i = 0; i < forward->n_inputs; i++)
@@ -112,7 +115,7 @@ void lam_loop_gradient(lam_backward *b)
         .totals = lam_graph_take_values(g, forward->n_inputs),
     };
     int32_t *result_of = lam_graph_take(g, forward->n_inputs, sizeof *result_of);
-    if (g->status != LAM_OK) return;
+    if (!r.varies || g->status != LAM_OK) return;
 
     lam_scan_attrs backward = {.length = attrs->length, .reverse = !attrs->reverse};
     add_carries(&r);

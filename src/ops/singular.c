@@ -56,7 +56,7 @@ static void svd_gradient(lam_backward *b)
     const lam_value du = lam_thin_cotangent(g, b->cotangents[0], -1, rank, advice);
     const lam_value dv = flipped(g, lam_thin_cotangent(g, b->cotangents[2], -2, rank, advice));
     if (du == LAM_NO_VALUE && dv == LAM_NO_VALUE) {
-        lam_give(b, 0, product(g, times(g, u, as_row(g, b->cotangents[1])), vt));
+        lam_give_matrices(b, 0, product(g, times(g, u, as_row(g, b->cotangents[1])), vt));
         return;
     }
 
@@ -72,8 +72,8 @@ static void svd_gradient(lam_backward *b)
 
     const lam_value p = lam_reciprocal_beyond(g, across, width);
     lam_value left = product(g, u, core);
-    lam_give(b, 0, product(g, plus(g, left, out_of_span(g, u, du, p)), vt));
-    lam_give(b, 0, product(g, u, flipped(g, out_of_span(g, v, dv, p))));
+    lam_give_matrices(b, 0, product(g, plus(g, left, out_of_span(g, u, du, p)), vt));
+    lam_give_matrices(b, 0, product(g, u, flipped(g, out_of_span(g, v, dv, p))));
 }
 
 const lam_rules lam_op_svd = {

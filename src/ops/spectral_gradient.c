@@ -3,6 +3,8 @@
  */
 #include "ops/spectral_gradient.h"
 
+#include <math.h>
+
 #include "graph/replay.h"
 #include "ops/algebra.h"
 
@@ -90,8 +92,13 @@ static bool is_diagonal(const lam_graph *g, lam_value x, int rows, int cols, int
     if (node->op == &lam_op_eye) return lam_attr_at(node, 2)->integer == 0;
     if (node->op == &lam_constant_primitive)
         return are_last && is_diagonal_constant(node->attrs, type->shape[rows]);
-    if (node->op == &lam_convert_primitive || lam_mapped_by(g, x, LAM_FN_DIVIDE))
+    if (node->op == &lam_convert_primitive || lam_mapped_by(g, x, LAM_FN_DIVIDE) ||
+        lam_mapped_by(g, x, LAM_FN_NEGATIVE) || lam_mapped_by(g, x, LAM_FN_SQRT) ||
+        (node->op == &lam_op_inv && are_last))
         return is_diagonal(g, node->inputs[0], rows, cols, depth + 1);
+    if (lam_mapped_by(g, x, LAM_FN_ADD) || lam_mapped_by(g, x, LAM_FN_SUBTRACT))
+        return is_diagonal(g, node->inputs[0], rows, cols, depth + 1) &&
+               is_diagonal(g, node->inputs[1], rows, cols, depth + 1);
     if (lam_mapped_by(g, x, LAM_FN_MULTIPLY))
         return is_diagonal(g, node->inputs[0], rows, cols, depth + 1) ||
                is_diagonal(g, node->inputs[1], rows, cols, depth + 1);
@@ -230,41 +237,53 @@ static bool find_layout(const lam_contract_attrs *attrs, const basis *left, cons
            lam_term_find(layout, layout->label[rows + 1]) == rows + 1;
 }
 
-/* What keeps each eigenvalue to itself. Anything else, such as their sum, counts as a parameter. */
-static bool is_entrywise(const lam_graph *g, const lam_node *node)
+static lam_value differences(lam_graph *g, lam_value x)
 {
-    if (node->op == &lam_view_primitive) {
-        const lam_view_attrs *view = node->attrs;
-        const lam_type *input = lam_value_type(g, node->inputs[0]);
-        for (int axis = 0; axis < input->rank; axis++)
-            if (input->shape[axis] != 1 &&
-                (view->axis_of[axis] < 0 ||
-                 view->result.shape[view->axis_of[axis]] != input->shape[axis]))
-                return false;
-        return true;
-    }
-    return node->op == &lam_map_primitive || node->op == &lam_convert_primitive ||
-           node->op == &lam_reshape_primitive || node->op == &lam_op_identity ||
-           node->op == &lam_op_makediag;
+    return minus(g, as_column(g, x), as_row(g, x));
+}
+
+static lam_value pulled_to(lam_graph *g, lam_value w, lam_value d, lam_value cotangent)
+{
+    lam_value gradient = LAM_NO_VALUE;
+    lam_pull_back(g, &(lam_pullback){1, 1, &d, &cotangent, &w, false}, &gradient);
+    return gradient;
+}
+
+/* The mean of f's slopes at w_i and w_j, given the column sums of d's Jacobian J. Where d couples
+ * the values, as w / sum(w) does, the slope that counts in a cluster is J_ii - J_ij. A second
+ * pullback, of distinct numbers c, isolates both: off the diagonal, each is
+ * ((J^T c)_i - (J^T c)_j - (c_i + c_j) (sums_i - sums_j) / 2) / (c_i - c_j). */
+static lam_value mean_slopes(lam_graph *g, lam_value w, lam_value d, lam_value sums)
+{
+    const lam_type *type = lam_value_type(g, d);
+    const lam_value c = lam_node_positions(g, type->shape[type->rank - 1], type->dtype);
+    const lam_value weighted = pulled_to(g, w, d, lam_node_broadcast(g, c, type));
+    const lam_value middle = scaled(g, 0.5, plus(g, as_column(g, c), as_row(g, c)));
+    return over(g, minus(g, differences(g, weighted), times(g, middle, differences(g, sums))),
+                differences(g, c));
+}
+
+static lam_value is_within(lam_graph *g, lam_value x, double share, lam_value size)
+{
+    return combine(g, LAM_FN_LESS_EQUAL, apply(g, LAM_FN_ABS, x), scaled(g, share, size));
 }
 
 /* (d_i - d_j) / (w_i - w_j), off the diagonal. Where the mean of the two slopes agrees with that
- * within its rounding error, the mean is the better, and at equal values it is all there is. */
+ * within its rounding error, the mean is the better, and at equal values it is all there is. Far
+ * apart they agree only by chance, as for w^p at p = 2, and their own derivatives differ. */
 static lam_value divided_differences(lam_graph *g, lam_value w, lam_value d)
 {
-    lam_value slope = LAM_NO_VALUE;
-    const lam_value ones = lam_node_fill(g, lam_value_type(g, d), 1);
-    lam_pull_back(g, &(lam_pullback){1, 1, &d, &ones, &w, is_entrywise}, &slope);
+    const lam_value slope = pulled_to(g, w, d, lam_node_fill(g, lam_value_type(g, d), 1));
     lam_value size = apply(g, LAM_FN_ABS, d);
     size = plus(g, size, apply(g, LAM_FN_ABS, chained(g, w, slope)));
+    size = combine(g, LAM_FN_MAXIMUM, as_column(g, size), as_row(g, size));
 
-    const lam_value rise = minus(g, as_column(g, d), as_row(g, d));
-    const lam_value gap = minus(g, as_column(g, w), as_row(g, w));
-    const lam_value mean = scaled(g, 0.5, plus(g, as_column(g, slope), as_row(g, slope)));
-    const lam_value miss = apply(g, LAM_FN_ABS, minus(g, rise, times(g, mean, gap)));
-    const lam_value error = scaled(g, 4 * epsilon_of(g, w),
-                                   combine(g, LAM_FN_MAXIMUM, as_column(g, size), as_row(g, size)));
-    lam_value by_mean = combine(g, LAM_FN_LESS_EQUAL, miss, error);
+    const double epsilon = epsilon_of(g, w);
+    const lam_value rise = differences(g, d), gap = differences(g, w);
+    const lam_value mean = mean_slopes(g, w, d, slope);
+    lam_value by_mean =
+        combine(g, LAM_FN_AND, is_within(g, minus(g, rise, times(g, mean, gap)), 4 * epsilon, size),
+                is_within(g, rise, sqrt(sqrt(epsilon)), size));
     by_mean = combine(g, LAM_FN_OR, by_mean, apply(g, LAM_FN_NOT, gap));
     const lam_value chosen = where(g, by_mean, mean, over(g, rise, gap));
     return where(g, lam_node_mask(g, chosen, LAM_FN_EQUAL, 0), number(g, chosen, 0), chosen);
@@ -284,15 +303,18 @@ bool lam_give_as_matrix_function(lam_backward *b, const lam_value factors[2],
     const lam_value a = left.eigh->inputs[0], w = left.eigh->output, v = w + 1;
     if (!lam_wants_value(b, a)) return false;
 
-    lam_value core =
+    const lam_value cotangent =
         lam_node_relabel(g, b->cotangents[0], &attrs->out, &layout, lam_value_type(g, v));
-    core = lam_into_basis(g, v, scaled(g, attrs->alpha.value, core));
-    lam_give_to(b, a, lam_out_of_basis(g, v, chained(g, core, divided_differences(g, w, all.d))));
+    lam_value core = lam_into_basis(g, v, scaled(g, attrs->alpha.value, cotangent));
+    core = lam_spare_matrices(b, &cotangent, 1, left.rank - 2, core);
+    const lam_value of_a =
+        lam_out_of_basis(g, v, chained(g, core, divided_differences(g, w, all.d)));
+    lam_give_to(b, a, lam_spare_matrices(b, &cotangent, 1, left.rank - 2, of_a));
 
     /* The diagonal reaches a, and any parameters of f, the ordinary way. */
     const lam_value of_d = lam_node_diagonal(g, core, 0);
     lam_value gradients[MOST_WEIGHTS];
-    lam_pull_back(g, &(lam_pullback){1, all.count, &all.d, &of_d, all.stand_ins, NULL}, gradients);
+    lam_pull_back(g, &(lam_pullback){1, all.count, &all.d, &of_d, all.stand_ins, false}, gradients);
     for (int i = 0; i < all.count && g->status == LAM_OK; i++)
         lam_give_to(b, all.sources[i], gradients[i]);
     return true;

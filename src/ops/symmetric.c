@@ -33,14 +33,15 @@ static void eigh_gradient(lam_backward *b)
     lam_graph *g = b->g;
     const lam_value w = b->node->output, v = w + 1, dw = b->cotangents[0], dv = b->cotangents[1];
     if (dv == LAM_NO_VALUE) {
-        lam_give(b, 0, symmetric_part(g, product(g, times(g, v, as_row(g, dw)), flipped(g, v))));
+        lam_give_matrices(b, 0,
+                          symmetric_part(g, product(g, times(g, v, as_row(g, dw)), flipped(g, v))));
         return;
     }
     const lam_value gaps = minus(g, as_row(g, w), as_column(g, w));
     const lam_value by_gap =
         lam_reciprocal_beyond(g, gaps, lam_cluster_width(g, w, lam_core_of(g, v).rows));
     const lam_value turn = times(g, by_gap, skew_part(g, product(g, flipped(g, v), dv)));
-    lam_give(b, 0, lam_out_of_basis(g, v, plus(g, turn, diagonal_matrix(g, dw))));
+    lam_give_matrices(b, 0, lam_out_of_basis(g, v, plus(g, turn, diagonal_matrix(g, dw))));
 }
 
 const lam_rules lam_op_eigh = {
@@ -153,7 +154,7 @@ static void recompose_gradient(lam_backward *b)
     const lam_value v = b->node->inputs[V], core = lam_into_basis(g, v, b->cotangents[0]);
     const lam_value slopes =
         divided_differences(g, (int)lam_attr_at(b->node, 0)->integer, b->node->inputs[W]);
-    lam_give(b, A, lam_out_of_basis(g, v, chained(g, core, slopes)));
+    lam_give_matrices(b, A, lam_out_of_basis(g, v, chained(g, core, slopes)));
 }
 
 static lam_status infer_recompose(lam_graph *g, const lam_node *node, lam_type *results)

@@ -52,13 +52,13 @@ static void sided_gradient(lam_backward *b)
     const double alpha = lam_attr_at(node, ALPHA)->scalar.value;
     const lam_value t = lam_real_input(g, node, 0);
     const lam_value z = with_triangle(g, node->op, t, b->cotangents[0], how);
-    if (lam_wants(b, 1)) lam_give(b, 1, scaled(g, alpha, z));
+    if (lam_wants(b, 1)) lam_give_matrices(b, 1, scaled(g, alpha, z));
     if (!lam_wants(b, 0)) return;
 
     const lam_value first = solves ? z : b->cotangents[0];
     const lam_value second = flipped(g, solves ? node->output : lam_real_input(g, node, 1));
     lam_value x = right ? product(g, second, first) : product(g, first, second);
-    x = lam_node_sum_to(g, scaled(g, solves ? -1 : alpha, x), lam_value_type(g, t));
+    x = lam_node_sum_to(g, lam_spared(b, scaled(g, solves ? -1 : alpha, x)), lam_value_type(g, t));
     lam_give(b, 0,
              triangle_of(g, lam_node_transpose(g, x, lam_flag(node, TRANSPOSE)), lower, !unit));
 }
@@ -172,7 +172,7 @@ static void syrk_gradient(lam_backward *b)
 
     lam_value s = plus(g, b->cotangents[0], flipped(g, b->cotangents[0]));
     s = lam_flag(b->node, TRANSPOSE) ? product(g, a, s) : product(g, s, a);
-    lam_give(b, 0, scaled(g, lam_attr_at(b->node, ALPHA)->scalar.value, s));
+    lam_give_matrices(b, 0, scaled(g, lam_attr_at(b->node, ALPHA)->scalar.value, s));
 }
 
 const lam_rules lam_op_syrk = {

@@ -2,13 +2,14 @@
  * conversion becomes a node of its own. */
 #include "graph/relation.h"
 #include "graph/replay.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 /* Signed and unsigned integers count as one kind. */
 static int kind_of(lam_dtype dtype)
 {
     const lam_kind kind = lam_facts(dtype)->kind;
-    return kind == LAM_KIND_UNSIGNED ? LAM_KIND_SIGNED : kind;
+    return kind == LAM_KIND_UNSIGNED ? LAM_KIND_SIGNED : (int)kind;
 }
 
 /* Its first input is weak, and the others are what that meets. */
@@ -35,6 +36,15 @@ static const lam_rules adapt = {
     .inputs_apart = true,
 };
 
+/* An argument may not fit the integers that it is compared with, so it is not narrowed to them. */
+static bool keeps_its_range(const lam_graph *g, const lam_node *node, lam_value weak, int strongest)
+{
+    bool compares = false;
+    for (lam_function f = LAM_FN_EQUAL; f <= LAM_FN_GREATER_EQUAL; f++)
+        compares |= node->op == &lam_elementwise_ops[f];
+    return compares && strongest < LAM_KIND_FLOAT && !lam_made_by(g, weak, &lam_constant_primitive);
+}
+
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
 {
     /* A weak input, and then all the strong ones. */
@@ -54,7 +64,8 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
         if (!g->values[inputs[i]].is_weak) continue;
         const int kind = kind_of(lam_value_type(g, meeting[0] = inputs[i])->dtype);
-        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT))
+        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT) ||
+            keeps_its_range(g, node, inputs[i], strongest))
             stays_weak = true;
         else
             inputs[i] = lam_node_of(g, &adapt, meeting, count, NULL);

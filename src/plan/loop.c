@@ -1,5 +1,7 @@
 /* A loop is one step, which runs the plan of its body again and again. The carries go back and
  * forth between two sets of buffers. */
+#include <string.h>
+
 #include "graph/replay.h"
 #include "ops/scan.h"
 #include "plan/schedule.h"
@@ -11,12 +13,19 @@ static void bind(lam_task *task, const lam_place *place, int64_t step_bytes)
     task->buffers[task->n_operands++] = place->buffer;
 }
 
+/* The body is planned after the schedule has ended, when a value's place may have moved. */
+static const int64_t *kept_strides(lam_schedule *s, const lam_place *place)
+{
+    int64_t *strides = lam_graph_take(s->g, LAM_MAX_RANK, sizeof *strides);
+    return strides ? memcpy(strides, place->strides, sizeof place->strides) : place->strides;
+}
+
 /* Gives the strides of one step's slice. */
 static const int64_t *bind_sliced(lam_schedule *s, lam_task *task, lam_value value)
 {
     const lam_place *place = lam_place_result(s, value);
     bind(task, place, place->strides[0] * lam_facts(lam_value_type(s->g, value)->dtype)->size);
-    return place->strides + 1;
+    return kept_strides(s, place) + 1;
 }
 
 /* `carries` has both sets. */
@@ -29,7 +38,7 @@ static void bind_operands(lam_schedule *s, const lam_node *node, lam_task *task,
     for (int32_t i = 0; i < 2 * attrs->n_carried; i++) bind(task, &carries[i], 0);
     for (int32_t i = 0; i < body->n_inputs; i++) {
         const lam_place *place = i < attrs->n_carried ? &carries[i] : &s->places[node->inputs[i]];
-        inputs[i] = (lam_input_layout){place->strides, -1};
+        inputs[i] = (lam_input_layout){kept_strides(s, place), -1};
         if (i >= attrs->n_carried + attrs->n_sliced)
             bind(task, place, 0);
         else if (i >= attrs->n_carried)

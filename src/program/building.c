@@ -1,9 +1,8 @@
-/* The public functions that add to a graph, but for those of scans. */
+/* The public functions that add to a graph, but for those of scans and gradients. */
 #include <string.h>
 
 #include "graph/relation.h"
 #include "lamina/products.h"
-#include "ops/backward.h"
 #include "ops/primitives.h"
 #include "ops/table.h"
 #include "plan/eager.h"
@@ -132,7 +131,7 @@ static lam_attr read_param(lam_graph *g, const lam_param_info *info, lam_param p
     }
 }
 
-static void note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs)
+void lam_note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs)
 {
     lam_graph *g = lam_current_graph(rec);
     if (rec->depth && (op == &lam_op_to_device || op == &lam_op_to_host))
@@ -168,7 +167,7 @@ lam_var lam_apply(lam_graph *g, const char *name, size_t n_inputs, const lam_var
     for (size_t p = 0; p < op->about.n_params && g->status == LAM_OK; p++)
         attrs[p] = read_param(g, &op->about.params[p],
                               p < n_params ? params[p] : op->about.params[p].preset);
-    note_gpu(rec, op, attrs);
+    lam_note_gpu(rec, op, attrs);
     const lam_node node = {.op = op,
                            .inputs = lam_resolve_vars(rec, n_inputs, inputs),
                            .n_inputs = n_inputs,
@@ -191,8 +190,7 @@ lam_var lam_binary(lam_graph *g, const char *op, lam_var a, lam_var b)
 /* The scope that a value belongs to, without making it an input of the current one; or NULL. */
 static const lam_graph *home_of(lam_recorder *rec, lam_var var, lam_value *value)
 {
-    int depth = rec->depth;
-    while (depth > 0 && rec->scopes[depth].id != var.id >> 32) depth--;
+    const int depth = lam_depth_of(rec, var);
     *value = lam_resolve_at(rec, depth, var);
     return *value == LAM_NO_VALUE ? NULL : rec->scopes[depth].graph;
 }
@@ -230,7 +228,8 @@ lam_status lam_type_of_var(lam_graph *g, lam_var x, lam_tensor *type, lam_flags 
 {
     lam_value value = LAM_NO_VALUE;
     if (g && !type) lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_type_of_var: the type is NULL");
-    const lam_graph *home = lam_recording(g) ? home_of((lam_recorder *)g, x, &value) : NULL;
+    lam_recorder *rec = lam_recording(g);
+    const lam_graph *home = rec ? home_of(rec, x, &value) : NULL;
     const lam_status status = lam_graph_status(g);
     if (status != LAM_OK || !home || !type) return status;
     const lam_type *known = lam_value_type(home, value);
@@ -238,48 +237,4 @@ lam_status lam_type_of_var(lam_graph *g, lam_var x, lam_tensor *type, lam_flags 
     for (int axis = 0; axis < known->rank; axis++) type->shape[axis] = known->shape[axis];
     if (flags) *flags = home->values[value].is_weak ? LAM_WEAK : 0;
     return LAM_OK;
-}
-
-/* Without cotangents, there is one scalar y. */
-static void record_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, size_t n_cotangents,
-                       const lam_var *cotangents, size_t n_xs, const lam_var *xs,
-                       lam_var *gradients)
-{
-    for (size_t i = 0; gradients && gradients != xs && i < n_xs; i++) gradients[i] = (lam_var){0};
-    lam_recorder *rec = lam_recording(g);
-    if (!rec || n_xs == 0) return;
-    g = lam_current_graph(rec);
-    if (!gradients) lam_graph_fail(g, LAM_ERR_ARGUMENT, "the list for the gradients is NULL");
-    const size_t counts[] = {n_xs, n_ys, n_cotangents};
-    const lam_var *const lists[] = {xs, ys, cotangents};
-    const lam_value *parts[3];
-    for (int i = 0; i < 3; i++) parts[i] = lam_resolve_vars(rec, counts[i], lists[i]);
-    lam_value *inputs = parts[0] && parts[1] && parts[2]
-                            ? lam_graph_take_values(g, n_xs + n_ys + n_cotangents)
-                            : NULL;
-
-    lam_node node = {.op = &lam_op_vjp,
-                     .inputs = inputs,
-                     .attrs = &(lam_attr){(int64_t)n_ys},
-                     .n_results = (int32_t)n_xs};
-    for (int i = 0; inputs && i < 3; node.n_inputs += counts[i++])
-        memcpy(inputs + node.n_inputs, parts[i], counts[i] * sizeof *inputs);
-    const lam_value first = inputs ? lam_record_node(rec, &node, false) : LAM_NO_VALUE;
-    lam_finish_call(rec);
-    for (size_t i = 0; first != LAM_NO_VALUE && gradients && i < n_xs; i++) {
-        g->values[inputs[i]].is_watched = true;
-        g->values[first + i].is_weak = g->values[inputs[i]].is_weak;
-        gradients[i] = lam_var_of(rec, first + (lam_value)i);
-    }
-}
-
-void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, lam_var *gradients)
-{
-    record_vjp(g, 1, &y, 0, NULL, n_xs, xs, gradients);
-}
-
-void lam_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, const lam_var *cotangents, size_t n_xs,
-             const lam_var *xs, lam_var *gradients)
-{
-    record_vjp(g, n_ys, ys, n_ys, cotangents, n_xs, xs, gradients);
 }

@@ -91,6 +91,13 @@ lam_value lam_bind(lam_recorder *rec, int depth, lam_role role, lam_value outer)
     return value;
 }
 
+int lam_depth_of(const lam_recorder *rec, lam_var var)
+{
+    int depth = rec->depth;
+    while (depth > 0 && rec->scopes[depth].id != var.id >> 32) depth--;
+    return depth;
+}
+
 lam_value lam_resolve_at(lam_recorder *rec, int depth, lam_var var)
 {
     int home = depth;

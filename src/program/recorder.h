@@ -62,6 +62,9 @@ static inline lam_graph *lam_current_graph(const lam_recorder *rec)
 /* Every public function ends with this, which keeps an error and its message. */
 void lam_finish_call(lam_recorder *rec);
 
+/* Of the scope that a value belongs to; 0 if it has none. */
+int lam_depth_of(const lam_recorder *rec, lam_var var);
+
 /* The value in the current scope, where one from outside becomes a shared input. On failure,
  * LAM_NO_VALUE. */
 lam_value lam_resolve_var(lam_recorder *rec, lam_var var);
@@ -79,5 +82,8 @@ lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks);
 lam_var lam_var_of(const lam_recorder *rec, lam_value value);
 
 void lam_release_recorder(lam_context *ctx, lam_recorder *rec);
+
+/* building.c. Keeps a program to one GPU, and a scan to one device. */
+void lam_note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs);
 
 #endif

@@ -90,6 +90,14 @@ static void test_knowledge_travels_both_ways(void)
     lam_expect(g, lam_binary(g, "multiply", flat, lam_number(g, 2)), LAM_NO_DTYPE, SHAPE(14));
     IS(parts[0], LAM_FLOAT32, 4, 2);
     IS(parts[1], LAM_FLOAT32, 3, 2);
+
+    start();
+    x = real(SHAPE(ANY, 3));
+    lam_scan_begin(g, ANY, 0);
+    y = lam_unary(g, "exp", lam_scan_slice(g, x));
+    lam_scan_end(g, 1, &y, &y);
+    lam_expect(g, y, LAM_NO_DTYPE, SHAPE(7, 3));
+    IS(x, LAM_FLOAT32, 7, 3);
 }
 
 static void test_too_little_is_no_error(void)
@@ -103,6 +111,14 @@ static void test_too_little_is_no_error(void)
     IS(lam_unary(g, "svdvals", real(SHAPE(ANY, 4, 2))), LAM_FLOAT32, ANY, 2);
     IS(lam_unary(g, "det", c), LAM_FLOAT32, ANY);
     IS(c, LAM_FLOAT32, ANY, 4, 4);
+
+    /* A row that is broadcast to five does not have five. */
+    start();
+    a = real(SHAPE(ANY, 3));
+    const lam_param first_row[] = {{.integer = 0}, {.integer = 0}, {.integer = 1}};
+    b = lam_binary(g, "add", lam_apply(g, "slice", 1, &a, 3, first_row, 0), real(SHAPE(5, 3)));
+    IS(b, LAM_FLOAT32, 5, 3);
+    IS(a, LAM_FLOAT32, ANY, 3);
 }
 
 static void test_a_conflict_names_the_node_and_both_shapes(void)
@@ -161,6 +177,12 @@ static void test_the_first_error_sticks(void)
     start();
     lam_scan_carry(g, unknown());
     CHECK_FAILS(ctx, lam_graph_status(g), LAM_ERR_ARGUMENT, "call lam_scan_begin first");
+    start();
+    lam_var outer = real(0, NULL), square = lam_binary(g, "multiply", outer, outer);
+    lam_scan_begin(g, 3, 0);
+    lam_grad(g, lam_unary(g, "exp", square), 1, &outer, &outer);
+    CHECK_FAILS(ctx, lam_graph_status(g), LAM_ERR_ARGUMENT, "values of that body");
+
     start();
     lam_scan_begin(g, 3, 0);
     CHECK_FAILS(ctx, lam_program_create(g, 0, NULL, &program), LAM_ERR_ARGUMENT,

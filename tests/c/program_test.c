@@ -228,6 +228,32 @@ static lam_status run_horner(lam_context *ctx, float *values, float *slopes)
     return status;
 }
 
+/* The loop reads it by columns, though the copy that is returned goes by rows. */
+static void test_what_is_scanned_may_also_be_returned(lam_context *ctx)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_var a = lam_input(g, "a", LAM_FLOAT64, 2, (int64_t[]){2, 3}, 0);
+    const lam_var s = lam_input(g, "s", LAM_FLOAT64, 2, (int64_t[]){2, 2}, 0);
+    lam_scan_begin(g, LAM_UNKNOWN, 0);
+    lam_var y = lam_unary(g, "negative", lam_scan_slice(g, a));
+    lam_scan_end(g, 1, &y, &y);
+
+    double by_columns[] = {1, 4, 2, 5, 3, 6}, square[] = {1, 2, 3, 4}, negated[6] = {0},
+           copy[6] = {0};
+    lam_tensor inputs[] = {TENSOR(by_columns, LAM_FLOAT64, 2, 3),
+                           TENSOR(square, LAM_FLOAT64, 2, 2)};
+    inputs[0].strides[0] = 1, inputs[0].strides[1] = 2;
+    const lam_tensor outputs[] = {TENSOR(negated, LAM_FLOAT64, 2, 3),
+                                  TENSOR(copy, LAM_FLOAT64, 2, 3), inputs[1]};
+    lam_program *program;
+    if (CHECK_OK(ctx, lam_program_create(g, 3, (lam_var[]){y, a, lam_binary(g, "matmul", s, s)},
+                                         &program)))
+        CHECK_OK(ctx, lam_program_run(ctx, &(lam_run){program, inputs, 2, outputs, 3, NULL, 0}));
+    for (int i = 0; i < 6; i++) CHECK(copy[i] == i + 1 && negated[i] == -copy[i]);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Fails each allocation in turn, until there are no more. */
 static void test_running_out_of_memory(void)
 {
@@ -264,6 +290,7 @@ int main(void)
     test_wrong_runs_write_nothing(ctx, program);
     test_a_prepared_run_allocates_nothing(program);
     test_modes(ctx);
+    test_what_is_scanned_may_also_be_returned(ctx);
     lam_program_destroy(ctx, program);
     lam_context_destroy(ctx);
     CHECK(n_allocated == n_released);

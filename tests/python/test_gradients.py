@@ -235,3 +235,19 @@ def test_float32_agrees(somewhere, name):
     for got, want in zip(narrow, somewhere.call(program, *args), strict=True):
         assert got.dtype == np.float32
         np.testing.assert_allclose(got, want, atol=1e-4 * (1 + np.abs(want).max(initial=0)))
+
+
+def test_a_pullback_keeps_what_its_function_captured():
+    pullbacks = []
+    for factor in (1.0, 2.0):
+        pullbacks.append(lm.vjp(lambda x: (x * factor, x > 0), np.array(1.0))[1])  # noqa: B023
+    assert [pullback((1, False))[0] for pullback in pullbacks] == [1, 2]
+
+
+def test_settings_are_static_by_keyword_too():
+    def f(x, count, sign="+", square=False):
+        return lm.sum(x[:count] ** (2 if square else 1)) * (-1 if sign == "-" else 1)
+
+    slope, x = lm.grad(f), np.array([1.0, 2, 3])
+    assert slope(x, np.int64(2), sign="-", square=True).tolist() == [-2, -4, 0]
+    assert slope(x, count=1).tolist() == [1, 0, 0]

@@ -211,3 +211,47 @@ def test_a_matrix_without_a_gradient_fails(solver, f):
 def test_an_unsupported_gradient_is_an_error(f, error, message):
     with pytest.raises(error, match=message):
         lm.grad(lambda a: lm.sum(f(a)))(WEIGHTS[:, :2])
+
+
+SPELLINGS_OF_A_CUBIC = {
+    "stack": lambda w: lm.sum(lm.stack([w, w**3]), 0),
+    "product": lambda w: w[..., None] ** np.array([1.0, 3]) @ np.ones(2),
+    "einsum": lambda w: w + lm.einsum("...,...,...->...", w, w, w),
+    "scan": lambda w: w + lm.scan(lambda power, _: (power * w, None), w, length=2)[0],
+    "grad": lm.grad(lambda w: lm.sum(w**2 / 2 + w**4 / 4)),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS_OF_A_CUBIC)
+def test_funm_finds_the_slope_however_f_is_written(backend, spelling):
+    f = SPELLINGS_OF_A_CUBIC[spelling]
+    got = backend.call(lm.grad(lambda a: lm.sum(la.funm(a, f) * WEIGHTS)), REPEATED)
+    want = [frechet(lambda x: x + x @ x @ x, a) for a in REPEATED]
+    assert_allclose(got, want, atol=1e-11)
+
+
+DIAGONALS = {
+    "negative": (lambda d: -d, lambda x: -x),
+    "sum": (lambda d: d * d + np.eye(4), lambda x: x @ x),
+    "root": (lm.sqrt, scipy.linalg.sqrtm),
+    "inverse": (la.inv, np.linalg.inv),
+}
+
+
+@pytest.mark.parametrize("name", DIAGONALS)
+def test_a_diagonal_matrix_is_recognised_through_arithmetic(backend, name):
+    of_diagonal, of_matrix = DIAGONALS[name]
+
+    def loss(a):
+        w, v = la.eigh(a)
+        return lm.sum(v @ of_diagonal(la.makediag(w)) @ v.mT * WEIGHTS)
+
+    want = [frechet(of_matrix, a) for a in REPEATED]
+    assert_allclose(backend.call(lm.grad(loss), REPEATED), want, atol=1e-7)
+
+
+def test_funm_has_a_mixed_derivative_where_f_is_linear_by_chance():
+    def slope(power):
+        return lm.grad(lambda a: la.funm(a, lambda w: w**power)[0, 1])(np.diag([1.0, 9]))[0, 1]
+
+    assert_allclose(lm.grad(slope)(1.0), 9 * np.log(9) / 16)

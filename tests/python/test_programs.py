@@ -268,3 +268,10 @@ def leak(x):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("limit", [256, -1, 2**32 + 100, 100])
+def test_an_integer_argument_is_compared_at_its_full_range(limit):
+    x = np.array([100], np.uint8)
+    less, equal = lm.compile(lambda x, k: (x < k, x == k))(x, limit)
+    assert (less[0], equal[0]) == (limit > 100, limit == 100)

@@ -141,3 +141,21 @@ def escaping(x):
 def test_bad_input(f, error, message):
     with pytest.raises(error, match=message):
         lm.compile(f)(np.ones(3))
+
+
+def test_a_pullback_may_be_called_in_the_body(backend):
+    def jacobian(f, x):
+        _, pullback = lm.vjp(f, x)
+        return lm.scan(lambda carry, row: (carry, pullback(row)[0]), 0.0, np.eye(3))[1]
+
+    def hessian_of_cubes(x):
+        return jacobian(lm.grad(lambda v: lm.sum(v**3) * v[0]), x)
+
+    x = np.array([1.0, 2, 3])
+    assert_allclose(
+        backend.call(lm.compile(lambda x: jacobian(lambda v: v**2, x)), x), np.diag(2 * x)
+    )
+    want = [[12, 12, 27], [12, 12, 0], [27, 0, 18]]
+    assert_allclose(backend.call(lm.compile(hessian_of_cubes), x), want)
+    trace = lm.grad(lambda x: lm.sum(jacobian(lambda v: v**3, x)))
+    assert_allclose(backend.call(trace, x), 6 * x)
