@@ -40,12 +40,6 @@ static double cost_of(const lam_graph *g, const lam_node *node)
     return terms + 4 * (double)lam_type_elements(&attrs->result);
 }
 
-static const lam_node *inner_product(const lam_graph *g, lam_value x)
-{
-    const lam_node *node = lam_only_for(g, x, &lam_contract_primitive);
-    return lam_is_plain_contraction(g, node) && node->inputs[2] == LAM_NO_VALUE ? node : NULL;
-}
-
 /* Replaces a factor, which that node computes, by the node's operands. */
 static void open_up(const lam_graph *g, network *net, int index, const lam_node *node)
 {
@@ -82,7 +76,7 @@ static void gather(const lam_graph *g, const lam_node *root, network *net)
     net->alpha = 1, net->cost = 0, net->is_uniform = true;
     open_up(g, net, 0, root);
     for (int i = 0; i < net->n_factors && net->n_factors < MOST_FACTORS;) {
-        const lam_node *inner = inner_product(g, net->factors[i].value);
+        const lam_node *inner = lam_open_product(g, net->factors[i].value);
         if (inner)
             open_up(g, net, i, inner);
         else
@@ -151,7 +145,7 @@ void lam_reorder_chains(lam_graph *g)
     for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++) {
         for (int side = 0; side < 2 && lam_is_live(g, node) && lam_is_plain_contraction(g, node);
              side++) {
-            const lam_node *inner = inner_product(g, node->inputs[side]);
+            const lam_node *inner = lam_open_product(g, node->inputs[side]);
             if (inner) any = feeds_another[inner - g->nodes] = true;
         }
     }

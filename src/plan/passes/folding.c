@@ -113,8 +113,7 @@ static bool fold_operands(lam_graph *g, const lam_node *node, lam_value *results
     return changed && finish(g, &d, results);
 }
 
-/* A contraction with nothing added, that serves only the node at hand. */
-static const lam_node *open_product(const lam_graph *g, lam_value x)
+const lam_node *lam_open_product(const lam_graph *g, lam_value x)
 {
     const lam_node *node = lam_only_for(g, x, &lam_contract_primitive);
     return lam_is_plain_contraction(g, node) && node->inputs[2] == LAM_NO_VALUE ? node : NULL;
@@ -122,7 +121,7 @@ static const lam_node *open_product(const lam_graph *g, lam_value x)
 
 static bool fold_transposed_result(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    const lam_node *product = open_product(g, node->inputs[0]);
+    const lam_node *product = lam_open_product(g, node->inputs[0]);
     const lam_view_attrs *view = node->attrs;
     if (!product || !lam_view_permutes(view, product->attrs)) return false;
     draft d = draft_of(product);
@@ -140,7 +139,7 @@ static bool fold_transposed_result(lam_graph *g, const lam_node *node, lam_value
 static bool fold_scaled_result(lam_graph *g, const lam_node *node, lam_value *results)
 {
     double factor;
-    const lam_node *product = open_product(g, unscaled(g, node, &factor));
+    const lam_node *product = lam_open_product(g, unscaled(g, node, &factor));
     if (!product) return false;
     draft d = draft_of(product);
     d.attrs.alpha.value *= factor;
@@ -153,7 +152,7 @@ static bool fold_sum(lam_graph *g, const lam_node *node, lam_value *results)
     const int64_t function = ((const lam_map_attrs *)node->attrs)->function;
     for (int side = 1; side >= 0 && (function == LAM_FN_ADD || function == LAM_FN_SUBTRACT);
          side--) {
-        const lam_node *product = open_product(g, node->inputs[side]);
+        const lam_node *product = lam_open_product(g, node->inputs[side]);
         if (!product || product->inputs[1] == LAM_NO_VALUE) continue;
         draft d = draft_of(product);
         d.inputs[2] = node->inputs[1 - side];

@@ -64,4 +64,7 @@ bool lam_is_live(const lam_graph *g, const lam_node *node);
  */
 bool lam_is_plain_contraction(const lam_graph *g, const lam_node *node);
 
+/* The plain contraction that makes x, if it adds nothing and x has one use; or NULL. */
+const lam_node *lam_open_product(const lam_graph *g, lam_value x);
+
 #endif
