@@ -157,7 +157,7 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
         given = tree.leaves_of(cotangent, "the cotangent")
         return saved, tree.build(list(map(_typed_as, results, given)))
 
-    program.trace(*arguments(value))  # now, while what f captures is as it was
+    program._look_up(arguments(value), {})  # traces now, while what f captures is as it was
 
     def pullback(cotangent: Any) -> Any:
         return program(*arguments(cotangent))

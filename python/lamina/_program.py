@@ -113,10 +113,6 @@ class Program:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
-    def trace(self, *args: Any, **kwargs: Any) -> None:
-        """Traces the function for such arguments now, and runs nothing."""
-        self._look_up(args, kwargs)
-
     def explain(self, *args: Any, **kwargs: Any) -> str:
         check = self._pop_check(kwargs)
         traced, leaves = self._look_up(args, kwargs)
