@@ -1,17 +1,24 @@
 """The libraries that race: how each takes arrays, finishes its work and describes itself."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module, metadata
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from . import cublas, kernels
 from .case import Array, Case, Spelling
 
 Call = Callable[[], Any]
+
+JAX_LEAST_WORKERS = 4  # more than the solves that any of the programs can run at once
 
 
 class Contender:
@@ -37,6 +44,9 @@ class Contender:
 
     def wait(self, result: Any) -> None:
         """Returns once `result`, and all that was queued before it, has been computed."""
+
+    def release(self) -> None:
+        """Hands the device's memory that it no longer uses back, for the others."""
 
 
 class Library(Contender):
@@ -148,6 +158,82 @@ class PyTorch(Library):
         if self.device == "cuda":
             self.module.cuda.synchronize()
 
+    def release(self) -> None:
+        if self.device == "cuda":
+            with suppress(RuntimeError):  # some versions refuse once a capture has failed
+                self.module.cuda.empty_cache()
+
+
+class CompiledPyTorch(PyTorch):
+    """The spellings call torch.compile themselves, since they know where their loops are."""
+
+    name = "torch.compile"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.key = "torch-compile"
+
+    def describe(self) -> str:
+        return "Inductor, whole graphs, static shapes"
+
+    def calls(self, case: Case) -> list[Call]:
+        self.module.compiler.reset()  # cases share code, and Dynamo keeps few versions of each
+        calls = super().calls(case)
+        for call in calls:
+            self.wait(call())  # compiles, which the race would mistake for a slow call
+        return calls
+
+
+class GraphedPyTorch(PyTorch):
+    """Eager PyTorch, captured once in a CUDA graph and replayed."""
+
+    name = "CUDA graph"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.key = "torch-graph"
+        self.stream = self.module.cuda.Stream()
+        self.abandoned: list[Any] = []  # PyTorch's allocator may still point to these graphs
+
+    def describe(self) -> str:
+        return "eager PyTorch, captured"
+
+    def bind(self, spelling: Spelling, operands: list[Any]) -> Call:
+        cuda, call = self.module.cuda, super().bind(spelling, operands)
+        graph = cuda.CUDAGraph()
+        cuda.synchronize()
+        with cuda.stream(self.stream):
+            call()  # creates the handles and workspaces, which a capture could not
+            self._refuse_if_it_waits(call)
+            cuda.synchronize()
+            self.release()
+            # Not torch.cuda.graph, which stays on its stream if the capture fails. JAX's threads
+            # may use the GPU meanwhile, which the default mode would count as an error.
+            graph.capture_begin(capture_error_mode="thread_local")
+            self.abandoned.append(graph)
+            try:
+                result = call()
+            finally:
+                graph.capture_end()
+            self.abandoned.pop()
+
+        def replay(kept_alive: list[Any]) -> Any:
+            graph.replay()
+            return result
+
+        return partial(replay, operands)  # the graph knows them only by address
+
+    def _refuse_if_it_waits(self, call: Call) -> None:
+        """A failed capture can leave PyTorch's allocator damaged, so a doomed one is not tried."""
+        with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+            self.module.cuda.set_sync_debug_mode("error")
+        try:
+            call()
+        except RuntimeError as error:
+            raise RuntimeError(f"cannot be captured: {error}") from error
+        finally:
+            self.module.cuda.set_sync_debug_mode("default")
+
 
 class Jax(Library):
     name, key = "JAX", "jax"
@@ -157,12 +243,57 @@ class Jax(Library):
         self.module.config.update("jax_enable_x64", True)
         self.module.config.update("jax_default_matmul_precision", "highest")
         self.target = self.module.devices(device)[0]
+        self.blas_threads: int | None = None
 
     def describe(self) -> str:
         return f"{super().describe()}, jit, on {self.target.device_kind}"
 
     def upload(self, array: Array) -> Any:
         return self.module.device_put(array, self.target)
+
+    @contextmanager
+    def caching_in(self, folder: str) -> Iterator[None]:
+        """Keeps all that is compiled in a folder that processes can share."""
+        cache = import_module("jax.experimental.compilation_cache.compilation_cache")
+        self.module.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        try:
+            cache.set_cache_dir(folder)
+            cache.reset_cache()
+            yield
+        finally:
+            cache.set_cache_dir(None)
+            cache.reset_cache()
+
+    @contextmanager
+    def for_batched_programs(self, threads: int) -> Iterator[None]:
+        """On the CPU, JAX spreads a batched solve over its pool, from a worker that then waits.
+
+        Independent solves can occupy every worker of a small pool, and hang, so it gets spare
+        ones, on the same cores. OpenBLAS gets none, since its own threads only get in their way.
+        """
+        if self.device != "cpu" or threads == 1:
+            yield
+            return
+        try:
+            with patch.dict(os.environ, PJRT_NPROC=str(max(threads, JAX_LEAST_WORKERS))):
+                self._reopen()
+                self.blas_threads = 1
+                yield
+        finally:
+            self.blas_threads = None
+            self._reopen()
+
+    def _reopen(self) -> None:
+        import_module("jax.extend.backend").clear_backends()
+        self.target = self.module.devices(self.device)[0]
+
+    def _waiting(self, call: Call) -> Call:
+        """A CPU call returns early too. Queueing many would let them overlap."""
+        if self.blas_threads is None:
+            return lambda: self.module.block_until_ready(call())
+        limited = ThreadpoolController().wrap(limits=self.blas_threads, user_api="blas")
+        waiting: Call = limited(lambda: self.module.block_until_ready(call()))
+        return waiting
 
     def calls(self, case: Case) -> list[Call]:
         # JAX has no strided views: a transposed operand is transposed in the compiled function.
@@ -174,8 +305,7 @@ class Jax(Library):
         def compile_call(spelling: Spelling) -> Call:
             traced = self.module.jit(lambda *arrays: spelling(self.module, *flip(arrays)))
             call = partial(traced.lower(*operands).compile(), *operands)
-            # A CPU call returns early too. Queueing many would let them overlap.
-            return call if self.device == "cuda" else lambda: self.module.block_until_ready(call())
+            return call if self.device == "cuda" else self._waiting(call)
 
         spellings = case.spellings.get(self.key, ())
         operands = [self.upload(array) for array in flip(case.operands)] if spellings else []
@@ -221,8 +351,22 @@ class Cublas(CuPy):
 
 
 PEERS: dict[str, dict[str, type[Library]]] = {
-    "cpu": {"numpy": NumPy, "scipy": SciPy, "torch": PyTorch, "jax": Jax, "tblis": Tblis},
-    "cuda": {"torch": PyTorch, "jax": Jax, "cupy": CuPy, "cublas": Cublas},
+    "cpu": {
+        "numpy": NumPy,
+        "scipy": SciPy,
+        "torch": PyTorch,
+        "torch-compile": CompiledPyTorch,
+        "jax": Jax,
+        "tblis": Tblis,
+    },
+    "cuda": {
+        "torch": PyTorch,
+        "torch-graph": GraphedPyTorch,
+        "torch-compile": CompiledPyTorch,
+        "jax": Jax,
+        "cupy": CuPy,
+        "cublas": Cublas,
+    },
 }
 
 
