@@ -24,6 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--dtype", choices=("float16", "float32", "float64"), help="default: all of a suite's")
     add("--peers", default="all", metavar="LIST", help="all, none, or names such as numpy,jax")
     add("--threads", type=int, default=process.cpu_count(), help="for every library")
+    add("--jobs", type=int, default=1, help="processes that compile `programs` before it is timed")
     add("--engine", choices=("auto", "own", "blas"), default="auto", help="Lamina's engine")
     add("--isa", help="Lamina's instruction set (default: the best available)")
     add("--data", type=Path, default=Path("../shared/data"), help="the folder of .tsv files")
@@ -66,7 +67,9 @@ def main() -> int:
     )
     if peers and device == "cpu":
         process.grow_heap()
-    session = Session(lamina, peers, report, arguments.data, arguments.filter, arguments.dtype)
+    session = Session(
+        lamina, peers, report, arguments.data, arguments.filter, arguments.dtype, arguments.jobs
+    )
     for name in arguments.suites:
         SUITES[device][name](session)
     return 1 if session.failed else 0

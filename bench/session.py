@@ -37,6 +37,7 @@ class Session:
     data: Path
     pattern: str = ""
     dtype: str | None = None
+    jobs: int = 1  # the processes that may compile a suite's cases beforehand
     failed: bool = False  # Lamina has raised, or given a wrong result
 
     @property
@@ -79,6 +80,8 @@ class Session:
         for name, dtype in selected:
             case = table.cases[name](dtype)
             outcome = race(case, contenders)
+            for contender in contenders:
+                contender.release()
             ratios = [target.ratio(outcome.seconds, peer_names) for target in targets]
             cells = [
                 *(_time_cell(outcome, contender) for contender in names),

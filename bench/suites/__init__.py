@@ -3,7 +3,18 @@
 from collections.abc import Callable
 
 from ..session import Session
-from . import batched, calls, first_call, gemm, gradients, linalg, memory, tccg
+from . import (
+    batched,
+    calls,
+    first_call,
+    first_program,
+    gemm,
+    gradients,
+    linalg,
+    memory,
+    programs,
+    tccg,
+)
 
 SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cpu": {
@@ -20,6 +31,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
         "overheads": gradients.run_overheads,
+        "programs": programs.run,
     },
     "cuda": {
         "cholesky": batched.run_cholesky,
@@ -31,5 +43,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
+        "programs": programs.run,
+        "first-program": first_program.run,
     },
 }
