@@ -37,6 +37,7 @@ enum {
     LAM_WEAK = 1 << 7,          /* a scalar takes the dtype of what it meets */
     LAM_UNCHECKED = 1 << 8,     /* a program's LAM_CHECK passes over this operation */
     LAM_REVERSE = 1 << 9,       /* a scan runs from its last step to its first */
+    LAM_SOURCE = 1 << 10,       /* an explanation shows the source of generated kernels */
 };
 
 /* The library's version, such as "0.1.0". */

@@ -43,6 +43,7 @@ LAM_API int lam_get_threads(const lam_context *ctx);
  *   "isa"        "auto" (the best that the processor has), "portable", "avx2", "avx512", "neon".
  *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
  *   "rewrites"   "on", or "off" to run programs as they were written.
+ *   "fusion"     "on", or "off" to give each operation of a program a step of its own.
  * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
 LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);
 

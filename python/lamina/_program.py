@@ -115,8 +115,10 @@ class Program:
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         check = self._pop_check(kwargs)
+        is_ours = "source" in kwargs and not _has_parameter(self._function, "source")
+        source = is_ours and bool(kwargs.pop("source"))
         traced, leaves = self._look_up(args, kwargs)
-        return _core.program_explain(traced.program, _capsules(leaves), check)
+        return _core.program_explain(traced.program, _capsules(leaves), check, source)
 
     def _pop_check(self, kwargs: dict[str, Any]) -> bool:
         if "check" in kwargs and not _has_parameter(self._function, "check"):
@@ -195,5 +197,8 @@ def compile(
 
 
 def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
-    """The plan of f for such arguments: its steps, their kernels, and the memory that it needs."""
+    """The plan of f for such arguments: its steps, their kernels, and the memory that it needs.
+
+    With `source=True`, the source of each kernel that was generated for a GPU follows its step.
+    """
     return (f if isinstance(f, Program) else compile(f)).explain(*args, **kwargs)

@@ -12,6 +12,7 @@ def configure(
     isa: str | None = None,
     precision: str | None = None,
     rewrites: str | None = None,
+    fusion: str | None = None,
 ) -> None:
     """Changes the settings that are given; if one is refused, none changes.
 
@@ -20,8 +21,9 @@ def configure(
     isa: "auto", "portable", "avx2", "avx512" or "neon".
     precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
     rewrites: "on", or "off" to run programs as they were written.
+    fusion: "on", or "off" to give each operation of a program a step of its own.
     """
-    _core.configure(threads, engine, isa, precision, rewrites)
+    _core.configure(threads, engine, isa, precision, rewrites, fusion)
 
 
 def info() -> dict[str, Any]:

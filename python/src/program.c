@@ -254,12 +254,13 @@ static PyObject *program_explain(PyObject *module, PyObject *args)
 {
     (void)module;
     PyObject *program, *capsules, *result = NULL;
-    int check;
-    if (!PyArg_ParseTuple(args, "OOp", &program, &capsules, &check)) return NULL;
+    int check, source;
+    if (!PyArg_ParseTuple(args, "OOpp", &program, &capsules, &check, &source)) return NULL;
     prepared_run p;
     size_t length;
-    if (start_on_capsules(&p, program, capsules, check) &&
-        succeeded(p.ctx, lam_program_explain(p.ctx, &p.run, NULL, 0, &length))) {
+    const bool started = start_on_capsules(&p, program, capsules, check);
+    if (started && source) p.run.flags |= LAM_SOURCE;
+    if (started && succeeded(p.ctx, lam_program_explain(p.ctx, &p.run, NULL, 0, &length))) {
         char *text = PyMem_Malloc(length + 1);
         if (!text)
             PyErr_NoMemory();

@@ -7,7 +7,7 @@
 #include "core/axes.h"
 
 /* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
-#define LAM_BACKEND_VERSION 3
+#define LAM_BACKEND_VERSION 4
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -23,7 +23,7 @@ typedef struct lam_settings {
     lam_engine engine;
     lam_isa isa;
     lam_precision precision;
-    bool rewrites;
+    bool rewrites, fusion;
 } lam_settings;
 
 /* The core's services. Each allocator returns NULL with the context's message set. */
@@ -55,7 +55,7 @@ typedef struct lam_launch {
     void *scratch; /* the kernel's scratch_bytes, aligned to 256 */
     /* On the device, or NULL. Each failure lowers it: see region/opcodes.h. */
     uint64_t *first_failure;
-    int64_t checked_before; /* matrices, by the run's earlier steps */
+    int64_t checked_before; /* matrices; a region adds its operands' own positions */
 } lam_launch;
 
 /* A prepared step: immutable, and held in its plan's arena. A back end's own begins with this. */
@@ -64,6 +64,7 @@ typedef struct lam_kernel {
     size_t scratch_bytes;
     lam_status (*run)(const struct lam_kernel *kernel, lam_runtime *runtime,
                       const lam_launch *launch);
+    const char *source; /* if it was generated */
 } lam_kernel;
 
 /* A strided copy between tensors that do not overlap, converting as NumPy's astype does. It is
@@ -97,6 +98,7 @@ struct lam_sizes;
 
 typedef struct lam_backend {
     uint32_t version;
+    bool compiles_regions; /* to machine code; else it interprets them */
 
     lam_status (*count_devices)(const lam_host *host, lam_context *ctx, int *count);
     /* Makes a runtime that begins with a copy of `base`. */

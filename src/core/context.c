@@ -51,7 +51,8 @@ lam_status lam_context_create(const lam_allocator *allocator, lam_context **ctx)
 
     *ctx = allocator->allocate(allocator->user, lam_round_up(sizeof **ctx, ALIGNMENT));
     if (!*ctx) return LAM_ERR_NOMEM;
-    **ctx = (lam_context){.allocator = *allocator, .settings.rewrites = true, .failed_step = -1};
+    **ctx = (lam_context){
+        .allocator = *allocator, .settings = {.rewrites = true, .fusion = true}, .failed_step = -1};
     lam_set_threads(*ctx, 0);
     return lam_set_option(*ctx, "isa", "auto");
 }

@@ -55,11 +55,11 @@ static lam_status set_precision(lam_context *ctx, const char *value)
     return LAM_OK;
 }
 
-static lam_status set_rewrites(lam_context *ctx, const char *value)
+static lam_status set_switch(lam_context *ctx, const char *name, const char *value, bool *setting)
 {
     int on = index_of(switches, value);
-    if (on < 0) return refuse_value(ctx, "rewrites", value, "on or off");
-    ctx->settings.rewrites = on;
+    if (on < 0) return refuse_value(ctx, name, value, "on or off");
+    *setting = on;
     return LAM_OK;
 }
 
@@ -71,8 +71,9 @@ lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
     if (strcmp(name, "engine") == 0) return set_engine(ctx, value);
     if (strcmp(name, "isa") == 0) return set_isa(ctx, value);
     if (strcmp(name, "precision") == 0) return set_precision(ctx, value);
-    if (strcmp(name, "rewrites") == 0) return set_rewrites(ctx, value);
-    return refuse_value(ctx, "an option", name, "engine, isa, precision or rewrites");
+    if (strcmp(name, "rewrites") == 0) return set_switch(ctx, name, value, &ctx->settings.rewrites);
+    if (strcmp(name, "fusion") == 0) return set_switch(ctx, name, value, &ctx->settings.fusion);
+    return refuse_value(ctx, "an option", name, "engine, isa, precision, rewrites or fusion");
 }
 
 const char *lam_get_option(const lam_context *ctx, const char *name)
@@ -82,6 +83,7 @@ const char *lam_get_option(const lam_context *ctx, const char *name)
     if (strcmp(name, "isa") == 0) return isas[ctx->settings.isa];
     if (strcmp(name, "precision") == 0) return precisions[ctx->settings.precision];
     if (strcmp(name, "rewrites") == 0) return switches[ctx->settings.rewrites];
+    if (strcmp(name, "fusion") == 0) return switches[ctx->settings.fusion];
     return NULL;
 }
 

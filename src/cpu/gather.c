@@ -108,7 +108,7 @@ lam_status lam_cpu_prepare_gather(lam_runtime *runtime, lam_arena *arena, const 
     const int64_t bytes =
         gather->outer * gather->count * gather->inner * lam_facts(gather->dtype)->size;
     *kernel =
-        (gather_kernel){{"rows", 0, run_gather},
+        (gather_kernel){{"rows", 0, run_gather, NULL},
                         *gather,
                         (int)lam_min(1 + bytes / BYTES_PER_THREAD, runtime->settings->threads)};
     *prepared = &kernel->base;

@@ -22,9 +22,10 @@ set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
 add_custom_command(OUTPUT embedded_headers.inc DEPENDS ${embedded} ${script}
   COMMAND ${CMAKE_COMMAND} -DROOT=${root} -DNAMES=${names} -DOUTPUT=embedded_headers.inc -P ${script})
 
-add_library(lamina_codegen OBJECT codegen/compile.c codegen/disk_cache.c codegen/gather.c
-            codegen/region.c codegen/region_shape.c codegen/singly.c codegen/statements.c
-            codegen/strided.c ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.inc)
+add_library(lamina_codegen STATIC codegen/chain.c codegen/compile.c codegen/disk_cache.c
+            codegen/gather.c codegen/region.c codegen/region_shape.c codegen/singly.c
+            codegen/statements.c codegen/strided.c ../core/intervals.c
+            ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.inc)
 target_include_directories(lamina_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lamina_codegen PUBLIC lamina_internal ${CUDA_nvrtc_LIBRARY} m)
 target_include_directories(lamina_codegen SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

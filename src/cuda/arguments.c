@@ -11,17 +11,23 @@ bool lam_arguments_prepare(lam_runtime *runtime, lam_arena *arena, const lam_reg
         .operands_at = LAM_BATCH_WORD + 1 + region->batch_rank,
         .operand_words = LAM_OPERAND_WORDS + region->batch_rank,
     };
-    arguments->scalars_at = arguments->operands_at + region->n_operands * arguments->operand_words;
+    arguments->scalars_at =
+        arguments->operands_at + (region->n_operands + 1) * arguments->operand_words;
     arguments->words = runtime->host->arena_take(arena, arguments->scalars_at, sizeof(lam_word));
     if (!arguments->words) return false;
 
-    lam_word *next = arguments->words + LAM_BATCH_WORD;
+    lam_word *next = arguments->words + LAM_TURNS_WORD;
+    next++->integer = region->turns;
     next++->integer = lam_region_batch(region);
     for (int axis = 0; axis < region->batch_rank; axis++)
         next++->integer = region->batch_shape[axis];
     for (int32_t i = 0; i < region->n_operands; i++) {
         const lam_region_operand *operand = &region->operands[i];
         next++->pointer = NULL;
+        next++->integer = operand->role == LAM_TABLE ? operand->picks : operand->first_position;
+        next++->integer = operand->pick_stride;
+        next++->integer = operand->turn_stride;
+        next++->integer = operand->layer_stride;
         next++->integer = operand->row_stride;
         next++->integer = operand->col_stride;
         for (int axis = 0; axis < region->batch_rank; axis++)
@@ -39,7 +45,6 @@ void lam_arguments_fill(const lam_arguments *arguments, const lam_launch *launch
     words[LAM_WORKSPACE_WORD].pointer = launch->scratch;
     for (int i = 0; i < arguments->n_operands; i++)
         words[arguments->operands_at + i * arguments->operand_words].pointer = launch->operands[i];
-    /* The array has a spare entry, since it cannot be empty. */
     for (int i = 0; i <= arguments->n_scalars; i++)
         words[arguments->scalars_at + i].real = i < arguments->n_scalars ? launch->scalars[i] : 0;
 }

@@ -14,13 +14,14 @@ enum {
     LAM_FAILURE_WORD,
     LAM_WORKSPACE_WORD,
     LAM_MATRIX_WORD,
+    LAM_SHARES_WORD = LAM_MATRIX_WORD,
     LAM_SEGMENT_WORD,
     LAM_CHECKED_WORD,
+    LAM_TURNS_WORD,
     LAM_BATCH_WORD,
-    LAM_OPERAND_WORDS = 3, /* before its batch strides */
-    LAM_MOST_WORDS = LAM_BATCH_WORD + 1 + LAM_MAX_RANK +
-                     LAM_REGION_MAX_OPERANDS * (LAM_OPERAND_WORDS + LAM_MAX_RANK) +
-                     LAM_REGION_MAX_SCALARS + 1,
+    LAM_OPERAND_WORDS = 7, /* before its batch strides */
+    LAM_MOST_WORDS = LAM_BATCH_WORD + 1 + 2 * LAM_MAX_RANK + LAM_REGION_MAX_STRIDES +
+                     (LAM_REGION_MAX_OPERANDS + 1) * LAM_OPERAND_WORDS + LAM_REGION_MAX_SCALARS + 1,
 };
 
 /* All that every launch of a region has in common. */

@@ -194,6 +194,7 @@ static lam_status stop_timer(lam_runtime *runtime, double *seconds)
 /* LAM_PLUGIN_ENTRY */
 LAM_API const lam_backend lam_plugin_backend = {
     .version = LAM_BACKEND_VERSION,
+    .compiles_regions = true,
     .count_devices = count_devices,
     .open = open_runtime,
     .close = close_runtime,

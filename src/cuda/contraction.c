@@ -208,7 +208,7 @@ lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
     blas_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
     if (!kernel) return LAM_ERR_NOMEM;
     *kernel = (blas_kernel){
-        .base = {"cuBLAS gemm", LAM_BLAS_WORKSPACE_BYTES, run_blas},
+        .base = {"cuBLAS gemm", LAM_BLAS_WORKSPACE_BYTES, run_blas, NULL},
         .batch = lam_axes_size(&c->batch),
         .m = lam_axes_size(&c->m),
         .n = lam_axes_size(&c->n),

@@ -60,9 +60,9 @@ lam_status lam_cuda_prepare_gather(lam_runtime *runtime, lam_arena *arena, const
         gather->adds ? BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors / lam_max(blocks, 1)
                      : 1;
     const int64_t layers = lam_min(lam_ceil_div(gather->outer * gather->inner, WARP), most_layers);
-    *kernel = (gather_kernel){.base = {"rows", 0, run_gather},
+    *kernel = (gather_kernel){.base = {"rows", 0, run_gather, NULL},
                               .grid = {blocks, lam_max(layers, 1), THREADS, 0},
                               .gather = *gather};
     *prepared = &kernel->base;
-    return lam_cuda_load(cuda, write_source, gather, 0, &kernel->function);
+    return lam_cuda_load(cuda, write_source, gather, 0, &kernel->base, &kernel->function);
 }

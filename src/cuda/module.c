@@ -36,7 +36,7 @@ static lam_status compile_and_load(lam_cuda *cuda, lam_module *module, int share
 }
 
 static lam_status find_or_load(lam_cuda *cuda, lam_bytes source, int shared_bytes,
-                               CUfunction *function)
+                               lam_kernel *kernel, CUfunction *function)
 {
     lam_module **bucket =
         &cuda->modules[lam_hash_bytes(source.data, source.size) % LAM_MODULE_BUCKETS];
@@ -55,11 +55,13 @@ static lam_status find_or_load(lam_cuda *cuda, lam_bytes source, int shared_byte
         *bucket = module;
     }
     *function = module->function;
+    kernel->source = module->source;
     return LAM_OK;
 }
 
 lam_status lam_cuda_load(lam_cuda *cuda, void (*write)(FILE *out, const void *what),
-                         const void *what, int shared_bytes, CUfunction *function)
+                         const void *what, int shared_bytes, lam_kernel *kernel,
+                         CUfunction *function)
 {
     lam_bytes source = {0};
     FILE *out = open_memstream(&source.data, &source.size);
@@ -67,7 +69,7 @@ lam_status lam_cuda_load(lam_cuda *cuda, void (*write)(FILE *out, const void *wh
     bool whole = out && !ferror(out);
     if (out && fclose(out) != 0) whole = false;
     lam_status status =
-        whole ? find_or_load(cuda, source, shared_bytes, function)
+        whole ? find_or_load(cuda, source, shared_bytes, kernel, function)
               : LAM_CUDA_FAIL(cuda, LAM_ERR_NOMEM, "out of memory for a kernel's source");
     free(source.data);
     return status;

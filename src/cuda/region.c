@@ -4,21 +4,29 @@
 enum {
     WORKSPACE_BYTES = 1 << 30, /* for tiles that shared memory cannot hold; unless one is larger */
     WORKSPACE_BLOCKS_PER_MULTIPROCESSOR = 4,
+    MOST_FINISHING_BLOCKS = 2048,
 };
 
 typedef struct region_kernel {
     lam_kernel base;
     CUfunction function;
     lam_grid grid;
+    int32_t n_totals;
     lam_arguments arguments;
 } region_kernel;
 
 static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
 {
     const region_kernel *kernel = (const region_kernel *)base;
+    lam_cuda *cuda = (lam_cuda *)runtime;
     lam_word words[LAM_MOST_WORDS];
     lam_arguments_fill(&kernel->arguments, launch, words);
-    return lam_cuda_launch((lam_cuda *)runtime, kernel->function, kernel->grid, words);
+    words[LAM_SHARES_WORD].integer = kernel->grid.blocks;
+    const lam_status status = lam_cuda_launch(cuda, kernel->function, kernel->grid, words);
+    if (status != LAM_OK || kernel->n_totals == 0) return status;
+    words[LAM_SEGMENT_WORD].integer = 1;
+    const lam_grid finishing = {lam_min(kernel->n_totals, MOST_FINISHING_BLOCKS), 1, LAM_WARP, 0};
+    return lam_cuda_launch(cuda, kernel->function, finishing, words);
 }
 
 typedef struct shaped_region {
@@ -32,6 +40,30 @@ static void write_source(FILE *out, const void *what)
     lam_write_region(out, shaped->region, &shaped->shape);
 }
 
+/* A block that has set up common values or totals stays for many groups of matrices, so there are
+ * only as many as can run at once. */
+static lam_status count_blocks(lam_cuda *cuda, const shaped_region *shaped, int64_t slot_bytes,
+                               region_kernel *kernel)
+{
+    const lam_region *region = shaped->region;
+    const lam_region_shape *shape = &shaped->shape;
+    int64_t blocks = lam_ceil_div(lam_region_batch(region), shape->threads / shape->team);
+    if (!shape->slots_are_shared)
+        blocks = lam_min(lam_min(blocks, lam_max(WORKSPACE_BYTES / slot_bytes, 1)),
+                         (int64_t)WORKSPACE_BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors);
+    int resident = INT32_MAX;
+    CUresult result = CUDA_SUCCESS;
+    if (region->n_totals || region->common_size > 1) {
+        lam_cuda_enter(cuda);
+        result = cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            &resident, kernel->function, shape->threads, kernel->grid.shared_bytes);
+        lam_cuda_leave(cuda);
+    }
+    blocks = lam_min(blocks, lam_max(resident, 1) * cuda->gpu.multiprocessors);
+    kernel->grid.blocks = lam_min(blocks, INT32_MAX);
+    return lam_cuda_check(cuda, result, "sizing a grid");
+}
+
 lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                    const lam_kernel **prepared)
 {
@@ -40,24 +72,25 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
     region_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
     if (!kernel) return LAM_ERR_NOMEM;
 
-    shaped_region shaped = {region, lam_choose_region_shape(region, &cuda->gpu)};
+    const shaped_region shaped = {region, lam_choose_region_shape(region, &cuda->gpu)};
     const lam_region_shape *shape = &shaped.shape;
-    int group = shape->threads / shape->team;
-    int64_t block_bytes = group * shape->slot * lam_facts(region->dtype)->size;
-    int64_t blocks = lam_min(lam_ceil_div(lam_region_batch(region), group), INT32_MAX);
-    if (!shape->slots_are_shared)
-        blocks = lam_min(lam_min(blocks, lam_max(WORKSPACE_BYTES / block_bytes, 1)),
-                         (int64_t)WORKSPACE_BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors);
-
+    const int64_t size = lam_facts(region->dtype)->size;
+    const int64_t slot_bytes = shape->threads / shape->team * shape->slot * size;
+    const int64_t shared_bytes = shape->common * size + (shape->slots_are_shared ? slot_bytes : 0);
     *kernel = (region_kernel){
-        .base = {shape->in_registers ? "a thread per matrix" : "a team per matrix",
-                 shape->slots_are_shared ? 0 : blocks * block_bytes, run_region},
-        .grid = {blocks, 1, shape->threads, shape->slots_are_shared ? block_bytes : 0},
+        .base = {shape->team == 1 ? "a thread per matrix" : "a team per matrix", 0, run_region,
+                 NULL},
+        .grid = {0, 1, shape->threads, shared_bytes},
+        .n_totals = region->n_totals,
     };
     if (!lam_arguments_prepare(runtime, arena, region, &kernel->arguments)) return LAM_ERR_NOMEM;
     *prepared = &kernel->base;
-    return lam_cuda_load(cuda, write_source, &shaped, (int)kernel->grid.shared_bytes,
-                         &kernel->function);
+    lam_status status = lam_cuda_load(cuda, write_source, &shaped, (int)shared_bytes, &kernel->base,
+                                      &kernel->function);
+    if (status == LAM_OK) status = count_blocks(cuda, &shaped, slot_bytes, kernel);
+    kernel->base.scratch_bytes = kernel->grid.blocks * (region->n_totals * sizeof(double) +
+                                                        (shape->slots_are_shared ? 0 : slot_bytes));
+    return status;
 }
 
 /* A short batch would not repay compiling a kernel. */

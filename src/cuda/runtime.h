@@ -39,9 +39,11 @@ void lam_cuda_leave(lam_cuda *cuda);
 /* module.c */
 
 /* The kernel whose source `write` gives, compiled and loaded once. It stays loaded as long as the
- * runtime lasts, since a captured graph may use it. Enters by itself. */
+ * runtime lasts, since a captured graph may use it. Sets the kernel's source too. Enters by
+ * itself. */
 lam_status lam_cuda_load(lam_cuda *cuda, void (*write)(FILE *out, const void *what),
-                         const void *what, int shared_bytes, CUfunction *function);
+                         const void *what, int shared_bytes, lam_kernel *kernel,
+                         CUfunction *function);
 void lam_cuda_unload_all(lam_cuda *cuda);
 
 typedef struct lam_grid {

@@ -72,9 +72,9 @@ lam_status lam_cuda_prepare_singly(lam_runtime *runtime, lam_arena *arena, const
         workspace_bytes = lam_max(workspace_bytes, call->workspace_bytes);
         kernel->n_calls++;
     }
-    kernel->base =
-        (lam_kernel){"a matrix at a time", kernel->layout.bytes + workspace_bytes, run_singly};
+    kernel->base = (lam_kernel){"a matrix at a time", kernel->layout.bytes + workspace_bytes,
+                                run_singly, NULL};
     *prepared = &kernel->base;
-    return lam_cuda_load(cuda, write_source, &(laid_out){region, &kernel->layout}, 0,
+    return lam_cuda_load(cuda, write_source, &(laid_out){region, &kernel->layout}, 0, &kernel->base,
                          &kernel->function);
 }

@@ -82,10 +82,10 @@ static lam_status prepare(lam_cuda *cuda, lam_arena *arena, lam_strided_form for
     int64_t blocks = lam_min(lam_ceil_div(arguments->n_outputs, THREADS / form.team),
                              (int64_t)BLOCKS_PER_MULTIPROCESSOR * cuda->gpu.multiprocessors);
     kernel->base =
-        (lam_kernel){form.copies ? "strided copy" : "strided contraction", 0, run_strided};
+        (lam_kernel){form.copies ? "strided copy" : "strided contraction", 0, run_strided, NULL};
     kernel->grid = (lam_grid){blocks, layers, THREADS, 0};
     kernel->has_scalars = !form.copies;
-    return lam_cuda_load(cuda, write_source, &form, 0, &kernel->function);
+    return lam_cuda_load(cuda, write_source, &form, 0, &kernel->base, &kernel->function);
 }
 
 static lam_status prepare_whole(lam_cuda *cuda, lam_arena *arena, lam_strided_form form,

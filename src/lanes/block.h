@@ -20,9 +20,23 @@ LANE_FN void block_indices(int *index, int count, int first, int step, int end)
     FOR_BLOCK (i, count) index[i] = first + i * step < end ? first + i * step : first;
 }
 
+/* How many interleaved blocks cover an extent: the fewest, or one for each of some threads. */
+LANE_FN int blocks_for(int extent, int block, int threads)
+{
+    const int fewest = (extent + block - 1) / block;
+    return TEAM > 1 && threads > fewest ? smaller(extent, threads) : fewest;
+}
+
 LANE_FN bool block_repeats(const int *index, int i)
 {
     return i > 0 && index[i] == index[0];
+}
+
+/* Whether a solid block with that corner lies outside a lam_part. */
+LANE_FN bool is_block_outside(int top, int left, int part)
+{
+    return part == LAM_PART_LOWER ? left >= top + BLOCK_ROWS
+                                  : part == LAM_PART_UPPER && top >= left + BLOCK_COLS;
 }
 
 LANE_FN void block_load(lane_block *block, lane_matrix m, lane scale)

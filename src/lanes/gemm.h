@@ -19,12 +19,19 @@ LANE_FN lane lane_gemm(lane_call call)
 {
     const lane_matrix a = call.arg[0], b = call.arg[1], c = call.arg[2], result = call.result[0];
     const int m = result.rows, n = result.cols;
-    /* Blocks interleave, so that the threads of a team read neighbouring rows and columns. */
-    int down = (m + BLOCK_ROWS - 1) / BLOCK_ROWS, across = (n + BLOCK_COLS - 1) / BLOCK_COLS;
+    const int part = call.options & LAM_DO_SYMMETRIC ? LAM_PART_LOWER : call.part;
+    /* A team's blocks interleave, so that its threads read neighbouring rows and columns. A lone
+     * thread's are solid, so that it can skip those that nothing reads. */
+    if (m == 0 || n == 0) return lane_of(0);
+    const int across = blocks_for(n, BLOCK_COLS, TEAM / blocks_for(m, BLOCK_ROWS, 1));
+    const int down = blocks_for(m, BLOCK_ROWS, TEAM / across);
     FOR_TEAM (index, 0, down * across) {
         lane_block sum = {{0}, {0}, {{lane_of(0)}}};
-        block_indices(sum.row, BLOCK_ROWS, index / across, down, m);
-        block_indices(sum.col, BLOCK_COLS, index % across, across, n);
+        block_indices(sum.row, BLOCK_ROWS, index / across * (TEAM > 1 ? 1 : BLOCK_ROWS),
+                      TEAM > 1 ? down : 1, m);
+        block_indices(sum.col, BLOCK_COLS, index % across * (TEAM > 1 ? 1 : BLOCK_COLS),
+                      TEAM > 1 ? across : 1, n);
+        if (TEAM == 1 && is_block_outside(sum.row[0], sum.col[0], part)) continue;
         block_update(&sum, false, a, b, a.cols);
         FOR_BLOCK (i, BLOCK_ROWS) {
             FOR_BLOCK (j, BLOCK_COLS) {

@@ -1,4 +1,4 @@
-/* Functions of matrices' entries. */
+/* Functions of matrices' entries, and sums of matrices. */
 #ifndef LAM_LANES_MAP_H
 #define LAM_LANES_MAP_H
 
@@ -66,22 +66,51 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
     case LAM_FN_CHAIN:
         return lane_select((a == zero) | ((b == zero) & (lane_abs(a) == lane_of(LANE_INFINITY))),
                            zero, lane_rounded_product(a, b));
-    default: return lane_select(a != zero, b, c);
+    case LAM_FN_WHERE: return lane_select(a != zero, b, c);
+    default: return a;
     }
 }
 
-/* The lam_function in `detail`, of arguments with the result's extents. Their steps may be 0. */
+LANE_FN bool is_in_triangle(unsigned options, int i, int j)
+{
+    return options & LAM_DO_UPPER ? j >= i : j <= i;
+}
+
+/* The lam_function in `detail`, of arguments with the result's extents. Their steps may be 0, and
+ * any may be the result. */
 LANE_FN lane lane_map(lane_call call)
 {
-    const int function = call.detail;
-    FOR_ENTRIES (i, j, call.result[0]) {
+    const int function = call.detail, arity = LAM_ARITY(function);
+    FOR_PART (i, j, call.result[0], call.part) {
         lane entry = function == LAM_FN_NUMBER ? call.alpha : lane_of(j);
-        if (function >= LAM_FN_NEGATIVE) {
+        if (function == LAM_FN_TRIANGLE) {
+            entry =
+                is_in_triangle(call.options, i, j) ? AT(call.arg[0], i, j) : AT(call.arg[1], i, j);
+        } else if (arity > 0) {
             const lane a = AT(call.arg[0], i, j);
-            entry = entry_of(function, a, function >= LAM_FN_ADD ? AT(call.arg[1], i, j) : a,
-                             function >= LAM_FN_WHERE ? AT(call.arg[2], i, j) : a);
+            entry = entry_of(function, a, arity > 1 ? AT(call.arg[1], i, j) : a,
+                             arity > 2 ? AT(call.arg[2], i, j) : a);
         }
         AT(call.result[0], i, j) = entry;
+    }
+    team_sync();
+    return lane_of(0);
+}
+
+/* result = alpha (the sum of a b over the layers) + beta c, entry by entry. b is read only under
+ * LAM_DO_MULTIPLY; c only under LAM_DO_ADD, and may be the result. */
+LANE_FN lane lane_sum(lane_call call)
+{
+    FOR_PART (i, j, call.result[0], call.part) {
+        const lane *a = &AT(call.arg[0], i, j), *b = &AT(call.arg[1], i, j);
+        lane sum = call.options & LAM_DO_MULTIPLY ? *a * *b : *a;
+        FOR_EACH (layer, 1, call.layers) {
+            const lane term = a[layer * call.layer_steps[0]];
+            sum += call.options & LAM_DO_MULTIPLY ? term * b[layer * call.layer_steps[1]] : term;
+        }
+        sum *= call.alpha;
+        if (call.options & LAM_DO_ADD) sum += call.beta * AT(call.arg[2], i, j);
+        AT(call.result[0], i, j) = sum;
     }
     team_sync();
     return lane_of(0);

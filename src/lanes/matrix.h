@@ -23,6 +23,7 @@
  *   UNROLL_SIZES      before a loop over a matrix; UNROLL_SUM before the innermost one;
  *                     NO_UNROLL before one whose length depends on the data
  *   FOR_ENTRIES(i, j, m), FOR_LOWER(i, j, m)   share out a matrix, or its lower triangle
+ *   FOR_PART(i, j, m, part)   likewise, for a lam_part
  *
  * An algorithm is `lane lane_NAME(lane_call)`, for each opcode of region/opcodes.h. It returns a
  * code for each matrix, on which the team agrees, and ends with its results visible to the team. */
@@ -64,6 +65,8 @@ typedef struct lane_call {
     lane alpha, beta;
     unsigned options;
     int detail;
+    int part;                   /* of the first result, that anything reads */
+    int layers, layer_steps[2]; /* of a sum, and of its factors */
 } lane_call;
 
 LANE_FN lane_matrix matrix_of(lane *data, int rows, int cols, int row_step, int col_step)

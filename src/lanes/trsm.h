@@ -57,7 +57,7 @@ LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal)
 LANE_FN void trsm_forward(lane_call call)
 {
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
-    const int across = (x.cols + BLOCK_COLS - 1) / BLOCK_COLS;
+    const int across = blocks_for(x.cols, BLOCK_COLS, TEAM);
     UNROLL_SIZES
     for (int first = 0; first < x.rows; first += BLOCK_ROWS) {
         FOR_TEAM (j, 0, across) {
@@ -114,12 +114,16 @@ LANE_FN lane lane_trmm(lane_call given)
     const lane_call call = with_lower_triangle(given);
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
     const int down = (x.rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
-    const int across = (x.cols + BLOCK_COLS - 1) / BLOCK_COLS;
+    const int across = blocks_for(x.cols, BLOCK_COLS, TEAM / down);
     FOR_TEAM (index, 0, down * across) {
         lane_block sum = {{0}, {0}, {{lane_of(0)}}};
         const int first = index / across * BLOCK_ROWS;
         block_indices(sum.row, BLOCK_ROWS, first, 1, x.rows);
-        block_indices(sum.col, BLOCK_COLS, index % across, across, x.cols);
+        block_indices(sum.col, BLOCK_COLS, index % across * (TEAM > 1 ? 1 : BLOCK_COLS),
+                      TEAM > 1 ? across : 1, x.cols);
+        /* Under LAM_DO_UPPER, the rows are counted from the bottom. */
+        const int top = call.options & LAM_DO_UPPER ? x.rows - first - BLOCK_ROWS : first;
+        if (TEAM == 1 && is_block_outside(top, sum.col[0], call.part)) continue;
         block_update(&sum, false, t, b, first);
         FOR_BLOCK (r, BLOCK_ROWS) {
             if (block_repeats(sum.row, r)) continue;

@@ -127,14 +127,14 @@ lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type
                        const lam_value *args)
 {
     lam_value fitted[LAM_REGION_MAX_ARGS] = {0};
-    for (int i = 0; i < lam_arity(function); i++)
+    for (int i = 0; i < LAM_ARITY(function); i++)
         fitted[i] = lam_node_broadcast(g, lam_node_convert(g, args[i], type->dtype), type);
     if (function == LAM_FN_MULTIPLY || function == LAM_FN_CHAIN) {
         lam_value factor = simplify_product(g, &function, fitted);
         if (factor != LAM_NO_VALUE) return factor;
     }
     const lam_map_attrs attrs = {lam_tidy_type(type, type->dtype), function, 0};
-    return lam_node_of(g, &lam_map_primitive, fitted, lam_arity(function), &attrs);
+    return lam_node_of(g, &lam_map_primitive, fitted, LAM_ARITY(function), &attrs);
 }
 
 const lam_rules lam_convert_primitive = {

@@ -89,11 +89,6 @@ typedef struct lam_map_attrs {
     double number;
 } lam_map_attrs;
 
-static inline int lam_arity(lam_function function)
-{
-    return (function >= LAM_FN_NEGATIVE) + (function >= LAM_FN_ADD) + (function >= LAM_FN_WHERE);
-}
-
 static inline bool lam_gives_truth(lam_function f)
 {
     return f == LAM_FN_ISNAN || f == LAM_FN_NOT || (f >= LAM_FN_EQUAL && f <= LAM_FN_OR);

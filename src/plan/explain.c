@@ -52,9 +52,15 @@ static void write_contraction(FILE *out, const lam_contraction *c)
 
 static const char *name_of(const lam_instruction *in)
 {
+    if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) return NULL;
     if (in->opcode == LAM_OP_GEMM && in->options & LAM_DO_SYMMETRIC) return "syrk";
     if (in->opcode != LAM_OP_MAP) return lam_facts_of(in->opcode)->name;
-    return in->detail == LAM_FN_COLUMN ? "count" : lam_elementwise_ops[in->detail].about.name;
+    switch (in->detail) {
+    case LAM_FN_COLUMN: return "count";
+    case LAM_FN_COPY: return NULL;
+    case LAM_FN_TRIANGLE: return "triangle";
+    default: return lam_elementwise_ops[in->detail].about.name;
+    }
 }
 
 static void write_region(FILE *out, const lam_region *region)
@@ -62,10 +68,15 @@ static void write_region(FILE *out, const lam_region *region)
     fprintf(out, "region %s, batch %" PRId64 ":", lam_dtype_name(region->dtype),
             lam_region_batch(region));
     int count = 0;
-    for (const lam_instruction *in = region->instructions;
-         in < region->instructions + region->n_instructions; in++)
-        if (in->opcode != LAM_OP_LOAD && in->opcode != LAM_OP_STORE && name_of(in))
-            fprintf(out, " %s", name_of(in)), count++;
+    for (lam_section section = 0; section < LAM_SECTIONS; section++) {
+        const bool loops = section == LAM_IN_LOOP && region->turns;
+        if (loops) fprintf(out, " (%" PRId64 " times:", region->turns), count++;
+        for (int32_t i = region->section_starts[section]; i < region->section_starts[section + 1];
+             i++)
+            if (name_of(&region->instructions[i]))
+                fprintf(out, " %s", name_of(&region->instructions[i])), count++;
+        if (loops) fputc(')', out);
+    }
     if (count == 0) fprintf(out, " a number");
 }
 
@@ -109,6 +120,8 @@ void lam_explain_task(const lam_target *target, int32_t index, const lam_task *t
         fprintf(out, "  [%s: %s]", device.text, kernel->name);
     write_origins(out, task);
     fputc('\n', out);
+    if (task->ending) fprintf(out, "%*s  ends as %s\n", 3 + 5 * target->depth, "", task->ending);
+    if (target->shows_source && kernel && kernel->source) fprintf(out, "\n%s\n", kernel->source);
 }
 
 void lam_explain_memory(const lam_target *target, const lam_schedule *s, const lam_plan *plan)
@@ -120,7 +133,7 @@ void lam_explain_memory(const lam_target *target, const lam_schedule *s, const l
         int64_t constants = 0;
         for (const lam_temporary *own = s->temporaries; own < s->temporaries + s->n_temporaries;
              own++)
-            if (own->constant && own->device == device) constants += own->bytes;
+            if (own->constant && own->is_used && own->device == device) constants += own->bytes;
         fprintf(target->explanation,
                 "peak memory on %s, beyond the arguments and results: %s (intermediates %s, "
                 "workspace %s, constants %s)\n",

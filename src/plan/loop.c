@@ -1,8 +1,7 @@
-/* A loop is one step, which runs the plan of its body again and again. The carries go back and
- * forth between two sets of buffers. */
+/* A loop that no region can hold is one step, which runs the plan of its body again and again. The
+ * carries go back and forth between two sets of buffers. */
 #include <string.h>
 
-#include "graph/replay.h"
 #include "ops/scan.h"
 #include "plan/schedule.h"
 
@@ -23,7 +22,7 @@ static const int64_t *kept_strides(lam_schedule *s, const lam_place *place)
 /* Gives the strides of one step's slice. */
 static const int64_t *bind_sliced(lam_schedule *s, lam_task *task, lam_value value)
 {
-    const lam_place *place = lam_place_result(s, value);
+    const lam_place *place = &s->places[value];
     bind(task, place, place->strides[0] * lam_facts(lam_value_type(s->g, value)->dtype)->size);
     return kept_strides(s, place) + 1;
 }
@@ -47,7 +46,8 @@ static void bind_operands(lam_schedule *s, const lam_node *node, lam_task *task,
 
     int32_t n_outputs = 0;
     for (int32_t i = 0; i < body->n_outputs; i++) {
-        if (i >= attrs->n_carried && !s->needed[node->output + i]) continue;
+        if (i >= attrs->n_carried && !s->survey->needed[node->output + i]) continue;
+        if (i >= attrs->n_carried) lam_place_result(s, node->output + i);
         outputs[n_outputs++] = (lam_output_layout){
             body->outputs[i], lam_value_type(body, body->outputs[i])->dtype,
             i < attrs->n_carried ? carries[i].strides : bind_sliced(s, task, node->output + i),
@@ -67,13 +67,13 @@ void lam_schedule_loop(lam_schedule *s, const lam_node *node)
                                   : lam_place_result(s, node->output + i));
     if (attrs->length == 0) return;
 
-    lam_graph *body = lam_replay_anew(g, LAM_PRIMITIVES, attrs->body, NULL,
-                                      node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
+    lam_graph *body = lam_graph_take(g, 1, sizeof *body);
     lam_place *carries = lam_graph_take(g, 2 * (size_t)n_carried, sizeof *carries);
     lam_input_layout *inputs = lam_graph_take(g, node->n_inputs, sizeof *inputs);
     lam_output_layout *outputs = lam_graph_take(g, node->n_results, sizeof *outputs);
     int64_t *step_bytes = lam_graph_take(g, most, sizeof *step_bytes);
     if (g->status != LAM_OK) return;
+    *body = *attrs->body;
 
     for (int32_t i = 0; i < n_carried; i++) {
         const lam_type *type = lam_value_type(g, node->inputs[i]);
@@ -88,6 +88,7 @@ void lam_schedule_loop(lam_schedule *s, const lam_node *node)
                              .length = attrs->length,
                              .reverse = attrs->reverse,
                              .step_bytes = step_bytes};
+    task->checked_before = lam_position_of(s, node);
     bind_operands(s, node, task, carries, inputs, outputs);
     for (int32_t i = 0; i < n_carried; i++)
         lam_deliver(s, node->output + i, &carries[attrs->length % 2 * n_carried + i]);
@@ -147,13 +148,7 @@ lam_status lam_prepare_loop(const lam_target *target, const lam_task *task, lam_
     inner.depth++;
     lam_status status = lam_plan_create(&inner, loop->body, &loop->signature, &kernel->body);
     if (status != LAM_OK) return status;
-    kernel->base = (lam_kernel){"loop", kernel->body.scratch[task->device].bytes, run_loop};
+    kernel->base = (lam_kernel){"loop", kernel->body.scratch[task->device].bytes, run_loop, NULL};
     step->kernel = &kernel->base;
-    step->body = &kernel->body;
-    step->reverse = loop->reverse;
-    if (__builtin_mul_overflow(loop->length, kernel->body.n_checked, &step->n_checked) ||
-        step->n_checked >= LAM_MAX_BYTES)
-        return lam_fail(target->arena->ctx, LAM_ERR_LIMIT,
-                        "a scan has too many steps to count its matrices");
     return LAM_OK;
 }

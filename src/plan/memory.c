@@ -5,13 +5,17 @@
 #include "plan/schedule.h"
 
 /* A region loads each matrix before it stores it, so it may work in place if both operands walk
- * the batch alike. Its operands are in the order of their instructions. */
+ * the batch alike, and give each matrix its own. Its operands are in the order of the program. */
 static bool may_overwrite(const lam_task *task, int32_t read, int32_t written)
 {
     if (task->kind != LAM_TASK_REGION || read > written) return false;
     const lam_region *region = task->region;
-    return memcmp(region->operands[read].batch_strides, region->operands[written].batch_strides,
-                  region->batch_rank * sizeof(int64_t)) == 0;
+    const lam_region_operand *from = &region->operands[read], *to = &region->operands[written];
+    if (to->role == LAM_TOTALLED) return true;
+    return from->role == LAM_LOADED && !lam_is_shared(region, from) && !from->turn_stride &&
+           !to->turn_stride &&
+           memcmp(from->batch_strides, to->batch_strides, region->batch_rank * sizeof(int64_t)) ==
+               0;
 }
 
 static int32_t operand_writing(const lam_task *task, int32_t buffer)

@@ -33,7 +33,8 @@ static bool invert_view(const lam_view_attrs *view, const lam_type *input, lam_p
 
 bool lam_place_reshaped(lam_place *place, const lam_type *from, const lam_type *to)
 {
-    lam_place reshaped = {.buffer = place->buffer, .offset = place->offset};
+    lam_place reshaped = {
+        .buffer = place->buffer, .offset = place->offset, .turn_stride = place->turn_stride};
     lam_axes runs = {.count = from->rank};
     for (int axis = 0; axis < from->rank; axis++)
         runs.axis[axis] = (lam_axis){from->shape[axis], {place->strides[axis]}};
@@ -101,7 +102,7 @@ lam_place lam_place_temporary(lam_schedule *s, const lam_type *type)
     if (!all) return (lam_place){.buffer = LAM_NONE};
     s->temporaries = all;
     all[s->n_temporaries] = (lam_temporary){lam_type_elements(type) * lam_facts(type->dtype)->size,
-                                            s->runtime->device.kind, NULL};
+                                            s->runtime->device.kind, NULL, false, false};
 
     int64_t strides[LAM_MAX_RANK];
     lam_row_major_strides(type->rank, type->shape, strides);
@@ -117,7 +118,8 @@ const lam_place *lam_place_result(lam_schedule *s, lam_value value)
 
 lam_place lam_place_within(const lam_place *from, const lam_type *type, const lam_view_attrs *view)
 {
-    lam_place place = {.buffer = from->buffer, .offset = from->offset};
+    lam_place place = {
+        .buffer = from->buffer, .offset = from->offset, .turn_stride = from->turn_stride};
     for (int axis = 0; axis < type->rank && lam_type_elements(&view->result) > 0; axis++) {
         const int along = view->axis_of[axis];
         if (type->shape[axis] == 1) continue;

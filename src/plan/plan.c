@@ -17,7 +17,7 @@ static lam_status run_transfer(const lam_kernel *base, lam_runtime *gpu, const l
 static lam_status prepare_transfer(lam_arena *arena, const lam_type *type,
                                    const lam_kernel **prepared)
 {
-    const transfer_kernel kernel = {{"transfer", 0, run_transfer},
+    const transfer_kernel kernel = {{"transfer", 0, run_transfer, NULL},
                                     lam_type_elements(type) * lam_facts(type->dtype)->size};
     *prepared = lam_arena_copy(arena, &kernel, 1, sizeof kernel);
     return *prepared ? LAM_OK : LAM_ERR_NOMEM;
@@ -48,15 +48,12 @@ static lam_status prepare_step(const lam_target *target, int32_t index, const la
         .device = task->device,
         .n_operands = task->n_operands,
         .n_scalars = task->n_scalars,
-        .n_checks = task->n_checks,
         .buffers = lam_arena_copy(arena, task->buffers, task->n_operands, sizeof *step->buffers),
         .offsets = lam_arena_copy(arena, task->offsets, task->n_operands, sizeof *step->offsets),
         .scalars = lam_arena_copy(arena, task->scalars, task->n_scalars, sizeof *step->scalars),
-        .checks = lam_arena_copy(arena, task->checks, task->n_checks, sizeof *step->checks),
+        .checked_before = task->checked_before,
     };
-    if (!step->buffers || !step->offsets || !step->scalars || !step->checks) return LAM_ERR_NOMEM;
-    for (int32_t i = 0; i < task->n_checks; i++)
-        step->n_checked += lam_type_elements(&task->checks[i].batch);
+    if (!step->buffers || !step->offsets || !step->scalars) return LAM_ERR_NOMEM;
 
     /* A loop is explained ahead of the steps of its body. */
     if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, index, task, NULL);
@@ -99,15 +96,19 @@ lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_sig
     lam_step *steps = lam_arena_take(target->arena, s.n_tasks, sizeof *steps);
     lam_buffer *buffers = lam_arena_take(target->arena, s.n_temporaries, sizeof *buffers);
     if (!steps || !buffers) return LAM_ERR_NOMEM;
-    *plan = (lam_plan){
-        .steps = steps, .n_steps = s.n_tasks, .n_external = s.n_external, .temporaries = buffers};
+    *plan = (lam_plan){.steps = steps,
+                       .n_steps = s.n_tasks,
+                       .n_external = s.n_external,
+                       .temporaries = buffers,
+                       .n_checked = s.survey->positions[g->n_nodes],
+                       .checks = target->depth ? NULL : lam_list_checks(g, target->arena)};
     for (lam_device_kind device = 0; device < LAM_DEVICE_KINDS; device++) {
         const size_t bytes =
             target->runtimes[device] ? lam_place_temporaries(&s, device, buffers) : 0;
         plan->scratch[device] = (lam_scratch_plan){bytes > 0, bytes, bytes};
     }
     for (int32_t i = 0; i < s.n_temporaries && g->status == LAM_OK; i++)
-        if (s.temporaries[i].constant)
+        if (s.temporaries[i].constant && s.temporaries[i].is_used)
             lam_graph_ok(g, place_constant(target, &s.temporaries[i], &buffers[i]));
 
     for (int32_t t = 0; t < s.n_tasks && g->status == LAM_OK; t++) {
@@ -117,7 +118,6 @@ lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_sig
         scratch->bytes =
             lam_max((int64_t)scratch->bytes,
                     (int64_t)(scratch->kernel_offset + steps[t].kernel->scratch_bytes));
-        plan->n_checked = lam_min(plan->n_checked + steps[t].n_checked, LAM_MAX_BYTES);
     }
     /* A run with no scratch memory would not notice that it is being captured. */
     if (target->holdings && *target->holdings && plan->scratch[LAM_CUDA].bytes == 0)

@@ -43,27 +43,29 @@ typedef struct lam_target {
     lam_arena *arena;
     lam_holding **holdings; /* a list; needed if the graph has constants on a GPU */
     FILE *explanation;      /* or NULL */
+    bool shows_source;      /* there */
     int depth;              /* in loops */
 } lam_target;
 
-/* A batch of matrices, or of indices, whose failures are reported. */
+/* A node whose failures are reported: a batch of matrices or of indices, or a loop. */
 typedef struct lam_check {
     lam_origin origin;
+    int64_t count; /* of matrices, in all */
     bool is_of_indices;
     lam_type batch;
+    const struct lam_check *body; /* a loop's checks, for one turn */
+    int64_t turns;
+    bool reverse;
 } lam_check;
 
 typedef struct lam_step {
     const lam_kernel *kernel;
     lam_device_kind device;
-    int32_t n_operands, n_scalars, n_checks;
+    int32_t n_operands, n_scalars;
     const int32_t *buffers; /* by operand; -1 passes NULL */
     const int64_t *offsets; /* into them, in bytes */
     const lam_scalar *scalars;
-    const lam_check *checks;
-    int64_t n_checked;           /* matrices, in all */
-    const struct lam_plan *body; /* if it is a loop */
-    bool reverse;
+    int64_t checked_before;
 } lam_step;
 
 typedef struct lam_buffer {
@@ -86,10 +88,11 @@ typedef struct lam_plan {
     const lam_buffer *temporaries;
     lam_scratch_plan scratch[LAM_DEVICE_KINDS];
     int64_t n_checked;
+    const lam_check *checks; /* in the graph's order */
 } lam_plan;
 
-/* plan.c. The plan does not refer to the graph or the signature, which may be freed; but it does to
- * the data of the graph's constants. */
+/* plan.c. The graph, and the bodies of its loops, are of primitives. The plan does not refer to the
+ * graph or the signature, which may be freed; but it does to the data of the graph's constants. */
 lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_signature *signature,
                            lam_plan *plan);
 void lam_release_holdings(lam_holding *holdings);
@@ -115,7 +118,13 @@ typedef struct lam_frame {
 lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE_KINDS],
                          void *const *external, const double *scalars, int64_t checked_before);
 
-/* failure.c. Sets the context's message, index and step from a run's first failure. */
+/* failure.c */
+
+/* By node, and one more: how many matrices are checked before it. NULL on failure. */
+const int64_t *lam_count_checks(lam_graph *g);
+/* The graph's checks, kept in `arena`. */
+const lam_check *lam_list_checks(lam_graph *g, lam_arena *arena);
+/* Sets the context's message, index and step from a run's first failure. */
 lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t failure);
 
 #endif

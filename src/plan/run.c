@@ -31,9 +31,9 @@ lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE
         const lam_frame *frame = &frames[step->device];
         char *scratch =
             frame->scratch ? frame->scratch + plan->scratch[step->device].kernel_offset : NULL;
-        const lam_launch launch = {operands, values, scratch, frame->first_failure, checked_before};
+        const lam_launch launch = {operands, values, scratch, frame->first_failure,
+                                   checked_before + step->checked_before};
         status = step->kernel->run(step->kernel, frame->runtime, &launch);
-        checked_before += step->n_checked;
     }
     return status;
 }

@@ -1,10 +1,8 @@
-/* Turns each needed node into tasks, in the graph's order. */
-#include "plan/schedule.h"
-
-#include "contract/fold.h"
-#include "ops/matrix_nodes.h"
+/* Turns each needed node into tasks. */
 #include "ops/scan.h"
+#include "plan/fusion/fuse.h"
 
+/* A region's arrays grow instead. */
 lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands)
 {
     static const size_t description_size[] = {
@@ -22,12 +20,13 @@ lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_ope
         .description = lam_graph_take(g, 1, description_size[kind]),
         .buffers = lam_graph_take(g, most_operands, sizeof *task.buffers),
         .offsets = lam_graph_take(g, most_operands, sizeof *task.offsets),
-        .scalars = lam_graph_take(g, kind == LAM_TASK_REGION ? LAM_REGION_MAX_SCALARS : 2,
-                                  sizeof *task.scalars),
+        .scalars = lam_graph_take(g, 2, sizeof *task.scalars),
     };
     lam_task *tasks = lam_graph_grow(g, s->tasks, s->n_tasks, sizeof *tasks);
     if (!tasks) return NULL;
     s->tasks = tasks;
+    if (lam_last_region(s) && kind != LAM_TASK_REGION)
+        tasks[s->n_tasks - 1].ending = "the next step is not one that a region can take";
     tasks[s->n_tasks++] = task;
     lam_note_origin(s);
     return &tasks[s->n_tasks - 1];
@@ -43,15 +42,9 @@ void lam_note_origin(lam_schedule *s)
     origins[task->n_origins++] = s->origin;
 }
 
-void lam_note_check(lam_schedule *s, int rank, const int64_t *shape, bool is_of_indices)
+int64_t lam_position_of(const lam_schedule *s, const lam_node *node)
 {
-    lam_task *task = &s->tasks[s->n_tasks - 1];
-    lam_check *checks = lam_graph_grow(s->g, task->checks, task->n_checks, sizeof *checks);
-    if (!checks) return;
-    task->checks = checks;
-    lam_check *check = &checks[task->n_checks++];
-    *check = (lam_check){s->origin, is_of_indices, {.rank = rank}};
-    for (int axis = 0; axis < rank; axis++) check->batch.shape[axis] = shape[axis];
+    return s->checked_before + s->survey->positions[node - s->g->nodes];
 }
 
 void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES])
@@ -65,39 +58,7 @@ void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES])
 
 static void schedule_contraction(lam_schedule *s, const lam_node *node)
 {
-    const lam_contract_attrs *attrs = node->attrs;
-    const lam_value values[] = {node->inputs[0], node->inputs[1], node->output};
-    const lam_term *terms[] = {&attrs->a, &attrs->b, &attrs->out};
-    const lam_place *result = lam_place_result(s, node->output);
-    lam_value addend = node->inputs[2];
-    if (addend != LAM_NO_VALUE)
-        lam_schedule_copy(s, lam_value_type(s->g, addend), &s->places[addend], result,
-                          attrs->result.dtype);
-    if (s->g->status != LAM_OK || lam_type_elements(&attrs->result) == 0) return;
-
-    lam_labelled tensors[LAM_SIDES] = {0};
-    const lam_place *places[LAM_SIDES] = {0};
-    for (int side = 0; side < LAM_SIDES; side++) {
-        if (values[side] == LAM_NO_VALUE) continue;
-        places[side] = &s->places[values[side]];
-        tensors[side] =
-            (lam_labelled){terms[side], lam_value_type(s->g, values[side]), places[side]->strides};
-    }
-    lam_contraction contraction = {
-        .conjugate_a = attrs->conjugate_a,
-        .alpha_is_zero = lam_scalar_is(attrs->alpha, 0),
-        .reads_c = addend != LAM_NO_VALUE,
-    };
-    lam_fold(tensors, &contraction);
-    if (lam_schedule_as_lanes(s, &contraction, places, attrs->alpha, attrs->beta)) return;
-
-    lam_task *task = lam_schedule_add(s, LAM_TASK_CONTRACTION, LAM_SIDES);
-    if (!task) return;
-    *task->contraction = contraction;
-    lam_bind_sides(task, places);
-    task->n_scalars = 2;
-    task->scalars[0] = attrs->alpha;
-    task->scalars[1] = attrs->beta;
+    lam_schedule_product(s, node, true, lam_place_result(s, node->output));
 }
 
 static const struct {
@@ -105,9 +66,7 @@ static const struct {
     void (*schedule)(lam_schedule *s, const lam_node *node);
 } schedulers[] = {
     {&lam_view_primitive, lam_place_view},
-    {&lam_map_primitive, lam_schedule_map},
     {&lam_contract_primitive, schedule_contraction},
-    {&lam_matrix_primitive, lam_schedule_matrix_node},
     {&lam_convert_primitive, lam_schedule_convert},
     {&lam_reshape_primitive, lam_schedule_reshape},
     {&lam_assemble_primitive, lam_schedule_assemble},
@@ -118,78 +77,141 @@ static const struct {
     {&lam_loop_primitive, lam_schedule_loop},
 };
 
-bool lam_is_needed(const lam_schedule *s, const lam_node *node)
+void lam_schedule_alone(lam_schedule *s, const lam_node *node)
 {
-    for (int32_t i = 0; i < node->n_results; i++)
-        if (s->needed[node->output + i]) return true;
-    return node->op == &lam_matrix_primitive ? lam_matrix_node_checks(node) : lam_node_checks(node);
-}
-
-/* A map takes a number as an argument of its kernel's, not from memory. */
-static void mark_needed(lam_schedule *s)
-{
-    for (int32_t output = 0; output < s->signature->n_outputs; output++)
-        s->needed[s->signature->outputs[output].value] = true;
-    for (int32_t n = s->g->n_nodes - 1; n >= 0; n--) {
-        const lam_node *node = &s->g->nodes[n];
-        if (!lam_is_needed(s, node)) continue;
-        for (const lam_value *input = node->inputs; input < node->inputs + node->n_inputs;
-             input++) {
-            double number;
-            if (*input == LAM_NO_VALUE) continue;
-            s->needed[*input] |=
-                node->op != &lam_map_primitive || !lam_is_number(s->g, *input, &number);
-        }
-    }
+    size_t row = 0;
+    while (schedulers[row].primitive != node->op) row++;
+    schedulers[row].schedule(s, node);
 }
 
 static void turn_to(lam_schedule *s, lam_value value, lam_origin origin)
 {
-    const lam_site site = s->g->values[value].site;
-    s->runtime = s->target->runtimes[site == LAM_ANYWHERE ? s->target->home
-                                     : site == LAM_ON_GPU ? LAM_CUDA
-                                                          : LAM_CPU];
+    s->runtime = s->target->runtimes[lam_device_of(s->target, s->g, value)];
     s->origin = origin;
 }
 
-static void schedule_node(lam_schedule *s, const lam_node *node)
+/* A region takes a number as an argument of its kernel's. It goes to memory only for the rest. */
+static void put_number_in_memory(lam_schedule *s, lam_value value)
 {
-    size_t row = 0;
-    while (schedulers[row].primitive != node->op) row++;
-    turn_to(s, node->output, node->origin);
-    schedulers[row].schedule(s, node);
+    double number;
+    if (value == LAM_NO_VALUE || !lam_is_number(s->g, value, &number) || s->is_in_memory[value])
+        return;
+    const lam_node *node = &s->g->nodes[s->g->values[value].node];
+    s->is_in_memory[value] = true;
+    turn_to(s, value, node->origin);
+    if (node->op == &lam_constant_primitive)
+        lam_schedule_constant(s, node);
+    else if (lam_type_elements(lam_value_type(s->g, value)) == 0)
+        lam_place_result(s, value);
+    else
+        lam_schedule_number(s, value, number);
 }
 
-/* Small maps of the inputs, such as exp(log_scale), go ahead of all else. In their own places they
- * would cut the regions of the large maps around them. */
-static bool *find_early_nodes(lam_graph *g)
+static void turn_to_node(lam_schedule *s, const lam_node *node, size_t first_in_memory)
 {
-    enum { MOST_ELEMENTS = 1 << 12 };
-    bool *is_early = lam_graph_take(g, g->n_nodes, sizeof *is_early);
-    for (int32_t n = 0; is_early && n < g->n_nodes; n++) {
-        const lam_node *node = &g->nodes[n];
-        const bool moves =
-            node->op == &lam_convert_primitive || node->op == &lam_transfer_primitive;
-        is_early[n] = node->op == &lam_view_primitive || node->op == &lam_constant_primitive ||
-                      ((moves || node->op == &lam_map_primitive) &&
-                       lam_type_elements(node->attrs) <= MOST_ELEMENTS);
-        for (size_t i = 0; i < node->n_inputs && is_early[n]; i++) {
-            const int32_t maker = g->values[node->inputs[i]].node;
-            is_early[n] = maker < 0 || is_early[maker];
-        }
+    for (size_t i = first_in_memory; i < node->n_inputs; i++)
+        put_number_in_memory(s, node->inputs[i]);
+    turn_to(s, node->output, node->origin);
+}
+
+/* The inputs from this one on must be in memory, even in a region. */
+static size_t first_in_memory(const lam_node *node, const lam_split *split)
+{
+    if (split->singly || node->op == &lam_gather_primitive) return 0;
+    return split->body ? (size_t)((const lam_scan_attrs *)node->attrs)->n_carried : node->n_inputs;
+}
+
+static bool is_empty(const lam_schedule *s, const lam_node *node, const lam_split *split)
+{
+    return lam_type_elements(&split->batch) == 0 ||
+           (node->op == &lam_map_primitive &&
+            lam_type_elements(lam_value_type(s->g, node->output)) == 0);
+}
+
+static void spell_sum(lam_schedule *s, const lam_split *split, const void *node)
+{
+    lam_spell_product(s, split, node, &s->sums[(const lam_node *)node - s->g->nodes]);
+}
+
+static void schedule_sum(lam_schedule *s, const lam_node *node, const lam_split *split, bool adds)
+{
+    lam_place *sum = &s->sums[node - s->g->nodes];
+    turn_to(s, node->output, node->origin);
+    if (adds) {
+        lam_schedule_addition(s, node, sum);
+        return;
     }
-    return is_early;
+    *sum = lam_place_temporary(s, lam_value_type(s->g, node->output));
+    if (lam_fuse(s, split, spell_sum, node)) return;
+    turn_to_node(s, node, 0);
+    lam_schedule_product(s, node, false, sum);
+}
+
+/* Maps and matrix nodes always fit in a new region. */
+static void schedule_turn(lam_schedule *s, lam_turn turn)
+{
+    const lam_node *node = &s->g->nodes[turn.node];
+    const lam_split *split = &s->survey->splits[turn.node];
+    double number;
+    if (lam_is_number(s->g, node->output, &number)) return;
+    if (lam_adds_later(node, split)) {
+        schedule_sum(s, node, split, turn.adds);
+        return;
+    }
+    if (split->fit == LAM_IN_LANES) {
+        turn_to_node(s, node, first_in_memory(node, split));
+        for (int32_t i = 0; i < node->n_results && is_empty(s, node, split); i++)
+            lam_place_result(s, node->output + i);
+        if (is_empty(s, node, split) || lam_fuse(s, split, lam_spell_node, node)) return;
+    }
+    turn_to_node(s, node, 0);
+    lam_schedule_alone(s, node);
+}
+
+/* A view is read as long as a view of it is. */
+static void find_last_reads(lam_schedule *s, const lam_turn *turns, int32_t n_turns)
+{
+    for (int32_t output = 0; output < s->signature->n_outputs; output++)
+        s->last_reads[s->signature->outputs[output].value] = INT32_MAX;
+    for (int32_t t = n_turns - 1; t >= 0; t--) {
+        const lam_node *node = &s->g->nodes[turns[t].node];
+        const bool is_view = s->survey->splits[turns[t].node].fit == LAM_NO_WORK;
+        const int32_t last = is_view ? s->last_reads[node->output] : t;
+        for (const lam_value *x = node->inputs; x < node->inputs + node->n_inputs; x++)
+            if (*x != LAM_NO_VALUE) s->last_reads[*x] = (int32_t)lam_max(s->last_reads[*x], last);
+    }
+}
+
+/* An output that is a slice of a region's result, or that is given twice, goes out from the tile.
+ * `is_out` is by output. */
+static void send_out_of_region(lam_schedule *s, const lam_node *node, bool *is_out)
+{
+    if (s->last_reads[node->output] != INT32_MAX || !lam_last_region(s)) return;
+    for (int32_t output = 0; output < s->signature->n_outputs; output++) {
+        const lam_output_layout *layout = &s->signature->outputs[output];
+        if (layout->value != node->output) continue;
+        const lam_place place = lam_place_of_output(s, output);
+        if (s->places[layout->value].buffer != place.buffer &&
+            layout->dtype == lam_value_type(s->g, layout->value)->dtype)
+            is_out[output] = lam_copy_in_lanes(s, layout->value, &place);
+    }
+}
+
+static bool may_clobber_inputs(const lam_signature *signature)
+{
+    bool overlaps = false;
+    for (int32_t output = 0; output < signature->n_outputs; output++)
+        overlaps |= signature->outputs[output].overlaps;
+    return overlaps;
 }
 
 /* Copies the values to their outputs, unless they were computed there. If an output may overwrite
  * an input, those that are views of inputs are first set aside. */
-static void schedule_outputs(lam_schedule *s, bool in_place)
+static void schedule_outputs(lam_schedule *s, bool sets_aside, const bool *is_out)
 {
     const lam_output_layout *begin = s->signature->outputs, *end = begin + s->signature->n_outputs;
-    bool sets_aside = !in_place;
     for (const lam_output_layout *layout = begin; layout < end; layout++)
-        sets_aside |= layout->overlaps;
-
+        put_number_in_memory(s, layout->value);
     for (const lam_output_layout *layout = begin; layout < end && sets_aside; layout++) {
         const lam_type *type = lam_value_type(s->g, layout->value);
         lam_place *place = &s->places[layout->value];
@@ -200,6 +222,7 @@ static void schedule_outputs(lam_schedule *s, bool in_place)
         *place = aside;
     }
     for (const lam_output_layout *layout = begin; layout < end; layout++) {
+        if (is_out[layout - begin]) continue;
         const lam_place place = lam_place_of_output(s, (int32_t)(layout - begin));
         turn_to(s, layout->value, s->g->origin);
         lam_schedule_copy(s, lam_value_type(s->g, layout->value), &s->places[layout->value], &place,
@@ -212,18 +235,30 @@ lam_status lam_schedule_build(lam_schedule *s, bool in_place)
     lam_graph *g = s->g;
     *s = (lam_schedule){.g = g, .target = s->target, .signature = s->signature};
     s->n_external = g->n_inputs + s->signature->n_outputs;
-    s->needed = lam_graph_take(s->g, g->n_values, sizeof *s->needed);
-    s->places = lam_graph_take(s->g, g->n_values, sizeof *s->places);
-    if (!s->needed || !s->places) return g->status;
-    mark_needed(s);
-    lam_place_externals(s, in_place);
+    bool *needed = lam_graph_take(g, g->n_values, sizeof *needed);
+    bool *is_out = lam_graph_take(g, s->signature->n_outputs, sizeof *is_out);
+    s->places = lam_graph_take(g, g->n_values, sizeof *s->places);
+    s->sums = lam_graph_take(g, g->n_nodes, sizeof *s->sums);
+    s->last_reads = lam_graph_take(g, g->n_values, sizeof *s->last_reads);
+    s->is_in_memory = lam_graph_take(g, g->n_values, sizeof *s->is_in_memory);
+    if (g->status != LAM_OK) return g->status;
+    for (int32_t output = 0; output < s->signature->n_outputs; output++)
+        needed[s->signature->outputs[output].value] = true;
+    s->survey = lam_survey_graph(s->target, g, needed);
+    int32_t n_turns = 0;
+    const lam_turn *turns = s->survey ? lam_order_nodes(s->survey, &n_turns) : NULL;
+    if (!turns) return g->status;
 
-    bool *is_early = find_early_nodes(g);
-    for (int early = 1; early >= 0; early--)
-        for (int32_t n = 0; n < g->n_nodes && g->status == LAM_OK; n++)
-            if (is_early[n] == early && lam_is_needed(s, &g->nodes[n]))
-                schedule_node(s, &g->nodes[n]);
-    if (g->status == LAM_OK) schedule_outputs(s, in_place);
+    const bool sets_aside = !in_place || may_clobber_inputs(s->signature);
+    find_last_reads(s, turns, n_turns);
+    lam_place_externals(s, in_place);
+    for (s->turn = 0; s->turn < n_turns && g->status == LAM_OK; s->turn++) {
+        const lam_node *node = &g->nodes[turns[s->turn].node];
+        schedule_turn(s, turns[s->turn]);
+        if (!sets_aside && !s->survey->splits[turns[s->turn].node].sums_batch)
+            send_out_of_region(s, node, is_out);
+    }
+    if (g->status == LAM_OK) schedule_outputs(s, sets_aside, is_out);
     if (g->status == LAM_OK) lam_finish_regions(s);
     return g->status;
 }

@@ -4,14 +4,14 @@
 #define LAM_PLAN_SCHEDULE_H
 
 #include "contract/contraction.h"
-#include "ops/primitives.h"
-#include "plan/plan.h"
+#include "plan/fusion/survey.h"
 #include "region/region.h"
 
 typedef struct lam_place {
     int32_t buffer; /* LAM_NONE until the value is placed */
     int64_t offset; /* in bytes */
     int64_t strides[LAM_MAX_RANK];
+    int64_t turn_stride; /* within a loop in lanes: from one turn to the next */
 } lam_place;
 
 typedef enum lam_task_kind {
@@ -53,17 +53,18 @@ typedef struct lam_task {
         lam_crossing *crossing;
         lam_loop *loop;
     };
-    int32_t n_operands, n_scalars, n_checks, n_origins;
+    int32_t n_operands, n_scalars, n_origins;
     int32_t *buffers;
     int64_t *offsets; /* in bytes */
     lam_scalar *scalars;
-    lam_check *checks;
-    lam_origin *origins; /* the operations that it does a part of */
+    int64_t checked_before; /* of a gather or a loop; a region's operands have their own */
+    lam_origin *origins;    /* the operations that it does a part of */
+    const char *ending;     /* why a region goes no further */
 } lam_task;
 
 static inline bool lam_task_writes(const lam_task *task, int32_t operand)
 {
-    if (task->kind == LAM_TASK_REGION) return task->region->operands[operand].is_written;
+    if (task->kind == LAM_TASK_REGION) return lam_is_written(&task->region->operands[operand]);
     if (task->kind != LAM_TASK_LOOP) return operand == LAM_C;
     const lam_loop *loop = task->loop;
     return operand < 2 * loop->n_carried || operand >= loop->n_carried + loop->body->n_inputs;
@@ -74,36 +75,53 @@ typedef struct lam_temporary {
     int64_t bytes;
     lam_device_kind device;
     const void *constant; /* its contents, on the host; or NULL if it is in scratch memory */
+    bool is_only_in_tile; /* nothing stores it, so nothing may load it */
+    bool is_used;         /* by a task, once the schedule is built */
 } lam_temporary;
+
+/* The last task, while it is a region; see fusion/fuse.h. */
+typedef struct lam_open_region {
+    struct lam_resident *residents; /* what it has in its tile */
+    int32_t n_residents;
+    int32_t *last_reads; /* by operand: the last turn that reads what it stores there */
+    int32_t n_computing; /* instructions */
+    lam_origin origin;   /* of its last node */
+    lam_section section; /* for the next instruction */
+    const char *refusal; /* why it cannot take the node at hand, or NULL */
+} lam_open_region;
 
 typedef struct lam_schedule {
     lam_graph *g;
     const lam_target *target;
     const lam_signature *signature;
+    const lam_survey *survey;   /* of `g`, which is the body while a loop in lanes is scheduled */
+    lam_place *places;          /* by value of `g` */
+    int64_t checked_before;     /* `g`, in a loop's first turn */
     const lam_runtime *runtime; /* for the node at hand */
     lam_origin origin;          /* of that node */
-    bool *needed;               /* by value: whether an output depends on it */
-    lam_place *places;          /* by value */
+    int32_t turn;               /* that node's place in the order */
+    int32_t *last_reads;        /* by value: the last turn that reads it, or a view of it */
+    lam_place *sums;            /* by node that adds later: where its sum over the batch goes */
+    bool *is_in_memory; /* by value, of a number: only steps outside regions need it there */
     int32_t n_external;
     lam_temporary *temporaries;
     int32_t n_temporaries;
     lam_task *tasks;
     int32_t n_tasks;
-    struct lam_resident *residents; /* what the last task has in its tile, if it is a region */
-    int32_t n_residents;
-    int32_t paced_until; /* the matrix nodes before this one go singly, or not, as follows */
-    bool goes_singly;
+    lam_open_region open;
 } lam_schedule;
 
 /* schedule.c. Given the first three fields, fills in the rest. If `in_place` is false, an output
  * that is also an input is computed in a temporary. */
 lam_status lam_schedule_build(lam_schedule *s, bool in_place);
-bool lam_is_needed(const lam_schedule *s, const lam_node *node);
 /* Appends a task, with room for its operands. NULL on failure. */
 lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands);
-/* Each notes that the last task does a part of the node at hand; or that it checks its batch. */
+/* Notes that the last task does a part of the node at hand. */
 void lam_note_origin(lam_schedule *s);
-void lam_note_check(lam_schedule *s, int rank, const int64_t *shape, bool is_of_indices);
+/* For a node that is in no region. Its inputs have places. */
+void lam_schedule_alone(lam_schedule *s, const lam_node *node);
+/* How many matrices a run checks before this node's. */
+int64_t lam_position_of(const lam_schedule *s, const lam_node *node);
 /* `places` are by LAM_A, LAM_B and LAM_C, and may be NULL. */
 void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES]);
 
@@ -120,6 +138,10 @@ void lam_schedule_assemble(lam_schedule *s, const lam_node *node);
 void lam_schedule_constant(lam_schedule *s, const lam_node *node);
 void lam_schedule_gather(lam_schedule *s, const lam_node *node);
 void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
+
+/* products.c. Computes the node, or all of it but what it adds, at `result`. */
+void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds,
+                          const lam_place *result);
 
 /* loop.c */
 void lam_schedule_loop(lam_schedule *s, const lam_node *node);
@@ -148,46 +170,6 @@ void lam_place_view(lam_schedule *s, const lam_node *node);
 /* Whether the two places hold the same elements of a value of this type. */
 bool lam_same_place(const lam_schedule *s, const lam_type *type, const lam_place *a,
                     const lam_place *b);
-
-/* fuse.c: forming regions. */
-
-/* A batch of matrices in a buffer. */
-typedef struct lam_matrices {
-    int32_t buffer; /* LAM_NONE if absent */
-    int64_t offset; /* in bytes */
-    int64_t rows, cols, row_stride, col_stride;
-    int64_t batch_strides[LAM_MAX_RANK];
-    bool is_number; /* then it needs no buffer */
-    double number;
-} lam_matrices;
-
-/* One small-matrix operation, from memory to memory. */
-typedef struct lam_lane_work {
-    lam_opcode opcode;
-    unsigned options;
-    int detail;
-    lam_scalar alpha, beta;
-    lam_dtype dtype;
-    bool singly, checks;
-    int batch_rank;
-    int64_t batch_shape[LAM_MAX_RANK];
-    lam_matrices args[LAM_REGION_MAX_ARGS], results[LAM_REGION_MAX_RESULTS], codes;
-} lam_lane_work;
-
-/* Adds the work to the last task if that is a region that can take it, and else starts one. */
-void lam_fuse(lam_schedule *s, const lam_lane_work *work);
-/* The region that is being formed, or NULL. */
-const lam_region *lam_open_region(const lam_schedule *s);
-/* Drops the stores that no later task reads, and finishes every region. */
-void lam_finish_regions(lam_schedule *s);
-
-/* lane_work.c */
-void lam_schedule_matrix_node(lam_schedule *s, const lam_node *node);
-void lam_schedule_map(lam_schedule *s, const lam_node *node);
-/* Schedules a batch of small real products as lane work, if the back end is faster that way. */
-bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
-                           const lam_place *const places[LAM_SIDES], lam_scalar alpha,
-                           lam_scalar beta);
 
 /* memory.c */
 /* Whether no task reads an input after another has overwritten it as an output. */

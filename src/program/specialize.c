@@ -5,6 +5,7 @@
 #include "graph/relation.h"
 #include "graph/replay.h"
 #include "ops/algebra.h"
+#include "ops/scan.h"
 #include "plan/passes/passes.h"
 #include "program/run.h"
 
@@ -187,12 +188,29 @@ static lam_signature signature_of(job *j, const lam_graph *lowered, const lam_sh
     return (lam_signature){inputs, outputs, lowered->n_outputs};
 }
 
+/* `from` in primitives, the bodies of its loops too; or NULL. */
+static lam_graph *lower(lam_graph *g, const lam_graph *from, lam_checking checking)
+{
+    lam_graph *lowered =
+        g->status == LAM_OK ? lam_replay_anew(g, LAM_PRIMITIVES, from, NULL, checking) : NULL;
+    for (int32_t n = 0; lowered && n < lowered->n_nodes; n++) {
+        lam_node *node = &lowered->nodes[n];
+        if (node->op != &lam_loop_primitive) continue;
+        lam_scan_attrs *attrs = lam_graph_take(g, 1, sizeof *attrs);
+        if (!attrs) return NULL;
+        *attrs = *(const lam_scan_attrs *)node->attrs;
+        attrs->body =
+            lower(g, attrs->body, node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
+        node->attrs = attrs;
+    }
+    return g->status == LAM_OK ? lowered : NULL;
+}
+
 static void plan(job *j, const lam_sharing *sharing, FILE *explanation, lam_cache_entry *entry)
 {
     lam_graph *g = &j->g;
     lam_context *ctx = g->arena->ctx;
-    lam_graph *lowered =
-        g->status == LAM_OK ? lam_replay_anew(g, LAM_PRIMITIVES, g, NULL, LAM_CHECK_ALL) : NULL;
+    lam_graph *lowered = lower(g, g, LAM_CHECK_ALL);
     if (!lowered) return;
     const lam_signature signature = signature_of(j, lowered, sharing);
 
@@ -207,6 +225,7 @@ static void plan(job *j, const lam_sharing *sharing, FILE *explanation, lam_cach
         .arena = &entry->arena,
         .holdings = &entry->holdings,
         .explanation = explanation,
+        .shows_source = j->run->flags & LAM_SOURCE,
     };
     lam_graph_ok(g, lam_plan_create(&target, lowered, &signature, &entry->plan));
 }

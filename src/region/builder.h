@@ -8,11 +8,25 @@
 
 static const lam_tile_view lam_no_view = {.value = LAM_NONE};
 
+/* Below this many columns, a value is kept dense. */
+enum { LAM_PADDED_FROM = 8 };
+
+typedef struct lam_extents {
+    int64_t layers, rows, cols;
+} lam_extents;
+
+typedef enum lam_tile_order {
+    LAM_ROW_MAJOR,
+    LAM_COLUMN_MAJOR,
+    LAM_END_TO_END, /* row-major with no padding, so that it can be reshaped */
+} lam_tile_order;
+
+/* ---- builder.c ---- */
+
 lam_tile_view lam_view_transposed(lam_tile_view view);
 
-/* Makes a value that is seen as [rows, cols], and kept row-major or column-major. */
-lam_status lam_region_add_value(lam_arena *arena, lam_region *region, int64_t rows, int64_t cols,
-                                bool column_major, lam_tile_view *view);
+lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_extents extents,
+                                lam_tile_order order, lam_tile_view *view);
 
 /* Gives the new operand's index. */
 lam_status lam_region_add_operand(lam_arena *arena, lam_region *region,
@@ -20,23 +34,34 @@ lam_status lam_region_add_operand(lam_arena *arena, lam_region *region,
 
 lam_status lam_region_add(lam_arena *arena, lam_region *region, const lam_instruction *instruction);
 
-/* With no views, operand or scalars. */
-lam_instruction lam_instruction_for(lam_opcode opcode);
+/* With one layer, and no views, operands or scalars. */
+lam_instruction lam_instruction_for(lam_opcode opcode, lam_section section);
 
 /* Each adds one operand. A loaded value lies as its operand does, unless it must be column-major.
  */
-lam_status lam_region_load(lam_arena *arena, lam_region *region, const lam_region_operand *from,
-                           lam_part part, bool column_major, lam_tile_view *view);
-lam_status lam_region_store(lam_arena *arena, lam_region *region, lam_tile_view view,
-                            const lam_region_operand *to);
+lam_status lam_region_load(lam_arena *arena, lam_region *region, lam_section section,
+                           const lam_region_operand *from, lam_extents extents, bool column_major,
+                           lam_tile_view *view);
+lam_status lam_region_store(lam_arena *arena, lam_region *region, lam_section section,
+                            lam_tile_view view, int64_t layers, const lam_region_operand *to);
 
-/* Has the load of a value, if it has one, bring in the whole of it. */
-void lam_region_load_wholly(lam_region *region, int32_t value);
+/* ---- prune.c ---- */
 
-/* Drops what writes to the operands that are not `wanted`, and moves the others down. */
-void lam_region_keep_operands(lam_region *region, const bool *wanted);
+/* Drops the writes to operands that are not `wanted`, and then all that is dead. Leaves in `wanted`
+ * which operands remain; those move down. */
+lam_status lam_region_prune(lam_arena *arena, lam_region *region, bool *wanted);
 
-/* Merges the batch axes, and lays the values out in the tile. */
-lam_status lam_region_finish(lam_arena *arena, lam_region *region);
+/* ---- layout.c ---- */
+
+/* Runs the passes below, merges the batch axes, and lays the values out in the tile. A region that
+ * is `compiled` becomes source code; any other is interpreted. */
+lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled);
+
+/* structure.c. Spares the zeros of triangular factors, and sets the part of each instruction. */
+lam_status lam_use_structure(lam_arena *arena, lam_region *region);
+/* sections.c. Moves each instruction to where it runs least often, and sorts them. */
+lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled);
+/* chains.c. Brings together the instructions that can take one entry at a time. */
+lam_status lam_form_chains(lam_arena *arena, lam_region *region);
 
 #endif

@@ -8,18 +8,20 @@
 enum { LAM_REGION_MAX_ARGS = 3, LAM_REGION_MAX_RESULTS = 3 };
 
 typedef enum lam_opcode {
-    LAM_OP_LOAD,     /* operand -> value; at least the instruction's `part` of it */
-    LAM_OP_STORE,    /* value -> operand */
-    LAM_OP_GEMM,     /* a, b, c -> alpha a b + beta c */
-    LAM_OP_TRMM,     /* t, b -> alpha t b */
-    LAM_OP_TRSM,     /* t, b -> alpha t^-1 b */
-    LAM_OP_POTRF,    /* a -> l */
-    LAM_OP_LU,       /* a -> lu, order, sign */
-    LAM_OP_QR,       /* a -> q, r */
-    LAM_OP_EIGH,     /* a -> v, w */
-    LAM_OP_SVD,      /* a -> u, s, vt */
-    LAM_OP_DET,      /* lu, sign -> det; or its sign and logarithm */
-    LAM_OP_SUMLOG,   /* x -> the sum of its logarithms */
+    LAM_OP_LOAD,   /* operand -> value */
+    LAM_OP_GATHER, /* the entries of an operand that indices pick -> value */
+    LAM_OP_STORE,  /* value -> operand */
+    LAM_OP_TOTAL,  /* a, b -> operand: alpha times the sum of a b, entry by entry, over the batch */
+    LAM_OP_GEMM,   /* a, b, c -> alpha a b + beta c */
+    LAM_OP_TRMM,   /* t, b -> alpha t b */
+    LAM_OP_TRSM,   /* t, b -> alpha t^-1 b */
+    LAM_OP_POTRF,  /* a -> l */
+    LAM_OP_LU,     /* a -> lu, order, sign */
+    LAM_OP_QR,     /* a -> q, r */
+    LAM_OP_EIGH,   /* a -> v, w */
+    LAM_OP_SVD,    /* a -> u, s, vt */
+    LAM_OP_DET,    /* lu, sign -> det; or its sign and logarithm */
+    LAM_OP_SUMLOG, /* x -> the sum of its logarithms */
     LAM_OP_SQUARES,  /* a -> each column's sum of squares */
     LAM_OP_SPECTRAL, /* v, w -> v diag(f(w)) */
     LAM_OP_PERMUTE,  /* order, b -> b's rows in that order */
@@ -28,7 +30,11 @@ typedef enum lam_opcode {
     LAM_OP_UNPACK,   /* x -> the matrix with that triangle or diagonal */
     LAM_OP_COFACTOR, /* lu, b, guess -> adj(u) b */
     LAM_OP_MAP,      /* up to three matrices -> a function of their entries */
+    LAM_OP_SUM,      /* a, b, c -> alpha times the sum of a b over the layers, + beta c */
 } lam_opcode;
+
+/* Of a square matrix, as bits. The diagonal is in every part. */
+typedef enum lam_part { LAM_PART_LOWER = 1, LAM_PART_UPPER = 2, LAM_PART_ALL = 3 } lam_part;
 
 /* The `detail` of map, by their number of arguments. Truth is 1, and falsehood 0. */
 typedef enum lam_function {
@@ -67,21 +73,31 @@ typedef enum lam_function {
     LAM_FN_CHAIN, /* a cotangent times a slope: 0 if the first is, or if that would be Inf * 0 */
 
     LAM_FN_WHERE,
-    LAM_FUNCTIONS
+    LAM_FUNCTIONS,
+
+    /* No graph has these. */
+    LAM_FN_COPY,
+    LAM_FN_TRIANGLE, /* a on and below the diagonal, or above it under LAM_DO_UPPER; else b */
 } lam_function;
+
+/* How many arguments a function takes. */
+#define LAM_ARITY(f)                                                                               \
+    ((f) > LAM_FUNCTIONS ? (int)(f)-LAM_FUNCTIONS                                                  \
+                         : ((f) >= LAM_FN_NEGATIVE) + ((f) >= LAM_FN_ADD) + ((f) >= LAM_FN_WHERE))
 
 /* An instruction's options. */
 enum {
     LAM_DO_CHECK = 1 << 0,         /* a code other than 0 is a failed matrix */
     LAM_DO_UPPER = 1 << 1,         /* the triangle is the upper one */
     LAM_DO_UNIT_DIAGONAL = 1 << 2, /* of the triangle */
-    LAM_DO_ADD = 1 << 3,           /* gemm has a c */
+    LAM_DO_ADD = 1 << 3,           /* gemm, or sum, has a c */
     LAM_DO_SYMMETRIC = 1 << 4,     /* gemm's result is made so; eigh's argument must be so */
     LAM_DO_VECTORS = 1 << 5,       /* without it, q, v, u and vt are mere workspace */
     LAM_DO_ORIENT_RIGHT = 1 << 6,  /* svd fixes the signs of its right vectors, not its left */
     LAM_DO_LOGARITHM = 1 << 7,     /* of det */
     LAM_DO_REORDER = 1 << 8,       /* eye has an order */
     LAM_DO_DIAGONAL = 1 << 9,      /* unpack fills one diagonal */
+    LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b */
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */
@@ -95,8 +111,8 @@ enum {
     LAM_CODE_OUT_OF_DOMAIN = -4,
 };
 
-/* A run's first failure is one number: how many matrices the run's checks come to before that one,
- * times this, plus -code if the code is negative. A region's checks count one after the other. */
+/* The matrices that a run checks are numbered in the order of the program. Its first failure is one
+ * number: that matrix's position times this, plus -code if the code is negative. */
 enum { LAM_FAILURE_CAUSES = 8 };
 
 /* Where a library's routine does the work of an instruction, a stage of Lamina's own comes before

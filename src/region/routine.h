@@ -16,7 +16,7 @@ static inline lam_stored lam_stored_of(const lam_region *region, lam_tile_view v
 {
     if (view.value == LAM_NONE) return (lam_stored){.leading = 1};
     int size = region->dtype == LAM_FLOAT32 ? 4 : 8;
-    lam_stored stored = {.offset = (int64_t)region->values[view.value].offset * size};
+    lam_stored stored = {.offset = (int64_t)view.at * size};
     stored.transposed = view.rows > 1 && view.row_step != 1;
     int length = stored.transposed ? view.cols : view.rows;
     int lines = stored.transposed ? view.rows : view.cols;
@@ -81,7 +81,7 @@ static inline lam_contraction lam_contraction_of(const lam_region *region,
 static inline bool lam_is_syrk(const lam_instruction *in)
 {
     lam_tile_view a = in->args[0], b = in->args[1];
-    return in->options == LAM_DO_SYMMETRIC && a.value == b.value && a.row_step == b.col_step &&
+    return in->options == LAM_DO_SYMMETRIC && a.at == b.at && a.row_step == b.col_step &&
            a.col_step == b.row_step;
 }
 

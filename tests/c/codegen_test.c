@@ -46,7 +46,7 @@ static lam_status refuse_to_run(const lam_kernel *kernel, lam_runtime *runtime,
 static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                  const lam_kernel **kernel)
 {
-    static const lam_kernel uncallable = {"compiled", 0, refuse_to_run};
+    static const lam_kernel uncallable = {"compiled", 0, refuse_to_run, NULL};
     (void)runtime, (void)arena;
     lam_bytes source;
     lam_region_shape shape = lam_choose_region_shape(region, &gpu);

@@ -117,7 +117,7 @@ static void test_placement(void)
 
     /* A product that the host needs too is not computed twice. */
     lam_var both = product(a, b);
-    expect(sum(lam_unary(g, "sqrt", both), down(sum(up(both), z))), 112, "gemm f", 1, 2, 2);
+    expect(sum(lam_unary(g, "sqrt", both), down(sum(up(both), z))), 112, ": gemm", 1, 2, 2);
 
     /* Constants are on the GPU already. A weak scalar follows what it meets. */
     const lam_tensor row = TENSOR(((double[]){1, 2, 3, 4}), LAM_FLOAT64, N);
@@ -126,7 +126,7 @@ static void test_placement(void)
     /* The gradient of a transfer is the opposite one. */
     lam_var gradient;
     lam_grad(g, lam_unary(g, "sum", lam_unary(g, "exp", product(up(a), z))), 1, &a, &gradient);
-    expect(gradient, 64 * exp(4), "gemm f", 2, 1, 1);
+    expect(gradient, 64 * exp(4), ": gemm exp gemm", 1, 1, 1);
 
     lam_program *program;
     lam_var mixed = sum(a, z);

@@ -66,7 +66,7 @@ static void test_a_chain_is_one_region(lam_device device)
 
     lam_plan plan;
     if (make_plan(&g, device, &(lam_signature){inputs, outputs, 2}, &plan)) {
-        CHECK(plan.n_steps == 1 && plan.steps[0].n_operands == 4);
+        CHECK(plan.n_steps == 1 && plan.steps[0].n_operands == 6); /* with two checks */
         CHECK(plan.scratch[device.kind].kernel_offset == 0); /* the factor never reaches memory */
         CHECK_FAILS(ctx, lam_plan_run(&plan, target.runtimes, data, NULL, true), LAM_ERR_MATRIX,
                     "batch index (77,)");

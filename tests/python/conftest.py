@@ -8,7 +8,14 @@ import pytest
 
 import lamina as lm
 
-DEFAULTS = {"threads": 0, "engine": "auto", "isa": "auto", "precision": "exact", "rewrites": "on"}
+DEFAULTS = {
+    "threads": 0,
+    "engine": "auto",
+    "isa": "auto",
+    "precision": "exact",
+    "rewrites": "on",
+    "fusion": "on",
+}
 
 
 def accepts(**settings):

@@ -15,7 +15,7 @@ V = RNG.normal(size=60)
 
 
 def steps(f, *args):
-    return [line.split(maxsplit=1)[1] for line in lm.explain(f, *args).splitlines()[:-1]]
+    return re.findall(r"^ *\d+  (.*)", lm.explain(f, *args), re.MULTILINE)
 
 
 def both_ways(backend, f, *args):

@@ -14,15 +14,14 @@
 #endif
 
 /* transfer.c */
-lam_strip_step LANES_NAME(load), LANES_NAME(store);
+lam_strip_step LANES_NAME(load), LANES_NAME(gather), LANES_NAME(store), LANES_NAME(total);
 /* map.c */
-lam_strip_step LANES_NAME(map);
+lam_strip_step LANES_NAME(map), LANES_NAME(sum);
 
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
 {
-    int32_t offset = view.value == LAM_NONE ? 0 : strip->region->values[view.value].offset;
-    return matrix_of((lane *)strip->tiles + offset, view.rows, view.cols, view.row_step,
-                     view.col_step);
+    return matrix_of((lane *)strip->tiles + view.at + strip->layer * view.layer_step, view.rows,
+                     view.cols, view.row_step, view.col_step);
 }
 
 /* For the strip's first tile. */
@@ -38,6 +37,9 @@ INLINE lane_call call_of(const lam_strip *strip, const lam_instruction *in)
         .beta = lane_of(in->beta == LAM_NONE ? 0 : strip->scalars[in->beta]),
         .options = in->options,
         .detail = in->detail,
+        .part = in->part,
+        .layers = in->layers,
+        .layer_steps = {in->args[0].layer_step, in->args[1].layer_step},
     };
 }
 
@@ -50,18 +52,24 @@ INLINE lane_call shifted(lane_call call, int64_t by)
     return call;
 }
 
+/* `entry` is the offset of what failed within its matrix. */
+INLINE void note_failure(lam_strip *strip, int32_t check, int matrix, int64_t entry, int code)
+{
+    const uint64_t position = strip->region->operands[check].first_position +
+                              lam_strip_start(strip, check) +
+                              strip->operands[check].offsets[matrix] + entry;
+    const uint64_t failure = position * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);
+    if (failure < strip->failure) strip->failure = failure;
+}
+
 LANE_LARGE_FN void record_codes(lam_strip *strip, const lam_instruction *in, int tile, lane codes)
 {
     for (int l = 0, matrix = tile * LANES; l < LANES && matrix < strip->n_matrices; l++, matrix++) {
         const int code = lane_index(codes, l);
-        if (code != 0 && in->check != LAM_NONE) {
-            const uint64_t before = in->check * strip->batch + matrix;
-            const uint64_t failure = before * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);
-            if (failure < strip->failure) strip->failure = failure;
-        }
+        if (code != 0 && in->check != LAM_NONE) note_failure(strip, in->check, matrix, 0, code);
         if (in->operand == LAM_NONE) continue;
         const lam_strip_operand *info = &strip->operands[in->operand];
-        ((int32_t *)info->base)[info->offsets[matrix]] = code;
+        ((int32_t *)info->data)[lam_strip_start(strip, in->operand) + info->offsets[matrix]] = code;
     }
 }
 

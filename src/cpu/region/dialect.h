@@ -55,6 +55,10 @@ enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
     for (int i = 0; i < (m).rows; i++)                                                             \
         for (int j = 0; j <= i; j++)
 #endif
+#define FOR_PART(i, j, m, part)                                                                    \
+    for (int i = 0; i < (m).rows; i++)                                                             \
+        for (int j = (part) == LAM_PART_UPPER ? i : 0;                                             \
+             j < ((part) == LAM_PART_LOWER ? i + 1 : (m).cols); j++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A block, one column of its left factor and one entry of its right fill the registers. */

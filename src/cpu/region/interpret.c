@@ -110,7 +110,9 @@ DEFINE_STEP(cofactor)
 
 static lam_strip_step *const steps[] = {
     [LAM_OP_LOAD] = LANES_NAME(load),
+    [LAM_OP_GATHER] = LANES_NAME(gather),
     [LAM_OP_STORE] = LANES_NAME(store),
+    [LAM_OP_TOTAL] = LANES_NAME(total),
     [LAM_OP_GEMM] = run_gemm,
     [LAM_OP_TRMM] = run_trmm,
     [LAM_OP_TRSM] = run_trsm,
@@ -129,6 +131,7 @@ static lam_strip_step *const steps[] = {
     [LAM_OP_UNPACK] = run_unpack,
     [LAM_OP_COFACTOR] = run_cofactor,
     [LAM_OP_MAP] = LANES_NAME(map),
+    [LAM_OP_SUM] = LANES_NAME(sum),
 };
 
 const lam_lanes LANES_NAME(lanes) = {LANES, steps};

@@ -1,4 +1,4 @@
-/* Runs a map over one strip. Compiled once per variant; see cpu/simd.h. */
+/* Runs a map, or a sum, over one strip. Compiled once per variant; see cpu/simd.h. */
 #include "cpu/region/call.h"
 
 /* After the dialect. */
@@ -12,6 +12,7 @@ INLINE void map_tiles(lam_strip *strip, const lam_instruction *in, const int fun
     const int64_t size = strip->region->tile_size, end = strip->n_tiles * size;
     if (call.result[0].rows * call.result[0].cols == 1) {
         call.result[0] = top_left(call.result[0], 1, 1);
+        call.part = LAM_PART_ALL;
         for (int64_t tile = 0; tile < end; tile += size) lane_map(shifted(call, tile));
     } else {
         for (int64_t tile = 0; tile < end; tile += size) lane_map(shifted(call, tile));
@@ -57,6 +58,24 @@ void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
         CASE(LAM_FN_OR);
         CASE(LAM_FN_CHAIN);
         CASE(LAM_FN_WHERE);
+        CASE(LAM_FN_COPY);
+        CASE(LAM_FN_TRIANGLE);
     case LAM_FUNCTIONS: break;
     }
+}
+
+INLINE void sum_tiles(lam_strip *strip, const lam_instruction *in, const unsigned multiplies)
+{
+    lane_call call = call_of(strip, in);
+    call.options = (call.options & LAM_DO_ADD) | multiplies;
+    const int64_t size = strip->region->tile_size, end = strip->n_tiles * size;
+    for (int64_t tile = 0; tile < end; tile += size) lane_sum(shifted(call, tile));
+}
+
+void LANES_NAME(sum)(lam_strip *strip, const lam_instruction *in)
+{
+    if (in->options & LAM_DO_MULTIPLY)
+        sum_tiles(strip, in, LAM_DO_MULTIPLY);
+    else
+        sum_tiles(strip, in, 0);
 }

@@ -3,6 +3,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/region/singly.h"
+#include "cpu/region/totals.h"
 
 enum {
     STRIP_BYTES = 12 << 10,
@@ -10,6 +11,7 @@ enum {
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
     LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
+    SHARES_OF_A_TOTAL = 128, /* whatever the threads, so that they do not change its bits */
     TILES_IN_A_LONG_ROW = 3,
 };
 
@@ -17,25 +19,25 @@ typedef struct region_kernel {
     lam_kernel base;
     lam_region region;
     const lam_lanes *lanes;
-    lam_route routes[LAM_REGION_MAX_OPERANDS];
-    int operand_size[LAM_REGION_MAX_OPERANDS]; /* bytes an element */
+    lam_route *routes; /* by operand */
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
-    int64_t share;      /* the strips that a thread takes at a time */
+    int64_t share, n_shares; /* the strips that a thread takes at a time */
     int strip_matrices, threads;
     lam_singly singly; /* if the region is */
-    /* A thread's scratch is its tiles, its offsets, and the workspace for going singly. */
-    int64_t offsets_at, workspace_at, thread_bytes;
+    /* A thread's scratch is its tiles, its offsets, its totals, and the workspace for going singly.
+     * After the last thread's come the totals of each share. */
+    int64_t offsets_at, totals_at, workspace_at, thread_bytes;
 } region_kernel;
 
 /* A thread's strip, moving through the batch. */
 typedef struct walker {
     const region_kernel *kernel;
     const lam_runtime *runtime;
-    void *const *data;
     lam_strip strip;
     int64_t *offsets;      /* a table for each operand, for even strips; then one for the others */
     int even_lanes_filled; /* in the first */
+    int common_tiles;      /* that hold the common values */
 } walker;
 
 static void start_walker(walker *w, const region_kernel *kernel, const lam_runtime *runtime,
@@ -44,9 +46,13 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_runti
     char *scratch = (char *)launch->scratch + thread * kernel->thread_bytes;
     w->kernel = kernel;
     w->runtime = runtime;
-    w->data = launch->operands;
-    w->even_lanes_filled = 0;
-    w->strip.batch = kernel->batch;
+    w->even_lanes_filled = w->common_tiles = 0;
+    w->strip.layer = 0;
+    w->strip.turn = 0;
+    w->strip.failure = LAM_NO_FAILURE;
+    w->strip.totals = (double *)(scratch + kernel->totals_at);
+    for (int32_t i = 0; i < kernel->region.n_operands; i++)
+        w->strip.operands[i].data = launch->operands[i];
     w->strip.region = &kernel->region;
     w->strip.routes = kernel->routes;
     w->strip.scalars = launch->scalars;
@@ -96,6 +102,7 @@ static void move_walker(walker *w, int64_t first)
     const lam_region *region = &kernel->region;
     lam_strip *strip = &w->strip;
     int width = kernel->lanes->width, last = region->batch_rank - 1;
+    strip->is_first = first == 0;
     strip->n_tiles = (strip->n_matrices + width - 1) / width;
 
     int64_t index[LAM_MAX_RANK] = {0};
@@ -114,7 +121,7 @@ static void move_walker(walker *w, int64_t first)
         int64_t offset = 0;
         for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
         lam_strip_operand *operand = &strip->operands[i];
-        operand->base = w->data[i] ? (char *)w->data[i] + offset * kernel->operand_size[i] : NULL;
+        operand->start = offset;
         operand->offsets = tables + (int64_t)i * kernel->strip_matrices;
         if (!strip->is_even || lanes > w->even_lanes_filled)
             fill_offsets(strip, lanes, strides, index, operand->offsets);
@@ -122,27 +129,52 @@ static void move_walker(walker *w, int64_t first)
     if (strip->is_even) w->even_lanes_filled = (int)lam_max(w->even_lanes_filled, lanes);
 }
 
-/* Returns the strip's first failure, or LAM_NO_FAILURE. */
-static uint64_t run_strip(walker *w, int64_t index)
+static void run_section(walker *w, lam_section section)
 {
-    const region_kernel *kernel = w->kernel;
-    const lam_instruction *in = kernel->region.instructions,
-                          *end = in + kernel->region.n_instructions;
+    const lam_region *region = &w->kernel->region;
+    lam_strip_step *const *steps = w->kernel->lanes->steps;
     lam_strip *strip = &w->strip;
-    int64_t first = locate_strip(kernel, index, &strip->n_matrices);
-    move_walker(w, first);
-    strip->failure = LAM_NO_FAILURE;
-    if (kernel->region.singly)
-        lam_singly_run(&kernel->singly, w->runtime, strip,
-                       (char *)strip->tiles + kernel->workspace_at);
-    else
-        for (; in < end; in++) kernel->lanes->steps[in->opcode](strip, in);
-    return strip->failure + (strip->failure == LAM_NO_FAILURE ? 0 : first * LAM_FAILURE_CAUSES);
+    const lam_instruction *in = region->instructions + region->section_starts[section],
+                          *end = region->instructions + region->section_starts[section + 1];
+    for (; in < end; in++) {
+        const int32_t layers = in->opcode == LAM_OP_SUM ? 1 : in->layers;
+        for (strip->layer = 0; strip->layer < layers; strip->layer++) steps[in->opcode](strip, in);
+    }
 }
 
-static uint64_t earlier(uint64_t a, uint64_t b)
+static void run_strip(walker *w, int64_t index)
 {
-    return a < b ? a : b;
+    const region_kernel *kernel = w->kernel;
+    lam_strip *strip = &w->strip;
+    move_walker(w, locate_strip(kernel, index, &strip->n_matrices));
+    if (kernel->region.singly) {
+        lam_singly_run(&kernel->singly, w->runtime, strip,
+                       (char *)strip->tiles + kernel->workspace_at);
+        return;
+    }
+    if (w->common_tiles < strip->n_tiles) run_section(w, LAM_COMMON);
+    w->common_tiles = (int)lam_max(w->common_tiles, strip->n_tiles);
+    run_section(w, LAM_BEFORE_LOOP);
+    for (; strip->turn < kernel->region.turns; strip->turn++) run_section(w, LAM_IN_LOOP);
+    strip->turn = 0;
+    run_section(w, LAM_AFTER_LOOP);
+}
+
+static double *totals_of_shares(const region_kernel *kernel, const lam_launch *launch)
+{
+    return (double *)((char *)launch->scratch + kernel->threads * kernel->thread_bytes);
+}
+
+static void run_share(walker *w, const lam_launch *launch, int64_t share)
+{
+    const region_kernel *kernel = w->kernel;
+    const int32_t n_totals = kernel->region.n_totals;
+    const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
+    for (int64_t i = 0; i < (int64_t)n_totals * kernel->lanes->width; i++) w->strip.totals[i] = 0;
+    for (int64_t strip = share * kernel->share; strip < end; strip++) run_strip(w, strip);
+    if (n_totals)
+        lam_add_up_lanes(w->strip.totals, n_totals, kernel->lanes->width,
+                         totals_of_shares(kernel, launch) + share * n_totals);
 }
 
 static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
@@ -152,17 +184,20 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
     walker w;
     if (kernel->threads == 1) {
         start_walker(&w, kernel, runtime, launch, 0);
-        for (int64_t strip = 0; strip < kernel->n_strips; strip++)
-            failure = earlier(failure, run_strip(&w, strip));
+        for (int64_t share = 0; share < kernel->n_shares; share++) run_share(&w, launch, share);
+        failure = w.strip.failure;
     } else {
 #pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
         {
             start_walker(&w, kernel, runtime, launch, omp_get_thread_num());
-#pragma omp for schedule(dynamic, kernel->share) nowait
-            for (int64_t strip = 0; strip < kernel->n_strips; strip++)
-                failure = earlier(failure, run_strip(&w, strip));
+#pragma omp for schedule(dynamic) nowait
+            for (int64_t share = 0; share < kernel->n_shares; share++) run_share(&w, launch, share);
+            failure = w.strip.failure;
         }
     }
+    if (kernel->region.n_totals)
+        lam_write_totals(&kernel->region, totals_of_shares(kernel, launch), kernel->n_shares,
+                         launch);
     if (failure != LAM_NO_FAILURE) lam_note_failure(launch, failure);
     return LAM_OK;
 }
@@ -177,20 +212,18 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
-static bool plan_operands(lam_arena *arena, region_kernel *kernel)
+static bool plan_routes(lam_arena *arena, region_kernel *kernel)
 {
     const lam_region *region = &kernel->region;
-    for (int32_t i = 0; i < region->n_instructions; i++) {
+    kernel->routes = lam_arena_take(arena, region->n_operands, sizeof *kernel->routes);
+    for (int32_t i = 0; kernel->routes && i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        if (in->operand == LAM_NONE) continue;
-        bool moves = in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
-        kernel->operand_size[in->operand] = lam_facts(moves ? region->dtype : LAM_INT32)->size;
-        if (moves && kernel->lanes->width > 1 &&
+        if ((in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
             !lam_plan_route(arena, region, in, kernel->lanes->width, kernel->strip_matrices,
                             &kernel->routes[in->operand]))
             return false;
     }
-    return true;
+    return kernel->routes;
 }
 
 static int threads_for(double work, double work_per_thread, int64_t most)
@@ -202,7 +235,7 @@ static int threads_for(double work, double work_per_thread, int64_t most)
 /* Threads take whole matrices, unless those are too few and large enough to share. */
 static lam_status plan_singly(const lam_runtime *runtime, lam_arena *arena, region_kernel *kernel)
 {
-    int sharing = threads_for(lam_region_work(&kernel->region), LIBRARY_WORK_PER_THREAD,
+    int sharing = threads_for(lam_region_work(&kernel->region, 1), LIBRARY_WORK_PER_THREAD,
                               runtime->settings->threads);
     if (sharing > kernel->threads)
         kernel->threads = 1;
@@ -242,22 +275,31 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
                             lam_ceil_div(kernel->batch, width));
     kernel->strip_matrices = region->singly ? 1 : (int)(tiles * width);
     count_strips(kernel);
-    kernel->threads = threads_for(lam_region_work(region) * (double)kernel->batch, WORK_PER_THREAD,
-                                  lam_min(runtime->settings->threads, kernel->n_strips));
+    kernel->threads =
+        threads_for(lam_region_work(region, region->turns) * (double)kernel->batch, WORK_PER_THREAD,
+                    lam_min(runtime->settings->threads, kernel->n_strips));
     lam_status status = region->singly ? plan_singly(runtime, arena, kernel) : LAM_OK;
     if (status != LAM_OK) return status;
-    kernel->share = lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
+    kernel->share = lam_ceil_div(kernel->n_strips,
+                                 region->n_totals ? SHARES_OF_A_TOTAL
+                                                  : (int64_t)kernel->threads * SHARES_PER_THREAD);
+    kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
 
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
     kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
-    kernel->workspace_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_SCRATCH_ALIGNMENT);
+    const int64_t totals_bytes = region->n_totals * (int64_t)sizeof(double);
+    kernel->totals_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
+    kernel->workspace_at =
+        lam_round_up(kernel->totals_at + width * totals_bytes, LAM_SCRATCH_ALIGNMENT);
     kernel->thread_bytes =
         lam_round_up(kernel->workspace_at + kernel->singly.workspace_bytes, LAM_SCRATCH_ALIGNMENT);
     const char *name = region->singly ? "a matrix at a time"
                        : wide         ? "vector lanes"
                                       : "scalar lanes";
-    kernel->base = (lam_kernel){name, kernel->threads * kernel->thread_bytes, run_region};
+    kernel->base =
+        (lam_kernel){name, kernel->threads * kernel->thread_bytes + kernel->n_shares * totals_bytes,
+                     run_region, NULL};
     *prepared = &kernel->base;
-    return plan_operands(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
+    return plan_routes(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
 }

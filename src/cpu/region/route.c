@@ -12,6 +12,8 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     int64_t rows = view.rows, cols = view.cols, elements = rows * cols;
     int64_t spacing = operand->batch_strides[region->batch_rank - 1];
     route->is_shared = spacing == 0;
+    route->is_written_once = lam_is_shared(region, operand);
+    if (width == 1) return true;
     if (elements <= LAM_LARGEST_DENSE && spacing == elements &&
         (rows == 1 || operand->row_stride == cols) && (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;
@@ -37,8 +39,10 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     }
     route->hops = hops;
 
+    /* The same matrices in the next turn, or else the next strip. */
     if (spacing >= elements && spacing <= 2 * elements) {
-        route->prefetch_distance = strip_matrices * spacing * size;
+        route->prefetch_distance =
+            (operand->turn_stride ? operand->turn_stride : strip_matrices * spacing) * size;
         route->prefetch_pace = lam_ceil_div(width * spacing * size, route->n_hops);
     }
     return true;

@@ -95,7 +95,9 @@ static void run_kernel(const lam_singly_step *step, lam_runtime *runtime, const 
     void *operands[] = {tile + r->args[0].offset, tile + r->args[1].offset,
                         tile + r->results[0].offset};
     if (in->opcode != LAM_OP_GEMM)
-        operands[in->opcode == LAM_OP_LOAD ? LAM_A : LAM_C] = strip->operands[in->operand].base;
+        operands[in->opcode == LAM_OP_LOAD ? LAM_A : LAM_C] =
+            (char *)strip->operands[in->operand].data +
+            lam_strip_start(strip, in->operand) * lam_facts(strip->region->dtype)->size;
     double scalars[2];
     lam_routine_scalars(r, strip->scalars, scalars);
     step->kernel->run(step->kernel, runtime,

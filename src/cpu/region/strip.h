@@ -6,9 +6,10 @@
 #include "core/backend.h"
 #include "region/region.h"
 
-/* Where a strip's matrices are in one operand: matrix i is offsets[i] elements past `base`. */
+/* Where a strip's matrices are in one operand: matrix i is start + offsets[i] elements into it. */
 typedef struct lam_strip_operand {
-    char *base;
+    void *data;
+    int64_t start;
     int64_t *offsets; /* a padding lane repeats the last live one */
 } lam_strip_operand;
 
@@ -27,12 +28,13 @@ typedef struct lam_hop {
 typedef struct lam_route {
     const lam_hop *hops;
     int32_t n_hops;
-    int32_t dense_size; /* if the matrices are tiny and lie end to end, the elements of each */
-    bool is_shared;     /* by the matrices of an even strip */
+    int32_t dense_size;   /* if the matrices are tiny and lie end to end, the elements of each */
+    bool is_shared;       /* by the matrices of an even strip */
+    bool is_written_once; /* since the whole batch shares it */
     int64_t prefetch_distance, prefetch_pace; /* bytes to the next strip, and bytes for each hop */
 } lam_route;
 
-/* For vector lanes, `width` matrices to a tile. False when out of memory. */
+/* With `width` matrices to a tile. False when out of memory. */
 bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instruction *move,
                     int width, int strip_matrices, lam_route *route);
 
@@ -40,13 +42,24 @@ typedef struct lam_strip {
     const lam_region *region;
     const lam_route *routes; /* by operand */
     const double *scalars;
-    void *tiles; /* n_tiles of region->tile_size lanes */
-    int64_t batch;
+    void *tiles;    /* n_tiles of region->tile_size lanes */
+    double *totals; /* a lane's worth for each of the region's */
     int n_tiles, n_matrices;
+    bool is_first;    /* of the batch */
     bool is_even;     /* its tiles are full, and it lies along the last batch axis */
-    uint64_t failure; /* the first so far (see region/opcodes.h), counted from the strip's start */
+    int32_t layer;    /* of the instruction at hand */
+    int64_t turn;     /* of the loop */
+    uint64_t failure; /* the first so far; see region/opcodes.h */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;
+
+/* Where the strip begins in an operand, in this layer and this turn. */
+static inline int64_t lam_strip_start(const lam_strip *strip, int32_t operand)
+{
+    const lam_region_operand *layout = &strip->region->operands[operand];
+    return strip->operands[operand].start + strip->layer * layout->layer_stride +
+           strip->turn * layout->turn_stride;
+}
 
 typedef void lam_strip_step(lam_strip *strip, const lam_instruction *in);
 

@@ -2,6 +2,11 @@
  * per variant; see cpu/simd.h. */
 #include "cpu/region/call.h"
 
+INLINE element *memory_of(const lam_strip *strip, int32_t operand)
+{
+    return (element *)strip->operands[operand].data + lam_strip_start(strip, operand);
+}
+
 /* One element at a time, for any strides. */
 INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruction *in)
 {
@@ -11,8 +16,8 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
     const int64_t row_stride = operand->row_stride, col_stride = operand->col_stride;
     const int64_t tile_size = region->tile_size, n_tiles = strip->n_tiles;
     const int64_t *offsets = strip->operands[in->operand].offsets;
-    element *base = (element *)strip->operands[in->operand].base;
-    lane *tiles = (lane *)strip->tiles + region->values[view.value].offset;
+    element *base = memory_of(strip, in->operand);
+    lane *tiles = matrix_in(strip, view).data;
 
     for (int i = 0; i < view.rows; i++) {
         const int end = in->part == LAM_PART_LOWER ? i + 1 : view.cols;
@@ -68,9 +73,9 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
     const int64_t *offsets = operand->offsets, *last = offsets + (int64_t)strip->n_tiles * LANES;
     const lam_hop *first_hop = route->hops, *last_hop = first_hop + route->n_hops;
     const int64_t pace = route->prefetch_pace;
-    element *base = (element *)operand->base;
-    lane *tile = (lane *)strip->tiles + strip->region->values[view.value].offset;
-    const char *ahead = operand->base + route->prefetch_distance;
+    element *base = memory_of(strip, in->operand);
+    lane *tile = matrix_in(strip, view).data;
+    const char *ahead = (const char *)base + route->prefetch_distance;
 
     for (; offsets < last; offsets += LANES, tile += tile_size) {
         for (const lam_hop *hop = first_hop; hop < last_hop; hop++, ahead += pace) {
@@ -86,7 +91,7 @@ INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction
 {
     const lane_matrix m = matrix_in(strip, loads ? in->results[0] : in->args[0]);
     const int64_t tile_size = strip->region->tile_size, ahead = (int64_t)strip->n_matrices * size;
-    element *memory = (element *)strip->operands[in->operand].base;
+    element *memory = memory_of(strip, in->operand);
     lane *entries[LAM_LARGEST_DENSE];
     for (int e = 0; e < size; e++) entries[e] = &AT(m, e / m.cols, e % m.cols);
 
@@ -116,7 +121,7 @@ INLINE void load_shared(const lam_strip *strip, const lam_instruction *in)
     const lam_region_operand *operand = &strip->region->operands[in->operand];
     const lane_matrix m = matrix_in(strip, in->results[0]);
     const int64_t tile_size = strip->region->tile_size, end = strip->n_tiles * tile_size;
-    const element *memory = (const element *)strip->operands[in->operand].base;
+    const element *memory = memory_of(strip, in->operand);
     FOR_ENTRIES (i, j, m) {
         const lane entry = vector_splat(memory[i * operand->row_stride + j * operand->col_stride]);
         for (int64_t t = 0; t < end; t += tile_size) (&AT(m, i, j))[t] = entry;
@@ -155,5 +160,72 @@ void LANES_NAME(load)(lam_strip *strip, const lam_instruction *in)
 
 void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
 {
-    move_strip(false, strip, in);
+    if (strip->is_first || !strip->routes[in->operand].is_written_once)
+        move_strip(false, strip, in);
+}
+
+/* An index out of range gives NaN. */
+void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
+{
+    const lam_region_operand *layouts = strip->region->operands, *table = &layouts[in->operand];
+    const element *rows = memory_of(strip, in->operand);
+    const int64_t *indices =
+        (const int64_t *)strip->operands[in->indices].data + lam_strip_start(strip, in->indices);
+    const lane_matrix m = matrix_in(strip, in->results[0]);
+    const int64_t down = layouts[in->indices].row_stride, across = layouts[in->indices].col_stride;
+    for (int matrix = 0; matrix < strip->n_tiles * LANES; matrix++) {
+        const element *own_rows = rows + strip->operands[in->operand].offsets[matrix];
+        const int64_t *own_indices = indices + strip->operands[in->indices].offsets[matrix];
+        const int64_t tile = (int64_t)(matrix / LANES) * strip->region->tile_size;
+        FOR_PART (i, j, m, LAM_PART_ALL) {
+            int64_t pick = own_indices[i * down + j * across];
+            pick += pick < 0 ? table->picks : 0;
+            const bool is_in_range = pick >= 0 && pick < table->picks;
+            ((element *)(&AT(m, i, j) + tile))[matrix % LANES] =
+                is_in_range ? own_rows[pick * table->pick_stride + i * table->row_stride +
+                                       j * table->col_stride]
+                            : NAN;
+            if (!is_in_range && in->check != LAM_NONE)
+                note_failure(strip, in->check, matrix,
+                             i * layouts[in->check].row_stride + j * layouts[in->check].col_stride,
+                             0);
+        }
+    }
+}
+
+INLINE void add_in_float64(double *total, lane x)
+{
+    const lane_parts parts = {x};
+    _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++) total[l] += parts.of_matrix[l];
+}
+
+/* Widening costs more than the rest, so a few tiles are first added as they are. */
+INLINE void add_to_totals(const lam_strip *strip, const lam_instruction *in, const bool multiplies)
+{
+    enum { TILES_AT_ONCE = 8 };
+    const lane_matrix a = matrix_in(strip, in->args[0]), b = matrix_in(strip, in->args[1]);
+    const int64_t size = strip->region->tile_size, last = (strip->n_tiles - 1) * size;
+    lane_parts place;
+    for (int l = 0; l < LANES; l++) place.of_matrix[l] = (element)l;
+    const mask is_live = place.whole <= lane_of((strip->n_matrices - 1) % LANES);
+
+    double *total = strip->totals + (in->detail + (int64_t)strip->layer * a.rows * a.cols) * LANES;
+    FOR_PART (i, j, a, LAM_PART_ALL) {
+        const lane *x = &AT(a, i, j), *y = &AT(b, i, j);
+        lane sum = lane_select(is_live, multiplies ? x[last] * y[last] : x[last], lane_of(0));
+        for (int64_t t = 0, count = 1; t < last; t += size, count++) {
+            if (count % TILES_AT_ONCE == 0) add_in_float64(total, sum), sum = lane_of(0);
+            sum += multiplies ? x[t] * y[t] : x[t];
+        }
+        add_in_float64(total, sum);
+        total += LANES;
+    }
+}
+
+void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
+{
+    if (in->options & LAM_DO_MULTIPLY)
+        add_to_totals(strip, in, true);
+    else
+        add_to_totals(strip, in, false);
 }

@@ -23,14 +23,38 @@ typedef struct lam_gpu {
 
 /* region_shape.c and region.c */
 
-/* How a region is spread over threads. */
+enum { LAM_WARP = 32 };
+
+/* How a region is spread over threads. Each matrix has a slot, in shared memory or the workspace.
+ */
 typedef struct lam_region_shape {
     int team, threads; /* for each matrix, and in each block */
     int block_rows, block_cols;
-    bool in_registers; /* one thread has the whole tile in its registers */
+    /* One thread has the tile in its registers, and its slot holds only what is on the way in or
+     * out. Otherwise the slot is the tile. */
+    bool in_registers;
     bool slots_are_shared;
-    int64_t slot; /* elements from one matrix's tile to the next */
+    int64_t slot;                               /* elements from one matrix's slot to the next */
+    int32_t common;                             /* elements of shared memory, ahead of the slots */
+    int32_t staged_at[LAM_REGION_MAX_OPERANDS]; /* in the slot, if the tile is in registers */
 } lam_region_shape;
+
+/* Whether a load, a store or a total is so small that a thread with the tile in its registers does
+ * it alone. */
+static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instruction *in)
+{
+    const int64_t size = (int64_t)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
+    if (in->opcode == LAM_OP_TOTAL) return size == 1;
+    return shape->in_registers && in->opcode != LAM_OP_GATHER && in->section != LAM_COMMON &&
+           size <= 4;
+}
+
+/* The entries of a view, leaving out those that it repeats. */
+static inline int32_t lam_distinct_entries(lam_tile_view view, int32_t layers)
+{
+    return (view.layer_step ? layers : 1) * (view.row_step ? view.rows : 1) *
+           (view.col_step ? view.cols : 1);
+}
 
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu);
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape);

@@ -3,78 +3,219 @@
 
 #include "cuda/codegen/statements.h"
 
-/* Loads and stores are shared by the block, and the rest belongs to each team; a barrier stands
+/* The whole block moves a group in and out, and the rest belongs to each team; a barrier stands
  * wherever one gives way to another. */
 typedef enum phase { FRESH, LOADING, COMPUTING, STORING } phase;
 
 typedef struct writer {
-    FILE *out;
-    const lam_region *region;
-    const lam_region_shape *shape;
+    lam_writer base;
     phase phase;
-    int32_t first_load; /* the instruction with which the present run of loads began */
 } writer;
 
-static void write_copy_value(const writer *w, lam_tile_view view, const char *to_and_from)
+static void enter_phase(writer *w, phase next)
 {
-    if (w->shape->in_registers && view.rows > 0 && view.cols > 0)
-        fprintf(w->out, "        copy_value<%d, %d, %d, %d>(%s, %d);\n", view.rows, view.cols,
-                view.row_step, view.col_step, to_and_from, w->region->values[view.value].offset);
-}
-
-/* `at` is the instruction that begins the next phase. */
-static void enter_phase(writer *w, phase next, int32_t at)
-{
-    if (next == w->phase) return;
-    if (w->phase == LOADING) {
-        fprintf(w->out, "        g.finish_loads();\n");
-        for (int32_t i = w->first_load; i < at; i++)
-            write_copy_value(w, w->region->instructions[i].results[0], "tile, slot");
-    } else if (w->phase != FRESH) {
-        fprintf(w->out, "        __syncthreads();\n");
-    }
+    if (next != w->phase && w->phase != FRESH)
+        fprintf(w->base.out,
+                w->phase == LOADING ? "        g.finish_loads();\n" : "        __syncthreads();\n");
     w->phase = next;
-    w->first_load = at;
 }
 
-static void write_instruction(writer *w, int32_t at)
+/* Work in registers need not wait for a store, which reads only the slots. */
+static void begin_computing(writer *w)
 {
-    const lam_instruction *in = &w->region->instructions[at];
-    if (in->opcode == LAM_OP_LOAD) {
-        enter_phase(w, LOADING, at);
-        lam_write_move(w->out, w->region, in);
+    if (!w->base.shape->in_registers || w->phase != STORING) enter_phase(w, COMPUTING);
+}
+
+static void declare_arrays(const lam_writer *w, const lam_instruction *in)
+{
+    for (int nth = 0; nth <= LAM_REGION_MAX_RESULTS; nth++) {
+        const lam_tile_view view = nth < LAM_REGION_MAX_RESULTS ? in->results[nth] : in->work;
+        int32_t offset;
+        if (lam_home_of(w->region, w->shape, view, &offset) != LAM_IN_REGISTERS) continue;
+        const lam_tile_value *value = &w->region->values[view.value];
+        if (w->region->instructions + value->made_at == in && !value->is_fleeting)
+            fprintf(w->out, "        lane v%d[%d] = {};\n", view.value,
+                    (int)lam_max(lam_value_size(value), 1));
+    }
+}
+
+/* A view as the whole block sees it: from the first slot, or among the common values. */
+typedef struct shared_view {
+    lam_tile_view view;
+    bool is_common;
+    int32_t offset;
+} shared_view;
+
+/* What is in registers goes to the slot, at `*free_at`. */
+static shared_view share(writer *w, const lam_instruction *in, lam_tile_view view, int32_t *free_at)
+{
+    const lam_writer *base = &w->base;
+    shared_view shared = {.view = view};
+    const lam_home home = lam_home_of(base->region, base->shape, view, &shared.offset);
+    shared.is_common = home == LAM_IN_COMMON;
+    if (home != LAM_IN_REGISTERS) return shared;
+
+    const int32_t line = view.col_step ? view.cols : 1,
+                  sheet = line * (view.row_step ? view.rows : 1);
+    shared = (shared_view){{LAM_NONE, view.rows, view.cols, view.row_step ? line : 0,
+                            view.col_step != 0, view.layer_step ? sheet : 0, 0},
+                           false,
+                           *free_at};
+    *free_at += lam_distinct_entries(view, in->layers);
+    enter_phase(w, COMPUTING);
+    fprintf(base->out, "        stage<");
+    lam_write_steps(base, view, in->layers);
+    fprintf(base->out, ", ");
+    lam_write_steps(base, shared.view, in->layers);
+    fprintf(base->out, ">(slot + %d, ", shared.offset);
+    lam_write_address(base, view);
+    fprintf(base->out, ");\n");
+    return shared;
+}
+
+static void write_shared_address(const lam_writer *w, shared_view shared, const char *then)
+{
+    fprintf(w->out, "%s + %d%s", shared.is_common ? "common" : "g.slots", shared.offset, then);
+}
+
+static void write_own_move(const lam_writer *w, const lam_instruction *in, const char *method)
+{
+    lam_write_move(w, in, method, *lam_main_view(in));
+    lam_write_address(w, *lam_main_view(in));
+    fprintf(w->out, ");\n");
+}
+
+static void write_load(writer *w, const lam_instruction *in)
+{
+    const lam_writer *base = &w->base;
+    if (lam_is_direct(base->shape, in)) {
+        write_own_move(base, in, "load_own");
         return;
     }
-    if (in->opcode != LAM_OP_STORE) {
-        enter_phase(w, COMPUTING, at);
-        lam_write_call(w->out, w->region, in, LAM_WHOLE_ALGORITHM);
+    enter_phase(w, LOADING);
+    lam_write_move(base, in,
+                   in->section == LAM_COMMON ? "load_common" : lam_facts_of(in->opcode)->name,
+                   in->results[0]);
+    write_shared_address(base, share(w, in, in->results[0], NULL), ");\n");
+}
+
+static void write_store(writer *w, const lam_instruction *in)
+{
+    if (lam_is_direct(w->base.shape, in)) {
+        begin_computing(w);
+        write_own_move(&w->base, in, "store_own");
         return;
     }
-    if (w->phase == STORING) {
-        lam_write_move(w->out, w->region, in);
+    int32_t free_at = w->base.shape->staged_at[in->operand];
+    const shared_view from = share(w, in, in->args[0], &free_at);
+    enter_phase(w, STORING);
+    lam_write_move(&w->base, in, "store", from.view);
+    write_shared_address(&w->base, from, ");\n");
+}
+
+static void write_total(writer *w, const lam_instruction *in)
+{
+    const lam_writer *base = &w->base;
+    const int n_factors = in->options & LAM_DO_MULTIPLY ? 2 : 1;
+    if (lam_is_direct(base->shape, in)) {
+        begin_computing(w);
+        fprintf(base->out, "        total%d.add_own(g, ", in->detail);
+        for (int i = 0; i < n_factors; i++) {
+            fprintf(base->out, i ? " * *(" : "*(");
+            lam_write_address(base, in->args[i]);
+            fprintf(base->out, ")");
+        }
+        fprintf(base->out, ");\n        team_sync();\n");
         return;
     }
-    enter_phase(w, COMPUTING, at);
-    const lam_instruction *end = w->region->instructions + w->region->n_instructions;
-    for (const lam_instruction *store = in; store < end && store->opcode == LAM_OP_STORE; store++)
-        write_copy_value(w, store->args[0], "slot, tile");
-    enter_phase(w, STORING, at);
-    lam_write_move(w->out, w->region, in);
+    int32_t free_at = base->shape->staged_at[in->operand];
+    shared_view factors[2];
+    for (int i = 0; i < n_factors; i++) factors[i] = share(w, in, in->args[i], &free_at);
+    enter_phase(w, STORING);
+    for (int i = 0; i < n_factors; i++) {
+        fprintf(base->out, i ? ", " : "        total%d.add<", in->detail);
+        lam_write_steps(base, factors[i].view, in->layers);
+        fprintf(base->out, factors[i].is_common ? ", 0" : ", SLOT");
+    }
+    fprintf(base->out, ">(g, ");
+    for (int i = 0; i < n_factors; i++)
+        write_shared_address(base, factors[i], i + 1 < n_factors ? ", " : ");\n");
+}
+
+static void write_section(writer *w, lam_section section)
+{
+    const lam_region *region = w->base.region;
+    const lam_instruction *in = region->instructions + region->section_starts[section];
+    const lam_instruction *const end = region->instructions + region->section_starts[section + 1];
+    for (const lam_instruction *next; in < end; in = next) {
+        for (next = in; next < end && (next == in || next->continues_chain); next++)
+            declare_arrays(&w->base, next);
+        if (lam_brings_in(in)) {
+            write_load(w, in);
+        } else if (lam_sends_out(in)) {
+            (in->opcode == LAM_OP_STORE ? write_store : write_total)(w, in);
+        } else {
+            begin_computing(w);
+            if (lam_goes_by_entries(in))
+                lam_write_chain(&w->base, in, next);
+            else
+                lam_write_call(&w->base, in, LAM_WHOLE_ALGORITHM);
+        }
+    }
+    enter_phase(w, FRESH);
+}
+
+typedef enum moment { FINISHING, STARTING, ENDING } moment;
+
+/* What the totals need outside the loop over the groups. */
+static void write_totals(const lam_writer *w, moment when)
+{
+    const lam_instruction *in = w->region->instructions, *end = in + w->region->n_instructions;
+    for (; in < end; in++) {
+        if (in->opcode != LAM_OP_TOTAL) continue;
+        if (when == FINISHING) {
+            fprintf(w->out, "        finish_total<");
+            lam_write_steps(w, in->args[0], in->layers);
+            fprintf(w->out, ">(args, %d, %d, ", in->operand, in->detail);
+            fprintf(w->out, in->alpha == LAM_NONE ? "1);\n" : "args.scalars[%d]);\n", in->alpha);
+        } else if (when == STARTING) {
+            fprintf(w->out, "    share<%d> total%d;\n",
+                    in->layers * in->args->rows * in->args->cols, in->detail);
+        } else {
+            fprintf(w->out, "    total%d.leave(args, %d);\n", in->detail, in->detail);
+        }
+    }
 }
 
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape)
 {
-    lam_write_constants(out, region, shape);
-    fprintf(out, "#define SLOTS_ARE_SHARED %d\nconstexpr int SLOT = %" PRId64 ";\n",
-            shape->slots_are_shared, shape->slot);
-    lam_write_opening(out, "staging.cuh", "algorithms.h");
+    writer w = {{out, region, shape}, FRESH};
+    lam_write_constants(&w.base);
+    fprintf(out,
+            "#define SLOTS_ARE_SHARED %d\n"
+            "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_TOTALS = %d;\n",
+            shape->slots_are_shared, shape->common, shape->slot, region->n_totals);
+    lam_write_opening(out, "totals.cuh", "algorithms.h");
+    if (region->n_totals) {
+        fprintf(out, "    if (args.segment == 1) {\n");
+        write_totals(&w.base, FINISHING);
+        fprintf(out, "        return;\n    }\n");
+    }
     fprintf(out, "    extern __shared__ lane shared[];\n"
-                 "    for (group g(args, shared); g.start(); g.advance()) {\n");
-    fprintf(out, "        lane *slot = g.own_slot(), %s;\n",
-            shape->in_registers ? "tile[SLOT]" : "*tile = slot");
-
-    writer w = {.out = out, .region = region, .shape = shape};
-    for (int32_t i = 0; i < region->n_instructions; i++) write_instruction(&w, i);
-    enter_phase(&w, FRESH, region->n_instructions);
-    fprintf(out, "    }\n}\n");
+                 "    group g(args, shared);\n"
+                 "    lane *const common = shared, *const slot = g.own_slot();\n"
+                 "    constexpr int l = 0;\n");
+    write_totals(&w.base, STARTING);
+    write_section(&w, LAM_COMMON);
+    fprintf(out, "    for (; g.start(); g.advance()) {\n");
+    write_section(&w, LAM_BEFORE_LOOP);
+    if (region->turns) {
+        fprintf(out, "        NO_UNROLL for (; g.turn < args.turns; g.turn++) {\n");
+        write_section(&w, LAM_IN_LOOP);
+        fprintf(out, "        }\n        g.turn = 0;\n");
+    }
+    write_section(&w, LAM_AFTER_LOOP);
+    fprintf(out, "    }\n");
+    write_totals(&w.base, ENDING);
+    fprintf(out, "}\n");
 }

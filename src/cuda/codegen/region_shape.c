@@ -1,9 +1,12 @@
 /* How many threads share each matrix of a region, and where its tile lives. The constants come
  * from timing every shape on an H100 and an H200. */
-#include "cuda/codegen/codegen.h"
+#include <stdlib.h>
+
+#include "core/intervals.h"
+#include "cuda/codegen/statements.h"
 
 enum {
-    WARP = 32,
+    WARP = LAM_WARP,
     LARGEST_TEAM = 256,
     /* Small blocks drift apart, so that one computes while another waits for memory. */
     BLOCK_BYTES = 8 << 10,
@@ -32,49 +35,143 @@ static appetite appetite_of(lam_opcode opcode)
     }
 }
 
+/* The most entries that its values hold at once, if those that are loaded stay in the slot. */
+static int64_t peak_registers(const lam_region *region)
+{
+    int64_t peak = 0;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        int64_t live = 0;
+        for (int32_t maker = 0; maker <= i; maker++) {
+            const lam_instruction *in = &region->instructions[maker];
+            for (const lam_tile_view *made = in->results;
+                 made < in->results + LAM_REGION_MAX_RESULTS && !lam_brings_in(in); made++) {
+                const lam_tile_value *value =
+                    made->value == LAM_NONE ? NULL : &region->values[made->value];
+                if (value && value->made_at == maker && value->needed_until > i &&
+                    !value->is_fleeting && !value->is_common)
+                    live += (int64_t)value->layers * value->rows * value->cols;
+            }
+        }
+        peak = lam_max(peak, live);
+    }
+    return peak;
+}
+
+static bool iterates_or_pivots(lam_opcode opcode)
+{
+    return opcode != LAM_OP_TRSM && appetite_of(opcode).takes_columns;
+}
+
+/* A short region is soon over, and gains most from having many warps. A long one repays the
+ * registers that it fills, even if some spill. */
+static bool fits_in_registers(const lam_region *region, int64_t tile_bytes, appetite most)
+{
+    enum { LONG_REGION = 6, REGISTER_BYTES = 1100, MOST_WORK = 16000, MOST_TILE_BYTES = 3 << 10 };
+    const int64_t size = lam_facts(region->dtype)->size;
+    const double work = lam_region_work(region, 1);
+    int32_t n_computing = 0;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        n_computing += !lam_brings_in(in) && !lam_sends_out(in);
+        if (iterates_or_pivots(in->opcode) &&
+            lam_instruction_work(in) > appetite_of(in->opcode).register_work)
+            return false;
+    }
+    if (getenv("TUNE_SHOW"))
+        fprintf(stderr, "tile %d peak %d work %.0f n %d\n", (int)tile_bytes,
+                (int)(peak_registers(region) * size), work, n_computing);
+    if (tile_bytes <= most.register_bytes && work <= most.register_work) return true;
+    return n_computing >= LONG_REGION && work <= MOST_WORK && tile_bytes <= MOST_TILE_BYTES &&
+           peak_registers(region) * size <= REGISTER_BYTES;
+}
+
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
     appetite most = {0};
     int64_t columns = 0, longest = 0;
+    bool narrows = false, multiplies = false, has_potrf = false;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         const appetite own = appetite_of(in->opcode);
         most.register_bytes = (int)lam_max(most.register_bytes, own.register_bytes);
         most.register_work = (int)lam_max(most.register_work, own.register_work);
         most.bytes_per_thread = (int)lam_max(most.bytes_per_thread, own.bytes_per_thread);
-        if (in->opcode == LAM_OP_POTRF) shape->block_rows = 2;
+        narrows |= iterates_or_pivots(in->opcode);
+        multiplies |= in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
+        has_potrf |= in->opcode == LAM_OP_POTRF;
         if (!own.takes_columns) continue;
         columns = lam_max(columns, in->results[0].cols);
         longest = lam_max(lam_max(longest, in->results[0].rows), columns);
     }
-    shape->in_registers =
-        tile_bytes <= most.register_bytes && lam_region_work(region) <= most.register_work;
-    if (shape->in_registers) {
-        shape->block_rows = 4;
-        return;
-    }
+    shape->in_registers = fits_in_registers(region, tile_bytes, most);
+    const int tune = getenv("TUNE") && lam_region_batch(region) > 1000 ? atoi(getenv("TUNE")) : 0;
+    if (tune) shape->in_registers = tune < 0;
+    if (shape->in_registers) return;
 
     const int64_t useful = columns ? lam_min(lam_max(longest, WARP), LARGEST_TEAM) : LARGEST_TEAM;
     while (shape->team < useful && tile_bytes > (int64_t)shape->team * most.bytes_per_thread)
         shape->team *= 2;
-    if (columns) shape->block_cols = (int)lam_min(lam_ceil_div(columns, shape->team), 4);
+    if (tune) shape->team = tune;
+    if (has_potrf && !multiplies) shape->block_rows = 2;
+    if (narrows)
+        shape->block_cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
+}
+
+/* What an instruction puts in the slot of a tile that is in registers. */
+static int64_t staged_size(const lam_region *region, const lam_region_shape *shape,
+                           const lam_instruction *in)
+{
+    if (!(lam_brings_in(in) || lam_sends_out(in)) || lam_is_direct(shape, in) ||
+        in->section == LAM_COMMON)
+        return 0;
+    if (lam_brings_in(in)) return lam_value_size(&region->values[in->results->value]);
+    int32_t size = 0, offset;
+    for (int i = 0; i < 2; i++)
+        if (lam_home_of(region, shape, in->args[i], &offset) == LAM_IN_REGISTERS)
+            size += lam_distinct_entries(in->args[i], in->layers);
+    return size;
+}
+
+/* Gives the size of the slot. */
+static int64_t lay_out_staging(const lam_region *region, lam_region_shape *shape)
+{
+    lam_interval rooms[LAM_REGION_MAX_OPERANDS];
+    int32_t operands[LAM_REGION_MAX_OPERANDS], count = 0;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        const int64_t size = staged_size(region, shape, in);
+        if (size == 0) continue;
+        operands[count] = in->operand;
+        rooms[count++] = (lam_interval){
+            .size = size,
+            .first = i,
+            .last = lam_brings_in(in) ? region->values[in->results->value].needed_until : i};
+    }
+    const int64_t size = lam_pack_intervals(rooms, count);
+    for (int32_t i = 0; i < count; i++) shape->staged_at[operands[i]] = (int32_t)rooms[i].offset;
+    return size;
 }
 
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu)
 {
-    int element_size = lam_facts(region->dtype)->size;
-    int64_t tile_bytes = (int64_t)region->tile_size * element_size;
-    lam_region_shape shape = {.team = 1, .threads = 128, .block_rows = 4, .block_cols = 4};
-    choose_team(region, tile_bytes, &shape);
-    while (shape.threads > WARP && shape.threads * tile_bytes > (int64_t)shape.team * BLOCK_BYTES)
+    const int element_size = lam_facts(region->dtype)->size;
+    int64_t slot = region->tile_size - region->common_size;
+    lam_region_shape shape = {
+        .team = 1, .threads = 128, .block_rows = 4, .block_cols = 4, .common = region->common_size};
+    choose_team(region, slot * element_size, &shape);
+    if (shape.in_registers) slot = lay_out_staging(region, &shape);
+    const int64_t block_bytes = lam_max(BLOCK_BYTES, 4L * shape.common * element_size);
+    while (shape.threads > WARP && (region->n_totals || region->turns ||
+                                    shape.threads * slot * element_size > shape.team * block_bytes))
         shape.threads /= 2;
     if (shape.team > WARP) shape.threads = shape.team;
 
     /* With an odd pitch, a team's rows fall in `team` banks; an odd multiple of that between slots
      * sends the other teams of its warp to the other banks. */
     int64_t banks = lam_min(shape.team, WARP);
-    shape.slot = (lam_ceil_div(region->tile_size, banks) | 1) * banks;
-    shape.slots_are_shared = shape.slot * element_size * (shape.threads / shape.team) <=
-                             gpu->shared_bytes - STATIC_SHARED_BYTES;
+    shape.slot = (lam_ceil_div(slot, banks) | 1) * banks;
+    shape.slots_are_shared =
+        (shape.common + shape.slot * (shape.threads / shape.team)) * element_size <=
+        gpu->shared_bytes - STATIC_SHARED_BYTES;
     return shape;
 }

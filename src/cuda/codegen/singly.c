@@ -28,12 +28,13 @@ void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layo
 {
     const lam_region_shape shape = {layout->blocks * layout->threads, layout->threads,
                                     .block_rows = 2, .block_cols = 1};
-    lam_write_constants(out, region, &shape);
+    const lam_writer w = {out, region, &shape};
+    lam_write_constants(&w);
     fprintf(out, "constexpr long long HANDOVER_AT = %" PRId64 ", TILE_AT = %" PRId64 ";\n",
             layout->handover_at, layout->tile_at);
     lam_write_opening(out, "singly.cuh", "library.h");
     fprintf(out, "    const lone_matrix g(args);\n"
-                 "    lane *tile = g.tile;\n"
+                 "    lane *const slot = g.tile;\n"
                  "    if (args.segment == 0) {\n");
 
     for (int32_t i = 0, segment = 0; i < region->n_instructions; i++) {
@@ -41,13 +42,15 @@ void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layo
         lam_routine routine;
         if (i > 0) fprintf(out, "        team_sync();\n");
         if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) {
-            lam_write_move(out, region, in);
+            lam_write_move(&w, in, lam_facts_of(in->opcode)->name, *lam_main_view(in));
+            lam_write_address(&w, *lam_main_view(in));
+            fprintf(out, ");\n");
         } else if (lam_routine_of(region, in, &routine)) {
-            lam_write_call(out, region, in, LAM_STAGE_BEFORE);
+            lam_write_call(&w, in, LAM_STAGE_BEFORE);
             fprintf(out, "    } else if (args.segment == %d) {\n", ++segment);
-            lam_write_call(out, region, in, LAM_STAGE_AFTER);
+            lam_write_call(&w, in, LAM_STAGE_AFTER);
         } else {
-            lam_write_call(out, region, in, LAM_WHOLE_ALGORITHM);
+            lam_write_call(&w, in, LAM_WHOLE_ALGORITHM);
         }
     }
     fprintf(out, "    }\n}\n");

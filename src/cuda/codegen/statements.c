@@ -1,13 +1,31 @@
 #include "cuda/codegen/statements.h"
 
-void lam_write_constants(FILE *out, const lam_region *region, const lam_region_shape *shape)
+lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, lam_tile_view view,
+                     int32_t *offset)
 {
-    fprintf(out, "typedef %s lane;\n", region->dtype == LAM_FLOAT32 ? "float" : "double");
-    fprintf(out, "#define IN_REGISTERS %d\n", shape->in_registers);
-    fprintf(out, "constexpr int TEAM = %d, THREADS = %d, BLOCK_ROWS = %d, BLOCK_COLS = %d;\n",
+    *offset = 0;
+    if (view.value == LAM_NONE) return LAM_IN_SLOT;
+    const lam_tile_value *value = &region->values[view.value];
+    const lam_instruction *maker = &region->instructions[value->made_at];
+    *offset = view.at;
+    if (value->is_common) return LAM_IN_COMMON;
+    *offset -= shape->in_registers ? value->offset : region->common_size;
+    if (!shape->in_registers) return LAM_IN_SLOT;
+    if (!lam_brings_in(maker) || lam_is_direct(shape, maker)) return LAM_IN_REGISTERS;
+    *offset += shape->staged_at[maker->operand];
+    return LAM_IN_SLOT;
+}
+
+void lam_write_constants(const lam_writer *w)
+{
+    const lam_region *region = w->region;
+    const lam_region_shape *shape = w->shape;
+    fprintf(w->out, "typedef %s lane;\n", region->dtype == LAM_FLOAT32 ? "float" : "double");
+    fprintf(w->out, "#define IN_REGISTERS %d\n", shape->in_registers);
+    fprintf(w->out, "constexpr int TEAM = %d, THREADS = %d, BLOCK_ROWS = %d, BLOCK_COLS = %d;\n",
             shape->team, shape->threads, shape->block_rows, shape->block_cols);
-    fprintf(out, "constexpr int BATCH_RANK = %d, N_OPERANDS = %d, N_SCALARS = %d;\n",
-            region->batch_rank, region->n_operands, region->n_scalars + 1);
+    fprintf(w->out, "constexpr int BATCH_RANK = %d, N_OPERANDS = %d, N_SCALARS = %d;\n",
+            region->batch_rank, region->n_operands, region->n_scalars);
 }
 
 void lam_write_opening(FILE *out, const char *device_header, const char *lanes_header)
@@ -21,55 +39,92 @@ void lam_write_opening(FILE *out, const char *device_header, const char *lanes_h
             device_header, lanes_header);
 }
 
-static bool is_packed(const lam_region *region, const lam_region_operand *operand)
+void lam_write_address(const lam_writer *w, lam_tile_view view)
 {
-    int64_t size = (int64_t)operand->rows * operand->cols;
-    return region->batch_rank == 1 &&
-           (operand->batch_strides[0] == size || region->batch_shape[0] == 1) &&
-           (operand->rows == 1 || operand->row_stride == operand->cols) &&
-           (operand->cols == 1 || operand->col_stride == 1);
+    int32_t offset;
+    switch (lam_home_of(w->region, w->shape, view, &offset)) {
+    case LAM_IN_COMMON: fprintf(w->out, "common + %d", offset); break;
+    case LAM_IN_SLOT: fprintf(w->out, "slot + %d", offset); break;
+    case LAM_IN_REGISTERS: fprintf(w->out, "v%d + %d", view.value, offset);
+    }
 }
 
-void lam_write_move(FILE *out, const lam_region *region, const lam_instruction *in)
+void lam_write_steps(const lam_writer *w, lam_tile_view view, int32_t layers)
 {
-    static const char *const parts[] = {"ALL", "LOWER", "UPPER"};
-    lam_tile_view view = in->opcode == LAM_OP_LOAD ? in->results[0] : in->args[0];
-    if (view.rows == 0 || view.cols == 0) return;
-    fprintf(out, "        g.%s<%d, %d, %d, %d, %s, %d>(%d, %d);\n", lam_facts_of(in->opcode)->name,
-            view.rows, view.cols, view.row_step, view.col_step, parts[in->part],
-            is_packed(region, &region->operands[in->operand]), in->operand,
-            region->values[view.value].offset);
+    fprintf(w->out, "steps<%d, %d, %d, %d, %d, %d>", layers, view.rows, view.cols, view.layer_step,
+            view.row_step, view.col_step);
 }
 
-static void write_views(FILE *out, const lam_region *region, const lam_tile_view *views, int count)
+void lam_write_scalar(const lam_writer *w, int32_t index, int otherwise)
 {
-    for (const lam_tile_view *view = views; view < views + count; view++)
-        fprintf(out, "{tile + %d, %d, %d, %d, %d}, ",
-                view->value == LAM_NONE ? 0 : region->values[view->value].offset, view->rows,
-                view->cols, view->row_step, view->col_step);
-}
-
-static void write_scalar(FILE *out, int32_t index, int otherwise)
-{
-    fprintf(out, index == LAM_NONE ? "%d, " : "lane_of(args.scalars[%d]), ",
+    fprintf(w->out, index == LAM_NONE ? "lane_of(%d)" : "lane_of(args.scalars[%d])",
             index == LAM_NONE ? otherwise : index);
 }
 
-void lam_write_call(FILE *out, const lam_region *region, const lam_instruction *in, lam_stage stage)
+static const char *layout_of(const lam_region *region, const lam_instruction *in, int32_t index)
+{
+    const lam_region_operand *operand = &region->operands[index];
+    const int64_t rows = lam_main_view(in)->rows, cols = lam_main_view(in)->cols;
+    if (lam_is_shared(region, operand)) return "SHARED";
+    return region->batch_rank == 1 &&
+                   (operand->batch_strides[0] == in->layers * rows * cols ||
+                    region->batch_shape[0] == 1) &&
+                   (in->layers == 1 || operand->layer_stride == rows * cols) &&
+                   (rows == 1 || operand->row_stride == cols) &&
+                   (cols == 1 || operand->col_stride == 1)
+               ? "PACKED"
+               : "STRIDED";
+}
+
+void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
+                    lam_tile_view view)
+{
+    int32_t offset;
+    const bool gathers = in->opcode == LAM_OP_GATHER;
+    const bool from_common = in->opcode == LAM_OP_STORE && !lam_is_direct(w->shape, in) &&
+                             lam_home_of(w->region, w->shape, view, &offset) == LAM_IN_COMMON;
+    fprintf(w->out, "        g.%s<", method);
+    lam_write_steps(w, view, in->layers);
+    fprintf(w->out, ", %d, %s%s>(", in->part,
+            layout_of(w->region, in, gathers ? in->indices : in->operand),
+            from_common ? ", 0" : "");
+    if (gathers)
+        fprintf(w->out, "%d, %d, %d, ", in->indices, in->operand, in->check);
+    else
+        fprintf(w->out, "%d, ", in->operand);
+}
+
+static void write_views(const lam_writer *w, const lam_instruction *in, const lam_tile_view *views,
+                        int count)
+{
+    for (const lam_tile_view *view = views; view < views + count; view++) {
+        fprintf(w->out, "{");
+        lam_write_address(w, *view);
+        if (in->layers > 1) fprintf(w->out, " + l * %d", view->layer_step);
+        fprintf(w->out, ", %d, %d, %d, %d}, ", view->rows, view->cols, view->row_step,
+                view->col_step);
+    }
+}
+
+void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_stage stage)
 {
     static const char *const suffixes[] = {"", "_before", "_after"};
+    FILE *out = w->out;
     const bool whole = stage == LAM_WHOLE_ALGORITHM, reports = stage != LAM_STAGE_BEFORE;
     fprintf(out, "        ");
-    if (reports) fprintf(out, "g.report(%d, %d, ", in->operand, in->check);
+    if (in->layers > 1) fprintf(out, "UNROLL_SIZES for (int l = 0; l < %d; l++) ", in->layers);
+    if (reports)
+        fprintf(out, "g.report(%d, %d, %s, ", in->operand, in->check, in->layers > 1 ? "l" : "0");
     fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
             suffixes[stage]);
-    write_views(out, region, in->args, LAM_REGION_MAX_ARGS);
+    write_views(w, in, in->args, LAM_REGION_MAX_ARGS);
     fprintf(out, "}, {");
-    write_views(out, region, in->results, LAM_REGION_MAX_RESULTS);
+    write_views(w, in, in->results, LAM_REGION_MAX_RESULTS);
     fprintf(out, "}, ");
-    write_views(out, region, &in->work, 1);
-    write_scalar(out, in->alpha, 1);
-    write_scalar(out, in->beta, 0);
-    fprintf(out, "%u, %d}%s)%s;\n", in->options, in->detail, whole ? "" : ", g.handover",
-            reports ? ")" : "");
+    write_views(w, in, &in->work, 1);
+    lam_write_scalar(w, in->alpha, 1);
+    fprintf(out, ", ");
+    lam_write_scalar(w, in->beta, 0);
+    fprintf(out, ", %u, %d, %d}%s)%s;\n", in->options, in->detail, in->part,
+            whole ? "" : ", g.handover", reports ? ")" : "");
 }

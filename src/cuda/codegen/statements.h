@@ -1,19 +1,41 @@
-/* The pieces of source that every kind of region kernel is made of. They refer to `args`, to the
- * `tile`, and to `g`, which loads, stores and reports. */
+/* The pieces of source that every kind of region kernel is made of. They refer to `args`; to the
+ * `tile`, or to the `slot` and an array for each value in registers; to the `common` values; and to
+ * `g`, which loads, stores and reports. */
 #ifndef LAM_CUDA_CODEGEN_STATEMENTS_H
 #define LAM_CUDA_CODEGEN_STATEMENTS_H
 
 #include "cuda/codegen/codegen.h"
 
+typedef struct lam_writer {
+    FILE *out;
+    const lam_region *region;
+    const lam_region_shape *shape;
+} lam_writer;
+
+typedef enum lam_home { LAM_IN_COMMON, LAM_IN_SLOT, LAM_IN_REGISTERS } lam_home;
+
+/* Where a view's first entry is: among the common values, in the slot, or in its value's array. */
+lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, lam_tile_view view,
+                     int32_t *offset);
+
 /* The constants that the dialect and the arguments need. */
-void lam_write_constants(FILE *out, const lam_region *region, const lam_region_shape *shape);
+void lam_write_constants(const lam_writer *w);
 /* The includes, and all up to the kernel's opening brace. */
 void lam_write_opening(FILE *out, const char *device_header, const char *lanes_header);
 
-void lam_write_move(FILE *out, const lam_region *region, const lam_instruction *in);
+/* Expressions: a pointer to the view's first entry; its `steps` type; a scalar, or `otherwise`. */
+void lam_write_address(const lam_writer *w, lam_tile_view view);
+void lam_write_steps(const lam_writer *w, lam_tile_view view, int32_t layers);
+void lam_write_scalar(const lam_writer *w, int32_t index, int otherwise);
+
+/* A call of one of g's moves, up to its last argument: the address of `view`. */
+void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
+                    lam_tile_view view);
 
 typedef enum lam_stage { LAM_WHOLE_ALGORITHM, LAM_STAGE_BEFORE, LAM_STAGE_AFTER } lam_stage;
-void lam_write_call(FILE *out, const lam_region *region, const lam_instruction *in,
-                    lam_stage stage);
+void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_stage stage);
+
+/* chain.c. One loop over the entries, for the instructions from `head` up to `end`. */
+void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam_instruction *end);
 
 #endif

@@ -4,28 +4,41 @@
 #pragma once
 
 #include "cuda/device/dialect.cuh"
-#include "region/opcodes.h"
 
 typedef long long int64;
-enum part { ALL, LOWER, UPPER };
 
-/* Every field is eight bytes wide: the host writes this as an array of words. */
+/* Every field is eight bytes wide: the host writes this as an array of words. Each array has a
+ * spare entry, since it cannot be empty. */
 struct arguments {
     unsigned long long *first_failure;
     char *workspace;
-    int64 matrix, segment; /* of a region that goes singly */
-    int64 checked_before;
+    /* A region that goes singly is launched for each matrix and segment. One with totals has a
+     * second segment, which adds up the shares of so many blocks. */
+    union {
+        int64 matrix, n_shares;
+    };
+    int64 segment;
+    int64 checked_before, turns;
     int64 batch, batch_shape[BATCH_RANK];
-    struct {
+    struct operand {
         void *data;
-        int64 row_stride, col_stride, batch_strides[BATCH_RANK];
-    } operands[N_OPERANDS];
-    double scalars[N_SCALARS];
+        union {
+            int64 first_position, picks;
+        };
+        int64 pick_stride, turn_stride, layer_stride, row_stride, col_stride;
+        int64 batch_strides[BATCH_RANK];
 
-    LANE_FN int64 offset_of(int operand, unsigned long long index) const
+        LANE_FN int64 within(int layer, int i, int j) const
+        {
+            return layer * layer_stride + i * row_stride + j * col_stride;
+        }
+    } operands[N_OPERANDS + 1];
+    double scalars[N_SCALARS + 1];
+
+    LANE_FN int64 offset_of(int operand, unsigned long long index, int64 turn) const
     {
         const int64 *strides = operands[operand].batch_strides;
-        int64 offset = 0;
+        int64 offset = turn * operands[operand].turn_stride;
         UNROLL
         for (int axis = BATCH_RANK - 1; axis > 0; axis--) {
             offset += (int64)(index % batch_shape[axis]) * strides[axis];
@@ -34,13 +47,56 @@ struct arguments {
         return offset + (int64)index * strides[0];
     }
 
+    /* `entry` is the offset of what failed within its matrix. */
+    LANE_FN void note_failure(int check, int64 index, int64 turn, int64 entry, int code) const
+    {
+        const int64 position =
+            checked_before + operands[check].first_position + offset_of(check, index, turn) + entry;
+        if (first_failure)
+            atomicMin(first_failure,
+                      (unsigned long long)position * LAM_FAILURE_CAUSES + max(-code, 0));
+    }
+
     /* Writes a matrix's code to an operand, and notes a failure of a check. Either may be -1. */
-    LANE_FN void report(int64 index, int operand, int check, int code) const
+    LANE_FN void report(int64 index, int64 turn, int layer, int operand, int check, int code) const
     {
         if (team_rank() != 0) return;
-        if (operand >= 0) ((int *)operands[operand].data)[offset_of(operand, index)] = code;
-        if (check >= 0 && code != 0 && first_failure)
-            atomicMin(first_failure, (checked_before + check * batch + index) * LAM_FAILURE_CAUSES +
-                                         max(-code, 0));
+        if (operand >= 0)
+            ((int *)operands[operand]
+                 .data)[offset_of(operand, index, turn) + operands[operand].within(layer, 0, 0)] =
+                code;
+        if (check >= 0 && code != 0)
+            note_failure(check, index, turn, operands[check].within(layer, 0, 0), code);
     }
 };
+
+/* How layers of matrices lie in a tile. */
+template <int LAYERS_, int ROWS_, int COLS_, int LAYER_STEP_, int ROW_STEP_, int COL_STEP_>
+struct steps {
+    static constexpr int LAYERS = LAYERS_, ROWS = ROWS_, COLS = COLS_, SIZE = LAYERS * ROWS * COLS;
+    static constexpr int LAYER_STEP = LAYER_STEP_, ROW_STEP = ROW_STEP_, COL_STEP = COL_STEP_;
+
+    /* Entry e, in row-major order. */
+    static LANE_FN int layer(unsigned e)
+    {
+        return e / (ROWS * COLS);
+    }
+
+    static LANE_FN int row(unsigned e)
+    {
+        return e / COLS - layer(e) * ROWS;
+    }
+
+    static LANE_FN int col(unsigned e)
+    {
+        return e % COLS;
+    }
+
+    static LANE_FN int offset(unsigned e)
+    {
+        return layer(e) * LAYER_STEP + row(e) * ROW_STEP + col(e) * COL_STEP;
+    }
+};
+
+/* How an operand lies: anyhow; as one dense array; or as one matrix that the batch shares. */
+enum layout { STRIDED, PACKED, SHARED };

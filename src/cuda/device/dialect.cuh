@@ -4,6 +4,8 @@
  * The generated source has defined lane, TEAM, THREADS, BLOCK_ROWS, BLOCK_COLS and IN_REGISTERS. */
 #pragma once
 
+#include "region/opcodes.h"
+
 typedef bool mask;
 
 #define LANE_FN __device__ __forceinline__
@@ -34,6 +36,41 @@ typedef bool mask;
             condition)
 #define FOR_ENTRIES(i, j, m) FOR_ENTRIES_WHERE(i, j, m, true)
 #define FOR_LOWER(i, j, m) FOR_ENTRIES_WHERE(i, j, m, j <= i)
+
+/* A triangle is walked as a rectangle: each short row goes on into a long one. */
+#if IN_REGISTERS
+#define FOR_PART(i, j, m, part)                                                                    \
+    UNROLL                                                                                         \
+    for (int i = 0; i < (m).rows; i++) UNROLL                                                      \
+    for (int j = 0; j < (m).cols; j++)                                                             \
+        if ((part) == LAM_PART_ALL || ((part) == LAM_PART_LOWER ? j <= i : j >= i))
+#else
+#define FOR_PART(i, j, m, part) FOR_PART_BY (team_rank(), TEAM, i, j, m, part)
+#endif
+#define FOR_PART_BY(rank, threads, i, j, m, part)                                                  \
+    _Pragma("unroll 2") for (unsigned e = rank; e < entries_in((m).rows, (m).cols, part);          \
+                             e += threads) if (const auto [i, j] =                                 \
+                                                   entry_at(e, (m).rows, (m).cols,                 \
+                                                            (m).row_step < (m).col_step, part);    \
+                                               true)
+
+struct entry {
+    int i, j;
+};
+
+LANE_FN unsigned entries_in(int rows, int cols, int part)
+{
+    return part == LAM_PART_ALL ? rows * cols : rows * (rows + 1) / 2;
+}
+
+LANE_FN entry entry_at(unsigned e, int rows, int cols, bool down, int part)
+{
+    const unsigned length = part != LAM_PART_ALL ? rows + 1 : max(down ? rows : cols, 1);
+    int line = e / length, along = e % length;
+    if (part != LAM_PART_ALL && along > line) along -= line + 1, line = rows - 1 - line;
+    const bool flips = part == LAM_PART_ALL ? down : part == LAM_PART_UPPER;
+    return flips ? entry{along, line} : entry{line, along};
+}
 
 constexpr bool SINGLE = sizeof(lane) == 4;
 constexpr int LANES = 1, FRACTION_BITS = SINGLE ? 23 : 52, EXPONENT_BIAS = SINGLE ? 127 : 1023;

@@ -33,7 +33,7 @@ LANE_FN void for_square(strided m, int top, int left, Move move)
     __syncthreads();
 }
 
-template <int ROWS, int COLS, part PART> LANE_FN void copy_strided(strided from, strided to)
+template <int ROWS, int COLS, int PART> LANE_FN void copy_strided(strided from, strided to)
 {
     if constexpr (ROWS < WARP / 2 || COLS < WARP / 2) {
         for (int e = team_rank(); e < ROWS * COLS; e += TEAM) {
@@ -45,7 +45,8 @@ template <int ROWS, int COLS, part PART> LANE_FN void copy_strided(strided from,
         constexpr int DOWN = (ROWS + SQUARE - 1) / SQUARE, ACROSS = (COLS + SQUARE - 1) / SQUARE;
         for (int index = blockIdx.x; index < DOWN * ACROSS; index += TEAM_BLOCKS) {
             const int top = index / ACROSS * SQUARE, left = index % ACROSS * SQUARE;
-            if ((PART == LOWER && left > top) || (PART == UPPER && left < top)) continue;
+            if ((PART == LAM_PART_LOWER && left > top) || (PART == LAM_PART_UPPER && left < top))
+                continue;
             for_square<ROWS, COLS>(from, top, left,
                                    [](lane &memory, lane &shared) { shared = memory; });
             for_square<ROWS, COLS>(to, top, left,
@@ -71,24 +72,24 @@ struct lone_matrix {
     LANE_FN strided in_memory(int operand) const
     {
         const auto &given = args.operands[operand];
-        return {(lane *)given.data + args.offset_of(operand, args.matrix), given.row_stride,
+        return {(lane *)given.data + args.offset_of(operand, args.matrix, 0), given.row_stride,
                 given.col_stride};
     }
 
-    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
-    LANE_FN void load(int operand, int offset) const
+    template <class STEPS, int PART, layout> LANE_FN void load(int operand, lane *to) const
     {
-        copy_strided<ROWS, COLS, PART>(in_memory(operand), {tile + offset, ROW_STEP, COL_STEP});
+        copy_strided<STEPS::ROWS, STEPS::COLS, PART>(in_memory(operand),
+                                                     {to, STEPS::ROW_STEP, STEPS::COL_STEP});
     }
 
-    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
-    LANE_FN void store(int operand, int offset) const
+    template <class STEPS, int PART, layout> LANE_FN void store(int operand, lane *from) const
     {
-        copy_strided<ROWS, COLS, PART>({tile + offset, ROW_STEP, COL_STEP}, in_memory(operand));
+        copy_strided<STEPS::ROWS, STEPS::COLS, PART>({from, STEPS::ROW_STEP, STEPS::COL_STEP},
+                                                     in_memory(operand));
     }
 
-    LANE_FN void report(int operand, int check, lane code) const
+    LANE_FN void report(int operand, int check, int layer, lane code) const
     {
-        args.report(args.matrix, operand, check, (int)code);
+        args.report(args.matrix, 0, layer, operand, check, (int)code);
     }
 };

@@ -1,24 +1,43 @@
-/* A block takes a group of matrices at a time, and gives each a slot that holds its tile. All its
- * threads move the group between memory and the slots together, so that accesses coalesce.
+/* A block takes a group of matrices at a time, and gives each a slot. All its threads move the
+ * group between memory and the slots together, so that accesses coalesce.
  *
- * The generated source has defined SLOT and SLOTS_ARE_SHARED; if they are not, they are in the
- * workspace. */
+ * The generated source has defined COMMON, SLOT, N_TOTALS and SLOTS_ARE_SHARED; if they are not,
+ * they are in the workspace, after each block's totals. */
 #pragma once
 
 #include "cuda/device/arguments.cuh"
 
 constexpr int GROUP = THREADS / TEAM;
 
+/* Of each matrix in the operand at hand. Dividing by the batch's extents is too slow to repeat for
+ * each element. */
+__shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
+
+/* It needs no register, so a whole group can be in flight at once. */
+LANE_FN void start_copy(lane *slot, const lane *memory)
+{
+#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
+    asm volatile(
+        "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"((unsigned)__cvta_generic_to_shared(slot)),
+        "l"(memory), "n"(sizeof(lane))
+        : "memory");
+#else
+    *slot = *memory;
+#endif
+}
+
 struct group {
     const arguments &args;
     lane *slots;
     int64 first; /* matrix */
+    int64 turn = 0;
     int count;
 
     LANE_FN group(const arguments &args, lane *shared)
-        : args(args),
-          slots(SLOTS_ARE_SHARED ? shared
-                                 : (lane *)args.workspace + (int64)blockIdx.x * GROUP * SLOT),
+        : args(args), slots(SLOTS_ARE_SHARED
+                                ? shared + COMMON
+                                : (lane *)((double *)args.workspace + (int64)gridDim.x * N_TOTALS) +
+                                      (int64)blockIdx.x * GROUP * SLOT),
           first((int64)blockIdx.x * GROUP)
     {
     }
@@ -34,61 +53,89 @@ struct group {
         first += (int64)gridDim.x * GROUP;
     }
 
+    LANE_FN bool is_live() const
+    {
+        return threadIdx.x / TEAM < count;
+    }
+
     /* A team past the end of the batch works on whatever its slot holds, and is never stored. */
     LANE_FN lane *own_slot() const
     {
         return slots + threadIdx.x / TEAM * SLOT;
     }
 
-    /* Calls move(memory, slot) for each element. PACKED: the whole batch is one dense array. */
-    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED, class Move>
-    LANE_FN void for_elements(int operand, int offset, Move move) const
+    /* Calls move(matrix, e, at, in_slots) for each entry e of each matrix: `at` is its offset in
+     * the operand, and `in_slots` that from the first matrix's, with SPACING between the matrices.
+     */
+    template <class S, int PART, layout LAYOUT, int SPACING, class Move>
+    LANE_FN void for_elements(int operand, Move move) const
     {
-        constexpr unsigned SIZE = ROWS * COLS;
-        /* Dividing by the batch's extents is too slow to repeat for each element. */
-        __shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
+        constexpr unsigned SIZE = S::SIZE;
         if constexpr (BATCH_RANK > 1) {
             __syncthreads();
             if (threadIdx.x < count)
-                offsets[threadIdx.x] = args.offset_of(operand, first + threadIdx.x);
+                offsets[threadIdx.x] = args.offset_of(operand, first + threadIdx.x, turn);
             __syncthreads();
         }
-        const auto &from = args.operands[operand];
-        lane *data = (lane *)from.data + (PACKED ? first * SIZE : 0);
+        const int64 start =
+            LAYOUT == PACKED ? first * SIZE + turn * args.operands[operand].turn_stride : 0;
+        const unsigned end = (LAYOUT != SHARED ? count : first == 0) * SIZE;
         /* Constant bounds let the compiler divide in 16 bits. */
         __builtin_assume(threadIdx.x < THREADS);
-        constexpr unsigned TURNS = (GROUP * SIZE + THREADS - 1) / THREADS;
+        constexpr unsigned PASSES = ((LAYOUT == SHARED ? 1 : GROUP) * SIZE + THREADS - 1) / THREADS;
 #pragma unroll 8
-        for (unsigned turn = 0; turn < TURNS; turn++) {
-            unsigned e = turn * THREADS + threadIdx.x, line = e / COLS, matrix = e / SIZE;
-            int i = line - matrix * ROWS, j = e - line * COLS;
-            if (e >= count * SIZE || (PART == LOWER && j > i) || (PART == UPPER && j < i)) continue;
-            int64 at = PACKED ? e
-                              : (BATCH_RANK > 1 ? offsets[matrix]
-                                                : args.offset_of(operand, first + matrix)) +
-                                    i * from.row_stride + j * from.col_stride;
-            /* matrix * SLOT + i * ROW_STEP + j * COL_STEP, in a form whose terms often vanish. */
-            unsigned in_slots = e * COL_STEP + line * (ROW_STEP - 1U * COLS * COL_STEP) +
-                                matrix * (SLOT - 1U * ROWS * ROW_STEP);
-            move(data + at, slots + offset + in_slots);
+        for (unsigned pass = 0; pass < PASSES; pass++) {
+            const unsigned e = pass * THREADS + threadIdx.x, line = e / S::COLS;
+            const unsigned sheet = e / (S::ROWS * S::COLS), matrix = e / SIZE;
+            const int i = line - sheet * S::ROWS, j = e - line * S::COLS;
+            if (e >= end || (PART == LAM_PART_LOWER && j > i) || (PART == LAM_PART_UPPER && j < i))
+                continue;
+            const int64 at =
+                LAYOUT == PACKED
+                    ? start + e
+                    : (BATCH_RANK > 1 ? offsets[matrix]
+                                      : args.offset_of(operand, first + matrix, turn)) +
+                          args.operands[operand].within(sheet - matrix * S::LAYERS, i, j);
+            /* matrix * SPACING + S::offset(e), in a form whose terms often vanish. */
+            constexpr unsigned COL = S::COLS > 1 ? S::COL_STEP : 1;
+            constexpr unsigned ROW = S::ROWS > 1 ? S::ROW_STEP : S::COLS * COL;
+            constexpr unsigned LAYER = S::LAYERS > 1 ? S::LAYER_STEP : S::ROWS * ROW;
+            move(matrix, e - matrix * SIZE, at,
+                 (int)(e * COL + line * (ROW - S::COLS * COL) + sheet * (LAYER - S::ROWS * ROW) +
+                       matrix * (SPACING - S::LAYERS * LAYER)));
         }
     }
 
-    /* The elements have arrived only after finish_loads. */
-    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
-    LANE_FN void load(int operand, int offset) const
+    /* `to` is in the first slot. The elements have arrived only after finish_loads. */
+    template <class S, int PART, layout LAYOUT> LANE_FN void load(int operand, lane *to) const
     {
-        for_elements<ROWS, COLS, ROW_STEP, COL_STEP, PART, PACKED>(
-            operand, offset, [](const lane *memory, lane *slot) {
-#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
-                /* It needs no register, so the whole group can be in flight at once. */
-                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(
-                                 (unsigned)__cvta_generic_to_shared(slot)),
-                             "l"(memory), "n"(sizeof(lane)));
-#else
-                *slot = *memory;
-#endif
-            });
+        const lane *data = (const lane *)args.operands[operand].data;
+        for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
+            operand,
+            [=](int, int, int64 at, int in_slots) { start_copy(to + in_slots, data + at); });
+    }
+
+    /* As load, by way of the indices. One out of range gives NaN. */
+    template <class S, int PART, layout LAYOUT>
+    LANE_FN void gather(int indices, int table, int check, lane *to) const
+    {
+        const auto &rows = args.operands[table];
+        for_elements<S, PART, STRIDED, SLOT>(indices, [&](int matrix, int e, int64 at,
+                                                          int in_slots) {
+            int64 pick = __ldg((const int64 *)args.operands[indices].data + at);
+            pick += pick < 0 ? rows.picks : 0;
+            if (pick >= 0 && pick < rows.picks) {
+                start_copy(to + in_slots, (const lane *)rows.data + pick * rows.pick_stride +
+                                              args.offset_of(table, first + matrix, turn) +
+                                              rows.within(S::layer(e), S::row(e), S::col(e)));
+                return;
+            }
+            to[in_slots] = LANE_NAN;
+            if (check >= 0)
+                args.note_failure(check, first + matrix, turn,
+                                  args.operands[check].within(S::layer(e), S::row(e), S::col(e)),
+                                  0);
+        });
     }
 
     LANE_FN void finish_loads() const
@@ -99,28 +146,62 @@ struct group {
         __syncthreads();
     }
 
-    template <int ROWS, int COLS, int ROW_STEP, int COL_STEP, part PART, bool PACKED>
-    LANE_FN void store(int operand, int offset) const
+    /* `from` is in the first slot, or with no SPACING among the common values. */
+    template <class S, int PART, layout LAYOUT, int SPACING = SLOT>
+    LANE_FN void store(int operand, const lane *from) const
     {
-        for_elements<ROWS, COLS, ROW_STEP, COL_STEP, PART, PACKED>(
-            operand, offset, [](lane *memory, const lane *slot) { *memory = *slot; });
+        lane *data = (lane *)args.operands[operand].data;
+        for_elements<S, PART, LAYOUT, SPACING>(
+            operand, [=](int, int, int64 at, int in_slots) { data[at] = from[in_slots]; });
     }
 
-    LANE_FN void report(int operand, int check, lane code) const
+    /* Once for the block, of an operand that the batch shares. */
+    template <class S, int, layout> LANE_FN void load_common(int operand, lane *to) const
     {
-        int matrix = threadIdx.x / TEAM;
-        if (matrix < count) args.report(first + matrix, operand, check, (int)code);
+        const auto &from = args.operands[operand];
+        for (unsigned e = threadIdx.x; e < S::SIZE; e += THREADS)
+            to[S::offset(e)] =
+                ((const lane *)from.data)[from.within(S::layer(e), S::row(e), S::col(e))];
+    }
+
+    /* A thread's own matrix, between memory and its registers. */
+    template <class S, layout LAYOUT> LANE_FN lane *own_entry(int operand, int e) const
+    {
+        const auto &given = args.operands[operand];
+        const int64 matrix = first + min((int)threadIdx.x, count - 1);
+        return (lane *)given.data + (LAYOUT == PACKED
+                                         ? matrix * S::SIZE + turn * given.turn_stride + e
+                                         : args.offset_of(operand, matrix, turn) +
+                                               given.within(S::layer(e), S::row(e), S::col(e)));
+    }
+
+    template <class S, int, layout LAYOUT> LANE_FN void load_own(int operand, lane *to) const
+    {
+        UNROLL
+        for (int e = 0; e < S::SIZE; e++) to[S::offset(e)] = *own_entry<S, LAYOUT>(operand, e);
+    }
+
+    template <class S, int, layout LAYOUT>
+    LANE_FN void store_own(int operand, const lane *from) const
+    {
+        if (LAYOUT == SHARED ? first + threadIdx.x > 0 : !is_live()) return;
+        UNROLL
+        for (int e = 0; e < S::SIZE; e++) *own_entry<S, LAYOUT>(operand, e) = from[S::offset(e)];
+    }
+
+    LANE_FN void report(int operand, int check, int layer, lane code) const
+    {
+        if (is_live())
+            args.report(first + threadIdx.x / TEAM, turn, layer, operand, check, (int)code);
     }
 };
 
-/* Moves a value between a slot and the registers of the one thread that works on it. */
-template <int ROWS, int COLS, int ROW_STEP, int COL_STEP>
-LANE_FN void copy_value(lane *to, const lane *from, int offset)
+/* From a thread's registers to its slot, where the entries lie as TO says. */
+template <class FROM, class TO> LANE_FN void stage(lane *to, const lane *from)
 {
     UNROLL
-    for (int i = 0; i < ROWS; i++) {
-        UNROLL
-        for (int j = 0; j < COLS; j++)
-            to[offset + i * ROW_STEP + j * COL_STEP] = from[offset + i * ROW_STEP + j * COL_STEP];
-    }
+    for (int e = 0; e < FROM::SIZE; e++)
+        if ((TO::LAYER_STEP || !TO::layer(e)) && (TO::ROW_STEP || !TO::row(e)) &&
+            (TO::COL_STEP || !TO::col(e)))
+            to[TO::offset(e)] = from[FROM::offset(e)];
 }

@@ -1,0 +1,41 @@
+#include "cpu/region/totals.h"
+
+void lam_add_up_lanes(const double *lanes, int32_t count, int width, double *sums)
+{
+    for (int32_t i = 0; i < count; i++, lanes += width) {
+        double sum = 0;
+        for (int l = 0; l < width; l++) sum += lanes[l];
+        sums[i] = sum;
+    }
+}
+
+static void write_total(const lam_region *region, const lam_instruction *in, const double *sum,
+                        const lam_launch *launch)
+{
+    const lam_region_operand *to = &region->operands[in->operand];
+    const double alpha = in->alpha == LAM_NONE ? 1 : launch->scalars[in->alpha];
+    void *data = launch->operands[in->operand];
+    for (int64_t layer = 0; layer < in->layers; layer++) {
+        for (int64_t i = 0; i < in->args->rows; i++) {
+            for (int64_t j = 0; j < in->args->cols; j++, sum++) {
+                const int64_t at =
+                    layer * to->layer_stride + i * to->row_stride + j * to->col_stride;
+                if (region->dtype == LAM_FLOAT32)
+                    ((float *)data)[at] = (float)(alpha * *sum);
+                else
+                    ((double *)data)[at] = alpha * *sum;
+            }
+        }
+    }
+}
+
+void lam_write_totals(const lam_region *region, double *shares, int64_t n_shares,
+                      const lam_launch *launch)
+{
+    for (int64_t share = 1; share < n_shares; share++)
+        for (int32_t i = 0; i < region->n_totals; i++)
+            shares[i] += shares[share * region->n_totals + i];
+    for (const lam_instruction *in = region->instructions;
+         in < region->instructions + region->n_instructions; in++)
+        if (in->opcode == LAM_OP_TOTAL) write_total(region, in, shares + in->detail, launch);
+}

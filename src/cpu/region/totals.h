@@ -1,0 +1,15 @@
+/* The ends of a region's sums over the batch. All is added in float64, in a fixed order. */
+#ifndef LAM_CPU_REGION_TOTALS_H
+#define LAM_CPU_REGION_TOTALS_H
+
+#include "core/backend.h"
+#include "region/region.h"
+
+/* sums[i] is the sum of lanes[i][0 .. width). */
+void lam_add_up_lanes(const double *lanes, int32_t count, int width, double *sums);
+
+/* Adds the rows of shares[n_shares][region->n_totals] into the first, and stores the results. */
+void lam_write_totals(const lam_region *region, double *shares, int64_t n_shares,
+                      const lam_launch *launch);
+
+#endif

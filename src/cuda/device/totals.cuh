@@ -1,0 +1,89 @@
+/* Sums over the batch. Each block keeps a share of each, in float64, and leaves it in the
+ * workspace; a second launch adds up the shares. Every order is fixed, so a run repeats bit for
+ * bit.
+ *
+ * A block with totals is one warp, or one team. */
+#pragma once
+
+#include "cuda/device/staging.cuh"
+
+/* Over the threads of a warp whose ranks are equal modulo `width`. */
+LANE_FN double sum_across_warp(double x, int width)
+{
+    UNROLL
+    for (int distance = width; distance < WARP; distance *= 2)
+        x += __shfl_xor_sync(WHOLE_WARP, x, distance);
+    return x;
+}
+
+/* A block's share of a total, spread over its threads. Where there are few entries, several threads
+ * have one, each for some of the slots. */
+template <int SIZE> struct share {
+    static constexpr int WIDTH = SIZE == 1                 ? 1
+                                 : SIZE > 16 || GROUP == 1 ? THREADS
+                                 : SIZE > 8                ? 16
+                                 : SIZE > 4                ? 8
+                                                           : 4;
+    static constexpr int PARTS = THREADS / WIDTH, EACH = (SIZE + WIDTH - 1) / WIDTH;
+    static constexpr int UNROLLED = EACH <= 32 ? EACH : 1; /* else they are in local memory */
+    double sums[EACH] = {};
+
+    /* A single number needs no barrier, since each team adds its own. */
+    LANE_FN void add_own(const group &g, lane term)
+    {
+        if (g.is_live() && team_rank() == 0) sums[0] += term;
+    }
+
+    /* Adds a b, or a, from each slot of the group. Both are given as in group::store. */
+    template <class A, int A_SPACING, class B = void, int B_SPACING = -1>
+    LANE_FN void add(const group &g, const lane *a, const lane *b = nullptr)
+    {
+        constexpr int AT_ONCE = 8; /* widening costs more than the rest */
+        const int part = threadIdx.x / WIDTH;
+        NO_UNROLL
+        for (int first = part; first < g.count; first += AT_ONCE * PARTS) {
+#pragma unroll UNROLLED
+            for (int own = 0; own < EACH; own++) {
+                const int e = min(own * WIDTH + (int)(threadIdx.x % WIDTH), SIZE - 1);
+                lane few = 0;
+                UNROLL
+                for (int k = 0; k < AT_ONCE * PARTS && k < GROUP; k += PARTS) {
+                    lane term = a[(first + k) * A_SPACING + A::offset(e)];
+                    if constexpr (B_SPACING >= 0) term *= b[(first + k) * B_SPACING + B::offset(e)];
+                    if (first + k < g.count) few += term;
+                }
+                sums[own] += few;
+            }
+        }
+    }
+
+    LANE_FN void leave(const arguments &args, int first_entry) const
+    {
+        double *shares = (double *)args.workspace + (int64)blockIdx.x * N_TOTALS + first_entry;
+#pragma unroll UNROLLED
+        for (int own = 0; own < EACH; own++) {
+            const double sum = sum_across_warp(sums[own], WIDTH);
+            const int e = own * WIDTH + threadIdx.x;
+            if (threadIdx.x < WIDTH && e < SIZE) shares[e] = sum;
+        }
+    }
+};
+
+/* The second launch: each block is a warp, and takes an entry at a time. */
+template <class S>
+LANE_FN void finish_total(const arguments &args, int operand, int first_entry, double alpha)
+{
+    const auto &to = args.operands[operand];
+    NO_UNROLL
+    for (int e = (blockIdx.x + gridDim.x - first_entry % gridDim.x) % gridDim.x; e < S::SIZE;
+         e += gridDim.x) {
+        const double *shares = (const double *)args.workspace + first_entry + e;
+        double sum = 0;
+#pragma unroll 16
+        for (int block = threadIdx.x; block < (int)args.n_shares; block += WARP)
+            sum += shares[(int64)block * N_TOTALS];
+        sum = sum_across_warp(sum, 1);
+        if (threadIdx.x == 0)
+            ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))] = (lane)(alpha * sum);
+    }
+}

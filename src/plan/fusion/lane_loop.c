@@ -1,0 +1,181 @@
+/* A loop within a region. Its carries stay in the tile from one turn to the next. */
+#include <string.h>
+
+#include "ops/matrix_nodes.h"
+#include "ops/scan.h"
+#include "plan/fusion/fuse.h"
+
+typedef struct loop {
+    const lam_node *node;
+    const lam_scan_attrs *attrs;
+    const lam_split *split;
+    const lam_survey *body;
+    lam_place *places; /* by value of the body */
+    /* By output of the body: how it is read. */
+    lam_split *splits;
+    lam_reading *readings;
+} loop;
+
+/* One step's slice of a tensor whose first axis is time. */
+static lam_place slice_in_turn(const loop *l, const lam_place *whole, lam_dtype dtype)
+{
+    lam_place slice = {whole->buffer, whole->offset, .turn_stride = whole->strides[0]};
+    memcpy(slice.strides, whole->strides + 1, sizeof slice.strides - sizeof *slice.strides);
+    if (!l->attrs->reverse) return slice;
+    slice.offset += (l->attrs->length - 1) * slice.turn_stride * lam_facts(dtype)->size;
+    slice.turn_stride = -slice.turn_stride;
+    return slice;
+}
+
+static lam_matrices carry_of(const loop *l, int32_t i)
+{
+    return lam_read_place(&l->places[i], l->places[i].strides, &l->readings[i]);
+}
+
+static void copy(lam_schedule *s, const lam_matrices *from, const lam_matrices *to, bool rewrites)
+{
+    lam_lane_work work = lam_map_work(LAM_FN_COPY, to);
+    work.args[0] = *from;
+    work.rewrites = rewrites;
+    lam_add_work(s, &work);
+}
+
+static void begin_loop(lam_schedule *s, const loop *l)
+{
+    const lam_graph *body = l->body->g;
+    for (lam_value value = 0; value < body->n_values; value++) l->places[value].buffer = LAM_NONE;
+    for (int32_t i = 0; i < body->n_outputs; i++) {
+        const lam_value value = i < l->attrs->n_carried ? i : body->outputs[i];
+        l->splits[i] = lam_split_of_value(l->body, value);
+        lam_adopt_batch(&l->splits[i], &l->split->batch);
+        l->readings[i] = lam_entrywise_reading(&l->splits[i], lam_value_type(body, value));
+    }
+    for (int32_t i = 0; i < body->n_inputs; i++) {
+        const lam_place *given = &s->places[l->node->inputs[i]];
+        if (i >= l->attrs->n_carried) {
+            const bool is_sliced = i < l->attrs->n_carried + l->attrs->n_sliced;
+            l->places[i] =
+                is_sliced ? slice_in_turn(l, given, lam_value_type(body, i)->dtype) : *given;
+            continue;
+        }
+        l->places[i] = lam_place_temporary(s, lam_value_type(body, i));
+        const lam_matrices first = lam_read_value(s, l->node->inputs[i], NULL, &l->readings[i]),
+                           carry = carry_of(l, i);
+        lam_reserve(s, &carry);
+        copy(s, &first, &carry, true);
+    }
+}
+
+static void spell_body(lam_schedule *s, const loop *l)
+{
+    for (int32_t n = 0; n < s->g->n_nodes && !s->open.refusal; n++) {
+        const lam_node *node = &s->g->nodes[n];
+        double number;
+        if (!lam_is_needed(l->body->needed, node) || lam_is_number(s->g, node->output, &number))
+            continue;
+        s->origin = node->origin;
+        if (l->body->splits[n].fit == LAM_IN_LANES) {
+            lam_spell_node(s, &l->body->splits[n], node);
+            lam_note_origin(s);
+        } else if (node->n_inputs && lam_is_number(s->g, node->inputs[0], &number)) {
+            lam_refuse(s, "a loop reshapes a number");
+        } else {
+            lam_schedule_alone(s, node);
+        }
+    }
+}
+
+/* Carries change all at once, so one that is handed to another is first set aside. */
+static void hand_on_carries(lam_schedule *s, const loop *l)
+{
+    const int32_t n_carried = l->attrs->n_carried;
+    lam_matrices *next = lam_graph_take(s->g, n_carried, sizeof *next);
+    for (int32_t i = 0; next && i < n_carried; i++) {
+        const lam_value value = s->g->outputs[i];
+        next[i] = lam_read_value(s, value, NULL, &l->readings[i]);
+        for (int32_t other = 0; other < n_carried && value != i; other++) {
+            if (next[i].buffer != l->places[other].buffer) continue;
+            const lam_place place = lam_place_temporary(s, lam_value_type(s->g, value));
+            const lam_matrices aside = lam_read_place(&place, place.strides, &l->readings[i]);
+            copy(s, &next[i], &aside, false);
+            next[i] = aside;
+        }
+    }
+    for (int32_t i = 0; next && i < n_carried; i++) {
+        const lam_matrices carry = carry_of(l, i);
+        if (s->g->outputs[i] != i) copy(s, &next[i], &carry, true);
+    }
+}
+
+/* `outer` is the schedule as it was before the body became its graph. */
+static void stack_outputs(lam_schedule *s, const loop *l, const lam_schedule *outer)
+{
+    for (int32_t i = l->attrs->n_carried; i < s->g->n_outputs; i++) {
+        if (!outer->survey->needed[l->node->output + i]) continue;
+        const lam_place slice =
+            slice_in_turn(l, &outer->places[l->node->output + i], l->split->batch.dtype);
+        const lam_matrices from = lam_read_value(s, s->g->outputs[i], NULL, &l->readings[i]);
+        lam_matrices to = lam_read_place(&slice, slice.strides, &l->readings[i]);
+        to.last_read = INT32_MAX;
+        lam_put(s, &from, &to, false);
+    }
+}
+
+static void spell_turn(lam_schedule *s, const loop *l)
+{
+    const lam_schedule outer = *s;
+    s->checked_before = lam_position_of(s, l->node);
+    s->g = l->body->g;
+    s->survey = l->body;
+    s->places = l->places;
+    s->open.section = LAM_IN_LOOP;
+    spell_body(s, l);
+    stack_outputs(s, l, &outer);
+    hand_on_carries(s, l);
+
+    lam_graph_ok(outer.g, s->g->status);
+    s->checked_before = outer.checked_before;
+    s->g = outer.g;
+    s->survey = outer.survey;
+    s->places = outer.places;
+    s->origin = outer.origin;
+    s->open.section = LAM_AFTER_LOOP;
+    s->open.n_residents = outer.open.n_residents;
+}
+
+static void end_loop(lam_schedule *s, const loop *l)
+{
+    for (int32_t i = 0; i < l->attrs->n_carried; i++) {
+        if (!s->survey->needed[l->node->output + i]) continue;
+        const lam_matrices carry = carry_of(l, i);
+        lam_matrices result = lam_read_result(s, l->node->output + i, NULL, &l->readings[i]);
+        if (!l->body->is_summand[i]) {
+            lam_put(s, &carry, &result, true);
+            continue;
+        }
+        result.layout.role = LAM_TOTALLED;
+        lam_add_work(s, &(lam_lane_work){LAM_OP_TOTAL, .alpha = lam_one,
+                                         .layers = carry.extents.layers, .args = {carry},
+                                         .operand = result});
+    }
+}
+
+void lam_spell_loop(lam_schedule *s, const lam_split *split, const lam_node *node)
+{
+    const lam_graph *body = split->body->g;
+    const loop l = {node,
+                    node->attrs,
+                    split,
+                    split->body,
+                    lam_graph_take(s->g, body->n_values, sizeof *l.places),
+                    lam_graph_take(s->g, body->n_outputs, sizeof *l.splits),
+                    lam_graph_take(s->g, body->n_outputs, sizeof *l.readings)};
+    if (lam_last_region(s)->turns) lam_refuse(s, "a region has one loop");
+    for (int32_t i = l.attrs->n_carried; i < node->n_results; i++)
+        if (s->survey->needed[node->output + i]) lam_place_result(s, node->output + i);
+    if (s->g->status != LAM_OK || s->open.refusal) return;
+    lam_last_region(s)->turns = l.attrs->length;
+    begin_loop(s, &l);
+    spell_turn(s, &l);
+    end_loop(s, &l);
+}

@@ -1,0 +1,40 @@
+/* Contractions that are steps of their own. */
+#include "contract/fold.h"
+#include "plan/fusion/fuse.h"
+
+void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds, const lam_place *result)
+{
+    const lam_contract_attrs *attrs = node->attrs;
+    const lam_value values[] = {node->inputs[0], node->inputs[1], node->output};
+    const lam_term *terms[] = {&attrs->a, &attrs->b, &attrs->out};
+    const lam_value addend = adds ? node->inputs[2] : LAM_NO_VALUE;
+    const lam_scalar beta = adds ? attrs->beta : (lam_scalar){0};
+    if (addend != LAM_NO_VALUE)
+        lam_schedule_copy(s, lam_value_type(s->g, addend), &s->places[addend], result,
+                          attrs->result.dtype);
+    if (s->g->status != LAM_OK || lam_type_elements(&attrs->result) == 0) return;
+
+    lam_labelled tensors[LAM_SIDES] = {0};
+    const lam_place *places[LAM_SIDES] = {0};
+    for (int side = 0; side < LAM_SIDES; side++) {
+        if (values[side] == LAM_NO_VALUE) continue;
+        places[side] = side == LAM_C ? result : &s->places[values[side]];
+        tensors[side] =
+            (lam_labelled){terms[side], lam_value_type(s->g, values[side]), places[side]->strides};
+    }
+    lam_contraction contraction = {
+        .conjugate_a = attrs->conjugate_a,
+        .alpha_is_zero = lam_scalar_is(attrs->alpha, 0),
+        .reads_c = addend != LAM_NO_VALUE,
+    };
+    lam_fold(tensors, &contraction);
+    if (lam_schedule_as_lanes(s, &contraction, places, attrs->alpha, beta)) return;
+
+    lam_task *task = lam_schedule_add(s, LAM_TASK_CONTRACTION, LAM_SIDES);
+    if (!task) return;
+    *task->contraction = contraction;
+    lam_bind_sides(task, places);
+    task->n_scalars = 2;
+    task->scalars[0] = attrs->alpha;
+    task->scalars[1] = beta;
+}

@@ -1,0 +1,103 @@
+/* Triangles: those known to be zero are not multiplied, and those that nothing reads are neither
+ * computed nor loaded. */
+#include "region/builder.h"
+
+static lam_part flipped(lam_part part)
+{
+    return part == LAM_PART_ALL ? part : LAM_PART_ALL - part;
+}
+
+/* The part of a value that is this part of a view of it. All, unless the view is a whole square. */
+static lam_part part_of_value(const lam_region *region, lam_tile_view view, lam_part part)
+{
+    const lam_tile_value *value = &region->values[view.value];
+    const int32_t n = value->rows;
+    if (view.rows != n || view.cols != n || value->cols != n || n < 2 || view.at != 0 ||
+        (view.layer_step != 0 && view.layer_step != n * value->pitch))
+        return LAM_PART_ALL;
+    if (view.row_step == value->pitch && view.col_step == 1) return part;
+    return view.row_step == 1 && view.col_step == value->pitch ? flipped(part) : LAM_PART_ALL;
+}
+
+static bool is_on_diagonal(const lam_region *region, lam_tile_view view)
+{
+    const int32_t step = region->values[view.value].pitch + 1;
+    return region->values[view.value].layers == 1 && view.layer_step == 0 && view.at % step == 0 &&
+           (view.rows == 1 || view.row_step % step == 0) &&
+           (view.cols == 1 || view.col_step % step == 0) &&
+           region->values[view.value].rows == region->values[view.value].cols;
+}
+
+/* `filled` has, by value, the part outside which it is zero; or 0 if that is not known. */
+static lam_part filled_part(const lam_region *region, const lam_part *filled, lam_tile_view view)
+{
+    if (view.value == LAM_NONE || !filled[view.value]) return LAM_PART_ALL;
+    return part_of_value(region, view, filled[view.value]);
+}
+
+/* a b is the transpose of b^T a^T. */
+static void spare_zeros(const lam_region *region, const lam_part *filled, lam_instruction *in)
+{
+    if (in->opcode != LAM_OP_GEMM || in->options) return;
+    if (filled_part(region, filled, in->args[1]) != LAM_PART_ALL) {
+        const lam_tile_view a = in->args[0];
+        in->args[0] = lam_view_transposed(in->args[1]);
+        in->args[1] = lam_view_transposed(a);
+        in->results[0] = lam_view_transposed(in->results[0]);
+    }
+    const lam_part part = filled_part(region, filled, in->args[0]);
+    if (part == LAM_PART_ALL) return;
+    in->opcode = LAM_OP_TRMM;
+    in->options = part == LAM_PART_UPPER ? LAM_DO_UPPER : 0;
+}
+
+/* What an instruction reads of an argument. */
+static lam_part part_read(const lam_instruction *in, int arg)
+{
+    const lam_part triangle = in->options & LAM_DO_UPPER ? LAM_PART_UPPER : LAM_PART_LOWER;
+    switch (in->opcode) {
+    case LAM_OP_TRMM:
+    case LAM_OP_TRSM: return arg == 0 ? triangle : LAM_PART_ALL;
+    case LAM_OP_POTRF:
+    case LAM_OP_EIGH: return in->options & LAM_DO_SYMMETRIC ? LAM_PART_ALL : LAM_PART_LOWER;
+    case LAM_OP_GEMM: return arg == 2 ? in->part : LAM_PART_ALL;
+    case LAM_OP_SUM: return in->part;
+    case LAM_OP_MAP:
+        return in->detail != LAM_FN_TRIANGLE ? in->part : arg ? flipped(triangle) : triangle;
+    default: return LAM_PART_ALL;
+    }
+}
+
+static bool can_leave_out(const lam_region *region, const lam_instruction *in)
+{
+    if (in->opcode == LAM_OP_LOAD) return true;
+    return !region->singly && (lam_goes_by_entries(in) || in->opcode == LAM_OP_TRMM ||
+                               (in->opcode == LAM_OP_GEMM && !(in->options & LAM_DO_SYMMETRIC)));
+}
+
+lam_status lam_use_structure(lam_arena *arena, lam_region *region)
+{
+    lam_part *filled = lam_arena_take(arena, region->n_values, sizeof *filled);
+    lam_part *read = lam_arena_take(arena, region->n_values, sizeof *read);
+    if (!filled || !read) return LAM_ERR_NOMEM;
+    for (int32_t i = 0; i < region->n_instructions && !region->singly; i++) {
+        lam_instruction *in = &region->instructions[i];
+        spare_zeros(region, filled, in);
+        if (in->opcode == LAM_OP_POTRF)
+            filled[in->results->value] = part_of_value(region, in->results[0], LAM_PART_LOWER);
+    }
+
+    for (int32_t i = region->n_instructions - 1; i >= 0; i--) {
+        lam_instruction *in = &region->instructions[i];
+        const int32_t made = in->results->value;
+        if (made != LAM_NONE && can_leave_out(region, in) && !region->values[made].is_rewritten)
+            in->part =
+                part_of_value(region, in->results[0], read[made] ? read[made] : LAM_PART_LOWER);
+        for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {
+            const lam_tile_view view = in->args[arg];
+            if (view.value != LAM_NONE && !is_on_diagonal(region, view))
+                read[view.value] |= part_of_value(region, view, part_read(in, arg));
+        }
+    }
+    return LAM_OK;
+}
