@@ -44,7 +44,8 @@ LAM_API int lam_get_threads(const lam_context *ctx);
  *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
  *   "rewrites"   "on", or "off" to run programs as they were written.
  *   "fusion"     "on", or "off" to give each operation of a program a step of its own.
- * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
+ *   "subnormals" "keep", or "flush" to let small-matrix and elementwise work on the CPU take them
+ * as 0. LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
 LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);
 
 /* The choice in force, or NULL for an unknown name. For "isa", never "auto". */

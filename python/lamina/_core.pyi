@@ -44,6 +44,7 @@ def configure(
     precision: str | None,
     rewrites: str | None,
     fusion: str | None,
+    subnormals: str | None,
     /,
 ) -> None: ...
 def settings() -> dict[str, Any]: ...

@@ -13,6 +13,7 @@ def configure(
     precision: str | None = None,
     rewrites: str | None = None,
     fusion: str | None = None,
+    subnormals: str | None = None,
 ) -> None:
     """Changes the settings that are given; if one is refused, none changes.
 
@@ -22,8 +23,9 @@ def configure(
     precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
     rewrites: "on", or "off" to run programs as they were written.
     fusion: "on", or "off" to give each operation of a program a step of its own.
+    subnormals: "keep", or "flush" to let small-matrix and elementwise work on the CPU take them as 0.
     """
-    _core.configure(threads, engine, isa, precision, rewrites, fusion)
+    _core.configure(threads, engine, isa, precision, rewrites, fusion, subnormals)
 
 
 def info() -> dict[str, Any]:

@@ -23,7 +23,7 @@ typedef struct lam_settings {
     lam_engine engine;
     lam_isa isa;
     lam_precision precision;
-    bool rewrites, fusion;
+    bool rewrites, fusion, flushes_subnormals;
 } lam_settings;
 
 /* The core's services. Each allocator returns NULL with the context's message set. */

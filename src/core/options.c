@@ -10,6 +10,7 @@ static const char *const engines[] = {"auto", "own", "blas", NULL};
 static const char *const isas[] = {"portable", "neon", "avx2", "avx512", NULL};
 static const char *const precisions[] = {"exact", "tf32", NULL};
 static const char *const switches[] = {"off", "on", NULL};
+static const char *const treatments[] = {"keep", "flush", NULL};
 
 static int index_of(const char *const *names, const char *name)
 {
@@ -63,6 +64,14 @@ static lam_status set_switch(lam_context *ctx, const char *name, const char *val
     return LAM_OK;
 }
 
+static lam_status set_subnormals(lam_context *ctx, const char *value)
+{
+    int flushes = index_of(treatments, value);
+    if (flushes < 0) return refuse_value(ctx, "subnormals", value, "keep or flush");
+    ctx->settings.flushes_subnormals = flushes;
+    return LAM_OK;
+}
+
 lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
 {
     if (!ctx) return LAM_ERR_ARGUMENT;
@@ -73,7 +82,9 @@ lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
     if (strcmp(name, "precision") == 0) return set_precision(ctx, value);
     if (strcmp(name, "rewrites") == 0) return set_switch(ctx, name, value, &ctx->settings.rewrites);
     if (strcmp(name, "fusion") == 0) return set_switch(ctx, name, value, &ctx->settings.fusion);
-    return refuse_value(ctx, "an option", name, "engine, isa, precision, rewrites or fusion");
+    if (strcmp(name, "subnormals") == 0) return set_subnormals(ctx, value);
+    return refuse_value(ctx, "an option", name,
+                        "engine, isa, precision, rewrites, fusion or subnormals");
 }
 
 const char *lam_get_option(const lam_context *ctx, const char *name)
@@ -84,6 +95,7 @@ const char *lam_get_option(const lam_context *ctx, const char *name)
     if (strcmp(name, "precision") == 0) return precisions[ctx->settings.precision];
     if (strcmp(name, "rewrites") == 0) return switches[ctx->settings.rewrites];
     if (strcmp(name, "fusion") == 0) return switches[ctx->settings.fusion];
+    if (strcmp(name, "subnormals") == 0) return treatments[ctx->settings.flushes_subnormals];
     return NULL;
 }
 

@@ -16,7 +16,7 @@ LANE_FN void lu_update_rows(lane_matrix m, int first, int from, bool solves)
         block_indices(block.col, BLOCK_COLS, from + j, across, m.cols);
         block_load(&block, m, lane_of(1));
         block_update(&block, true, m, m, first);
-        if (solves) trsm_finish_block(&block, m, true);
+        if (solves) trsm_finish_block(&block, m, true, false, block.at[0]);
         block_store(&block, m);
     }
     team_sync();

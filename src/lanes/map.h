@@ -14,7 +14,7 @@ LANE_FN lane lane_expm1(lane x)
 {
     const mask is_small = lane_abs(x) < lane_of(LANE_LN2 / 2);
     const lane small = lane_select(is_small, x, lane_of(0));
-    return lane_select(is_small, small * exp_series(small, 2), lane_exp(x) - lane_of(1));
+    return lane_select(is_small, small * exp_series(small), lane_exp(x) - lane_of(1));
 }
 
 /* The quotient undoes the rounding of 1 + x. */

@@ -77,26 +77,35 @@ LANE_FN lane times_power_of_two(lane x, lane e)
     return x * power_of_two(half) * power_of_two(clamped - half);
 }
 
-/* 1 + r / first * (1 + r / (first + 1) * (1 + ...)), for |r| up to half of log 2. */
-LANE_FN lane exp_series(lane r, int first)
+/* (exp r - 1) / r, for |r| up to half of log 2. */
+LANE_FN lane exp_series(lane r)
 {
     enum { TERMS = FRACTION_BITS > 30 ? 13 : 7 };
-    lane series = lane_of(1);
+    double factorial = 1;
     UNROLL
-    for (int term = TERMS; term >= first; term--)
-        series = lane_of(1) + series * r * lane_of(1.0 / term);
+    for (int term = 2; term <= TERMS; term++) factorial *= term;
+    lane series = lane_of(1 / factorial);
+    UNROLL
+    for (int term = TERMS; term > 1; term--) {
+        factorial /= term;
+        series = series * r + lane_of(1 / factorial);
+    }
     return series;
 }
 
+#if !DIALECT_HAS_EXP
 /* With x = k log 2 + r, exp x is 2^k times a Taylor series in r. */
 LANE_FN lane lane_exp(lane x)
 {
     /* log 2 in two parts, the first short enough that its product with k is exact. */
     const double high = 0x1.62ep-1, low = 3.1946184945309415e-05;
-    lane bounded = lane_max(lane_of(-2 * EXPONENT_BIAS), lane_min(lane_of(2 * EXPONENT_BIAS), x));
+    lane bounded = lane_max(lane_of(-EXPONENT_BIAS), lane_min(lane_of(EXPONENT_BIAS), x));
     lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
-    return times_power_of_two(exp_series((bounded - k * lane_of(high)) - k * lane_of(low), 1), k);
+    lane r = (bounded - k * lane_of(high)) - k * lane_of(low);
+    lane half = lane_round(lane_of(0.5) * k);
+    return (exp_series(r) * r + lane_of(1)) * power_of_two(half) * power_of_two(k - half);
 }
+#endif
 
 /* The orthogonal factorizations work on a matrix whose largest entry is within a factor of two of
  * this. Fourth powers of its norm do not overflow, and those of its rounding errors do not vanish.

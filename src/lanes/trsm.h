@@ -40,15 +40,20 @@ LANE_FN lane trsm_check(lane_call call)
 }
 
 /* Solves the block's rows, which follow one another, against their own part of the triangle.
- * Dividing, rather than multiplying by a reciprocal, keeps a subnormal diagonal from overflowing.
- */
-LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal)
+ * If it `multiplies`, that is by the `reciprocals` of the diagonal. Dividing is slower, but keeps a
+ * subnormal diagonal from overflowing. */
+LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal, bool multiplies,
+                               const lane *reciprocals)
 {
     FOR_BLOCK (r, BLOCK_ROWS) {
         if (block_repeats(x->row, r)) continue;
         FOR_BLOCK (c, BLOCK_COLS) {
             FOR_BLOCK (j, r) x->at[r][c] -= AT(t, x->row[r], x->row[j]) * x->at[j][c];
-            if (!unit_diagonal) x->at[r][c] /= AT(t, x->row[r], x->row[r]);
+        }
+        if (multiplies) {
+            FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] *= reciprocals[r];
+        } else if (!unit_diagonal) {
+            FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] /= AT(t, x->row[r], x->row[r]);
         }
     }
 }
@@ -58,15 +63,21 @@ LANE_FN void trsm_forward(lane_call call)
 {
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
     const int across = blocks_for(x.cols, BLOCK_COLS, TEAM);
+    const bool multiplies = call.options & LAM_DO_RECIPROCALS;
     UNROLL_SIZES
     for (int first = 0; first < x.rows; first += BLOCK_ROWS) {
+        lane reciprocals[BLOCK_ROWS] = {lane_of(0)};
+        FOR_BLOCK (r, BLOCK_ROWS)
+            if (multiplies && first + r < x.rows)
+                reciprocals[r] = lane_of(1) / AT(t, first + r, first + r);
         FOR_TEAM (j, 0, across) {
             lane_block block;
             block_indices(block.row, BLOCK_ROWS, first, 1, x.rows);
             block_indices(block.col, BLOCK_COLS, j, across, x.cols);
             block_load(&block, b, call.alpha);
             block_update(&block, true, t, x, first);
-            trsm_finish_block(&block, t, call.options & LAM_DO_UNIT_DIAGONAL);
+            trsm_finish_block(&block, t, call.options & LAM_DO_UNIT_DIAGONAL, multiplies,
+                              reciprocals);
             block_store(&block, x);
         }
     }
@@ -83,7 +94,11 @@ LANE_FN void trsm_forward_narrow(lane_call call)
         UNROLL_SIZES
         for (int k = 0; k < x.rows; k++) {
             team_sync();
-            lane known = unit ? AT(x, k, j) : AT(x, k, j) / AT(t, k, k);
+            lane known = AT(x, k, j);
+            if (call.options & LAM_DO_RECIPROCALS)
+                known *= lane_of(1) / AT(t, k, k);
+            else if (!unit)
+                known /= AT(t, k, k);
             FOR_TEAM (i, k + 1, x.rows) AT(x, i, j) -= AT(t, i, k) * known;
             team_sync();
             if (team_rank() == 0) AT(x, k, j) = known;

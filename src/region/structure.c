@@ -1,4 +1,4 @@
-/* Triangles: those known to be zero are not multiplied, and those that nothing reads are neither
+/* Triangles. Those known to be zero are not multiplied, and those that nothing reads are neither
  * computed nor loaded. */
 #include "region/builder.h"
 
@@ -28,27 +28,45 @@ static bool is_on_diagonal(const lam_region *region, lam_tile_view view)
            region->values[view.value].rows == region->values[view.value].cols;
 }
 
-/* `filled` has, by value, the part outside which it is zero; or 0 if that is not known. */
-static lam_part filled_part(const lam_region *region, const lam_part *filled, lam_tile_view view)
+/* The part outside which a view is zero. `factorizations` has, by value, the Cholesky factorization
+ * that makes it. */
+static lam_part filled_part(const lam_region *region, const lam_instruction *const *factorizations,
+                            lam_tile_view view)
 {
-    if (view.value == LAM_NONE || !filled[view.value]) return LAM_PART_ALL;
-    return part_of_value(region, view, filled[view.value]);
+    const lam_instruction *potrf = view.value == LAM_NONE ? NULL : factorizations[view.value];
+    if (!potrf) return LAM_PART_ALL;
+    return part_of_value(region, view, part_of_value(region, potrf->results[0], LAM_PART_LOWER));
 }
 
 /* a b is the transpose of b^T a^T. */
-static void spare_zeros(const lam_region *region, const lam_part *filled, lam_instruction *in)
+static void spare_zeros(const lam_region *region, const lam_instruction *const *factorizations,
+                        lam_instruction *in)
 {
     if (in->opcode != LAM_OP_GEMM || in->options) return;
-    if (filled_part(region, filled, in->args[1]) != LAM_PART_ALL) {
+    if (filled_part(region, factorizations, in->args[1]) != LAM_PART_ALL) {
         const lam_tile_view a = in->args[0];
         in->args[0] = lam_view_transposed(in->args[1]);
         in->args[1] = lam_view_transposed(a);
         in->results[0] = lam_view_transposed(in->results[0]);
     }
-    const lam_part part = filled_part(region, filled, in->args[0]);
+    const lam_part part = filled_part(region, factorizations, in->args[0]);
     if (part == LAM_PART_ALL) return;
     in->opcode = LAM_OP_TRMM;
     in->options = part == LAM_PART_UPPER ? LAM_DO_UPPER : 0;
+}
+
+/* The diagonal of a Cholesky factor is square roots, whose reciprocals are safe. It is all NaN or
+ * all finite, so a solve finds no failure that the factorization has not. */
+static void trust_factor(const lam_region *region, const lam_instruction *const *factorizations,
+                         lam_instruction *in)
+{
+    if (in->opcode != LAM_OP_TRSM || in->options & LAM_DO_UNIT_DIAGONAL) return;
+    const lam_part used = in->options & LAM_DO_UPPER ? LAM_PART_UPPER : LAM_PART_LOWER;
+    if (filled_part(region, factorizations, in->args[0]) != used) return;
+    in->options |= LAM_DO_RECIPROCALS;
+    if (in->operand == LAM_NONE &&
+        (in->check == LAM_NONE || factorizations[in->args->value]->check != LAM_NONE))
+        in->options &= ~LAM_DO_CHECK;
 }
 
 /* What an instruction reads of an argument. */
@@ -77,14 +95,15 @@ static bool can_leave_out(const lam_region *region, const lam_instruction *in)
 
 lam_status lam_use_structure(lam_arena *arena, lam_region *region)
 {
-    lam_part *filled = lam_arena_take(arena, region->n_values, sizeof *filled);
+    const lam_instruction **factorizations =
+        lam_arena_take(arena, region->n_values, sizeof(lam_instruction *));
     lam_part *read = lam_arena_take(arena, region->n_values, sizeof *read);
-    if (!filled || !read) return LAM_ERR_NOMEM;
+    if (!factorizations || !read) return LAM_ERR_NOMEM;
     for (int32_t i = 0; i < region->n_instructions && !region->singly; i++) {
         lam_instruction *in = &region->instructions[i];
-        spare_zeros(region, filled, in);
-        if (in->opcode == LAM_OP_POTRF)
-            filled[in->results->value] = part_of_value(region, in->results[0], LAM_PART_LOWER);
+        spare_zeros(region, factorizations, in);
+        trust_factor(region, factorizations, in);
+        if (in->opcode == LAM_OP_POTRF) factorizations[in->results->value] = in;
     }
 
     for (int32_t i = region->n_instructions - 1; i >= 0; i--) {

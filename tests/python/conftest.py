@@ -15,6 +15,7 @@ DEFAULTS = {
     "precision": "exact",
     "rewrites": "on",
     "fusion": "on",
+    "subnormals": "keep",
 }
 
 

@@ -43,14 +43,36 @@ INLINE lane_call call_of(const lam_strip *strip, const lam_instruction *in)
     };
 }
 
-/* The same call, `by` lanes further on. */
-INLINE lane_call shifted(lane_call call, int64_t by)
+/* In lanes, from one tile's copy of a view to the next. */
+INLINE int64_t tile_step_of(const lam_strip *strip, lam_tile_view view)
 {
-    call.arg[0].data += by, call.arg[1].data += by, call.arg[2].data += by;
-    call.result[0].data += by, call.result[1].data += by, call.result[2].data += by;
-    call.work.data += by;
-    return call;
+    return view.at < strip->region->common_size ? 0 : strip->tile_step;
 }
+
+typedef struct tile_steps {
+    int64_t of_args[LAM_REGION_MAX_ARGS], of_results;
+} tile_steps;
+
+INLINE tile_steps tile_steps_of(const lam_strip *strip, const lam_instruction *in)
+{
+    return (tile_steps){{tile_step_of(strip, in->args[0]), tile_step_of(strip, in->args[1]),
+                         tile_step_of(strip, in->args[2])},
+                        strip->tile_step};
+}
+
+/* The same call, for the next tile. */
+INLINE void advance(lane_call *call, tile_steps steps)
+{
+    call->arg[0].data += steps.of_args[0], call->result[0].data += steps.of_results;
+    call->arg[1].data += steps.of_args[1], call->result[1].data += steps.of_results;
+    call->arg[2].data += steps.of_args[2], call->result[2].data += steps.of_results;
+    call->work.data += steps.of_results;
+}
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its index.
+#define FOR_TILES(tile, call)                                                                      \
+    const tile_steps steps = tile_steps_of(strip, in);                                             \
+    for (int tile = 0, count = strip->n_tiles; tile < count; tile++, advance(&(call), steps))
 
 /* `entry` is the offset of what failed within its matrix. */
 INLINE void note_failure(lam_strip *strip, int32_t check, int matrix, int64_t entry, int code)

@@ -35,6 +35,7 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TE
 #define UNROLL_SUM
 #define NO_UNROLL
 #define ROUTINES_ARE_LAPACK 1
+#define DIALECT_HAS_EXP 0
 
 enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* NOLINTBEGIN(bugprone-macro-parentheses): they declare their indices. */

@@ -3,15 +3,13 @@
 #include "lanes/algorithms.h"
 
 #define EACH_TILE(algorithm, call)                                                                 \
-    for (int64_t tile = 0, count = strip->n_tiles, size = strip->region->tile_size; tile < count;  \
-         tile++)                                                                                   \
-    report(strip, in, (int)tile, algorithm(shifted(call, tile *size)))
+    FOR_TILES (tile, call) report(strip, in, tile, algorithm(call))
 
 /* Defines run_NAME, for any sizes. */
 #define DEFINE_STEP(name)                                                                          \
     static void run_##name(lam_strip *strip, const lam_instruction *in)                            \
     {                                                                                              \
-        const lane_call call = call_of(strip, in);                                                 \
+        lane_call call = call_of(strip, in);                                                       \
         EACH_TILE(lane_##name, call);                                                              \
     }
 
@@ -108,7 +106,7 @@ DEFINE_STEP(pack)
 DEFINE_STEP(unpack)
 DEFINE_STEP(cofactor)
 
-static lam_strip_step *const steps[] = {
+static lam_strip_step *const by_opcode[] = {
     [LAM_OP_LOAD] = LANES_NAME(load),
     [LAM_OP_GATHER] = LANES_NAME(gather),
     [LAM_OP_STORE] = LANES_NAME(store),
@@ -134,4 +132,4 @@ static lam_strip_step *const steps[] = {
     [LAM_OP_SUM] = LANES_NAME(sum),
 };
 
-const lam_lanes LANES_NAME(lanes) = {LANES, steps};
+const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode};

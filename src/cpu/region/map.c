@@ -4,18 +4,17 @@
 /* After the dialect. */
 #include "lanes/map.h"
 
-/* A region of scalars gets a loop of its own, with nothing else in it. */
+/* A single row gets a loop of its own, with nothing else in it; see simplify_map in region.c. */
 INLINE void map_tiles(lam_strip *strip, const lam_instruction *in, const int function)
 {
     lane_call call = call_of(strip, in);
     call.detail = function;
-    const int64_t size = strip->region->tile_size, end = strip->n_tiles * size;
-    if (call.result[0].rows * call.result[0].cols == 1) {
-        call.result[0] = top_left(call.result[0], 1, 1);
+    if (call.result[0].rows == 1) {
+        call.result[0].rows = 1;
         call.part = LAM_PART_ALL;
-        for (int64_t tile = 0; tile < end; tile += size) lane_map(shifted(call, tile));
+        FOR_TILES (tile, call) lane_map(call);
     } else {
-        for (int64_t tile = 0; tile < end; tile += size) lane_map(shifted(call, tile));
+        FOR_TILES (tile, call) lane_map(call);
     }
 }
 
@@ -68,8 +67,7 @@ INLINE void sum_tiles(lam_strip *strip, const lam_instruction *in, const unsigne
 {
     lane_call call = call_of(strip, in);
     call.options = (call.options & LAM_DO_ADD) | multiplies;
-    const int64_t size = strip->region->tile_size, end = strip->n_tiles * size;
-    for (int64_t tile = 0; tile < end; tile += size) lane_sum(shifted(call, tile));
+    FOR_TILES (tile, call) lane_sum(call);
 }
 
 void LANES_NAME(sum)(lam_strip *strip, const lam_instruction *in)

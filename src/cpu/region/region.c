@@ -1,9 +1,13 @@
 /* Regions on the CPU: chooses the lanes, and walks the batch strip by strip, across threads. */
 #include <omp.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "cpu/cpu.h"
+#include "cpu/float_mode.h"
 #include "cpu/region/singly.h"
 #include "cpu/region/totals.h"
+#include "region/builder.h"
 
 enum {
     STRIP_BYTES = 12 << 10,
@@ -11,7 +15,8 @@ enum {
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
     LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
-    SHARES_OF_A_TOTAL = 128, /* whatever the threads, so that they do not change its bits */
+    SHARES_OF_A_TOTAL = 64, /* whatever the threads, so that they do not change its bits */
+    TILES_PER_DRAIN = 32,   /* a lane adds up so many terms before they go to float64 */
     TILES_IN_A_LONG_ROW = 3,
 };
 
@@ -24,10 +29,11 @@ typedef struct region_kernel {
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
     int64_t share, n_shares; /* the strips that a thread takes at a time */
     int strip_matrices, threads;
+    bool flushes;      /* subnormal numbers to zero */
     lam_singly singly; /* if the region is */
     /* A thread's scratch is its tiles, its offsets, its totals, and the workspace for going singly.
      * After the last thread's come the totals of each share. */
-    int64_t offsets_at, totals_at, workspace_at, thread_bytes;
+    int64_t offsets_at, totals_at, totals_bytes, workspace_at, thread_bytes;
 } region_kernel;
 
 /* A thread's strip, moving through the batch. */
@@ -37,7 +43,7 @@ typedef struct walker {
     lam_strip strip;
     int64_t *offsets;      /* a table for each operand, for even strips; then one for the others */
     int even_lanes_filled; /* in the first */
-    int common_tiles;      /* that hold the common values */
+    bool has_common;       /* values, in its tiles */
 } walker;
 
 static void start_walker(walker *w, const region_kernel *kernel, const lam_runtime *runtime,
@@ -46,11 +52,14 @@ static void start_walker(walker *w, const region_kernel *kernel, const lam_runti
     char *scratch = (char *)launch->scratch + thread * kernel->thread_bytes;
     w->kernel = kernel;
     w->runtime = runtime;
-    w->even_lanes_filled = w->common_tiles = 0;
+    w->even_lanes_filled = 0;
+    w->has_common = kernel->region.common_size == 0;
+    w->strip.tile_step = kernel->region.tile_size - kernel->region.common_size;
     w->strip.layer = 0;
     w->strip.turn = 0;
     w->strip.failure = LAM_NO_FAILURE;
-    w->strip.totals = (double *)(scratch + kernel->totals_at);
+    w->strip.totals = scratch + kernel->totals_at;
+    memset(w->strip.totals, 0, kernel->totals_bytes);
     for (int32_t i = 0; i < kernel->region.n_operands; i++)
         w->strip.operands[i].data = launch->operands[i];
     w->strip.region = &kernel->region;
@@ -152,8 +161,13 @@ static void run_strip(walker *w, int64_t index)
                        (char *)strip->tiles + kernel->workspace_at);
         return;
     }
-    if (w->common_tiles < strip->n_tiles) run_section(w, LAM_COMMON);
-    w->common_tiles = (int)lam_max(w->common_tiles, strip->n_tiles);
+    if (!w->has_common) {
+        const int n_tiles = strip->n_tiles;
+        strip->n_tiles = 1;
+        run_section(w, LAM_COMMON);
+        strip->n_tiles = n_tiles;
+        w->has_common = true;
+    }
     run_section(w, LAM_BEFORE_LOOP);
     for (; strip->turn < kernel->region.turns; strip->turn++) run_section(w, LAM_IN_LOOP);
     strip->turn = 0;
@@ -170,11 +184,18 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     const region_kernel *kernel = w->kernel;
     const int32_t n_totals = kernel->region.n_totals;
     const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
-    for (int64_t i = 0; i < (int64_t)n_totals * kernel->lanes->width; i++) w->strip.totals[i] = 0;
-    for (int64_t strip = share * kernel->share; strip < end; strip++) run_strip(w, strip);
-    if (n_totals)
-        lam_add_up_lanes(w->strip.totals, n_totals, kernel->lanes->width,
-                         totals_of_shares(kernel, launch) + share * n_totals);
+    double *sums = totals_of_shares(kernel, launch) + share * n_totals;
+    for (int32_t i = 0; i < n_totals; i++) sums[i] = 0;
+    const uint64_t callers_mode = kernel->flushes ? lam_flush_subnormals() : 0;
+    for (int64_t strip = share * kernel->share, tiles = 0; strip < end; strip++) {
+        run_strip(w, strip);
+        tiles += w->strip.n_tiles;
+        if (n_totals == 0 || (tiles + w->strip.n_tiles <= TILES_PER_DRAIN && strip + 1 < end))
+            continue;
+        lam_drain_lanes(&kernel->region, w->strip.totals, kernel->lanes->width, sums);
+        tiles = 0;
+    }
+    if (kernel->flushes) lam_restore_float_mode(callers_mode);
 }
 
 static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
@@ -212,12 +233,35 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
-static bool plan_routes(lam_arena *arena, region_kernel *kernel)
+static bool is_flat(lam_tile_view view)
+{
+    return view.row_step == view.cols * view.col_step;
+}
+
+/* Makes a map's inner loop as long as it can be. */
+static void simplify_map(lam_instruction *in)
+{
+    if (in->opcode != LAM_OP_MAP || in->detail == LAM_FN_COLUMN || in->detail == LAM_FN_TRIANGLE)
+        return;
+    lam_tile_view *const views[] = {in->results, in->args, in->args + 1, in->args + 2};
+    const int n_views = 1 + LAM_ARITY(in->detail);
+    if (in->results->col_step != 1 && in->part == LAM_PART_ALL)
+        for (int i = 0; i < n_views; i++) *views[i] = lam_view_transposed(*views[i]);
+    bool flattens = in->part == LAM_PART_ALL;
+    for (int i = 0; i < n_views; i++) flattens &= is_flat(*views[i]);
+    for (int i = 0; i < n_views && flattens; i++) {
+        views[i]->cols *= views[i]->rows;
+        views[i]->rows = 1;
+    }
+}
+
+static bool plan_instructions(lam_arena *arena, region_kernel *kernel)
 {
     const lam_region *region = &kernel->region;
     kernel->routes = lam_arena_take(arena, region->n_operands, sizeof *kernel->routes);
     for (int32_t i = 0; kernel->routes && i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
+        lam_instruction *in = &region->instructions[i];
+        simplify_map(in);
         if ((in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
             !lam_plan_route(arena, region, in, kernel->lanes->width, kernel->strip_matrices,
                             &kernel->routes[in->operand]))
@@ -257,6 +301,25 @@ static void count_strips(region_kernel *kernel)
     kernel->n_strips = kernel->batch / length * kernel->row_strips;
 }
 
+/* A strip stays in the first-level cache, unless its instructions are then so short that decoding
+ * them would cost more than the second level does. */
+static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes)
+{
+    const int WORK_PER_DECODING = atoi(getenv("WPD") ?: "256"),
+              LONGEST_STRIP_BYTES = atoi(getenv("LSB") ?: "96") << 10;
+    const int32_t n_instructions = region->n_instructions - region->section_starts[LAM_BEFORE_LOOP];
+    int64_t decodings = 0;
+    for (int32_t i = region->n_instructions - n_instructions; i < region->n_instructions; i++)
+        decodings +=
+            region->instructions[i].opcode == LAM_OP_SUM ? 1 : region->instructions[i].layers;
+    const int64_t repaying =
+        (int64_t)(WORK_PER_DECODING * (double)decodings / (lam_region_work(region, 1) + 1));
+    const int64_t tiles =
+        lam_max(STRIP_BYTES / tile_bytes,
+                n_instructions > 8 ? lam_min(repaying, LONGEST_STRIP_BYTES / tile_bytes) : 0);
+    return lam_max(region->n_totals ? lam_min(tiles, TILES_PER_DRAIN) : tiles, 1);
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
@@ -264,15 +327,17 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
 
     lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
-    int64_t matrix_bytes = lam_max(region->tile_size, 1) * lam_facts(region->dtype)->size;
+    const int64_t size = lam_facts(region->dtype)->size;
+    const int64_t matrix_bytes = lam_max(region->tile_size - region->common_size, 1) * size;
     kernel->batch = lam_region_batch(region);
     bool wide = !region->singly && kernel->batch >= LAM_FEWEST_VECTOR_LANES &&
                 matrix_bytes * variant.vector->width <= LARGEST_VECTOR_TILE;
+    kernel->flushes = runtime->settings->flushes_subnormals && !region->singly;
     kernel->lanes = wide ? variant.vector : variant.scalar;
 
     int width = kernel->lanes->width;
-    int64_t tiles = lam_min(lam_max(STRIP_BYTES / (matrix_bytes * width), 1),
-                            lam_ceil_div(kernel->batch, width));
+    const int64_t tiles =
+        lam_min(tiles_in_strip(region, matrix_bytes * width), lam_ceil_div(kernel->batch, width));
     kernel->strip_matrices = region->singly ? 1 : (int)(tiles * width);
     count_strips(kernel);
     kernel->threads =
@@ -287,19 +352,21 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
 
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
-    kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes, LAM_CACHE_LINE);
-    const int64_t totals_bytes = region->n_totals * (int64_t)sizeof(double);
+    kernel->offsets_at = lam_round_up(
+        kernel->strip_matrices * matrix_bytes + region->common_size * size * width, LAM_CACHE_LINE);
+    kernel->totals_bytes = region->n_totals * size * width;
     kernel->totals_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =
-        lam_round_up(kernel->totals_at + width * totals_bytes, LAM_SCRATCH_ALIGNMENT);
+        lam_round_up(kernel->totals_at + kernel->totals_bytes, LAM_SCRATCH_ALIGNMENT);
     kernel->thread_bytes =
         lam_round_up(kernel->workspace_at + kernel->singly.workspace_bytes, LAM_SCRATCH_ALIGNMENT);
     const char *name = region->singly ? "a matrix at a time"
                        : wide         ? "vector lanes"
                                       : "scalar lanes";
-    kernel->base =
-        (lam_kernel){name, kernel->threads * kernel->thread_bytes + kernel->n_shares * totals_bytes,
-                     run_region, NULL};
+    kernel->base = (lam_kernel){name,
+                                kernel->threads * kernel->thread_bytes +
+                                    kernel->n_shares * region->n_totals * sizeof(double),
+                                run_region, NULL};
     *prepared = &kernel->base;
-    return plan_routes(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
+    return plan_instructions(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
 }

@@ -1,4 +1,4 @@
-/* A strip: as many tiles as stay in the first-level cache together. Each instruction runs over a
+/* A strip: a few tiles that stay in the caches together. Each instruction runs over a
  * whole strip, so that decoding it costs little even where the matrices are tiny. */
 #ifndef LAM_CPU_REGION_STRIP_H
 #define LAM_CPU_REGION_STRIP_H
@@ -42,8 +42,9 @@ typedef struct lam_strip {
     const lam_region *region;
     const lam_route *routes; /* by operand */
     const double *scalars;
-    void *tiles;    /* n_tiles of region->tile_size lanes */
-    double *totals; /* a lane's worth for each of the region's */
+    void *tiles;       /* the common values, and then the rest of each tile */
+    int64_t tile_step; /* lanes, from one tile to the next */
+    void *totals;      /* a lane for each of the region's */
     int n_tiles, n_matrices;
     bool is_first;    /* of the batch */
     bool is_even;     /* its tiles are full, and it lies along the last batch axis */

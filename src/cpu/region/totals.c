@@ -1,12 +1,17 @@
 #include "cpu/region/totals.h"
 
-void lam_add_up_lanes(const double *lanes, int32_t count, int width, double *sums)
+#include <string.h>
+
+void lam_drain_lanes(const lam_region *region, void *lanes, int width, double *sums)
 {
-    for (int32_t i = 0; i < count; i++, lanes += width) {
+    const bool single = region->dtype == LAM_FLOAT32;
+    for (int64_t i = 0; i < region->n_totals; i++) {
         double sum = 0;
-        for (int l = 0; l < width; l++) sum += lanes[l];
-        sums[i] = sum;
+        for (int64_t at = i * width; at < (i + 1) * width; at++)
+            sum += single ? ((float *)lanes)[at] : ((double *)lanes)[at];
+        sums[i] += sum;
     }
+    memset(lanes, 0, (size_t)region->n_totals * width * (single ? sizeof(float) : sizeof(double)));
 }
 
 static void write_total(const lam_region *region, const lam_instruction *in, const double *sum,

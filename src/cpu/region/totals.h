@@ -5,8 +5,8 @@
 #include "core/backend.h"
 #include "region/region.h"
 
-/* sums[i] is the sum of lanes[i][0 .. width). */
-void lam_add_up_lanes(const double *lanes, int32_t count, int width, double *sums);
+/* Adds the `width` lanes of each of the region's totals to `sums`, and clears them. */
+void lam_drain_lanes(const lam_region *region, void *lanes, int width, double *sums);
 
 /* Adds the rows of shares[n_shares][region->n_totals] into the first, and stores the results. */
 void lam_write_totals(const lam_region *region, double *shares, int64_t n_shares,

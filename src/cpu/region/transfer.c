@@ -14,7 +14,7 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
     const lam_region_operand *operand = &region->operands[in->operand];
     const lam_tile_view view = loads ? in->results[0] : in->args[0];
     const int64_t row_stride = operand->row_stride, col_stride = operand->col_stride;
-    const int64_t tile_size = region->tile_size, n_tiles = strip->n_tiles;
+    const int64_t tile_step = tile_step_of(strip, view), n_tiles = strip->n_tiles;
     const int64_t *offsets = strip->operands[in->operand].offsets;
     element *base = memory_of(strip, in->operand);
     lane *tiles = matrix_in(strip, view).data;
@@ -24,7 +24,7 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
         for (int j = in->part == LAM_PART_UPPER ? i : 0; j < end; j++) {
             element *memory = base + i * row_stride + j * col_stride;
             lane *entry = tiles + i * view.row_step + j * view.col_step;
-            for (int64_t t = 0; t < n_tiles; t++, entry += tile_size) {
+            for (int64_t t = 0; t < n_tiles; t++, entry += tile_step) {
                 lane_parts parts = {loads ? lane_of(0) : *entry};
                 UNROLL
                 for (int l = 0; l < LANES; l++) {
@@ -69,7 +69,7 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
 {
     const lam_tile_view view = loads ? in->results[0] : in->args[0];
     const lam_strip_operand *operand = &strip->operands[in->operand];
-    const int64_t step = loads ? 1 : view.col_step, tile_size = strip->region->tile_size;
+    const int64_t step = loads ? 1 : view.col_step, tile_step = tile_step_of(strip, view);
     const int64_t *offsets = operand->offsets, *last = offsets + (int64_t)strip->n_tiles * LANES;
     const lam_hop *first_hop = route->hops, *last_hop = first_hop + route->n_hops;
     const int64_t pace = route->prefetch_pace;
@@ -77,7 +77,7 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
     lane *tile = matrix_in(strip, view).data;
     const char *ahead = (const char *)base + route->prefetch_distance;
 
-    for (; offsets < last; offsets += LANES, tile += tile_size) {
+    for (; offsets < last; offsets += LANES, tile += tile_step) {
         for (const lam_hop *hop = first_hop; hop < last_hop; hop++, ahead += pace) {
             for (int64_t at = 0; at < pace; at += LAM_CACHE_LINE) prefetch(ahead + at);
             move_chunk(loads, tile + hop->in_tile, step, base + hop->in_memory, offsets);
@@ -89,14 +89,15 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
 INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction *in,
                        const int size)
 {
-    const lane_matrix m = matrix_in(strip, loads ? in->results[0] : in->args[0]);
-    const int64_t tile_size = strip->region->tile_size, ahead = (int64_t)strip->n_matrices * size;
+    const lam_tile_view view = loads ? in->results[0] : in->args[0];
+    const lane_matrix m = matrix_in(strip, view);
+    const int64_t tile_step = tile_step_of(strip, view), ahead = (int64_t)strip->n_matrices * size;
     element *memory = memory_of(strip, in->operand);
     lane *entries[LAM_LARGEST_DENSE];
     for (int e = 0; e < size; e++) entries[e] = &AT(m, e / m.cols, e % m.cols);
 
-    for (int64_t t = 0, end = strip->n_tiles * tile_size; t < end;
-         t += tile_size, memory += size * LANES) {
+    for (int64_t t = 0, left = strip->n_tiles; left > 0;
+         left--, t += tile_step, memory += size * LANES) {
         lane_parts parts[LAM_LARGEST_DENSE];
         for (int e = 0; e < size; e++) {
             prefetch(memory + ahead + e * LANES);
@@ -120,11 +121,11 @@ INLINE void load_shared(const lam_strip *strip, const lam_instruction *in)
 {
     const lam_region_operand *operand = &strip->region->operands[in->operand];
     const lane_matrix m = matrix_in(strip, in->results[0]);
-    const int64_t tile_size = strip->region->tile_size, end = strip->n_tiles * tile_size;
+    const int64_t tile_step = strip->tile_step, n_tiles = strip->n_tiles;
     const element *memory = memory_of(strip, in->operand);
     FOR_ENTRIES (i, j, m) {
         const lane entry = vector_splat(memory[i * operand->row_stride + j * operand->col_stride]);
-        for (int64_t t = 0; t < end; t += tile_size) (&AT(m, i, j))[t] = entry;
+        for (int64_t t = 0; t < n_tiles; t++) (&AT(m, i, j))[t * tile_step] = entry;
     }
 }
 
@@ -134,7 +135,7 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
 {
 #ifndef LAM_SCALAR_LANES
     const lam_route *route = &strip->routes[in->operand];
-    if (loads && strip->is_even && route->is_shared) {
+    if (loads && route->is_shared && (strip->is_even || in->section == LAM_COMMON)) {
         load_shared(strip, in);
         return;
     }
@@ -164,68 +165,74 @@ void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
         move_strip(false, strip, in);
 }
 
-/* An index out of range gives NaN. */
+/* Entry (i, j) of each matrix of a tile. An index out of range gives NaN. */
+INLINE lane gather_entry(lam_strip *strip, const lam_instruction *in, int tile, int i, int j)
+{
+    const lam_region_operand *layouts = strip->region->operands;
+    const lam_region_operand *table = &layouts[in->operand], *by = &layouts[in->indices];
+    const element *rows =
+        memory_of(strip, in->operand) + i * table->row_stride + j * table->col_stride;
+    const int64_t *indices = (const int64_t *)strip->operands[in->indices].data +
+                             lam_strip_start(strip, in->indices) + i * by->row_stride +
+                             j * by->col_stride;
+    const int64_t *row_offsets = strip->operands[in->operand].offsets + (int64_t)tile * LANES;
+    const int64_t *index_offsets = strip->operands[in->indices].offsets + (int64_t)tile * LANES;
+    const int64_t picks = table->picks, pick_stride = table->pick_stride;
+
+    lane_parts entry;
+    for (int l = 0; l < LANES; l++) {
+        int64_t pick = indices[index_offsets[l]];
+        if (__builtin_expect((uint64_t)pick < (uint64_t)picks || (pick < 0 && (pick += picks) >= 0),
+                             1)) {
+            entry.of_matrix[l] = rows[row_offsets[l] + pick * pick_stride];
+            continue;
+        }
+        entry.of_matrix[l] = NAN;
+        if (in->check != LAM_NONE)
+            note_failure(strip, in->check, tile * LANES + l,
+                         i * layouts[in->check].row_stride + j * layouts[in->check].col_stride, 0);
+    }
+    return entry.whole;
+}
+
 void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
 {
-    const lam_region_operand *layouts = strip->region->operands, *table = &layouts[in->operand];
-    const element *rows = memory_of(strip, in->operand);
-    const int64_t *indices =
-        (const int64_t *)strip->operands[in->indices].data + lam_strip_start(strip, in->indices);
-    const lane_matrix m = matrix_in(strip, in->results[0]);
-    const int64_t down = layouts[in->indices].row_stride, across = layouts[in->indices].col_stride;
-    for (int matrix = 0; matrix < strip->n_tiles * LANES; matrix++) {
-        const element *own_rows = rows + strip->operands[in->operand].offsets[matrix];
-        const int64_t *own_indices = indices + strip->operands[in->indices].offsets[matrix];
-        const int64_t tile = (int64_t)(matrix / LANES) * strip->region->tile_size;
-        FOR_PART (i, j, m, LAM_PART_ALL) {
-            int64_t pick = own_indices[i * down + j * across];
-            pick += pick < 0 ? table->picks : 0;
-            const bool is_in_range = pick >= 0 && pick < table->picks;
-            ((element *)(&AT(m, i, j) + tile))[matrix % LANES] =
-                is_in_range ? own_rows[pick * table->pick_stride + i * table->row_stride +
-                                       j * table->col_stride]
-                            : NAN;
-            if (!is_in_range && in->check != LAM_NONE)
-                note_failure(strip, in->check, matrix,
-                             i * layouts[in->check].row_stride + j * layouts[in->check].col_stride,
-                             0);
-        }
+    lane_call call = call_of(strip, in);
+    FOR_TILES (tile, call) {
+        FOR_PART (i, j, call.result[0], LAM_PART_ALL)
+            AT(call.result[0], i, j) = gather_entry(strip, in, tile, i, j);
     }
 }
 
-INLINE void add_in_float64(double *total, lane x)
+INLINE void add_to_totals(const lam_strip *strip, const lam_instruction *in, const bool multiplies,
+                          const bool masks)
 {
-    const lane_parts parts = {x};
-    _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++) total[l] += parts.of_matrix[l];
-}
-
-/* Widening costs more than the rest, so a few tiles are first added as they are. */
-INLINE void add_to_totals(const lam_strip *strip, const lam_instruction *in, const bool multiplies)
-{
-    enum { TILES_AT_ONCE = 8 };
-    const lane_matrix a = matrix_in(strip, in->args[0]), b = matrix_in(strip, in->args[1]);
-    const int64_t size = strip->region->tile_size, last = (strip->n_tiles - 1) * size;
+    lane_call call = call_of(strip, in);
+    const int rows = call.arg[0].rows, cols = call.arg[0].cols;
+    const lane_matrix totals =
+        matrix_of((lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols, rows,
+                  cols, cols, 1);
     lane_parts place;
-    for (int l = 0; l < LANES; l++) place.of_matrix[l] = (element)l;
-    const mask is_live = place.whole <= lane_of((strip->n_matrices - 1) % LANES);
-
-    double *total = strip->totals + (in->detail + (int64_t)strip->layer * a.rows * a.cols) * LANES;
-    FOR_PART (i, j, a, LAM_PART_ALL) {
-        const lane *x = &AT(a, i, j), *y = &AT(b, i, j);
-        lane sum = lane_select(is_live, multiplies ? x[last] * y[last] : x[last], lane_of(0));
-        for (int64_t t = 0, count = 1; t < last; t += size, count++) {
-            if (count % TILES_AT_ONCE == 0) add_in_float64(total, sum), sum = lane_of(0);
-            sum += multiplies ? x[t] * y[t] : x[t];
+    for (int l = 0; l < LANES && masks; l++) place.of_matrix[l] = (element)l;
+    FOR_TILES (tile, call) {
+        FOR_PART (i, j, totals, LAM_PART_ALL) {
+            lane term = AT(call.arg[0], i, j);
+            if (multiplies) term *= AT(call.arg[1], i, j);
+            if (masks)
+                term = lane_select(place.whole < lane_of(strip->n_matrices - tile * LANES), term,
+                                   lane_of(0));
+            AT(totals, i, j) += term;
         }
-        add_in_float64(total, sum);
-        total += LANES;
     }
 }
 
+/* A padding lane adds nothing. */
 void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
 {
-    if (in->options & LAM_DO_MULTIPLY)
-        add_to_totals(strip, in, true);
+    if (strip->n_matrices < strip->n_tiles * LANES)
+        add_to_totals(strip, in, in->options & LAM_DO_MULTIPLY, true);
+    else if (in->options & LAM_DO_MULTIPLY)
+        add_to_totals(strip, in, true, false);
     else
-        add_to_totals(strip, in, false);
+        add_to_totals(strip, in, false, false);
 }

@@ -66,23 +66,28 @@ static bool iterates_or_pivots(lam_opcode opcode)
  * registers that it fills, even if some spill. */
 static bool fits_in_registers(const lam_region *region, int64_t tile_bytes, appetite most)
 {
-    enum { LONG_REGION = 6, REGISTER_BYTES = 1100, MOST_WORK = 16000, MOST_TILE_BYTES = 3 << 10 };
+    enum {
+        LONG_REGION = 6,
+        REGISTER_BYTES = 1100,
+        MOST_WORK = 10000,
+        MOST_BRANCHING_WORK = 1000,
+        MOST_TILE_BYTES = 3 << 10
+    };
     const int64_t size = lam_facts(region->dtype)->size;
     const double work = lam_region_work(region, 1);
+    if (getenv("TUNE_SHOW"))
+        fprintf(stderr, "tile %d peak %d work %.0f\n", (int)tile_bytes,
+                (int)(peak_registers(region) * size), work);
+    if (tile_bytes <= most.register_bytes && work <= most.register_work) return true;
     int32_t n_computing = 0;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         n_computing += !lam_brings_in(in) && !lam_sends_out(in);
-        if (iterates_or_pivots(in->opcode) &&
-            lam_instruction_work(in) > appetite_of(in->opcode).register_work)
+        if (iterates_or_pivots(in->opcode) && lam_instruction_work(in) > MOST_BRANCHING_WORK)
             return false;
     }
-    if (getenv("TUNE_SHOW"))
-        fprintf(stderr, "tile %d peak %d work %.0f n %d\n", (int)tile_bytes,
-                (int)(peak_registers(region) * size), work, n_computing);
-    if (tile_bytes <= most.register_bytes && work <= most.register_work) return true;
-    return n_computing >= LONG_REGION && work <= MOST_WORK && tile_bytes <= MOST_TILE_BYTES &&
-           peak_registers(region) * size <= REGISTER_BYTES;
+    return n_computing >= LONG_REGION && lam_region_batch(region) > 1 && work <= MOST_WORK &&
+           tile_bytes <= MOST_TILE_BYTES && peak_registers(region) * size <= REGISTER_BYTES;
 }
 
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
@@ -111,6 +116,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     const int64_t useful = columns ? lam_min(lam_max(longest, WARP), LARGEST_TEAM) : LARGEST_TEAM;
     while (shape->team < useful && tile_bytes > (int64_t)shape->team * most.bytes_per_thread)
         shape->team *= 2;
+    if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, WARP);
     if (tune) shape->team = tune;
     if (has_potrf && !multiplies) shape->block_rows = 2;
     if (narrows)

@@ -11,6 +11,7 @@ typedef bool mask;
 #define LANE_FN __device__ __forceinline__
 #define LANE_LARGE_FN LANE_FN
 #define ROUTINES_ARE_LAPACK 0
+#define DIALECT_HAS_EXP 1
 #define LANE_NAN __int_as_float(0x7fc00000)
 #define LANE_INFINITY __int_as_float(0x7f800000)
 #define UNROLL _Pragma("unroll")
@@ -105,6 +106,11 @@ LANE_FN lane lane_select(mask which, lane a, lane b)
 LANE_FN lane lane_sqrt(lane x)
 {
     return sqrt(x);
+}
+
+LANE_FN lane lane_exp(lane x)
+{
+    return exp(x);
 }
 
 LANE_FN lane lane_log(lane x)

@@ -1,6 +1,9 @@
 /* Tells batch axes from core axes. Axes that operations line up with one another form a class, so
  * what a factorization or a product shows about one of them spreads through the graph. */
+#include <string.h>
+
 #include "ops/matrix_nodes.h"
+#include "ops/scan.h"
 #include "plan/fusion/survey.h"
 
 enum {
@@ -16,7 +19,7 @@ typedef struct axis_class {
 } axis_class;
 
 typedef struct classes {
-    const lam_graph *g;
+    lam_graph *g;
     axis_class **of; /* by value and axis */
 } classes;
 
@@ -126,6 +129,22 @@ static void link_gather(const classes *c, const lam_node *node)
     }
 }
 
+/* What the body takes for a batch is one outside it too. */
+static void link_loop(const classes *c, const lam_node *node)
+{
+    const lam_scan_attrs *attrs = node->attrs;
+    lam_graph body = *attrs->body;
+    bool *all = lam_graph_take(c->g, body.n_values, sizeof *all);
+    const lam_axis_kind *const *kinds =
+        all ? lam_classify_axes(&body, memset(all, true, body.n_values), attrs->n_carried) : NULL;
+    for (int32_t i = 0; lam_graph_ok(c->g, body.status) && kinds && i < attrs->n_carried; i++) {
+        unite_leading(c, node->output + i, node->inputs[i], lam_value_type(&body, i)->rank);
+        for (int axis = 0; axis < lam_value_type(&body, i)->rank; axis++)
+            class_of(c, node->output + i, axis)->marks |=
+                kinds[i][axis] == LAM_BATCH_AXIS ? STACKS : 0;
+    }
+}
+
 static void link_node(const classes *c, const lam_node *node)
 {
     if (node->op == &lam_view_primitive) {
@@ -136,6 +155,8 @@ static void link_node(const classes *c, const lam_node *node)
         link_contraction(c, node);
     } else if (node->op == &lam_gather_primitive) {
         link_gather(c, node);
+    } else if (node->op == &lam_loop_primitive) {
+        link_loop(c, node);
     } else if (node->op == &lam_matrix_primitive) {
         for (int32_t i = 0; i < node->n_results; i++) link_matrices(c, node, node->output + i);
         for (size_t i = 0; i < node->n_inputs; i++) link_matrices(c, node, node->inputs[i]);

@@ -196,9 +196,13 @@ static bool suits_lanes(const lam_labels *labels, const lam_split *split,
     const lam_sizes sizes = {(int64_t)elements_along(labels, &labels->m, 1),
                              (int64_t)elements_along(labels, &labels->n, 1), (int64_t)summed};
     const double side = lam_side_of(&sizes);
+    /* Leaving the region has its own cost, so it is enough that one thread's tiles would be full.
+     */
+    const int64_t batch =
+        lam_min(lam_type_elements(&split->batch), INT32_MAX) * runtime->settings->threads;
     return elements_along(labels, &labels->layer, 1) * side * side <= LAM_LARGEST_CORE &&
            !runtime->backend->prefers_singly(runtime, split->batch.dtype,
-                                             lam_type_elements(&split->batch), LAM_OP_GEMM, &sizes);
+                                             split->batch.rank ? batch : 1, LAM_OP_GEMM, &sizes);
 }
 
 /* The batch is all kept or all summed. */
@@ -372,7 +376,7 @@ static bool has_steps_of_its_own(const lam_rules *op)
 }
 
 /* A product, a gather or an assembly is better as a step of its own, unless it is next to other
- * work on its batch. On a short batch, that work must lead to something that needs a region anyway.
+ * work on its batch. On a short batch, a chain of mere products would not repay a kernel.
  */
 static void leave_loners_alone(const lam_survey *survey, bool *has_company)
 {
@@ -387,8 +391,9 @@ static void leave_loners_alone(const lam_survey *survey, bool *has_company)
                 const lam_split *other = m < 0 ? &alone : &survey->splits[m];
                 if (other->fit == LAM_IN_LANES && !own->singly && !other->singly &&
                     !other->sums_batch && same_batch(own, other) &&
-                    (has_company[n] || has_company[m] || !has_steps_of_its_own(g->nodes[n].op) ||
-                     !has_steps_of_its_own(g->nodes[m].op) ||
+                    (has_company[n] || has_company[m] ||
+                     g->nodes[n].op != &lam_contract_primitive ||
+                     g->nodes[m].op != &lam_contract_primitive ||
                      lam_type_elements(&own->batch) >= LONG_BATCH))
                     has_company[n] = has_company[m] = true;
             }

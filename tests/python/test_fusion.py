@@ -1,0 +1,234 @@
+"""Programs run as few regions as they should, and give what their operations do one by one."""
+
+import re
+
+import numpy as np
+import pytest
+
+import lamina as lm
+import random_programs
+from bench.programs import BY_NAME, LAMINA, PROGRAMS
+from lamina import linalg as la
+
+
+def leaves(tree):
+    if isinstance(tree, tuple | list):
+        return [leaf for branch in tree for leaf in leaves(branch)]
+    return [lm.to_host(tree) if isinstance(tree, lm.DeviceArray) else np.asarray(tree)]
+
+
+def run(backend, f, *args, **kwargs):
+    return leaves(f(*map(backend.put, args), **kwargs))
+
+
+def steps(f, *args):
+    return re.findall(r"^ *\d+  (.*)", lm.explain(f, *args), re.MULTILINE)
+
+
+def intermediates(f, *args):
+    return re.search(r"intermediates ([^,]*)", lm.explain(f, *args))[1]
+
+
+def definite(batch, n, dtype="float64"):
+    a = np.random.default_rng(n).normal(size=(*batch, n, n))
+    return (a @ a.mT / n + np.eye(n)).astype(dtype)
+
+
+def assert_agree(fused, unfused, tolerance):
+    for x, y in zip(fused, unfused, strict=True):
+        assert (x.shape, x.dtype) == (y.shape, y.dtype)
+        assert np.abs(x - y).max() <= tolerance * max(1, np.abs(y).max())
+
+
+def check_random_program(backend, seed, length):
+    dtype, tolerance = ("float32", 2e-4) if seed % 4 == 1 else ("float64", 1e-11)
+    program, args = random_programs.draw(seed, dtype, length)
+    f = lm.value_and_grad(program, (0, 1, 2, 3), has_aux=True) if seed % 2 else lm.compile(program)
+    fused = run(backend, f, *args)
+    lm.configure(fusion="off")
+    assert_agree(fused, leaves(f(*args)), tolerance)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_agree_fused_and_unfused(backend, seed):
+    check_random_program(backend, seed, length=3)
+
+
+@pytest.mark.parametrize("seed", range(100, 200))
+def test_long_random_programs_agree_on_the_cpu(seed):
+    check_random_program(type("Host", (), {"put": staticmethod(np.asarray)}), seed, length=8)
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+def test_benchmark_programs_agree_fused_and_unfused(somewhere, program):
+    args = program.inputs(203, "float64")
+    f = lm.value_and_grad(program.loss(LAMINA), program.argnums)
+    fused = run(somewhere, f, *args)
+    lm.configure(fusion="off")
+    assert_agree(fused, leaves(f(*args)), 1e-10)
+
+
+# The steps on the whole batch, for the value and with the gradient. A loop's gradient is a second
+# loop, and the mean's gradient needs the mean.
+PASSES = {"kalman-filter 4x2": (1, 2), "log-euclidean 8x8": (1, 2)}
+
+
+@pytest.mark.parametrize("batch", [7, 1000])
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+def test_each_program_passes_over_its_batch_once(program, batch):
+    if program.name.startswith("mixture") and batch < 100:
+        batch = 100  # or the components would be as much of a batch as the points
+    lm.configure(engine="own")
+    args = program.inputs(batch, "float32")
+    functions = program.function(LAMINA), lm.grad(program.loss(LAMINA), program.argnums)
+    for f, expected in zip(functions, PASSES.get(program.name, (1, 1)), strict=True):
+        plan = steps(f, *args)
+        assert all(step.startswith("region") for step in plan), plan
+        assert sum(f"batch {batch}:" in step for step in plan) == expected, plan
+
+
+@pytest.mark.parametrize("name", ["kalman-step 8x4", "vecchia n=16", "mixture d=8 k=8"])
+def test_memory_does_not_grow_with_the_batch(name):
+    program = BY_NAME[name]
+    f = lm.value_and_grad(program.loss(LAMINA), program.argnums)
+    short, long = (lm.explain(f, *program.inputs(batch, "float32")) for batch in (8192, 40_000))
+    sizes = [float(re.search(r"results: ([\d.]+) kB", text)[1]) for text in (short, long)]
+    assert sizes[1] <= 1.1 * sizes[0]
+
+
+def test_a_sum_of_a_scans_outputs_needs_no_memory():
+    def f(x, weights):
+        return lm.scan(lambda h, w: (lm.tanh(h @ w), (h * h).sum(-1)), x, weights)[1].sum()
+
+    x, weights = np.ones((5000, 3)), np.ones((80, 3, 3)) / 4
+    assert intermediates(f, x, weights) in ("0 B", "256 B")
+
+
+def test_explain_says_why_each_region_ends():
+    a = definite((100,), 3)
+    cases = {
+        "a sum over its batch is used": lambda a: la.inv(a) - la.inv(a).mean(0),
+        "one of its results is read across the batch": lambda a: la.inv(a)[::-1] @ a,
+        "the batch changes": lambda a: la.inv(la.inv(a)[:50]),
+        "the next step is not one that a region can take": lambda a: lm.astype(a @ a + a, "int32"),
+    }
+    for reason, f in cases.items():
+        assert f"ends as {reason}\n" in lm.explain(f, a)
+
+
+def test_small_steps_fuse_beside_large_ones():
+    def f(a, big):
+        return la.sumlogdiag(la.cholesky(a * lm.sum(la.inv(big) ** 2) + a.mT))
+
+    plan = steps(f, definite((500,), 4), definite((), 400))
+    assert re.search("batch 500: multiply add potrf sumlog", plan[-1])
+
+
+def test_a_cholesky_factor_is_multiplied_as_a_triangle():
+    (step,) = steps(lambda a: a @ la.cholesky(a), definite((100,), 6))
+    assert "potrf trmm" in step
+
+
+def test_sums_over_the_batch_repeat_and_are_accurate(somewhere):
+    x = np.random.default_rng(0).uniform(0, 1, (1_000_003, 2, 3)).astype("float32")
+    f = lm.compile(lambda x: (((x + 1) * x).sum(0), lm.sqrt(x).sum()))
+    first = run(somewhere, f, x)
+    exact = ((x + 1.0) * x.astype(float)).sum(0), np.sqrt(x.astype(float)).sum()
+    for threads in 1, 2, 5:
+        lm.configure(threads=threads)
+        for result, earlier, expected in zip(run(somewhere, f, x), first, exact, strict=True):
+            np.testing.assert_array_equal(result, earlier)
+            np.testing.assert_allclose(result, expected, rtol=2e-7)
+
+
+def test_a_failed_matrix_spoils_only_its_own_results_and_sums(backend):
+    a, b = definite((90,), 4), definite((90,), 4)
+    a[61] = -a[61]
+
+    @lm.compile
+    def f(a, b):
+        each = la.sumlogdiag(la.cholesky(a @ b @ a @ b @ a))
+        return each, each.sum(), la.inv(b).sum(0)
+
+    with pytest.raises(np.linalg.LinAlgError, match=r"cholesky.*\(61,\)") as caught:
+        run(backend, f, a, b)
+    assert caught.value.index == (61,)
+    each, total, other = run(backend, f, a, b, check=False)
+    assert np.flatnonzero(np.isnan(each)).tolist() == [61]
+    assert np.isnan(total)
+    np.testing.assert_allclose(other, np.linalg.inv(b).sum(0), rtol=1e-12)
+
+
+def test_the_first_failure_is_that_of_the_programs_order(somewhere):
+    """The shared matrix is inverted ahead of the region, though the program does so later."""
+    a = definite((80,), 3)
+    a[40] = -1
+    f = lm.compile(lambda a, w: la.cholesky(a) @ la.inv(w))
+    with pytest.raises(np.linalg.LinAlgError, match=r"cholesky.*\(40,\)"):
+        run(somewhere, f, a, np.zeros((3, 3)))
+
+
+def test_a_failure_in_a_layer_is_named(somewhere):
+    a = definite((100, 3), 4)
+    a[57, 2, 1, 1] = -1
+    f = lm.compile(lambda a: lm.logsumexp(la.sumlogdiag(la.cholesky(a)), axis=1))
+    assert len(steps(f, a)) == 1
+    with pytest.raises(np.linalg.LinAlgError, match=r"\(57, 2\)"):
+        run(somewhere, f, a)
+
+
+@pytest.mark.parametrize(("reverse", "step"), [(False, 2), (True, 4)])
+def test_a_failure_in_a_fused_loop_names_its_step(somewhere, reverse, step):
+    xs = definite((6, 70), 2)
+    xs[2, 66] = xs[4, 9] = -1
+
+    @lm.compile
+    def f(xs):
+        return lm.scan(lambda c, x: (c + la.cholesky(x), ()), xs[0], xs, reverse=reverse)[0]
+
+    assert len(steps(f, xs)) == 1
+    with pytest.raises(np.linalg.LinAlgError, match=f"step {step} .*{9 if reverse else 66}"):
+        run(somewhere, f, xs)
+
+
+def test_a_fused_take_checks_its_indices(somewhere):
+    table, rows = np.arange(20.0).reshape(10, 2), np.arange(300).reshape(100, 3) % 19 - 10
+    f = lm.compile(lambda table, rows: (lm.take(table, rows, axis=0) ** 2).sum((1, 2)))
+    assert len(steps(f, table, rows)) == 1
+    expected = (table[rows] ** 2).sum((1, 2))
+    np.testing.assert_array_equal(run(somewhere, f, table, rows)[0], expected)
+    rows[71, 2] = 10
+    with pytest.raises(IndexError, match=r"\(71, 2\)"):
+        run(somewhere, f, table, rows)
+    expected[71] = np.nan
+    np.testing.assert_array_equal(run(somewhere, f, table, rows, check=False)[0], expected)
+
+
+def test_a_region_with_too_many_operands_is_split():
+    xs = list(np.random.default_rng(0).normal(size=(300, 70, 2, 2)))
+    f = lm.compile(lambda xs: [lm.abs(x @ xs[0]) for x in xs])
+    assert "ends as it is as long as a region may be" in lm.explain(f, xs)
+    np.testing.assert_allclose(f(xs), np.abs(np.array(xs) @ xs[0]), rtol=0, atol=1e-14)
+
+
+def test_subnormal_numbers_are_flushed_only_on_request():
+    x = np.full(100, -100, "float32")
+    assert (lm.exp(x) > 0).all()
+    lm.configure(subnormals="flush")
+    assert (lm.exp(x) == 0).all()
+    assert (np.exp(x) > 0).all()  # the caller's mode is as it was
+
+
+@pytest.mark.gpu
+def test_a_new_batch_size_compiles_nothing_and_no_name_reaches_the_source():
+    def loss(secret_name, w):
+        return la.sumlogdiag(la.cholesky(secret_name @ w @ secret_name.mT)).mean()
+
+    def sources(batch):
+        args = lm.to_device(definite((batch,), 3)), lm.to_device(definite((), 3))
+        text = lm.explain(lm.grad(loss, (0, 1)), *args, source=True)
+        return re.findall(r"^typedef.*?^}", text, re.MULTILINE | re.DOTALL)
+
+    assert sources(300) == sources(100_001)
+    assert "lane_potrf" in "".join(sources(300))
+    assert "secret" not in "".join(sources(300))
