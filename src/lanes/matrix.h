@@ -124,10 +124,10 @@ LANE_FN bool is_tall_for_team(lane_matrix m)
     return TEAM > 1 && m.cols * (m.rows / TEAM + TEAM_SUM_COST) < (m.cols / TEAM + 1) * m.rows;
 }
 
-/* `to` may be `from`. */
+/* `to` may be `from`. Comparing addresses would force a matrix out of registers. */
 LANE_FN void copy_matrix(lane_matrix from, lane_matrix to)
 {
-    if (from.data == to.data) return;
+    if (!IN_REGISTERS && from.data == to.data) return;
     FOR_ENTRIES (i, j, to) AT(to, i, j) = AT(from, i, j);
     team_sync();
 }

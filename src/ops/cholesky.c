@@ -1,4 +1,6 @@
 /* The Cholesky factorization, and what its factor gives. */
+#include <stdlib.h>
+
 #include "ops/batched.h"
 
 static const char not_definite[] = "is not positive definite, or not finite";
@@ -36,7 +38,8 @@ static lam_value pull_through_potrf(lam_graph *g, lam_value l, lam_value dl)
 {
     enum { LARGEST_BLOCK = 320, ALIGNED = 16 };
     const int64_t n = lam_core_of(g, l).rows, half = lam_round_up(n / 2, ALIGNED);
-    if (n <= LARGEST_BLOCK) return pull_through_block(g, l, dl);
+    if (n <= (getenv("BLK") ? atoi(getenv("BLK")) : LARGEST_BLOCK))
+        return pull_through_block(g, l, dl);
 
     enum { TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT, QUARTERS };
     lam_view_attrs *at = lam_graph_take(g, QUARTERS, sizeof *at);

@@ -144,7 +144,11 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t i = 0; i < node->n_inputs; i++) args[i] = given[i];
     if (f == LAM_FN_WHERE && lam_value_type(g, args[0])->dtype != real.dtype)
         args[0] = lam_node_convert(g, args[0], LAM_BOOL);
-    results[0] = lam_node_convert(g, lam_node_map(g, f, &real, args), type->dtype);
+    lam_value result = lam_node_map(g, f, &real, args);
+    /* The magnitude of the least integer wraps, which only a conversion between integers does. */
+    if (f == LAM_FN_ABS && lam_facts(type->dtype)->kind == LAM_KIND_SIGNED)
+        result = lam_node_convert(g, result, LAM_INT64);
+    results[0] = lam_node_convert(g, result, type->dtype);
 }
 
 #define ROW(name, summary, ...)                                                                    \

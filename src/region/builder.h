@@ -51,12 +51,17 @@ lam_status lam_region_store(lam_arena *arena, lam_region *region, lam_section se
  * which operands remain; those move down. */
 lam_status lam_region_prune(lam_arena *arena, lam_region *region, bool *wanted);
 
+/* Likewise, but leaves the operands as they are. `wanted` may be NULL, for all. */
+lam_status lam_drop_dead_instructions(lam_arena *arena, lam_region *region, const bool *wanted);
+
 /* ---- layout.c ---- */
 
 /* Runs the passes below, merges the batch axes, and lays the values out in the tile. A region that
  * is `compiled` becomes source code; any other is interpreted. */
 lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled);
 
+/* recompute.c. Computes cheap matrices again, rather than keep them for long. */
+lam_status lam_recompute_matrices(lam_arena *arena, lam_region *region);
 /* structure.c. Spares the zeros of triangular factors, and sets the part of each instruction. */
 lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */

@@ -22,7 +22,7 @@ static bool writes_anew(const lam_region *region, const lam_instruction *in)
 
 static bool can_chain(const lam_region *region, const lam_instruction *in)
 {
-    return lam_goes_by_entries(in) && in->layers <= LAM_MOST_CHAINED_LAYERS &&
+    return (lam_goes_by_entries(in) || lam_folds(in)) && in->layers <= LAM_MOST_CHAINED_LAYERS &&
            writes_anew(region, in);
 }
 
@@ -36,8 +36,8 @@ static bool reads(const former *f, const lam_instruction *in, source from)
 /* Whether it has the chain's extents, and reads the chain's values only at its own entry. */
 static bool is_aligned(const former *f, const lam_instruction *in, const lam_instruction *head)
 {
-    if (in->results->rows != head->results->rows || in->results->cols != head->results->cols)
-        return false;
+    const lam_tile_view *own = lam_main_view(in), *first = lam_main_view(head);
+    if (own->rows != first->rows || own->cols != first->cols) return false;
     for (const lam_tile_view *arg = in->args; arg < in->args + LAM_REGION_MAX_ARGS; arg++) {
         if (arg->value == LAM_NONE || f->sources[arg->value] != IN_CHAIN) continue;
         const lam_tile_view *made = &f->made[arg->value];
@@ -68,7 +68,7 @@ static void move_back(lam_instruction *from, lam_instruction *to)
 static lam_instruction *grow_chain(const former *f, lam_instruction *head, lam_instruction *end)
 {
     lam_instruction *tail = head + 1, *next = tail;
-    const int32_t entries = head->results->rows * head->results->cols;
+    const int32_t entries = lam_main_view(head)->rows * lam_main_view(head)->cols;
     mark(f, head, IN_CHAIN);
     for (; next < end && next - tail < LOOK_AHEAD && writes_anew(f->region, next); next++) {
         const bool is_free = !reads(f, next, BEHIND), follows = reads(f, next, IN_CHAIN);
@@ -98,7 +98,7 @@ static void find_fleeting_values(const former *f)
         for (const lam_tile_view *arg = in->args; arg < in->args + LAM_REGION_MAX_ARGS; arg++)
             if (arg->value != LAM_NONE && f->sources[arg->value] != IN_CHAIN)
                 f->region->values[arg->value].is_fleeting = false;
-        if (!can_chain(f->region, in)) continue;
+        if (!can_chain(f->region, in) || lam_folds(in)) continue;
         mark(f, in, IN_CHAIN);
         f->region->values[in->results->value].is_fleeting = true;
     }

@@ -154,7 +154,7 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
         anchor_views(region, &in->work, 1);
         if (in->opcode != LAM_OP_TOTAL) continue;
         in->detail = region->n_totals;
-        region->n_totals += in->layers * in->args->rows * in->args->cols;
+        region->n_totals += lam_total_entries(in);
     }
     return LAM_OK;
 }
@@ -162,7 +162,8 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
 lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled)
 {
     merge_batch_axes(region);
-    lam_status status = lam_use_structure(arena, region);
+    lam_status status = compiled ? lam_recompute_matrices(arena, region) : LAM_OK;
+    if (status == LAM_OK) status = lam_use_structure(arena, region);
     if (status == LAM_OK) status = lam_sort_into_sections(arena, region, compiled);
     if (status == LAM_OK && compiled) status = lam_form_chains(arena, region);
     return status == LAM_OK ? lay_out_tile(arena, region) : status;

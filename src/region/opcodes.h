@@ -99,6 +99,7 @@ enum {
     LAM_DO_DIAGONAL = 1 << 9,      /* unpack fills one diagonal */
     LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b */
     LAM_DO_RECIPROCALS = 1 << 11,  /* trsm's diagonal has no extreme entry, so it need not divide */
+    LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */

@@ -12,12 +12,14 @@ static bool is_live(const lam_region *region, const lam_instruction *in, const b
     return live;
 }
 
-static void keep_live_instructions(lam_region *region, const bool *wanted, bool *is_read)
+lam_status lam_drop_dead_instructions(lam_arena *arena, lam_region *region, const bool *wanted)
 {
+    bool *is_read = lam_arena_take(arena, region->n_values, sizeof *is_read);
+    if (!is_read) return LAM_ERR_NOMEM;
     lam_instruction *const end = region->instructions + region->n_instructions, *kept = end;
     for (int32_t i = region->n_instructions - 1; i >= 0; i--) {
         lam_instruction in = region->instructions[i];
-        if (in.operand != LAM_NONE && !wanted[in.operand]) in.operand = LAM_NONE;
+        if (in.operand != LAM_NONE && wanted && !wanted[in.operand]) in.operand = LAM_NONE;
         if (!is_live(region, &in, is_read)) continue;
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
             if (in.args[arg].value != LAM_NONE) is_read[in.args[arg].value] = true;
@@ -25,15 +27,14 @@ static void keep_live_instructions(lam_region *region, const bool *wanted, bool 
     }
     region->instructions = kept;
     region->n_instructions = (int32_t)(end - kept);
+    return LAM_OK;
 }
 
 lam_status lam_region_prune(lam_arena *arena, lam_region *region, bool *wanted)
 {
-    bool *is_read = lam_arena_take(arena, region->n_values, sizeof *is_read);
     lam_region_operand *kept = region->operands;
     int32_t **users = lam_arena_take(arena, region->n_operands, sizeof *users);
-    if (!is_read || !users) return LAM_ERR_NOMEM;
-    keep_live_instructions(region, wanted, is_read);
+    if (!users || lam_drop_dead_instructions(arena, region, wanted) != LAM_OK) return LAM_ERR_NOMEM;
 
     /* Each operand belongs to one instruction. */
     for (int32_t i = 0; i < region->n_instructions; i++) {

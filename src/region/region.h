@@ -205,6 +205,17 @@ static inline bool lam_goes_by_entries(const lam_instruction *in)
     return in->opcode == LAM_OP_MAP || in->opcode == LAM_OP_SUM;
 }
 
+static inline bool lam_folds(const lam_instruction *in)
+{
+    return in->options & LAM_DO_FOLD;
+}
+
+/* How many of the region's totals a total has. */
+static inline int32_t lam_total_entries(const lam_instruction *in)
+{
+    return lam_folds(in) ? 1 : in->layers * in->args->rows * in->args->cols;
+}
+
 /* The view whose extents are the instruction's own. */
 static inline const lam_tile_view *lam_main_view(const lam_instruction *in)
 {

@@ -197,6 +197,7 @@ def test_a_fused_take_checks_its_indices(somewhere):
     assert len(steps(f, table, rows)) == 1
     expected = (table[rows] ** 2).sum((1, 2))
     np.testing.assert_array_equal(run(somewhere, f, table, rows)[0], expected)
+    rows = rows.copy()
     rows[71, 2] = 10
     with pytest.raises(IndexError, match=r"\(71, 2\)"):
         run(somewhere, f, table, rows)

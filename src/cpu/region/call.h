@@ -14,9 +14,9 @@
 #endif
 
 /* transfer.c */
-lam_strip_step LANES_NAME(load), LANES_NAME(gather), LANES_NAME(store), LANES_NAME(total);
+lam_strip_step LANES_NAME(load), LANES_NAME(gather), LANES_NAME(store);
 /* map.c */
-lam_strip_step LANES_NAME(map), LANES_NAME(sum);
+lam_strip_step LANES_NAME(map), LANES_NAME(sum), LANES_NAME(total);
 
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
 {

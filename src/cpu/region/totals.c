@@ -14,23 +14,20 @@ void lam_drain_lanes(const lam_region *region, void *lanes, int width, double *s
     memset(lanes, 0, (size_t)region->n_totals * width * (single ? sizeof(float) : sizeof(double)));
 }
 
-static void write_total(const lam_region *region, const lam_instruction *in, const double *sum,
+static void write_total(const lam_region *region, const lam_instruction *in, const double *sums,
                         const lam_launch *launch)
 {
     const lam_region_operand *to = &region->operands[in->operand];
     const double alpha = in->alpha == LAM_NONE ? 1 : launch->scalars[in->alpha];
     void *data = launch->operands[in->operand];
-    for (int64_t layer = 0; layer < in->layers; layer++) {
-        for (int64_t i = 0; i < in->args->rows; i++) {
-            for (int64_t j = 0; j < in->args->cols; j++, sum++) {
-                const int64_t at =
-                    layer * to->layer_stride + i * to->row_stride + j * to->col_stride;
-                if (region->dtype == LAM_FLOAT32)
-                    ((float *)data)[at] = (float)(alpha * *sum);
-                else
-                    ((double *)data)[at] = alpha * *sum;
-            }
-        }
+    const int32_t rows = in->args->rows, cols = in->args->cols;
+    for (int32_t e = 0; e < lam_total_entries(in); e++) {
+        const int64_t at = e / cols / rows * to->layer_stride + e / cols % rows * to->row_stride +
+                           e % cols * to->col_stride;
+        if (region->dtype == LAM_FLOAT32)
+            ((float *)data)[at] = (float)(alpha * sums[e]);
+        else
+            ((double *)data)[at] = alpha * sums[e];
     }
 }
 

@@ -203,36 +203,3 @@ void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
             AT(call.result[0], i, j) = gather_entry(strip, in, tile, i, j);
     }
 }
-
-INLINE void add_to_totals(const lam_strip *strip, const lam_instruction *in, const bool multiplies,
-                          const bool masks)
-{
-    lane_call call = call_of(strip, in);
-    const int rows = call.arg[0].rows, cols = call.arg[0].cols;
-    const lane_matrix totals =
-        matrix_of((lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols, rows,
-                  cols, cols, 1);
-    lane_parts place;
-    for (int l = 0; l < LANES && masks; l++) place.of_matrix[l] = (element)l;
-    FOR_TILES (tile, call) {
-        FOR_PART (i, j, totals, LAM_PART_ALL) {
-            lane term = AT(call.arg[0], i, j);
-            if (multiplies) term *= AT(call.arg[1], i, j);
-            if (masks)
-                term = lane_select(place.whole < lane_of(strip->n_matrices - tile * LANES), term,
-                                   lane_of(0));
-            AT(totals, i, j) += term;
-        }
-    }
-}
-
-/* A padding lane adds nothing. */
-void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
-{
-    if (strip->n_matrices < strip->n_tiles * LANES)
-        add_to_totals(strip, in, in->options & LAM_DO_MULTIPLY, true);
-    else if (in->options & LAM_DO_MULTIPLY)
-        add_to_totals(strip, in, true, false);
-    else
-        add_to_totals(strip, in, false, false);
-}

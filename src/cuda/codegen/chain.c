@@ -62,14 +62,26 @@ static void write_map(const chain *c, const lam_instruction *in)
     }
 }
 
+static void write_layer_loop(const chain *c, int32_t layers)
+{
+    fprintf(c->w->out, "%s for (int l = 0; l < %d; l++) ",
+            layers > LAM_MOST_CHAINED_LAYERS ? "UNROLL_SUM" : "UNROLL", layers);
+}
+
+static void write_term(const chain *c, const lam_instruction *in)
+{
+    write_arg(c, in, 0);
+    if (in->options & LAM_DO_MULTIPLY) fprintf(c->w->out, " * "), write_arg(c, in, 1);
+}
+
 /* Leaves the sum in x. */
 static void write_sum(const chain *c, const lam_instruction *in)
 {
     FILE *out = c->w->out;
-    fprintf(out, "x = -0.0f; %s for (int l = 0; l < %d; l++) x += ",
-            in->layers > LAM_MOST_CHAINED_LAYERS ? "UNROLL_SUM" : "UNROLL", in->layers);
-    write_arg(c, in, 0);
-    if (in->options & LAM_DO_MULTIPLY) fprintf(out, " * "), write_arg(c, in, 1);
+    fprintf(out, "x = -0.0f; ");
+    write_layer_loop(c, in->layers);
+    fprintf(out, "x += ");
+    write_term(c, in);
     fprintf(out, "; x *= ");
     lam_write_scalar(c->w, in->alpha, 1);
     if (!(in->options & LAM_DO_ADD)) return;
@@ -79,6 +91,15 @@ static void write_sum(const chain *c, const lam_instruction *in)
     write_arg(c, in, 2);
 }
 
+static void write_fold(const chain *c, const lam_instruction *in)
+{
+    fprintf(c->w->out, "                ");
+    write_layer_loop(c, in->layers);
+    fprintf(c->w->out, "terms%d += ", in->detail);
+    write_term(c, in);
+    fprintf(c->w->out, ";\n");
+}
+
 static void write_link(const chain *c, const lam_instruction *in)
 {
     FILE *out = c->w->out;
@@ -86,9 +107,7 @@ static void write_link(const chain *c, const lam_instruction *in)
     const int32_t layers = in->opcode == LAM_OP_SUM ? 1 : in->layers;
     fprintf(out, "                ");
     if (in + 1 < c->end) fprintf(out, "lane e%d[%d]; ", made.value, layers);
-    if (layers > 1)
-        fprintf(out, "%s for (int l = 0; l < %d; l++) ",
-                layers > LAM_MOST_CHAINED_LAYERS ? "UNROLL_SUM" : "UNROLL", layers);
+    if (layers > 1) write_layer_loop(c, layers);
     fprintf(out, "{ lane ");
     if (in->opcode == LAM_OP_SUM)
         write_sum(c, in);
@@ -108,6 +127,7 @@ void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam
     fprintf(out, "        {\n");
     for (const lam_instruction *in = head; in < end; in++) {
         part |= (int)in->part;
+        if (lam_folds(in)) fprintf(out, "            lane terms%d = 0;\n", in->detail);
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {
             if (!is_fixed(&c, in->args[arg])) continue;
             fprintf(out, "            const lane f%d_%d = *(", (int)(in - head), arg);
@@ -115,12 +135,16 @@ void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam
             fprintf(out, ");\n");
         }
     }
-    const lam_tile_view walked = end[-1].results[0];
+    const lam_tile_view walked = *lam_main_view(end - 1);
     const bool by_block = head->section == LAM_COMMON;
     fprintf(out, "            FOR_PART%si, j, matrix_of(nullptr, %d, %d, %d, %d), %d) {\n",
             by_block ? "_BY(threadIdx.x, THREADS, " : "(", walked.rows, walked.cols,
             walked.row_step, walked.col_step, part);
-    for (const lam_instruction *in = head; in < end; in++) write_link(&c, in);
-    fprintf(out, "            }\n            %s;\n        }\n",
-            by_block ? "__syncthreads()" : "team_sync()");
+    for (const lam_instruction *in = head; in < end; in++)
+        (lam_folds(in) ? write_fold : write_link)(&c, in);
+    fprintf(out, "            }\n");
+    for (const lam_instruction *in = head; in < end; in++)
+        if (lam_folds(in))
+            fprintf(out, "            total%d.add_own(g, terms%d);\n", in->detail, in->detail);
+    fprintf(out, "            %s;\n        }\n", by_block ? "__syncthreads()" : "team_sync()");
 }

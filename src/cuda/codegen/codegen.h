@@ -44,7 +44,7 @@ typedef struct lam_region_shape {
 static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instruction *in)
 {
     const int64_t size = (int64_t)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
-    if (in->opcode == LAM_OP_TOTAL) return size == 1;
+    if (in->opcode == LAM_OP_TOTAL) return lam_folds(in);
     return shape->in_registers && in->opcode != LAM_OP_GATHER && in->section != LAM_COMMON &&
            size <= 4;
 }

@@ -117,17 +117,6 @@ static void write_total(writer *w, const lam_instruction *in)
 {
     const lam_writer *base = &w->base;
     const int n_factors = in->options & LAM_DO_MULTIPLY ? 2 : 1;
-    if (lam_is_direct(base->shape, in)) {
-        begin_computing(w);
-        fprintf(base->out, "        total%d.add_own(g, ", in->detail);
-        for (int i = 0; i < n_factors; i++) {
-            fprintf(base->out, i ? " * *(" : "*(");
-            lam_write_address(base, in->args[i]);
-            fprintf(base->out, ")");
-        }
-        fprintf(base->out, ");\n        team_sync();\n");
-        return;
-    }
     int32_t free_at = base->shape->staged_at[in->operand];
     shared_view factors[2];
     for (int i = 0; i < n_factors; i++) factors[i] = share(w, in, in->args[i], &free_at);
@@ -152,11 +141,11 @@ static void write_section(writer *w, lam_section section)
             declare_arrays(&w->base, next);
         if (lam_brings_in(in)) {
             write_load(w, in);
-        } else if (lam_sends_out(in)) {
+        } else if (lam_sends_out(in) && !lam_folds(in)) {
             (in->opcode == LAM_OP_STORE ? write_store : write_total)(w, in);
         } else {
             begin_computing(w);
-            if (lam_goes_by_entries(in))
+            if (lam_goes_by_entries(in) || lam_folds(in))
                 lam_write_chain(&w->base, in, next);
             else
                 lam_write_call(&w->base, in, LAM_WHOLE_ALGORITHM);
@@ -170,17 +159,18 @@ typedef enum moment { FINISHING, STARTING, ENDING } moment;
 /* What the totals need outside the loop over the groups. */
 static void write_totals(const lam_writer *w, moment when)
 {
+    const lam_tile_view one_entry = {.rows = 1, .cols = 1};
     const lam_instruction *in = w->region->instructions, *end = in + w->region->n_instructions;
     for (; in < end; in++) {
         if (in->opcode != LAM_OP_TOTAL) continue;
         if (when == FINISHING) {
             fprintf(w->out, "        finish_total<");
-            lam_write_steps(w, in->args[0], in->layers);
+            lam_write_steps(w, lam_folds(in) ? one_entry : in->args[0],
+                            lam_folds(in) ? 1 : in->layers);
             fprintf(w->out, ">(args, %d, %d, ", in->operand, in->detail);
             fprintf(w->out, in->alpha == LAM_NONE ? "1);\n" : "args.scalars[%d]);\n", in->alpha);
         } else if (when == STARTING) {
-            fprintf(w->out, "    share<%d> total%d;\n",
-                    in->layers * in->args->rows * in->args->cols, in->detail);
+            fprintf(w->out, "    share<%d> total%d;\n", lam_total_entries(in), in->detail);
         } else {
             fprintf(w->out, "    total%d.leave(args, %d);\n", in->detail, in->detail);
         }

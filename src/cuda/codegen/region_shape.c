@@ -62,37 +62,44 @@ static bool iterates_or_pivots(lam_opcode opcode)
     return opcode != LAM_OP_TRSM && appetite_of(opcode).takes_columns;
 }
 
-/* A short region is soon over, and gains most from having many warps. A long one repays the
- * registers that it fills, even if some spill. */
-static bool fits_in_registers(const lam_region *region, int64_t tile_bytes, appetite most)
+/* Past a few instructions, the arithmetic outweighs the loads and stores. */
+static bool is_long(const lam_region *region)
+{
+    enum { LONG_REGION = 6 };
+    int32_t n_computing = 0;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++)
+        n_computing +=
+            !lam_brings_in(&region->instructions[i]) && !lam_sends_out(&region->instructions[i]);
+    return n_computing >= LONG_REGION;
+}
+
+/* A long region repays the registers that it fills, even if some spill; unless what it loads takes
+ * so much shared memory that few warps remain. */
+static bool repays_registers(const lam_region *region)
 {
     enum {
-        LONG_REGION = 6,
-        REGISTER_BYTES = 1100,
+        REGISTER_BYTES = 1300,
+        LOADED_BYTES = 800,
         MOST_WORK = 10000,
-        MOST_BRANCHING_WORK = 1000,
-        MOST_TILE_BYTES = 3 << 10
+        MOST_BRANCHING_WORK = 1000
     };
     const int64_t size = lam_facts(region->dtype)->size;
-    const double work = lam_region_work(region, 1);
-    if (getenv("TUNE_SHOW"))
-        fprintf(stderr, "tile %d peak %d work %.0f\n", (int)tile_bytes,
-                (int)(peak_registers(region) * size), work);
-    if (tile_bytes <= most.register_bytes && work <= most.register_work) return true;
-    int32_t n_computing = 0;
-    for (int32_t i = 0; i < region->n_instructions; i++) {
+    int64_t loaded = 0;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        n_computing += !lam_brings_in(in) && !lam_sends_out(in);
+        if (lam_brings_in(in)) loaded += lam_value_size(&region->values[in->results->value]) * size;
         if (iterates_or_pivots(in->opcode) && lam_instruction_work(in) > MOST_BRANCHING_WORK)
             return false;
     }
-    return n_computing >= LONG_REGION && lam_region_batch(region) > 1 && work <= MOST_WORK &&
-           tile_bytes <= MOST_TILE_BYTES && peak_registers(region) * size <= REGISTER_BYTES;
+    return lam_region_batch(region) > 1 && loaded <= LOADED_BYTES &&
+           lam_region_work(region, 1) <= MOST_WORK &&
+           peak_registers(region) * size <= REGISTER_BYTES;
 }
 
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
-    appetite most = {0};
+    enum { BYTES_PER_THREAD_IF_LONG = 700 };
+    appetite most = {.bytes_per_thread = is_long(region) ? BYTES_PER_THREAD_IF_LONG : 0};
     int64_t columns = 0, longest = 0;
     bool narrows = false, multiplies = false, has_potrf = false;
     for (int32_t i = 0; i < region->n_instructions; i++) {
@@ -108,12 +115,15 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
         columns = lam_max(columns, in->results[0].cols);
         longest = lam_max(lam_max(longest, in->results[0].rows), columns);
     }
-    shape->in_registers = fits_in_registers(region, tile_bytes, most);
+    shape->in_registers =
+        (tile_bytes <= most.register_bytes && lam_region_work(region, 1) <= most.register_work) ||
+        (is_long(region) && repays_registers(region));
     const int tune = getenv("TUNE") && lam_region_batch(region) > 1000 ? atoi(getenv("TUNE")) : 0;
     if (tune) shape->in_registers = tune < 0;
     if (shape->in_registers) return;
 
-    const int64_t useful = columns ? lam_min(lam_max(longest, WARP), LARGEST_TEAM) : LARGEST_TEAM;
+    const int64_t useful =
+        columns && !is_long(region) ? lam_min(lam_max(longest, WARP), LARGEST_TEAM) : LARGEST_TEAM;
     while (shape->team < useful && tile_bytes > (int64_t)shape->team * most.bytes_per_thread)
         shape->team *= 2;
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, WARP);

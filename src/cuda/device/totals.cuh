@@ -16,6 +16,19 @@ LANE_FN double sum_across_warp(double x, int width)
     return x;
 }
 
+LANE_FN double sum_of_warps(double x)
+{
+    if constexpr (THREADS > WARP) {
+        __shared__ double of_warp[THREADS / WARP];
+        __syncthreads();
+        if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = x;
+        __syncthreads();
+        x = 0;
+        for (int warp = 0; warp < THREADS / WARP; warp++) x += of_warp[warp];
+    }
+    return x;
+}
+
 /* A block's share of a total, spread over its threads. Where there are few entries, several threads
  * have one, each for some of the slots. */
 template <int SIZE> struct share {
@@ -28,10 +41,10 @@ template <int SIZE> struct share {
     static constexpr int UNROLLED = EACH <= 32 ? EACH : 1; /* else they are in local memory */
     double sums[EACH] = {};
 
-    /* A single number needs no barrier, since each team adds its own. */
-    LANE_FN void add_own(const group &g, lane term)
+    /* A single number needs no barrier, since each thread adds its own terms. */
+    LANE_FN void add_own(const group &g, lane terms)
     {
-        if (g.is_live() && team_rank() == 0) sums[0] += term;
+        if (g.is_live()) sums[0] += terms;
     }
 
     /* Adds a b, or a, from each slot of the group. Both are given as in group::store. */
@@ -62,7 +75,8 @@ template <int SIZE> struct share {
         double *shares = (double *)args.workspace + (int64)blockIdx.x * N_TOTALS + first_entry;
 #pragma unroll UNROLLED
         for (int own = 0; own < EACH; own++) {
-            const double sum = sum_across_warp(sums[own], WIDTH);
+            double sum = sum_across_warp(sums[own], WIDTH);
+            if constexpr (SIZE == 1) sum = sum_of_warps(sum);
             const int e = own * WIDTH + threadIdx.x;
             if (threadIdx.x < WIDTH && e < SIZE) shares[e] = sum;
         }

@@ -7,10 +7,11 @@
 #include "plan/fusion/survey.h"
 
 enum {
-    OF_MATRIX = 1, /* in the core of a small factorization or solve */
+    OF_MATRIX = 1, /* in the core of a factorization or a solve */
     STACKS = 2,    /* it counts independent matrices or products */
     CUT = 4,       /* sliced; or summed while a long axis is kept, or the reverse */
     PROMOTED = 8,  /* to the batch, since some core would be too large with it */
+    OF_LARGE = 16, /* in such a core, which is too large to fuse */
 };
 
 typedef struct axis_class {
@@ -106,15 +107,17 @@ static void link_contraction(const classes *c, const lam_node *node)
 
 static void link_matrices(const classes *c, const lam_node *node, lam_value value)
 {
+    enum { LONGEST_SIDE = 256 };
     const int batch_rank = ((const lam_matrix_attrs *)node->attrs)->batch.rank;
     const lam_type *type = lam_value_type(c->g, value);
     int64_t core = 1;
     for (int axis = batch_rank; axis < type->rank; axis++) core *= type->shape[axis];
     unite_leading(c, node->output, value, batch_rank);
     for (int axis = 0; axis < type->rank; axis++)
-        class_of(c, value, axis)->marks |= axis < batch_rank          ? STACKS
-                                           : core <= LAM_LARGEST_CORE ? OF_MATRIX
-                                                                      : 0;
+        class_of(c, value, axis)->marks |=
+            axis < batch_rank                                               ? STACKS
+            : core <= LAM_LARGEST_CORE && type->shape[axis] <= LONGEST_SIDE ? OF_MATRIX
+                                                                            : OF_LARGE;
 }
 
 static void link_gather(const classes *c, const lam_node *node)
@@ -174,7 +177,8 @@ static void link_node(const classes *c, const lam_node *node)
 static lam_axis_kind kind_of(const classes *c, lam_value value, int axis)
 {
     const unsigned marks = class_of(c, value, axis)->marks;
-    if (marks & OF_MATRIX || extent_of(c, value, axis) == 1) return LAM_CORE_AXIS;
+    if ((marks & (OF_MATRIX | OF_LARGE)) == OF_MATRIX || extent_of(c, value, axis) == 1)
+        return LAM_CORE_AXIS;
     if (marks & PROMOTED || extent_of(c, value, axis) > LAM_LONGEST_CORE_AXIS)
         return LAM_BATCH_AXIS;
     return !(marks & STACKS) ? LAM_CORE_AXIS : marks & CUT ? LAM_LAYER_AXIS : LAM_BATCH_AXIS;

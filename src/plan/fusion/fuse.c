@@ -186,7 +186,9 @@ void lam_add_work(lam_schedule *s, const lam_lane_work *work)
     if (!is_sound(s)) return;
     lam_instruction in = lam_instruction_for(work->opcode, s->open.section);
     in.layers = (int32_t)work->layers;
-    in.options = work->options;
+    const lam_extents out = work->operand.extents;
+    const bool folds = work->opcode == LAM_OP_TOTAL && out.layers * out.rows * out.cols == 1;
+    in.options = work->options | (folds ? LAM_DO_FOLD : 0);
     in.detail = work->detail;
     if (!lam_scalar_is(work->alpha, 1)) in.alpha = bind_scalar(s, work->alpha);
     if (!lam_scalar_is(work->beta, 0)) in.beta = bind_scalar(s, work->beta);

@@ -118,11 +118,12 @@ static void spell_for_each(lam_schedule *s, const product *p)
         spell_sums(s, *p);
 }
 
-/* Each matrix first does its own sums, if it has any. */
+/* Each matrix first does its own sums, unless all is folded into one number. */
 static void spell_total(lam_schedule *s, product p)
 {
     const lam_labels *l = &p.labels;
-    if (l->n_summed) {
+    const bool folds = l->n_kept == 0;
+    if (l->n_summed && !folds) {
         product own = p;
         own.alpha = lam_one;
         own.result = p.a = intermediate(s, &p, l->kept, l->n_kept);
@@ -130,11 +131,14 @@ static void spell_total(lam_schedule *s, product p)
         spell_for_each(s, &own);
     }
     int core[LAM_CORE_AXES] = {-1, -1, -1};
-    for (int i = 0; i < l->n_kept; i++) core[LAM_CORE_AXES - l->n_kept + i] = l->kept[i];
+    const int count = folds ? l->n_summed : l->n_kept;
+    for (int i = 0; i < count; i++)
+        core[LAM_CORE_AXES - count + i] = (folds ? l->summed : l->kept)[i];
     lam_lane_work work = work_for(&p, LAM_OP_TOTAL);
     work.args[0] = read_factor(&p, &p.a, core[0], core[1], core[2]);
     work.args[1] = read_factor(&p, &p.b, core[0], core[1], core[2]);
-    work.operand = read_factor(&p, &p.result, core[0], core[1], core[2]);
+    work.operand = folds ? read_factor(&p, &p.result, -1, -1, -1)
+                         : read_factor(&p, &p.result, core[0], core[1], core[2]);
     work.operand.layout.role = LAM_TOTALLED;
     work.layers = work.args->extents.layers;
     lam_add_work(s, &work);

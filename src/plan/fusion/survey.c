@@ -420,7 +420,8 @@ static void adopt_shared_maps(const lam_survey *survey, readers *of_node)
         lam_split *split = &survey->splits[n];
         const readers own = of_node[n];
         if (split->fit == LAM_NO_WORK) continue;
-        const bool adopts = g->nodes[n].op == &lam_map_primitive && split->batch.rank == 0 &&
+        const bool adopts = g->nodes[n].op == &lam_map_primitive &&
+                            lam_split_of_value(survey, g->nodes[n].output).batch.rank == 0 &&
                             own.first && !own.come_first && own.first->fit == LAM_IN_LANES &&
                             !own.first->singly && own.first->device == split->device &&
                             lam_type_elements(&own.first->batch) > 0 &&

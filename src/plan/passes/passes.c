@@ -25,6 +25,7 @@ static bool simplify_body(const lam_rewriter *r, const lam_node *node, lam_value
 void lam_simplify(lam_graph *g, lam_arena *lasting)
 {
     lam_rewrite(g, simplify_body, lasting);
+    lam_keep_running_sums(g);
     lam_shrink_broadcasts(g);
     lam_merge_common(g);
     lam_fold_constants(g, lasting);

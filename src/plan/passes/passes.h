@@ -10,6 +10,7 @@
 void lam_simplify(lam_graph *g, lam_arena *lasting);
 
 void lam_shrink_broadcasts(lam_graph *g);                  /* broadcasts.c */
+void lam_keep_running_sums(lam_graph *g);                  /* running_sums.c */
 void lam_merge_common(lam_graph *g);                       /* common.c */
 void lam_fold_constants(lam_graph *g, lam_arena *lasting); /* constants.c */
 void lam_fold_into_products(lam_graph *g);                 /* folding.c */
