@@ -8,6 +8,7 @@ From the best of those, the likelihood's gradient then fits the scale and the no
 Data: Keeling and Whorf (2004), as shipped with statsmodels.
 """
 
+import re
 import sys
 import timeit
 from collections.abc import Callable
@@ -67,16 +68,16 @@ def log_likelihood(log_deviations: Any, innovations: Any, xp: Any = np) -> Any:
     return -count / 2 * (xp.log(2 * np.pi * variance) + 1) - log_deviations.sum(-1)
 
 
-def with_lamina(covariances: Any, values: Any) -> Any:
-    """Takes NumPy arrays or device arrays: (scales, points, n, n) and (points, n, 1)."""
-    factors = lm.linalg.cholesky(covariances)
+@lm.compile
+def with_lamina(times: Any, values: Any, scale: Any, noise: Any = NOISE) -> Any:
+    """All from the times to the sums is one region: no covariance matrix reaches memory."""
+    factors = lm.linalg.cholesky(covariance(times, scale, noise, lm))
     whitened = lm.linalg.solve_triangular(factors, values, lower=True)
-    log_deviations = lm.linalg.sumlogdiag(factors[..., -1:, -1:])
-    return log_likelihood(lm.to_host(log_deviations), lm.to_host(whitened[..., -1, 0]))
+    return log_likelihood(lm.log(factors[..., -1, -1]), whitened[..., -1, 0], lm)
 
 
-def with_numpy(covariances: Array, values: Array) -> Any:
-    factors = np.linalg.cholesky(covariances)
+def with_numpy(times: Array, values: Array, scale: Any, noise: float = NOISE) -> Any:
+    factors = np.linalg.cholesky(covariance(times, scale, noise))
     # Forward substitution across the whole batch, which is much faster than np.linalg.solve.
     whitened = np.empty(factors.shape[:-1])
     for i in range(factors.shape[-1]):
@@ -88,10 +89,7 @@ def with_numpy(covariances: Array, values: Array) -> Any:
 @lm.value_and_grad
 def misfit(log_parameters: Any, times: Any, values: Any) -> Any:
     """Minus the log-likelihood, from the logarithms of the scale and the noise."""
-    scale, noise = lm.exp(log_parameters)
-    factors = lm.linalg.cholesky(covariance(times, scale, noise, lm))
-    whitened = lm.linalg.solve_triangular(factors, values, lower=True)
-    return -log_likelihood(lm.log(factors[:, -1, -1]), whitened[:, -1, 0], lm)
+    return -with_lamina(times, values, *lm.exp(log_parameters))
 
 
 def milliseconds(function: Callable[[], object]) -> float:
@@ -100,28 +98,30 @@ def milliseconds(function: Callable[[], object]) -> float:
 
 def search(times: Array, values: Array, on_gpu: bool) -> float:
     """The best scale of the grid."""
-    on_host = np.stack([covariance(times, scale) for scale in SCALES]), values
-    operands = [lm.to_device(array) for array in on_host] if on_gpu else on_host
+    data = [lm.to_device(array) if on_gpu else array for array in (times, values)]
 
-    ours, theirs = with_lamina(*operands), with_numpy(*on_host)
+    def our_grid() -> Array:
+        return np.array([lm.to_host(with_lamina(*data, scale)) for scale in SCALES])
+
+    def their_grid() -> Array:
+        return np.array([with_numpy(times, values, scale) for scale in SCALES])
+
+    ours, theirs = our_grid(), their_grid()
     best, difference = ours.argmax(), np.abs(ours / theirs - 1).max()
     n = NEIGHBOURS + 1
     print(f"Mauna Loa CO2: {len(times):,} weeks, {len(SCALES)} length scales")
     print(f"{len(times) * len(SCALES):,} Cholesky factorizations and solves, {n}×{n}, float64\n")
+    print(re.sub(r"  <-.*", "", lm.explain(with_lamina, *data, SCALES[best])))
     print(f"Best length scale: {SCALES[best]:.2f} years (log-likelihood {ours[best]:.2f})")
     print(f"Largest relative difference from NumPy: {difference:.1e}\n")
     if not difference < 1e-10:
         sys.exit("Lamina and NumPy disagree")
 
-    our_time = milliseconds(lambda: with_lamina(*operands))
-    their_time = milliseconds(lambda: with_numpy(*on_host))
+    our_time, their_time = milliseconds(our_grid), milliseconds(their_grid)
     where = "GPU" if on_gpu else f"CPU, {lm.info()['threads']} threads"
     print(f"Lamina {our_time:7.1f} ms  ({where})")
     print(f"NumPy  {their_time:7.1f} ms  (CPU; it works through a batch on one thread)")
-    print("Each is the best of five runs, from the covariance matrices to the likelihoods.")
-    print("Building the matrices, which NumPy does for both, is not timed.")
-    if on_gpu:
-        print("Nor are their upload and the kernels' compilation; the results' download is.")
+    print("Each is the best of five runs, from the times to the likelihoods.")
     return float(SCALES[best])
 
 
@@ -133,7 +133,7 @@ def fit(times: Array, values: Array, scale: float, on_gpu: bool) -> None:
         return tuple(map(lm.to_host, misfit(place(log_parameters), *data)))
 
     def theirs(log_parameters: Array) -> Any:
-        return -with_numpy(covariance(times, *np.exp(log_parameters)), values)
+        return -with_numpy(times, values, *np.exp(log_parameters))
 
     start = np.log([scale, NOISE])
     differences = [
@@ -149,7 +149,6 @@ def fit(times: Array, values: Array, scale: float, on_gpu: bool) -> None:
     print(f"Log-likelihood {-result.fun:.2f}; gradient and differences agree to {error:.0e}\n")
     print(f"Lamina {milliseconds(lambda: ours(start)):7.1f} ms  for a value and its gradient")
     print(f"NumPy  {milliseconds(lambda: theirs(start)):7.1f} ms  for the value alone")
-    print("Both start from the times, so here building the matrices is timed.")
 
 
 def main() -> None:

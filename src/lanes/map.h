@@ -73,7 +73,7 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
 
 LANE_FN bool is_in_triangle(unsigned options, int i, int j)
 {
-    return options & LAM_DO_UPPER ? j >= i : j <= i;
+    return options & LAM_DO_DIAGONAL ? j == i : options & LAM_DO_UPPER ? j >= i : j <= i;
 }
 
 /* The lam_function in `detail`, of arguments with the result's extents. Their steps may be 0, and

@@ -81,7 +81,9 @@ static lam_part part_read(const lam_instruction *in, int arg)
     case LAM_OP_GEMM: return arg == 2 ? in->part : LAM_PART_ALL;
     case LAM_OP_SUM: return in->part;
     case LAM_OP_MAP:
-        return in->detail != LAM_FN_TRIANGLE ? in->part : arg ? flipped(triangle) : triangle;
+        return in->detail != LAM_FN_TRIANGLE || in->options & LAM_DO_DIAGONAL ? in->part
+               : arg                                                          ? flipped(triangle)
+                                                                              : triangle;
     default: return LAM_PART_ALL;
     }
 }

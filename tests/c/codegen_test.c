@@ -130,6 +130,40 @@ static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_graph_destroy(g);
 }
 
+/* A likelihood of gathered points, and a loop with a shared matrix: with their gradients, they have
+ * every kind of section, chain and total. */
+static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_var table = lam_input(g, "table", dtype, 2, (int64_t[]){99, n}, 0);
+    const lam_var rows = lam_input(g, "rows", LAM_INT64, 2, (int64_t[]){1000, n}, 0);
+    const lam_var w = lam_input(g, "w", dtype, 2, (int64_t[]){n, n}, 0);
+    lam_var x = lam_binary(g, "take", table, rows), gradient;
+    x = lam_unary(g, "potrf",
+                  lam_binary(g, "add", lam_unary(g, "syrk", x), lam_unary(g, "exp", w)));
+
+    lam_scan_begin(g, 5, 0);
+    lam_var next = lam_unary(g, "tanh", lam_binary(g, "matmul", lam_scan_carry(g, x), w)), last;
+    lam_scan_end(g, 1, &next, &last);
+    const lam_var loss = lam_unary(g, "sum", last);
+    lam_grad(g, loss, 1, &w, &gradient);
+
+    lam_program *program;
+    const lam_tensor inputs[] = {TENSOR(NULL, dtype, 99, n), TENSOR(NULL, LAM_INT64, 1000, n),
+                                 TENSOR(NULL, dtype, n, n)};
+    const lam_tensor outputs[] = {{.dtype = dtype}, inputs[2]};
+    char text[4096] = "";
+    label = "fused";
+    if (CHECK_OK(ctx, lam_program_create(g, 2, (lam_var[]){loss, gradient}, &program)))
+        CHECK_OK(ctx, lam_program_explain(
+                          ctx, &(lam_run){program, inputs, 3, outputs, 2, NULL, LAM_CHECK}, text,
+                          sizeof text, NULL));
+    if (!CHECK(strstr(text, "gather syrk add potrf (5 times: gemm tanh) total")))
+        fprintf(stderr, "%s", text);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Half of the work, so that two processes can share it. */
 static void test_regions(size_t half)
 {
@@ -140,6 +174,7 @@ static void test_regions(size_t half)
         return;
     lam_backend backend = *runtime->backend;
     backend.prepare_region = compile_region;
+    backend.compiles_regions = true;
     backend.prefers_region = always;
     backend.prefers_singly = is_large;
     runtime->backend = &backend;
@@ -155,6 +190,7 @@ static void test_regions(size_t half)
             test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
                         sizes[i] != 100);
     test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
+    test_fused_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);
     lam_context_destroy(ctx);

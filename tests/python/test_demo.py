@@ -33,7 +33,7 @@ def test_likelihood_is_exact_when_every_earlier_point_is_a_neighbour(demo, versi
     exact = multivariate_normal(cov=variance * correlation).logpdf(anomalies)
 
     times, values = demo.windows(years, anomalies, neighbours=len(years) - 1)
-    [approximate] = getattr(demo, version)(demo.covariance(times, scale)[None], values[..., None])
+    approximate = getattr(demo, version)(times, values[..., None], scale)
     assert approximate == pytest.approx(exact, rel=1e-12)
 
 

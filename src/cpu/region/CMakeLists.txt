@@ -1,4 +1,4 @@
-target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c totals.c variants.c)
+target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c totals.c variants.c walk.c)
 if(TARGET lamina_cblas)
   target_sources(lamina_core PRIVATE lapack.c spread.c)
 endif()

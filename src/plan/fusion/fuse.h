@@ -19,6 +19,12 @@ typedef struct lam_matrices {
     int32_t last_read; /* of a result: the last turn that reads it; LAM_NONE keeps it in the tile */
 } lam_matrices;
 
+static inline lam_matrices lam_number_matrices(double number, lam_extents extents)
+{
+    return (lam_matrices){
+        .is_present = true, .is_number = true, .number = number, .extents = extents};
+}
+
 /* One instruction. */
 typedef struct lam_lane_work {
     lam_opcode opcode;
@@ -100,6 +106,10 @@ lam_lane_work lam_map_work(lam_function function, const lam_matrices *result);
 void lam_schedule_number(lam_schedule *s, lam_value value, double number);
 /* Copies a value that the open region has made, unless that cannot be done there. */
 bool lam_copy_in_lanes(lam_schedule *s, lam_value value, const lam_place *to);
+
+/* ---- masks.c ---- */
+
+void lam_replace_masks(lam_schedule *s, lam_lane_work *map);
 
 /* ---- lane_products.c ---- */
 

@@ -180,7 +180,7 @@ static void spell_addition(lam_schedule *s, const lam_split *split, const void *
         const lam_place place = lam_place_temporary(s, &attrs->result);
         const lam_matrices scaled = lam_read_place(&place, place.strides, &how);
         lam_lane_work work = lam_map_work(LAM_FN_MULTIPLY, &scaled);
-        work.args[0] = (lam_matrices){true, true, attrs->beta.value, .extents = how.extents};
+        work.args[0] = lam_number_matrices(attrs->beta.value, how.extents);
         work.args[1] = added;
         lam_add_work(s, &work);
         added = scaled;

@@ -53,48 +53,6 @@ lam_lane_work lam_map_work(lam_function function, const lam_matrices *result)
                            .layers = result->extents.layers, .results = {*result}};
 }
 
-/* Whether a mask is a constant that is true just where `sign` (column - row) is below `limit`. */
-static bool is_triangle(const lam_schedule *s, const lam_matrices *mask, int sign, int limit)
-{
-    const lam_temporary *own =
-        mask->buffer < s->n_external ? NULL : &s->temporaries[mask->buffer - s->n_external];
-    const lam_region *region = lam_last_region(s);
-    const int64_t n = mask->extents.rows;
-    bool holds = !mask->is_number && own && own->constant && n > 1 && mask->extents.cols == n &&
-                 mask->layout.layer_stride == 0 && mask->layout.turn_stride == 0;
-    for (int axis = 0; axis < region->batch_rank; axis++)
-        holds &= mask->layout.batch_strides[axis] == 0;
-    for (int64_t i = 0; i < n && holds; i++) {
-        for (int64_t j = 0; j < n; j++) {
-            const void *first = (const char *)own->constant + mask->offset;
-            const int64_t at = i * mask->layout.row_stride + j * mask->layout.col_stride;
-            const double entry = region->dtype == LAM_FLOAT32 ? ((const float *)first)[at]
-                                                              : ((const double *)first)[at];
-            holds &= (entry != 0) == (sign * (j - i) < limit);
-        }
-    }
-    return holds;
-}
-
-/* tril, triu and the like need no mask, and tell what is not read. A strict triangle is what the
- * opposite one leaves. */
-static void find_triangle(const lam_schedule *s, lam_lane_work *work)
-{
-    for (int sign = -1; sign <= 1; sign += 2) {
-        for (int limit = 0; limit <= 1; limit++) {
-            if (!is_triangle(s, work->args, sign, limit)) continue;
-            const lam_matrices inside = work->args[limit ? 1 : 2],
-                               outside = work->args[limit ? 2 : 1];
-            work->detail = LAM_FN_TRIANGLE;
-            work->options = (sign < 0) == limit ? LAM_DO_UPPER : 0;
-            work->args[0] = inside;
-            work->args[1] = outside;
-            work->args[2] = (lam_matrices){0};
-            return;
-        }
-    }
-}
-
 static void spell_map(lam_schedule *s, const lam_split *split, const lam_node *node)
 {
     const lam_map_attrs *attrs = node->attrs;
@@ -103,7 +61,7 @@ static void spell_map(lam_schedule *s, const lam_split *split, const lam_node *n
     lam_lane_work work = lam_map_work(attrs->function, &result);
     for (size_t i = 0; i < node->n_inputs; i++)
         work.args[i] = lam_read_value(s, node->inputs[i], NULL, &how);
-    if (attrs->function == LAM_FN_WHERE) find_triangle(s, &work);
+    lam_replace_masks(s, &work);
     lam_add_work(s, &work);
 }
 
@@ -183,7 +141,8 @@ static void spell_number(lam_schedule *s, const lam_split *split, const void *wh
 {
     (void)split;
     const lam_matrices *to = what;
-    lam_put(s, &(lam_matrices){true, true, to->number, .extents = to->extents}, to, false);
+    const lam_matrices number = lam_number_matrices(to->number, to->extents);
+    lam_put(s, &number, to, false);
 }
 
 void lam_schedule_number(lam_schedule *s, lam_value value, double number)

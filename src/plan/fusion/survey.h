@@ -42,6 +42,15 @@ typedef struct lam_split {
     const struct lam_survey *body; /* of a loop in lanes */
 } lam_split;
 
+static const lam_split lam_alone = {.fit = LAM_ALONE};
+
+/* Whether a value has that dtype, which lanes compute in, and is not empty. */
+static inline bool lam_suits_lanes(const lam_graph *g, lam_value value, lam_dtype dtype)
+{
+    const lam_type *type = lam_value_type(g, value);
+    return type->dtype == dtype && lam_is_lane_dtype(dtype) && lam_type_elements(type) > 0;
+}
+
 typedef struct lam_survey {
     lam_graph *g;
     const bool *needed; /* by value: whether an output or a check depends on it */
@@ -67,7 +76,17 @@ bool lam_adopt_batch(lam_split *split, const lam_type *batch);
 const bool *lam_find_summands(const lam_survey *body, const lam_survey *outer,
                               const lam_node *loop);
 
-/* ---- labels.c ---- */
+/* ---- company.c ---- */
+
+/* Leaves a product with no neighbour on its batch alone. If it `adopts`, a map with no batch takes
+ * that of its reader. */
+void lam_revise_splits(const lam_survey *survey, bool adopts);
+
+/* ---- contractions.c ---- */
+
+/* The batch is all kept, or all summed. */
+lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *runtime,
+                                const lam_node *node);
 
 /* A contraction's labels, but for those of extent 1. */
 typedef struct lam_labels {

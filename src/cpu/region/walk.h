@@ -1,0 +1,28 @@
+/* Runs a region: threads walk the batch, strip by strip. */
+#ifndef LAM_CPU_REGION_WALK_H
+#define LAM_CPU_REGION_WALK_H
+
+#include "cpu/region/singly.h"
+
+/* A lane adds up at most so many terms of a total before they go to float64. */
+enum { LAM_TILES_PER_DRAIN = 32 };
+
+typedef struct lam_region_kernel {
+    lam_kernel base;
+    lam_region region;
+    const lam_lanes *lanes;
+    lam_route *routes; /* by operand */
+    int64_t batch, n_strips;
+    int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
+    int64_t share, n_shares; /* the strips that a thread takes at a time */
+    int strip_matrices, threads;
+    bool flushes;      /* subnormal numbers to zero */
+    lam_singly singly; /* if the region is */
+    /* A thread's scratch is its tiles, its offsets, its totals, and the workspace for going singly.
+     * After the last thread's come the totals of each share. */
+    int64_t offsets_at, totals_at, totals_bytes, workspace_at, thread_bytes;
+} lam_region_kernel;
+
+lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch);
+
+#endif
