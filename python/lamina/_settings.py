@@ -23,7 +23,7 @@ def configure(
     precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
     rewrites: "on", or "off" to run programs as they were written.
     fusion: "on", or "off" to give each operation of a program a step of its own.
-    subnormals: "keep", or "flush" to let small-matrix and elementwise work on the CPU take them as 0.
+    subnormals: "keep", or "flush" to let regions on the CPU take them as zero.
     """
     _core.configure(threads, engine, isa, precision, rewrites, fusion, subnormals)
 

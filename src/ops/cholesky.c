@@ -1,6 +1,4 @@
 /* The Cholesky factorization, and what its factor gives. */
-#include <stdlib.h>
-
 #include "ops/batched.h"
 
 static const char not_definite[] = "is not positive definite, or not finite";
@@ -36,9 +34,11 @@ static lam_value pull_through_block(lam_graph *g, lam_value l, lam_value dl)
  *     l11 = potrf(a11)    l21 = a21 l11^-T    l22 = potrf(a22 - l21 l21^T) */
 static lam_value pull_through_potrf(lam_graph *g, lam_value l, lam_value dl)
 {
-    enum { LARGEST_BLOCK = 320, ALIGNED = 16 };
+    /* On a GPU, smaller blocks cost more in launches than they save. */
+    enum { LARGEST_BLOCK = 320, LARGEST_GPU_BLOCK = 1024, ALIGNED = 16 };
     const int64_t n = lam_core_of(g, l).rows, half = lam_round_up(n / 2, ALIGNED);
-    if (n <= (getenv("BLK") ? atoi(getenv("BLK")) : LARGEST_BLOCK))
+    if (n <= (g->status == LAM_OK && g->values[l].site == LAM_ON_GPU ? LARGEST_GPU_BLOCK
+                                                                     : LARGEST_BLOCK))
         return pull_through_block(g, l, dl);
 
     enum { TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT, QUARTERS };

@@ -1,7 +1,5 @@
 /* How many threads share each matrix of a region, and where its tile lives. The constants come
  * from timing every shape on an H100 and an H200. */
-#include <stdlib.h>
-
 #include "core/intervals.h"
 #include "cuda/codegen/statements.h"
 
@@ -118,16 +116,17 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     shape->in_registers =
         (tile_bytes <= most.register_bytes && lam_region_work(region, 1) <= most.register_work) ||
         (is_long(region) && repays_registers(region));
-    const int tune = getenv("TUNE") && lam_region_batch(region) > 1000 ? atoi(getenv("TUNE")) : 0;
-    if (tune) shape->in_registers = tune < 0;
     if (shape->in_registers) return;
 
     const int64_t useful =
         columns && !is_long(region) ? lam_min(lam_max(longest, WARP), LARGEST_TEAM) : LARGEST_TEAM;
     while (shape->team < useful && tile_bytes > (int64_t)shape->team * most.bytes_per_thread)
         shape->team *= 2;
+    /* A team of two warps pays for real barriers, and must need them badly. */
+    if (is_long(region) && shape->team == 2 * WARP &&
+        2 * tile_bytes <= 3L * WARP * most.bytes_per_thread)
+        shape->team = WARP;
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, WARP);
-    if (tune) shape->team = tune;
     if (has_potrf && !multiplies) shape->block_rows = 2;
     if (narrows)
         shape->block_cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
