@@ -26,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=process.cpu_count(), help="for every library")
     add("--jobs", type=int, default=1, help="processes that compile `programs` before it is timed")
     add("--engine", choices=("auto", "own", "blas"), default="auto", help="Lamina's engine")
+    add("--subnormals", choices=("keep", "flush"), default="keep", help="Lamina's; JAX flushes")
     add("--isa", help="Lamina's instruction set (default: the best available)")
     add("--data", type=Path, default=Path("../shared/data"), help="the folder of .tsv files")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
@@ -51,7 +52,7 @@ def main() -> int:
 
     # Peers load first, so that Lamina binds to the cuBLAS they bundle and all share one version.
     peers, missing = contenders.load_peers(arguments.peers, device)
-    settings = {"threads": threads, "engine": arguments.engine}
+    settings = {"threads": threads, "engine": arguments.engine, "subnormals": arguments.subnormals}
     if arguments.isa:
         settings["isa"] = arguments.isa
     try:

@@ -94,11 +94,7 @@ LANE_FN void trsm_forward_narrow(lane_call call)
         UNROLL_SIZES
         for (int k = 0; k < x.rows; k++) {
             team_sync();
-            lane known = AT(x, k, j);
-            if (call.options & LAM_DO_RECIPROCALS)
-                known *= lane_of(1) / AT(t, k, k);
-            else if (!unit)
-                known /= AT(t, k, k);
+            lane known = unit ? AT(x, k, j) : AT(x, k, j) / AT(t, k, k);
             FOR_TEAM (i, k + 1, x.rows) AT(x, i, j) -= AT(t, i, k) * known;
             team_sync();
             if (team_rank() == 0) AT(x, k, j) = known;

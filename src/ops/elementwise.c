@@ -126,7 +126,9 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
     lam_type real = lam_tidy_type(type, lam_dtype_promote(type->dtype, LAM_FLOAT32));
     bool all_exact = true, any_wide = false;
     for (size_t i = f == LAM_FN_WHERE; i < node->n_inputs; i++) {
-        real.dtype = lam_dtype_promote(real.dtype, lam_value_type(g, given[i])->dtype);
+        real.dtype = lam_dtype_promote(real.dtype, type->dtype == LAM_BOOL
+                                                       ? lam_computed_dtype(g, given[i])
+                                                       : lam_value_type(g, given[i])->dtype);
         all_exact &= lam_is_exact(lam_value_type(g, given[i])->dtype);
         any_wide |= is_wide_integer(g, given[i]);
     }

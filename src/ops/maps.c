@@ -150,6 +150,14 @@ static bool is_truth(const lam_graph *g, lam_value x)
     return map && lam_gives_truth(((const lam_map_attrs *)map->attrs)->function);
 }
 
+lam_dtype lam_computed_dtype(const lam_graph *g, lam_value x)
+{
+    const lam_dtype dtype = lam_value_type(g, x)->dtype;
+    const lam_node *source = dtype == LAM_BOOL ? lam_made_by(g, x, &lam_convert_primitive) : NULL;
+    return source && is_truth(g, source->inputs[0]) ? lam_value_type(g, source->inputs[0])->dtype
+                                                    : dtype;
+}
+
 /* Or is a dtype that lam_node_fill rounds to. */
 static bool holds_exactly(lam_dtype dtype, double x)
 {

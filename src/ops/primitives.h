@@ -105,6 +105,8 @@ lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type
                        const lam_value *args);
 /* The map that computes x, if it is of that function; else NULL. */
 const lam_node *lam_mapped_by(const lam_graph *g, lam_value x, lam_function function);
+/* x's dtype; but of a bool that a map gives, that map's. */
+lam_dtype lam_computed_dtype(const lam_graph *g, lam_value x);
 /* As NumPy's astype, but not from complex to real. */
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype);
 

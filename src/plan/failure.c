@@ -63,7 +63,7 @@ static const lam_check *list_checks(lam_graph *outermost, const lam_graph *g, la
             check.body =
                 list_checks(outermost, ((const lam_scan_attrs *)g->nodes[n].attrs)->body, arena);
         checks = lam_arena_grow(arena, checks, count, sizeof *checks);
-        if (!lam_graph_ok(outermost, checks ? LAM_OK : LAM_ERR_NOMEM)) return NULL;
+        if (!lam_graph_ok(outermost, checks ? LAM_OK : LAM_ERR_NOMEM) || !checks) return NULL;
         checks[count++] = check;
     }
     return checks;

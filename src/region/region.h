@@ -28,6 +28,7 @@ typedef enum lam_role {
     LAM_CODES,     /* int32, written */
     LAM_TABLE,     /* what a gather picks from */
     LAM_INDICES,   /* int64, read */
+    LAM_TRUTHS,    /* bool, read */
     LAM_POSITIONS, /* no memory: an entry's offset is its place among a run's checks */
 } lam_role;
 
@@ -94,6 +95,7 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
 {
     static const lam_opcode_facts facts[] = {
         [LAM_OP_LOAD] = {"load", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_TRUTHS] = {"truths", LAM_NONE, 0, 0, false, false},
         [LAM_OP_GATHER] = {"gather", LAM_NONE, 0, 0, false, false},
         [LAM_OP_STORE] = {"store", LAM_NONE, 0, 0, false, false},
         [LAM_OP_TOTAL] = {"total", LAM_NONE, 0, 0, false, false},
@@ -191,7 +193,7 @@ static inline bool lam_is_shared(const lam_region *region, const lam_region_oper
 
 static inline bool lam_brings_in(const lam_instruction *in)
 {
-    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_GATHER;
+    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_TRUTHS || in->opcode == LAM_OP_GATHER;
 }
 
 static inline bool lam_sends_out(const lam_instruction *in)

@@ -125,7 +125,7 @@ static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
                                      &(lam_run){program, &matrices, 1,
                                                 (lam_tensor[]){matrices, matrices}, 2, NULL, 0},
                                      NULL, 0, NULL));
-    CHECK(n_compiled >= before + 2);
+    CHECK(n_compiled == before + 1);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
 }
@@ -158,7 +158,7 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
         CHECK_OK(ctx, lam_program_explain(
                           ctx, &(lam_run){program, inputs, 3, outputs, 2, NULL, LAM_CHECK}, text,
                           sizeof text, NULL));
-    if (!CHECK(strstr(text, "gather syrk add potrf (5 times: gemm tanh) total")))
+    if (!CHECK(strstr(text, "gather exp syrk add potrf (5 times: gemm tanh) total")))
         fprintf(stderr, "%s", text);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
@@ -179,14 +179,14 @@ static void test_regions(size_t half)
     backend.prefers_singly = is_large;
     runtime->backend = &backend;
 
-    /* With the program, they hold every instruction; the sizes reach every kind of team. The first
-     * two have no region at size 0. */
-    const char *const names[] = {"matmul", "makediag",   "potrf",       "trmm", "solve",
-                                 "inv",    "slogdet",    "qr",          "logm", "svd",
-                                 "lstsq",  "sumlogdiag", "extracttrian"};
+    /* With the programs, they hold every instruction; the sizes reach every kind of team. Only the
+     * first three have anything to compute at size 0. */
+    const char *const names[] = {"slogdet", "lstsq", "sumlogdiag",  "matmul", "makediag",
+                                 "potrf",   "trmm",  "solve",       "inv",    "qr",
+                                 "logm",    "svd",   "extracttrian"};
     const int sizes[] = {0, 3, 16, 100, 300, 1000};
     for (size_t op = half; op < LAM_COUNT(names); op += 2)
-        for (size_t i = op < 2; i < LAM_COUNT(sizes); i++)
+        for (size_t i = op >= 3; i < LAM_COUNT(sizes); i++)
             test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
                         sizes[i] != 100);
     test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);

@@ -233,3 +233,45 @@ def test_a_new_batch_size_compiles_nothing_and_no_name_reaches_the_source():
     assert sources(300) == sources(100_001)
     assert "lane_potrf" in "".join(sources(300))
     assert "secret" not in "".join(sources(300))
+
+
+def test_masks_fuse_in_either_dtype(somewhere):
+    rng = np.random.default_rng(0)
+    ys, seen = rng.normal(size=(9, 100, 3)), rng.uniform(size=(9, 100, 3)) < 0.7
+
+    @lm.compile
+    def f(ys, seen):
+        def step(mean, x):
+            y, is_seen = x
+            return lm.where(is_seen & ~(y > 1), (mean + y) / 2, mean), ()
+
+        return lm.scan(step, ys[0], (ys, seen))[0]
+
+    expected = ys[0]
+    for y, is_seen in zip(ys, seen, strict=True):
+        expected = np.where(is_seen & ~(y > 1), (expected + y) / 2, expected)
+    for dtype in "float32", "float64":
+        (step,) = steps(f, ys.astype(dtype), seen)
+        assert "9 times" in step
+        np.testing.assert_allclose(
+            run(somewhere, f, ys.astype(dtype), seen)[0], expected, atol=1e-6
+        )
+
+
+def test_a_loops_sum_over_the_batch_may_start_from_anything(somewhere):
+    xs = np.random.default_rng(0).normal(size=(5, 100, 3))
+    f = lm.compile(lambda xs, w: lm.scan(lambda t, x: (t / 2 + (x * x).sum(0), ()), w, xs)[0])
+    expected = start = np.array([1.0, -2, 3])
+    for x in xs:
+        expected = expected / 2 + (x * x).sum(0)
+    assert len(steps(f, xs, start)) == 1
+    np.testing.assert_allclose(run(somewhere, f, xs, start)[0], expected, rtol=1e-14)
+
+
+def test_what_would_be_slower_in_a_region_stays_out():
+    def shared_carry(p, x):
+        return lm.scan(lambda c, _: ((la.inv(c[0]), c[1] @ c[0]), ()), (p, x), length=4)[0]
+
+    assert steps(shared_carry, definite((), 8), np.ones((5000, 8)))[2].startswith("loop")
+    plan = steps(lambda x, w: lm.tanh(x @ w), np.ones((5000, 48)), np.ones((48, 48)))
+    assert plan[0].startswith("gemm")

@@ -14,7 +14,7 @@
 #endif
 
 /* transfer.c */
-lam_strip_step LANES_NAME(load), LANES_NAME(gather), LANES_NAME(store);
+lam_strip_step LANES_NAME(load), LANES_NAME(truths), LANES_NAME(gather), LANES_NAME(store);
 /* map.c */
 lam_strip_step LANES_NAME(map), LANES_NAME(sum), LANES_NAME(total);
 
@@ -69,10 +69,11 @@ INLINE void advance(lane_call *call, tile_steps steps)
     call->work.data += steps.of_results;
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its index.
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its index. */
 #define FOR_TILES(tile, call)                                                                      \
     const tile_steps steps = tile_steps_of(strip, in);                                             \
     for (int tile = 0, count = strip->n_tiles; tile < count; tile++, advance(&(call), steps))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* `entry` is the offset of what failed within its matrix. */
 INLINE void note_failure(lam_strip *strip, int32_t check, int matrix, int64_t entry, int code)

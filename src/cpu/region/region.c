@@ -9,7 +9,6 @@ enum {
     WORK_PER_THREAD = 1 << 16,         /* less than this does not repay waking a thread */
     LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     SHARES_PER_THREAD = 16,
-    SHARES_OF_A_TOTAL = 64, /* whatever the threads, so that they do not change its bits */
     TILES_IN_A_LONG_ROW = 3,
 };
 
@@ -115,6 +114,21 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
         lam_min(tiles, region->n_totals ? lam_min(n_tiles, LAM_TILES_PER_DRAIN) : n_tiles), 1);
 }
 
+/* With totals, it does not depend on the threads, so that they do not change the bits. Each share
+ * then ends by draining its lanes, which its work must repay. */
+static int64_t strips_in_share(const lam_region_kernel *kernel)
+{
+    enum { MOST_SHARES_OF_A_TOTAL = 64, WORK_PER_DRAINED_LANE = 4 };
+    const lam_region *region = &kernel->region;
+    if (region->n_totals == 0)
+        return lam_ceil_div(kernel->n_strips, (int64_t)kernel->threads * SHARES_PER_THREAD);
+    const int width = kernel->lanes->width;
+    const double tiles =
+        WORK_PER_DRAINED_LANE * width * region->n_totals / lam_region_work(region, region->turns);
+    return lam_max(lam_ceil_div(kernel->n_strips, MOST_SHARES_OF_A_TOTAL),
+                   lam_min((int64_t)tiles, LAM_TILES_PER_DRAIN) * width / kernel->strip_matrices);
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
@@ -140,9 +154,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
                     lam_min(runtime->settings->threads, kernel->n_strips));
     lam_status status = region->singly ? plan_singly(runtime, arena, kernel) : LAM_OK;
     if (status != LAM_OK) return status;
-    kernel->share = lam_ceil_div(kernel->n_strips,
-                                 region->n_totals ? SHARES_OF_A_TOTAL
-                                                  : (int64_t)kernel->threads * SHARES_PER_THREAD);
+    kernel->share = strips_in_share(kernel);
     kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
 
     int64_t offsets_bytes =

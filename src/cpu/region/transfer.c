@@ -165,6 +165,23 @@ void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
         move_strip(false, strip, in);
 }
 
+void LANES_NAME(truths)(lam_strip *strip, const lam_instruction *in)
+{
+    const lam_region_operand *layout = &strip->region->operands[in->operand];
+    const char *memory =
+        (const char *)strip->operands[in->operand].data + lam_strip_start(strip, in->operand);
+    lane_call call = call_of(strip, in);
+    FOR_TILES (tile, call) {
+        const int64_t *offsets = strip->operands[in->operand].offsets + (int64_t)tile * LANES;
+        FOR_PART (i, j, call.result[0], LAM_PART_ALL) {
+            const char *bytes = memory + i * layout->row_stride + j * layout->col_stride;
+            lane_parts entry;
+            for (int l = 0; l < LANES; l++) entry.of_matrix[l] = (element)(bytes[offsets[l]] != 0);
+            AT(call.result[0], i, j) = entry.whole;
+        }
+    }
+}
+
 /* Entry (i, j) of each matrix of a tile. An index out of range gives NaN. */
 INLINE lane gather_entry(lam_strip *strip, const lam_instruction *in, int tile, int i, int j)
 {

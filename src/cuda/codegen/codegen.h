@@ -45,8 +45,8 @@ static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instru
 {
     const int64_t size = (int64_t)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
     if (in->opcode == LAM_OP_TOTAL) return lam_folds(in);
-    return shape->in_registers && in->opcode != LAM_OP_GATHER && in->section != LAM_COMMON &&
-           size <= 4;
+    return shape->in_registers && (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
+           in->section != LAM_COMMON && size <= 4;
 }
 
 /* The entries of a view, leaving out those that it repeats. */

@@ -42,24 +42,29 @@ static void declare_arrays(const lam_writer *w, const lam_instruction *in)
 /* A view as the whole block sees it: from the first slot, or among the common values. */
 typedef struct shared_view {
     lam_tile_view view;
-    bool is_common;
+    lam_home home;
     int32_t offset;
 } shared_view;
+
+static shared_view as_it_lies(const lam_writer *w, lam_tile_view view)
+{
+    shared_view shared = {.view = view};
+    shared.home = lam_home_of(w->region, w->shape, view, &shared.offset);
+    return shared;
+}
 
 /* What is in registers goes to the slot, at `*free_at`. */
 static shared_view share(writer *w, const lam_instruction *in, lam_tile_view view, int32_t *free_at)
 {
     const lam_writer *base = &w->base;
-    shared_view shared = {.view = view};
-    const lam_home home = lam_home_of(base->region, base->shape, view, &shared.offset);
-    shared.is_common = home == LAM_IN_COMMON;
-    if (home != LAM_IN_REGISTERS) return shared;
+    shared_view shared = as_it_lies(base, view);
+    if (shared.home != LAM_IN_REGISTERS) return shared;
 
     const int32_t line = view.col_step ? view.cols : 1,
                   sheet = line * (view.row_step ? view.rows : 1);
     shared = (shared_view){{LAM_NONE, view.rows, view.cols, view.row_step ? line : 0,
                             view.col_step != 0, view.layer_step ? sheet : 0, 0},
-                           false,
+                           LAM_IN_SLOT,
                            *free_at};
     *free_at += lam_distinct_entries(view, in->layers);
     enter_phase(w, COMPUTING);
@@ -75,7 +80,8 @@ static shared_view share(writer *w, const lam_instruction *in, lam_tile_view vie
 
 static void write_shared_address(const lam_writer *w, shared_view shared, const char *then)
 {
-    fprintf(w->out, "%s + %d%s", shared.is_common ? "common" : "g.slots", shared.offset, then);
+    fprintf(w->out, "%s + %d%s", shared.home == LAM_IN_COMMON ? "common" : "g.slots", shared.offset,
+            then);
 }
 
 static void write_own_move(const lam_writer *w, const lam_instruction *in, const char *method)
@@ -96,7 +102,7 @@ static void write_load(writer *w, const lam_instruction *in)
     lam_write_move(base, in,
                    in->section == LAM_COMMON ? "load_common" : lam_facts_of(in->opcode)->name,
                    in->results[0]);
-    write_shared_address(base, share(w, in, in->results[0], NULL), ");\n");
+    write_shared_address(base, as_it_lies(base, in->results[0]), ");\n");
 }
 
 static void write_store(writer *w, const lam_instruction *in)
@@ -124,7 +130,7 @@ static void write_total(writer *w, const lam_instruction *in)
     for (int i = 0; i < n_factors; i++) {
         fprintf(base->out, i ? ", " : "        total%d.add<", in->detail);
         lam_write_steps(base, factors[i].view, in->layers);
-        fprintf(base->out, factors[i].is_common ? ", 0" : ", SLOT");
+        fprintf(base->out, factors[i].home == LAM_IN_COMMON ? ", 0" : ", SLOT");
     }
     fprintf(base->out, ">(g, ");
     for (int i = 0; i < n_factors; i++)

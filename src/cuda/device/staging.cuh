@@ -115,6 +115,13 @@ struct group {
             [=](int, int, int64 at, int in_slots) { start_copy(to + in_slots, data + at); });
     }
 
+    template <class S, int PART, layout LAYOUT> LANE_FN void truths(int operand, lane *to) const
+    {
+        const char *data = (const char *)args.operands[operand].data;
+        for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
+            operand, [=](int, int, int64 at, int in_slots) { to[in_slots] = data[at] != 0; });
+    }
+
     /* As load, by way of the indices. One out of range gives NaN. */
     template <class S, int PART, layout LAYOUT>
     LANE_FN void gather(int indices, int table, int check, lane *to) const

@@ -77,6 +77,7 @@ static void link_reshape(const classes *c, lam_value x, lam_value y)
 
 static void link_contraction(const classes *c, const lam_node *node)
 {
+    enum { KEPT = 1, IN_ALL = 7 }; /* bits for the result, a and b */
     const lam_contract_attrs *attrs = node->attrs;
     const lam_value values[] = {node->output, node->inputs[0], node->inputs[1]};
     const lam_term *terms[] = {&attrs->out, &attrs->a, &attrs->b};
@@ -93,14 +94,14 @@ static void link_contraction(const classes *c, const lam_node *node)
             if (!seen[label].sides) seen[label].value = values[side], seen[label].axis = axis;
             seen[label].sides |= 1 << side;
             unite(c, seen[label].value, seen[label].axis, values[side], axis);
-            has_long[seen[label].sides & 1] |= extent > LAM_LONGEST_CORE_AXIS;
+            has_long[seen[label].sides & KEPT] |= extent > LAM_LONGEST_CORE_AXIS;
         }
     }
     for (int label = 0; label < LAM_CONTRACT_LABELS; label++)
         if (seen[label].sides)
             class_of(c, seen[label].value, seen[label].axis)->marks |=
-                (seen[label].sides == 7 ? STACKS : 0) |
-                (has_long[~seen[label].sides & 1] ? CUT : 0);
+                (seen[label].sides == IN_ALL && !has_long[false] ? STACKS : 0) |
+                (has_long[~seen[label].sides & KEPT] ? CUT : 0);
     if (node->inputs[2] != LAM_NO_VALUE)
         unite_leading(c, node->output, node->inputs[2], attrs->result.rank);
 }

@@ -20,11 +20,12 @@ static int32_t maker_of(const lam_survey *survey, lam_value value)
 static bool has_steps_of_its_own(const lam_rules *op)
 {
     return op == &lam_contract_primitive || op == &lam_gather_primitive ||
-           op == &lam_assemble_primitive;
+           op == &lam_assemble_primitive || op == &lam_convert_primitive;
 }
 
-/* A product, a gather or an assembly is better as a step of its own, unless it is next to other
- * work on its batch. On a short batch, a chain of mere products would not repay a kernel.
+/* A product, a gather, an assembly or a conversion is better as a step of its own, unless it is
+ * next to other work on its batch. On a short batch, a chain of mere products would not repay a
+ * kernel.
  */
 static void leave_loners_alone(const lam_survey *survey, bool *has_company)
 {
@@ -93,14 +94,13 @@ static void adopt_shared_maps(const lam_survey *survey, readers *of_node)
 /* One large matrix has no neighbours to share a vector with, so on the CPU its rows do. */
 static void spread_lone_maps(const lam_survey *survey)
 {
-    enum { MOST_ELEMENTS = 600 };
     for (int32_t n = 0; n < survey->g->n_nodes; n++) {
         const lam_node *node = &survey->g->nodes[n];
         lam_split *split = &survey->splits[n];
         const lam_type *type = lam_value_type(survey->g, node->output);
         if (split->fit != LAM_IN_LANES || split->device != LAM_CPU || split->batch.rank > 0 ||
             node->op != &lam_map_primitive || node->n_inputs == 0 ||
-            lam_type_elements(type) <= MOST_ELEMENTS)
+            lam_type_elements(type) <= LAM_LARGEST_SCALAR_MAP)
             continue;
         int axis = 0;
         while (type->shape[axis] == 1) axis++;

@@ -86,7 +86,7 @@ static int count_batch_labels(const lam_survey *survey, lam_value value, const l
     return count;
 }
 
-static double elements_along(const lam_labels *labels, const int *list, int count)
+double lam_elements_along(const lam_labels *labels, const int *list, int count)
 {
     double elements = 1;
     for (int i = 0; i < count; i++) elements *= list[i] < 0 ? 1 : (double)labels->extents[list[i]];
@@ -97,23 +97,32 @@ static double elements_along(const lam_labels *labels, const int *list, int coun
 static bool can_be_spelled(const lam_labels *labels, const lam_split *split,
                            const lam_runtime *runtime)
 {
-    const double kept = elements_along(labels, labels->kept, labels->n_kept);
-    const double summed = elements_along(labels, labels->summed, labels->n_summed);
+    const double kept = lam_elements_along(labels, labels->kept, labels->n_kept);
+    const double summed = lam_elements_along(labels, labels->summed, labels->n_summed);
     if (kept > LAM_LARGEST_CORE) return false;
     if (split->sums_batch && labels->n_summed == 0 && labels->n_kept <= LAM_CORE_AXES) return true;
     if (!labels->is_gemm)
         return labels->n_kept + lam_max(labels->n_summed, 1) <= LAM_CORE_AXES &&
                kept * summed <= LAM_LARGEST_CORE;
-    const lam_sizes sizes = {(int64_t)elements_along(labels, &labels->m, 1),
-                             (int64_t)elements_along(labels, &labels->n, 1), (int64_t)summed};
+    const lam_sizes sizes = {(int64_t)lam_elements_along(labels, &labels->m, 1),
+                             (int64_t)lam_elements_along(labels, &labels->n, 1), (int64_t)summed};
     const double side = lam_side_of(&sizes);
     /* Leaving the region has its own cost, so it is enough that one thread's tiles would be full.
      */
     const int64_t batch =
         lam_min(lam_type_elements(&split->batch), INT32_MAX) * runtime->settings->threads;
-    return elements_along(labels, &labels->layer, 1) * side * side <= LAM_LARGEST_CORE &&
+    return lam_elements_along(labels, &labels->layer, 1) * side * side <= LAM_LARGEST_CORE &&
            !runtime->backend->prefers_singly(runtime, split->batch.dtype,
                                              split->batch.rank ? batch : 1, LAM_OP_GEMM, &sizes);
+}
+
+/* Where each entry of the batch is just a row of one large product, a lane uses each number that it
+ * loads only once. Past a small matrix, the blocks of a contraction more than repay a step. */
+static bool is_wide_and_flat(const lam_labels *labels)
+{
+    enum { LARGEST_MATRIX = 400 };
+    if (!labels->is_gemm || (labels->m >= 0 && labels->n >= 0 && labels->k >= 0)) return false;
+    return lam_elements_along(labels, (int[]){labels->m, labels->n, labels->k}, 3) > LARGEST_MATRIX;
 }
 
 lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *runtime,
@@ -146,5 +155,8 @@ lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *run
     /* Two long axes that only meet in the result make one large product, not many small ones. */
     if (in_a < 0 || in_b < 0 || (lam_max(in_a, in_b) < split.batch.rank && lam_min(in_a, in_b) > 0))
         return lam_alone;
+    const bool is_one_product =
+        split.sums_batch || (split.batch.rank > 0 && lam_min(in_a, in_b) == 0);
+    if (is_one_product && is_wide_and_flat(&labels)) return lam_alone;
     return can_be_spelled(&labels, &split, runtime) ? split : lam_alone;
 }

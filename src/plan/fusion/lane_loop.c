@@ -62,7 +62,15 @@ static void begin_loop(lam_schedule *s, const loop *l)
         const lam_matrices first = lam_read_value(s, l->node->inputs[i], NULL, &l->readings[i]),
                            carry = carry_of(l, i);
         lam_reserve(s, &carry);
-        copy(s, &first, &carry, true);
+        /* Each matrix has an equal share of what a sum starts from. */
+        lam_lane_work work =
+            lam_map_work(l->body->is_summand[i] ? LAM_FN_DIVIDE : LAM_FN_COPY, &carry);
+        work.args[0] = first;
+        if (l->body->is_summand[i])
+            work.args[1] =
+                lam_number_matrices((double)lam_type_elements(&l->split->batch), carry.extents);
+        work.rewrites = true;
+        lam_add_work(s, &work);
     }
 }
 
@@ -74,11 +82,16 @@ static void spell_body(lam_schedule *s, const loop *l)
         if (!lam_is_needed(l->body->needed, node) || lam_is_number(s->g, node->output, &number))
             continue;
         s->origin = node->origin;
+        const bool reads_memory = l->body->splits[n].fit == LAM_NO_WORK ||
+                                  node->op == &lam_gather_primitive ||
+                                  node->op == &lam_convert_primitive;
+        for (size_t i = 0; i < node->n_inputs && reads_memory; i++)
+            if (lam_is_number(s->g, node->inputs[i], &number))
+                lam_refuse(s, "a loop needs a number in memory");
+        if (s->open.refusal) return;
         if (l->body->splits[n].fit == LAM_IN_LANES) {
             lam_spell_node(s, &l->body->splits[n], node);
             lam_note_origin(s);
-        } else if (node->n_inputs && lam_is_number(s->g, node->inputs[0], &number)) {
-            lam_refuse(s, "a loop reshapes a number");
         } else {
             lam_schedule_alone(s, node);
         }
@@ -173,7 +186,7 @@ void lam_spell_loop(lam_schedule *s, const lam_split *split, const lam_node *nod
     if (lam_last_region(s)->turns) lam_refuse(s, "a region has one loop");
     for (int32_t i = l.attrs->n_carried; i < node->n_results; i++)
         if (s->survey->needed[node->output + i]) lam_place_result(s, node->output + i);
-    if (s->g->status != LAM_OK || s->open.refusal) return;
+    if (!l.places || !l.splits || !l.readings || s->open.refusal) return;
     lam_last_region(s)->turns = l.attrs->length;
     begin_loop(s, &l);
     spell_turn(s, &l);

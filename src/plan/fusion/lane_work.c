@@ -65,6 +65,17 @@ static void spell_map(lam_schedule *s, const lam_split *split, const lam_node *n
     lam_add_work(s, &work);
 }
 
+static void spell_truths(lam_schedule *s, const lam_split *split, const lam_node *node)
+{
+    const lam_place *mask = &s->places[node->inputs[0]];
+    const lam_reading how = lam_entrywise_reading(split, node->attrs);
+    lam_lane_work work = {LAM_OP_TRUTHS, .alpha = lam_one, .layers = how.extents.layers,
+                          .results = {lam_read_result(s, node->output, NULL, &how)},
+                          .operand = lam_read_place(mask, mask->strides, &how)};
+    work.operand.layout.role = LAM_TRUTHS;
+    lam_add_work(s, &work);
+}
+
 /* The table, the indices and the checks are all read along the result's axes. */
 static void spell_gather(lam_schedule *s, const lam_split *split, const lam_node *node)
 {
@@ -129,6 +140,8 @@ void lam_spell_node(lam_schedule *s, const lam_split *split, const void *what)
         spell_matrix_node(s, split, node);
     else if (node->op == &lam_contract_primitive)
         lam_spell_product(s, split, node, lam_place_result(s, node->output));
+    else if (node->op == &lam_convert_primitive)
+        spell_truths(s, split, node);
     else if (node->op == &lam_gather_primitive)
         spell_gather(s, split, node);
     else if (node->op == &lam_assemble_primitive)

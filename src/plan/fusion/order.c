@@ -8,10 +8,8 @@
 #include "ops/scan.h"
 #include "plan/fusion/survey.h"
 
-enum {
-    SMALL_RESULT = 1 << 16, /* elements: moving it in time costs no memory to speak of */
-    LONG_BATCH = 64,
-};
+/* In elements. Moving it in time costs no memory to speak of. */
+enum { SMALL_RESULT = 1 << 16 };
 
 /* Nodes that could share a region. Group 0 has the steps of their own. */
 typedef struct group {
@@ -107,7 +105,7 @@ static void add_turn(orderer *o, lam_turn turn, const lam_split *split, const la
     if (own->is_late) {
         if (large && own->group == 0) o->floor = o->ceiling + 1;
         own->stage = (int32_t)lam_max(lam_max(own->stage, o->floor),
-                                      its->length > LONG_BATCH ? its->last_stage : 0);
+                                      its->length > LAM_LONGEST_CORE_AXIS ? its->last_stage : 0);
         its->last_stage = own->stage;
         o->ceiling = (int32_t)lam_max(o->ceiling, own->stage);
     }

@@ -13,11 +13,11 @@ static bool is_summand(const analysis *a, lam_value x)
 }
 
 /* Zero is its own share. */
-static bool is_share(const lam_graph *g, const bool *is_summand, lam_value x)
+static bool is_share(const analysis *a, lam_value x)
 {
     double number;
-    return x == LAM_NO_VALUE || (is_summand && is_summand[x]) ||
-           (lam_is_number(g, x, &number) && number == 0);
+    return x == LAM_NO_VALUE || a->is_summand[x] ||
+           (lam_is_number(a->g, x, &number) && number == 0);
 }
 
 static bool map_is_linear(const analysis *a, const lam_node *node)
@@ -26,14 +26,11 @@ static bool map_is_linear(const analysis *a, const lam_node *node)
     switch (((const lam_map_attrs *)node->attrs)->function) {
     case LAM_FN_NEGATIVE: return true;
     case LAM_FN_ADD:
-    case LAM_FN_SUBTRACT:
-        return is_share(a->g, a->is_summand, x[0]) && is_share(a->g, a->is_summand, x[1]);
+    case LAM_FN_SUBTRACT: return is_share(a, x[0]) && is_share(a, x[1]);
     case LAM_FN_MULTIPLY:
     case LAM_FN_CHAIN: return is_summand(a, x[0]) != is_summand(a, x[1]);
     case LAM_FN_DIVIDE: return !is_summand(a, x[1]);
-    case LAM_FN_WHERE:
-        return !is_summand(a, x[0]) && is_share(a->g, a->is_summand, x[1]) &&
-               is_share(a->g, a->is_summand, x[2]);
+    case LAM_FN_WHERE: return !is_summand(a, x[0]) && is_share(a, x[1]) && is_share(a, x[2]);
     default: return false;
     }
 }
@@ -49,10 +46,9 @@ static bool is_linear(const analysis *a, const lam_node *node, const lam_split *
         return split->sums_batch + is_summand(a, node->inputs[0]) +
                        is_summand(a, node->inputs[1]) ==
                    1 &&
-               is_share(a->g, a->is_summand, node->inputs[2]);
+               is_share(a, node->inputs[2]);
     bool linear = node->op == &lam_assemble_primitive;
-    for (size_t i = 0; i < node->n_inputs; i++)
-        linear &= is_share(a->g, a->is_summand, node->inputs[i]);
+    for (size_t i = 0; i < node->n_inputs; i++) linear &= is_share(a, node->inputs[i]);
     return linear;
 }
 
@@ -84,8 +80,6 @@ const bool *lam_find_summands(const lam_survey *body, const lam_survey *outer, c
     for (int32_t n = 0; n < a.g->n_nodes; n++)
         fits &=
             !a.is_summand[a.g->nodes[n].output] || is_linear(&a, &a.g->nodes[n], &body->splits[n]);
-    for (int32_t i = 0; i < n_carried; i++)
-        fits &= !a.is_summand[i] || is_share(outer->g, NULL, loop->inputs[i]);
     for (int32_t i = n_carried; i < loop->n_results; i++)
         fits &= !a.is_summand[a.g->outputs[i]] || !outer->needed[loop->output + i];
     return fits ? a.is_summand : NULL;

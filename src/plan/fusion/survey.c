@@ -84,7 +84,7 @@ bool lam_adopt_batch(lam_split *split, const lam_type *batch)
     return true;
 }
 
-static lam_sizes sizes_of(const lam_graph *g, const lam_node *node)
+lam_sizes lam_sizes_of_node(const lam_graph *g, const lam_node *node)
 {
     const lam_matrix_attrs *attrs = node->attrs;
     const lam_type *arg = lam_value_type(g, node->n_inputs ? node->inputs[0] : node->output);
@@ -108,7 +108,7 @@ static int32_t set_pace(const lam_survey *survey, const lam_runtime *runtime, in
         const lam_matrix_attrs *attrs = node->attrs;
         if (node->op == &lam_view_primitive || !lam_is_needed(survey->needed, node)) continue;
         if (node->op != &lam_matrix_primitive || !lam_same_shape(&attrs->batch, batch)) break;
-        const lam_sizes sizes = sizes_of(g, node);
+        const lam_sizes sizes = lam_sizes_of_node(g, node);
         if (lam_work_of(attrs->step.opcode, &sizes) < lam_work_of(costliest, &its_sizes)) continue;
         costliest = attrs->step.opcode;
         its_sizes = sizes;
@@ -123,7 +123,7 @@ static int32_t set_pace(const lam_survey *survey, const lam_runtime *runtime, in
 static lam_split split_matrix_node(const lam_survey *survey, const lam_node *node, bool singly)
 {
     const lam_type *batch = &((const lam_matrix_attrs *)node->attrs)->batch;
-    const lam_sizes sizes = sizes_of(survey->g, node);
+    const lam_sizes sizes = lam_sizes_of_node(survey->g, node);
     const double side = lam_side_of(&sizes);
     lam_split split = split_axes(batch, survey->kinds[node->output], !singly,
                                  (int64_t)(LAM_LARGEST_CORE / fmax(side * side, 1)));
@@ -134,12 +134,16 @@ static lam_split split_matrix_node(const lam_survey *survey, const lam_node *nod
 /* Long rows are better copied whole. */
 static lam_split split_gather(const lam_survey *survey, const lam_node *node)
 {
+    enum { LONGEST_ROW = 16 };
     const lam_gather_attrs *attrs = node->attrs;
     const lam_split split = lam_split_of_value(survey, node->output);
     const int64_t past_indices = attrs->axis + lam_value_type(survey->g, node->inputs[1])->rank;
-    const bool fits = lam_suits_lanes(survey->g, node->output, attrs->result.dtype) &&
-                      lam_suits_lanes(survey->g, node->inputs[0], attrs->result.dtype) &&
-                      (split.batch.rank == 0 || split.axes[split.batch.rank - 1] < past_indices);
+    int64_t row = 1;
+    for (int64_t axis = past_indices; axis < attrs->result.rank; axis++)
+        row *= attrs->result.shape[axis];
+    const bool fits = row <= LONGEST_ROW &&
+                      lam_suits_lanes(survey->g, node->output, attrs->result.dtype) &&
+                      lam_suits_lanes(survey->g, node->inputs[0], attrs->result.dtype);
     return fits ? split : lam_alone;
 }
 
@@ -164,32 +168,6 @@ static lam_split split_assembly(const lam_survey *survey, const lam_node *node)
 static lam_survey *split_nodes(const lam_target *target, lam_graph *g, const bool *needed,
                                int32_t n_carried);
 
-/* Gives the whole body one batch, if it can. */
-static bool unify_body(lam_survey *body, const lam_scan_attrs *attrs, lam_type *batch)
-{
-    const lam_graph *g = body->g;
-    *batch = (lam_type){.dtype = LAM_FLOAT64};
-    for (int32_t n = 0; n < g->n_nodes; n++)
-        if (body->splits[n].fit == LAM_IN_LANES && batch->rank == 0) *batch = body->splits[n].batch;
-    for (int32_t n = 0; n < g->n_nodes; n++) {
-        lam_split *split = &body->splits[n];
-        const lam_node *node = &g->nodes[n];
-        if (split->fit == LAM_NO_WORK) continue;
-        if (split->fit == LAM_ALONE || split->singly || split->body ||
-            (node->op == &lam_matrix_primitive &&
-             body->needed[node->output + LAM_REGION_MAX_RESULTS]) ||
-            !lam_adopt_batch(split, batch))
-            return false;
-    }
-    for (int32_t i = 0; i < g->n_outputs; i++) {
-        lam_split split = lam_split_of_value(body, i < attrs->n_carried ? i : g->outputs[i]);
-        if (body->needed[g->outputs[i]] &&
-            !(lam_suits_lanes(g, g->outputs[i], batch->dtype) && lam_adopt_batch(&split, batch)))
-            return false;
-    }
-    return lam_type_elements(batch) > 0;
-}
-
 static lam_split split_loop(const lam_target *target, const lam_survey *survey,
                             const lam_node *node)
 {
@@ -202,10 +180,8 @@ static lam_split split_loop(const lam_target *target, const lam_survey *survey,
     lam_target inner = *target;
     inner.home = lam_device_of(target, survey->g, node->output);
     lam_survey *body = split_nodes(&inner, g, needed, attrs->n_carried);
-    lam_split split = {.fit = LAM_IN_LANES, .body = body};
-    if (body && unify_body(body, attrs, &split.batch))
-        body->is_summand = lam_find_summands(body, survey, node);
-    return lam_graph_ok(survey->g, g->status) && body && body->is_summand ? split : lam_alone;
+    const lam_split split = body ? lam_split_loop(survey, node, body, inner.home) : lam_alone;
+    return lam_graph_ok(survey->g, g->status) ? split : lam_alone;
 }
 
 static lam_split split_node(const lam_target *target, const lam_survey *survey,
@@ -224,6 +200,10 @@ static lam_split split_node(const lam_target *target, const lam_survey *survey,
     if (!runtime->settings->fusion) return lam_alone;
     if (op == &lam_contract_primitive) return lam_split_contraction(survey, runtime, node);
     if (op == &lam_gather_primitive) return split_gather(survey, node);
+    if (op == &lam_convert_primitive &&
+        lam_value_type(survey->g, node->inputs[0])->dtype == LAM_BOOL &&
+        lam_suits_lanes(survey->g, node->output, ((const lam_type *)node->attrs)->dtype))
+        return lam_split_of_value(survey, node->output);
     if (op == &lam_assemble_primitive) return split_assembly(survey, node);
     return op == &lam_loop_primitive ? split_loop(target, survey, node) : lam_alone;
 }
@@ -239,6 +219,7 @@ static lam_survey *split_nodes(const lam_target *target, lam_graph *g, const boo
                            lam_graph_take(g, g->n_nodes, sizeof *survey->splits),
                            lam_count_checks(g),
                            NULL};
+    if (!survey->kinds || !survey->splits) return NULL;
     for (int32_t n = 0, paced = 0; n < g->n_nodes && g->status == LAM_OK; n++) {
         if (!lam_is_needed(needed, &g->nodes[n])) continue;
         const lam_device_kind device = lam_device_of(target, g, g->nodes[n].output);

@@ -6,9 +6,13 @@
 
 #include "ops/primitives.h"
 #include "plan/plan.h"
+#include "region/region.h"
 
 /* A core is what one entry of the batch has of a value. */
 enum { LAM_LONGEST_CORE_AXIS = 48, LAM_LARGEST_CORE = 4096, LAM_CORE_AXES = 3 };
+
+/* With no batch, a larger map is worth the CPU's vectors. */
+enum { LAM_LARGEST_SCALAR_MAP = 600 };
 
 /* ---- axes.c ---- */
 
@@ -65,8 +69,15 @@ const lam_survey *lam_survey_graph(const lam_target *target, lam_graph *g, bool 
 bool lam_is_needed(const bool *needed, const lam_node *node);
 lam_device_kind lam_device_of(const lam_target *target, const lam_graph *g, lam_value value);
 lam_split lam_split_of_value(const lam_survey *survey, lam_value value);
+lam_sizes lam_sizes_of_node(const lam_graph *g, const lam_node *matrix_node);
 /* Has a split with no batch take that one. Gives whether the two are then the same. */
 bool lam_adopt_batch(lam_split *split, const lam_type *batch);
+
+/* ---- loops.c ---- */
+
+/* Given the survey of its body, whose splits this revises. */
+lam_split lam_split_loop(const lam_survey *outer, const lam_node *loop, lam_survey *body,
+                         lam_device_kind device);
 
 /* ---- summands.c ---- */
 
@@ -100,6 +111,8 @@ typedef struct lam_labels {
 
 /* Leaves out the labels of the split's batch. */
 lam_labels lam_labels_of(const lam_graph *g, const lam_node *node, const lam_split *split);
+/* The product of some labels' extents. -1 counts as 1. */
+double lam_elements_along(const lam_labels *labels, const int *list, int count);
 
 /* ---- order.c ---- */
 

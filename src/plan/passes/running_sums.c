@@ -89,7 +89,7 @@ static bool use_running_sums(const lam_rewriter *r, const lam_node *node, lam_va
 void lam_keep_running_sums(lam_graph *g)
 {
     sums s = {lam_graph_take(g, g->n_values, sizeof(bool)), lam_graph_take_values(g, g->n_values)};
-    if (g->status != LAM_OK) return;
+    if (!s.is_only_summed || g->status != LAM_OK) return;
     lam_count_uses(g);
     bool found = false;
     for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++)
