@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+import lamina as lm
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -59,6 +61,6 @@ def test_the_nile_has_the_published_variances(capsys):
 def test_disagreement_is_an_error(demo, monkeypatch, factor):
     correct = demo.with_lamina
     monkeypatch.setattr(demo, "SCALES", demo.SCALES[:2])
-    monkeypatch.setattr(demo, "with_lamina", lambda *operands: factor * correct(*operands))
+    monkeypatch.setattr(demo, "with_lamina", lm.compile(lambda *args: factor * correct(*args)))
     with pytest.raises(SystemExit, match="disagree"):
         demo.main()
