@@ -122,6 +122,34 @@ INLINE void total_tiles(const lam_strip *strip, const lam_instruction *in, const
     }
 }
 
+/* Adds a few entries of one row over all the strip's tiles, in registers. */
+INLINE void total_in_registers(const lam_strip *strip, const lam_instruction *in, lane_call call,
+                               lane *totals)
+{
+    lane sums[BLOCK_COLS];
+    FOR_BLOCK (j, BLOCK_COLS) sums[j] = totals[j];
+    FOR_TILES (tile, call) {
+        FOR_BLOCK (j, BLOCK_COLS) sums[j] += term_of(&call, true, 0, j);
+    }
+    FOR_BLOCK (j, BLOCK_COLS) totals[j] = sums[j];
+}
+
+/* For a column times a row, which is what a shared matrix's gradient is. */
+INLINE void total_outer_products(const lam_strip *strip, const lam_instruction *in)
+{
+    const lane_call call = call_of(strip, in);
+    const int rows = call.arg[0].rows, cols = call.arg[0].cols;
+    lane *totals = (lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols;
+    for (int i = 0; i < rows; i++) {
+        for (int j = 0; j < cols; j += BLOCK_COLS, totals += BLOCK_COLS) {
+            lane_call block = call;
+            block.arg[0] = matrix_of(&AT(call.arg[0], i, 0), 1, BLOCK_COLS, 0, 0);
+            block.arg[1] = corner(call.arg[1], i, j);
+            total_in_registers(strip, in, block, totals);
+        }
+    }
+}
+
 void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
 {
     const bool multiplies = in->options & LAM_DO_MULTIPLY;
@@ -129,6 +157,8 @@ void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
         multiplies ? fold_tiles(strip, in, true) : fold_tiles(strip, in, false);
     else if (strip->n_matrices < strip->n_tiles * LANES)
         total_tiles(strip, in, multiplies, true);
+    else if (multiplies && in->args->col_step == 0 && in->args->cols % BLOCK_COLS == 0)
+        total_outer_products(strip, in);
     else
         multiplies ? total_tiles(strip, in, true, false) : total_tiles(strip, in, false, false);
 }
