@@ -45,10 +45,10 @@ def draw_panel(axes: Any, title: str, ratios: Ratios, programs: list[str]) -> No
     every = [ratio for by_dtype in ratios.values() for ratio in by_dtype.values()]
     mean = geometric_mean(every)
     axes.set_title(f"{title}: {mean:.1f}× over {len(every)} cases", loc="left", fontsize=10)
-    axes.axvline(1, color=INK, linewidth=0.7, linestyle=":")
+    axes.set_xscale("log")
+    axes.minorticks_off()
     axes.set(xticks=[], ylim=(len(programs) - 0.5, -0.5))
     axes.set_yticks(range(len(programs)), programs)
-    axes.margins(x=0.12)
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
 
@@ -60,12 +60,14 @@ def draw(tables: dict[str, Ratios], path: Path) -> None:
     with import_module("matplotlib").rc_context(style):
         size = 8, 1 + 0.32 * len(programs)
         figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
-        panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
+        panels = figure.subplots(1, len(tables), sharex=True, sharey=True, squeeze=False)[0]
         for axes, (title, ratios) in zip(panels, tables.items(), strict=True):
             draw_panel(axes, title, ratios, programs)
+        every = [x for table in tables.values() for row in table.values() for x in row.values()]
+        panels[0].set_xlim(min(1, *every), 3 * max(every))
         figure.legend(
             *panels[0].get_legend_handles_labels(),
-            title="Speed against the fastest peer (dotted); geometric means over the dtypes",
+            title="Times as fast as the fastest peer, on a log scale; means over the dtypes",
             loc="outside lower center",
             ncols=2,
             frameon=False,
