@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -100,3 +101,14 @@ def call_in_fresh_process(
         last_line = child.stderr.strip().rpartition("\n")[2]
         raise RuntimeError(last_line or f"exit status {child.returncode}")
     return json.loads(child.stdout.splitlines()[-1])
+
+
+def call_with_empty_then_warm_cache(
+    function: Callable[..., Any], *arguments: Any
+) -> tuple[Any, Any]:
+    """Calls in two fresh processes that share a new kernel cache. The driver's own cache is off."""
+    with TemporaryDirectory() as cache:
+        environment = {"LAMINA_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+        empty = call_in_fresh_process(function, *arguments, environment=environment)
+        warm = call_in_fresh_process(function, *arguments, environment=environment)
+    return empty, warm

@@ -1,12 +1,11 @@
 """The wait for the first batched Cholesky on the GPU, whose kernel is compiled on demand."""
 
 from importlib import import_module
-from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 
-from ..process import call_in_fresh_process
+from ..process import call_with_empty_then_warm_cache
 from ..report import duration
 from ..session import Session
 from ..targets import judge
@@ -51,10 +50,7 @@ def run(session: Session) -> None:
     cold_runs, failures = [], []
     for name, dtype in selected:
         try:
-            with TemporaryDirectory() as cache:
-                environment = {"LAMINA_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-                cold = call_in_fresh_process(measure, SIZES[name], dtype, environment=environment)
-                warm = call_in_fresh_process(measure, SIZES[name], dtype, environment=environment)
+            cold, warm = call_with_empty_then_warm_cache(measure, SIZES[name], dtype)
         except RuntimeError as error:
             failures.append(f"- Lamina on `{name}`, {dtype}: {error}")
             report.row(name, dtype, ["failed"] * 4, failures={"Lamina": str(error)})

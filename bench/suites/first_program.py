@@ -1,12 +1,11 @@
 """The wait for the first call of a program on the GPU, whose kernels are compiled on demand."""
 
 from importlib import import_module
-from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 
-from ..process import call_in_fresh_process
+from ..process import call_with_empty_then_warm_cache
 from ..programs import BY_NAME
 from ..report import duration
 from ..session import Session
@@ -49,11 +48,7 @@ def run(session: Session) -> None:
     failures = []
     for name, dtype in selected:
         try:
-            with TemporaryDirectory() as cache:
-                environment = {"LAMINA_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-                arguments = name.endswith(GRADIENT), dtype
-                empty = call_in_fresh_process(measure, *arguments, environment=environment)
-                warm = call_in_fresh_process(measure, *arguments, environment=environment)
+            empty, warm = call_with_empty_then_warm_cache(measure, name.endswith(GRADIENT), dtype)
         except RuntimeError as error:
             failures.append(f"- Lamina on `{name}`, {dtype}: {error}")
             report.row(name, dtype, ["failed"] * 2, failures={"Lamina": str(error)})

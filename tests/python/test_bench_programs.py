@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal as normal
 
 import lamina as lm
-from bench import chart, contenders, timing
+from bench import chart, contenders, process, timing
 from bench.case import WrongResult
 from bench.programs import BY_NAME, LAMINA, PROGRAMS
 from bench.programs.repeated import DISTINCT
@@ -151,7 +151,7 @@ def test_first_calls_are_judged_by_the_slower_dtype(session, monkeypatch):
 
     monkeypatch.setattr(lm, "to_device", np.asarray)
     monkeypatch.setattr(lm, "synchronize", lambda: None)
-    monkeypatch.setattr(first_program, "call_in_fresh_process", measure_here)
+    monkeypatch.setattr(process, "call_in_fresh_process", measure_here)
     monkeypatch.setattr(first_program, "PROGRAM", replace(PROGRAMS[0], gpu_batch=DISTINCT))
     first_program.run(session)
     assert "2 s: **missed**" in session.report.stream.getvalue()
