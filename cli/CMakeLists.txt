@@ -7,4 +7,3 @@ set_target_properties(lamina_command PROPERTIES
   OUTPUT_NAME lamina
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(lamina_command PRIVATE lamina::lamina Threads::Threads m)
-install(TARGETS lamina_command RUNTIME DESTINATION bin)

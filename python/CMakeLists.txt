@@ -6,7 +6,6 @@ target_compile_definitions(lamina_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(lamina_python PRIVATE lamina::lamina Python::Module Python::NumPy)
 set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lamina)
-install(TARGETS lamina_python LIBRARY DESTINATION .)
 
 # With links to the Python sources beside the extension, the build folder is itself importable.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lamina/*.py)

@@ -23,8 +23,23 @@ add_subdirectory(cpu)
 add_library(lamina SHARED)
 add_library(lamina::lamina ALIAS lamina)
 target_link_libraries(lamina PRIVATE lamina_objects)
-target_include_directories(lamina INTERFACE ${PROJECT_SOURCE_DIR}/include)
-install(TARGETS lamina LIBRARY DESTINATION lib)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/lamina DESTINATION include)
+target_include_directories(lamina INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION}
+                                        SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Its needs are linker flags, not targets: so they serve pkg-config too, and a project in C++ alone,
+# which cannot find OpenMP for C.
+include(${PROJECT_SOURCE_DIR}/cmake/LinkFlags.cmake)
+set(blas "")
+if(TARGET lamina_cblas)
+  get_target_property(blas lamina_cblas INTERFACE_LINK_LIBRARIES)
+endif()
+lamina_link_flags(needs ${blas} ${OpenMP_C_LIBRARIES} pthread m ${CMAKE_DL_LIBS})
+get_target_property(objects lamina_objects INTERFACE_SOURCES)
+add_library(lamina_static STATIC ${objects})
+add_library(lamina::static ALIAS lamina_static)
+target_link_libraries(lamina_static INTERFACE ${needs})
+target_include_directories(lamina_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(lamina_static PROPERTIES OUTPUT_NAME lamina EXPORT_NAME static)
 
 add_subdirectory(cuda)

@@ -1,8 +1,10 @@
 /* Loads the CUDA plug-in, which lies beside this library. */
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,17 +20,29 @@ static const char *advice_on(const char *load_error)
 {
     if (strstr(load_error, "libcuda.so")) return "the NVIDIA driver is not installed";
     if (strstr(load_error, "libcublas") || strstr(load_error, "libnvrtc"))
-        return "the CUDA toolkit's cuBLAS or NVRTC is not on the library path";
+        return "cuBLAS or NVRTC is missing; install the CUDA toolkit, or pip's lamina[cuda]";
     return "the plug-in does not load";
+}
+
+/* The file that holds this code: the shared library, or whatever was linked with the static one.
+ * Of a program, the loader knows only argv[0]. */
+static const char *own_file(void)
+{
+    Dl_info unused;
+    struct link_map *self = NULL;
+    dladdr1(&once, &unused, (void **)&self, RTLD_DL_LINKMAP);
+    return self && *self->l_name ? self->l_name : "/proc/self/exe";
 }
 
 static void load(void)
 {
-    Dl_info self = {0};
-    const char *slash = dladdr(&once, &self) ? strrchr(self.dli_fname, '/') : NULL;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s/liblamina_cuda.so", slash ? (int)(slash - self.dli_fname) : 1,
-             slash ? self.dli_fname : ".");
+    static const char name[] = "liblamina_cuda.so";
+    char path[PATH_MAX + sizeof name];
+    if (!realpath(own_file(), path)) {
+        snprintf(reason, sizeof reason, "%s is gone, so the plug-in cannot be found", own_file());
+        return;
+    }
+    memcpy(strrchr(path, '/') + 1, name, sizeof name);
     if (access(path, F_OK) != 0) {
         snprintf(reason, sizeof reason,
                  "%s is missing; build Lamina where the CUDA toolkit is installed", path);

@@ -37,4 +37,3 @@ get_filename_component(driver_folder ${CUDA_cuda_driver_LIBRARY} DIRECTORY)
 target_link_libraries(lamina_cuda PRIVATE lamina_codegen -L${driver_folder} -lcuda
                                           ${CUDA_cublas_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(lamina_cuda PRIVATE LINKER:--no-undefined)
-install(TARGETS lamina_cuda LIBRARY DESTINATION lib)

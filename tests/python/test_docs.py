@@ -33,9 +33,9 @@ def test_python(code):
 def test_c(code, tmp_path):
     """What it prints stands in a comment."""
     prefix = Path(os.environ["LAMINA_COMMAND"]).parents[1]
-    folder = next(f for f in (prefix, prefix / "lib") if (f / "liblamina.so").exists())
+    folder = next(f for f in (prefix, prefix / "lib") if (f / "liblamina.so.0").exists())
     program = tmp_path / "example"
-    link = [f"-L{folder}", "-llamina", f"-Wl,-rpath,{folder}", "-o", program]
+    link = [f"-L{folder}", "-l:liblamina.so.0", f"-Wl,-rpath,{folder}", "-o", program]
     command = ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", "-xc", "-", *link]
     subprocess.run(command, input=code.encode(), check=True)
     assert f"/* {subprocess.check_output([program], text=True).strip()} */" in code
