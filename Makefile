@@ -1,4 +1,4 @@
-# make test | demo | bench | lint | format | build | clean
+# make test | test-distribution | demo | bench | lint | format | build | clean
 #
 # Python packages go into .venv. With VENV= (empty), $(PYTHON) is used as it is, and nothing is
 # downloaded. CMAKE_ARGS go to CMake, and ARGS to pytest or to the benchmarks.
@@ -13,8 +13,10 @@ c_files = $(shell git ls-files '*.c' '*.h' '*.cuh')
 
 export PYTHONPATH := $(abspath $(BUILD))/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 export LAMINA_COMMAND := $(abspath $(BUILD))/bin/lamina
+# Relative paths let ccache, where it is used, share objects between copies of the source.
+export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build test demo bench lint format clean
+.PHONY: build test test-distribution demo bench lint format clean
 
 build: $(call packages,test)
 	cmake -S . -B $(BUILD) --log-level=NOTICE -DLAMINA_PYTHON=ON -DPython_EXECUTABLE=$(python) \
@@ -24,6 +26,9 @@ build: $(call packages,test)
 test: build
 	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 	$(python) -m pytest -q $(ARGS)
+
+test-distribution: build $(call packages,distribution)
+	$(python) -m pytest -q tests/distribution $(ARGS)
 
 demo: build
 	$(python) examples/co2_vecchia.py

@@ -4,8 +4,9 @@
 include(CheckSymbolExists)
 include(CMakePushCheckState)
 
-if(NOT LAMINA_BLAS MATCHES "^(auto|openblas|mkl|none)$")
-  message(FATAL_ERROR "LAMINA_BLAS is '${LAMINA_BLAS}'; it must be auto, openblas, mkl or none")
+if(NOT LAMINA_BLAS MATCHES "^(auto|openblas|mkl|bundled|none)$")
+  message(FATAL_ERROR
+          "LAMINA_BLAS is '${LAMINA_BLAS}'; it must be auto, openblas, mkl, bundled or none")
 endif()
 
 # Takes a library if its header declares `symbol` and a program links: another BLAS's cblas.h, or a
@@ -46,8 +47,33 @@ if(LAMINA_BLAS MATCHES "auto|mkl" AND NOT TARGET lamina_cblas)
   lamina_try_cblas(MKL mkl.h MKL_Get_Max_Threads)
 endif()
 
+# The OpenBLAS of the Python package scipy-openblas32. It is linked from a copy, which is installed
+# with its licence: pip deletes the original, and its folder must not stay on a search path.
+if(LAMINA_BLAS STREQUAL "bundled")
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(query "from importlib.metadata import files"
+            "print(*(f.locate() for f in files('scipy-openblas32')), sep=';', end='')")
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "${query}" OUTPUT_VARIABLE files ERROR_QUIET)
+  if(NOT files)
+    message(FATAL_ERROR "LAMINA_BLAS is bundled, but ${Python_EXECUTABLE} lacks scipy-openblas32. "
+                        "Install that, or set LAMINA_BLAS to auto for the system's BLAS.")
+  endif()
+  set(LAMINA_BUNDLED_FOLDER ${PROJECT_BINARY_DIR}/bundled CACHE INTERNAL "")
+  set(LAMINA_BUNDLED_LIBRARY ${LAMINA_BUNDLED_FOLDER}/libscipy_openblas.so)
+  foreach(file IN LISTS files)
+    if(file MATCHES "/libscipy_openblas[.]so$")
+      configure_file(${file} ${LAMINA_BUNDLED_LIBRARY} COPYONLY)
+    elseif(file MATCHES "/LICENSE[.]txt$")
+      configure_file(${file} ${LAMINA_BUNDLED_FOLDER}/libscipy_openblas.LICENSE.txt COPYONLY)
+    elseif(file MATCHES "(.*)/cblas[.]h$")
+      set(LAMINA_BUNDLED_INCLUDE ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+  lamina_try_cblas(BUNDLED cblas.h scipy_openblas_get_corename)
+endif()
+
 if(NOT TARGET lamina_cblas)
-  if(LAMINA_BLAS MATCHES "openblas|mkl")
+  if(NOT LAMINA_BLAS MATCHES "auto|none")
     message(FATAL_ERROR "LAMINA_BLAS is ${LAMINA_BLAS}, but its header and library were not found")
   endif()
   message(STATUS "Lamina's BLAS: none")

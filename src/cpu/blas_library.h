@@ -9,6 +9,7 @@
 #include <cblas.h>
 #endif
 
+#include "cpu/blas_names.h"
 #include "cpu/cpu.h"
 
 #endif

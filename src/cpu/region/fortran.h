@@ -2,6 +2,7 @@
 #ifndef LAM_CPU_REGION_FORTRAN_H
 #define LAM_CPU_REGION_FORTRAN_H
 
+#include "cpu/blas_names.h"
 #include "cpu/region/lapack.h"
 
 typedef const int *number;
