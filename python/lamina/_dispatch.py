@@ -1,10 +1,14 @@
 """Calls that the extension cannot take by itself, as it does plain ndarrays and DeviceArrays."""
 
+import functools
 from typing import Any
 
 from lamina import _core, _trace
 from lamina._host import CPU
-from lamina._kinds import NUMPY, Kind, kind_of
+from lamina._kinds import NUMPY, Kind, kind_of, outside_torch_graph, torch_is_compiling
+from lamina._recording import Recording, Type, type_of
+
+MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used goes first
 
 
 def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
@@ -33,6 +37,17 @@ def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:
     return targets
 
 
+def _hashable(param: Any) -> Any:
+    plain = param.tolist() if hasattr(param, "tolist") else param
+    return tuple(map(_hashable, plain)) if isinstance(plain, list | tuple) else plain
+
+
+@functools.lru_cache(MOST_RECORDINGS)
+def _recorded(name: str, params: tuple[Any, ...], kind: Kind, types: tuple[Type, ...]) -> Recording:
+    """The operation as a program, which can be differentiated."""
+    return Recording(lambda _, inputs: _trace.apply(name, inputs, params), kind, types)
+
+
 def call(
     name: str,
     n_results: int,
@@ -41,6 +56,8 @@ def call(
     check: bool,
     params: tuple[Any, ...],
 ) -> Any:
+    if torch_is_compiling():
+        return outside_torch_graph(call, name, n_results, inputs, out, check, params)
     if _trace.has_tracer(inputs):
         if out is not None:
             raise TypeError(f"{name}: a traced value has no memory for out=; use the result")
@@ -49,7 +66,19 @@ def call(
 
     targets = () if out is None else _targets(name, n_results, out)
     kind, gpu = _home(name, (*inputs, *targets))
-    capsules = tuple(kind.capsule(x if kind_of(x) else kind.adopt(x, gpu)) for x in inputs)
+    arrays = [x if kind_of(x) else kind.adopt(x, gpu) for x in inputs]
+    _trace.refuse_tracked_params(name, params)
+    if kind.tracks((*arrays, *targets)):
+        if targets:
+            raise TypeError(
+                f"{name}: out= takes no part in autograd, but a tensor requires a gradient; "
+                "use the result instead, or torch.no_grad()"
+            )
+        recording = _recorded(name, _hashable(params), kind, tuple(map(type_of, arrays)))
+        tracked = recording.call(arrays, check)
+        return tracked[0] if n_results == 1 else tracked
+
+    capsules = tuple(map(kind.capsule, arrays))
 
     def run(*outputs: object) -> None:
         _core.run(name, capsules, params, outputs, check, kind.stream(gpu))
@@ -77,6 +106,8 @@ def astype(value: Any, dtype: str) -> Any:
     if _trace.has_tracer((value,)):
         return _trace.apply("astype", (value,), (dtype,))[0]
     kind, gpu = _home("einsum", (value,))
+    if kind.tracks((value,)):
+        return call("astype", 1, (value,), None, False, (dtype,))
     array = value if kind_of(value) else kind.adopt(value, gpu)
     copy = kind.empty(tuple(array.shape), dtype, gpu)
     return call("einsum", 1, (array,), copy, False, (None, "..."))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _core, _trace
+from lamina import _trace
 from lamina._elementwise import astype
-from lamina._kinds import kind_of
+from lamina._kinds import kind_of, outside_torch_graph, torch_is_compiling
 from lamina._program import Program, compile, is_among, positions
 from lamina._trace import Trace
 from lamina._trees import flatten, map_leaves
@@ -21,9 +21,7 @@ def _watched(value: Any) -> Any:
 
 def _pull_back(trace: Trace, ys: list[Any], cotangents: list[Any] | None, xs: Any) -> Any:
     leaves, tree = flatten(xs)
-    given = None if cotangents is None else trace.vars_of(cotangents)
-    described = _core.graph_vjp(trace.graph, trace.vars_of(ys), given, trace.vars_of(leaves))
-    return tree.build(trace.wrap(described))
+    return tree.build(trace.pull_back(ys, cotangents, leaves))
 
 
 def _split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
@@ -145,6 +143,8 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
     pullback takes a cotangent for the result, and returns a tuple with one for each argument.
     Outside a program, it computes f again, from copies of the arguments.
     """
+    if torch_is_compiling():
+        return outside_torch_graph(vjp, f, *args, has_aux=has_aux, check=check)
     if _trace.current.trace:
         return _traced_vjp(_trace.current.trace, f, args, has_aux)
 

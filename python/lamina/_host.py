@@ -20,8 +20,13 @@ def code_named(name: str) -> int:
 
 
 @functools.cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name if dtype.name in _core.DTYPES else str(dtype)
+
+
+@functools.cache
 def dtype_code(dtype: np.dtype[Any]) -> int:
-    return code_named(dtype.name if dtype.name in _core.DTYPES else str(dtype))
+    return code_named(dtype_name(dtype))
 
 
 def name_of(dtype: DTypeLike) -> str:

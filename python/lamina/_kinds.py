@@ -5,12 +5,15 @@ PyTorch and CuPy are never imported here: whoever passes their arrays has done t
 
 import sys
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lamina import _device, _host
 from lamina._host import CPU
+
+Result = TypeVar("Result")
 
 
 class Kind(ABC):
@@ -31,12 +34,16 @@ class Kind(ABC):
     def capsule(self, array: Any) -> object:
         """A DLPack capsule of the array's values, which may be a copy's."""
 
+    @abstractmethod
+    def host_copy(self, array: Any) -> object:
+        """A capsule of a copy of the array, on the host."""
+
     def dtype_of(self, array: Any) -> str:
         return str(array.dtype.name)
 
-    def host_capsule(self, array: Any) -> object:
-        """A capsule of the array's values, on the host."""
-        return self.capsule(array)
+    def tracks(self, values: Iterable[Any]) -> bool:
+        """Whether the kind's owner is differentiating what is computed from any of these."""
+        return False
 
     def at(self, gpu: int) -> "Kind":
         """The kind that a result on that device has, among arguments of this kind."""
@@ -66,6 +73,9 @@ class NumPy(Kind):
     def capsule(self, array: Any) -> object:
         return _host.capsule_of(_host.as_array(array))
 
+    def host_copy(self, array: Any) -> object:
+        return _host.capsule_of(_host.as_array(array).copy())
+
     def at(self, gpu: int) -> Kind:
         return NUMPY if gpu == CPU else LAMINA
 
@@ -92,7 +102,7 @@ class Lamina(Kind):
     def capsule(self, array: Any) -> object:
         return array.__dlpack__()
 
-    def host_capsule(self, array: Any) -> object:
+    def host_copy(self, array: Any) -> object:
         return _host.capsule_of(_device.to_host(array))
 
 
@@ -105,7 +115,7 @@ class PyTorch(Kind):
         return int(array.get_device())
 
     def adopt(self, value: Any, gpu: int) -> Any:
-        return sys.modules["torch"].tensor(_host.as_array(value), device=self._device(gpu))
+        return sys.modules["torch"].from_dlpack(NUMPY.host_copy(value)).to(self._device(gpu))
 
     def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
         torch = sys.modules["torch"]
@@ -113,14 +123,19 @@ class PyTorch(Kind):
 
     def capsule(self, array: Any) -> object:
         torch = sys.modules["torch"]
-        if array.requires_grad and torch.is_grad_enabled():
-            raise TypeError("a tensor requires a gradient, which would be lost; detach it first")
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         return torch.to_dlpack(array.resolve_conj().resolve_neg())
 
-    def host_capsule(self, array: Any) -> object:
-        return self.capsule(array.cpu())
+    def host_copy(self, array: Any) -> object:
+        return self.capsule(array.to("cpu", copy=True))
+
+    def tracks(self, values: Iterable[Any]) -> bool:
+        torch = sys.modules["torch"]
+        tensors = [value for value in values if isinstance(value, torch.Tensor)]
+        if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+            raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
+        return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
     def at(self, gpu: int) -> Kind:
         return self
@@ -164,15 +179,15 @@ class CuPy(Kind):
         # CuPy's own export turns a negative stride into a huge positive one.
         return _host.capsule_at(array, array.data.ptr, array.device.id)
 
-    def host_capsule(self, array: Any) -> object:
+    def host_copy(self, array: Any) -> object:
         return _host.capsule_of(array.get())
 
     def stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
 
 
-NUMPY, LAMINA = NumPy(), Lamina()
-_FOREIGN = (("torch", "Tensor", PyTorch()), ("cupy", "ndarray", CuPy()))
+NUMPY, LAMINA, PYTORCH = NumPy(), Lamina(), PyTorch()
+_FOREIGN = (("torch", "Tensor", PYTORCH), ("cupy", "ndarray", CuPy()))
 
 
 def kind_of(value: Any) -> Kind | None:
@@ -185,3 +200,17 @@ def kind_of(value: Any) -> Kind | None:
         if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
             return kind
     return None
+
+
+def torch_is_compiling() -> bool:
+    """Whether torch.compile is reading the caller, and not running it."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+def outside_torch_graph(function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+    """Has torch.compile break its graph, and leave the call to run as it is."""
+    from lamina import _dynamo
+
+    result: Result = _dynamo.outside_graph(function, *args, **kwargs)
+    return result

@@ -2,15 +2,15 @@
 
 import functools
 import inspect
+import itertools
 import operator
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
+from weakref import WeakValueDictionary
 
 from lamina import _core, _host, _trace
-from lamina._host import CPU
-from lamina._kinds import LAMINA, NUMPY, Kind, kind_of
+from lamina._kinds import LAMINA, NUMPY, Kind, kind_of, torch_is_compiling
+from lamina._recording import Recording, Type, type_of
 from lamina._trace import SCALARS, Tracer
 from lamina._trees import LEAF, Tree, flatten
 
@@ -20,10 +20,14 @@ MOST_TRACES = 256  # that one function keeps; the oldest goes first
 IsStatic = Callable[[int | str, int, Any], bool]
 Statics = dict[int | str, Any]
 
+# torch.compile can put a string in its graph, but not a Program.
+BY_NAME: WeakValueDictionary[str, "Program"] = WeakValueDictionary()
+_serials = itertools.count()
+
 
 class Traced(NamedTuple):
-    program: object
-    build: Callable[[tuple[Any, ...]], Any]  # the function's result, from the program's
+    recording: Recording
+    build: Callable[[tuple[Any, ...]], Any]  # the function's result, from the recording's
 
 
 def _builder(tree: Tree) -> Callable[[tuple[Any, ...]], Any]:
@@ -43,15 +47,6 @@ def _as_argument(leaf: Any) -> Any:
     return _host.as_array(leaf)
 
 
-def _type_of(leaf: Any) -> tuple[int, tuple[int, ...], bool, int]:
-    """Its dtype's code, its shape, whether it is weak, and its device."""
-    kind = kind_of(leaf)
-    if kind is None or kind is NUMPY:
-        array = np.asarray(leaf)
-        return _host.dtype_code(array.dtype), array.shape, kind is None, CPU
-    return _host.code_named(kind.dtype_of(leaf)), tuple(leaf.shape), False, kind.gpu_of(leaf)
-
-
 def _kind_of_results(leaves: Iterable[Any]) -> Kind:
     """NumPy arrays may go with any other kind, since a program may span devices."""
     kinds = {kind for leaf in leaves if (kind := kind_of(leaf))} - {NUMPY}
@@ -59,20 +54,6 @@ def _kind_of_results(leaves: Iterable[Any]) -> Kind:
         first, second, *_ = sorted(kind.name for kind in kinds)
         raise TypeError(f"a program got both {first} and {second}; convert one")
     return kinds.pop() if kinds else LAMINA
-
-
-def _capsules(leaves: Iterable[Any]) -> tuple[object, ...]:
-    return tuple((kind_of(leaf) or NUMPY).capsule(leaf) for leaf in leaves)
-
-
-def _run(program: object, leaves: list[Any], check: bool) -> tuple[Any, ...]:
-    kind, capsules = _kind_of_results(leaves), _capsules(leaves)
-    types = _core.program_infer(program, capsules)
-    results = [kind.at(gpu).empty(shape, dtype, gpu) for shape, dtype, gpu in types]
-    gpu = max([_type_of(leaf)[3] for leaf in leaves + results], default=CPU)
-    stream = 0 if gpu == CPU else kind.stream(gpu)
-    _core.program_run(program, capsules, _capsules(results), check, stream)
-    return tuple(x[()] if kind_of(x) is NUMPY and x.ndim == 0 else x for x in results)
 
 
 def _has_parameter(function: Callable[..., Any], name: str) -> bool:
@@ -97,18 +78,25 @@ class Program:
         functools.update_wrapper(self, function, updated=())
         self._function, self._is_static, self._check = function, is_static, bool(check)
         self._traces: dict[Any, Traced] = {}
+        self._name = f"program {next(_serials)}"
+        BY_NAME[self._name] = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch_is_compiling():
+            from lamina import _dynamo
+
+            return _dynamo.call_program(self._name, args, kwargs)
         if not kwargs and _trace.current.trace is None:
             plain = _core.fingerprint(args)
             if plain and (traced := self._traces.get(plain[0])):
-                return traced.build(_core.program_call(traced.program, plain[1], self._check))
+                program = traced.recording.program
+                return traced.build(_core.program_call(program, plain[1], self._check))
 
         check = self._pop_check(kwargs)
         if _trace.current.trace:
             return self._inline(_trace.current.trace, args, kwargs, check)
         traced, leaves = self._look_up(args, kwargs)
-        return traced.build(_run(traced.program, leaves, check))
+        return traced.build(traced.recording.call(leaves, check))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -118,7 +106,7 @@ class Program:
         is_ours = "source" in kwargs and not _has_parameter(self._function, "source")
         source = is_ours and bool(kwargs.pop("source"))
         traced, leaves = self._look_up(args, kwargs)
-        return _core.program_explain(traced.program, _capsules(leaves), check, source)
+        return traced.recording.explain(leaves, check, source)
 
     def _pop_check(self, kwargs: dict[str, Any]) -> bool:
         if "check" in kwargs and not _has_parameter(self._function, "check"):
@@ -150,26 +138,30 @@ class Program:
         if _trace.has_tracer(given):
             raise _trace.escaped()
         leaves = [_as_argument(leaf) for leaf in given]
-        types = tuple(map(_type_of, leaves))
-        key = tree, types, tuple((i, type(arg), arg) for i, arg in statics.items())
+        kind, types = _kind_of_results(leaves), tuple(map(type_of, leaves))
+        key = tree, kind, types, tuple((i, type(arg), arg) for i, arg in statics.items())
         try:
             traced = self._traces.get(key)
         except TypeError as error:
             raise TypeError(f"a static argument must be hashable: {error}") from None
-        if traced is None:
-            traced = self._traces[key] = self._record(statics, tree, types)
+        if traced is None or traced.recording.may_hide_a_gradient():
+            traced = self._traces[key] = self._record(statics, tree, kind, types)
         if not (statics or kwargs) and (plain := _core.fingerprint(args)):
             self._traces[plain[0]] = traced
         for oldest in list(self._traces)[: -2 * MOST_TRACES]:
             self._traces.pop(oldest, None)
         return traced, leaves
 
-    def _record(self, statics: Statics, tree: Tree, types: Iterable[Any]) -> Traced:
-        with _trace.tracing() as trace:
-            inputs = [Tracer(trace, _core.graph_input(trace.graph, *each[:3])) for each in types]
+    def _record(self, statics: Statics, tree: Tree, kind: Kind, types: Sequence[Type]) -> Traced:
+        structure = LEAF
+
+        def function(trace: _trace.Trace, inputs: list[Tracer]) -> list[Any]:
+            nonlocal structure
             results, structure = flatten(self._call_with(statics, tree.build(inputs)))
-            program = _core.program_create(trace.graph, trace.vars_of(results))
-        return Traced(program, _builder(structure))
+            return results
+
+        recording = Recording(function, kind, types)
+        return Traced(recording, _builder(structure))
 
 
 def positions(argnums: int | Iterable[int]) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lamina import _core, _trace
+from lamina._kinds import outside_torch_graph, torch_is_compiling
 from lamina._program import compile
 from lamina._trace import Trace, Tracer
 from lamina._trees import Tree, flatten
@@ -20,6 +21,8 @@ def scan(
     Returns the last carry, and the ys stacked. All may be nested tuples, lists and dicts. The
     initial carry is broadcast and promoted to what f returns. Without xs, give a `length`.
     """
+    if torch_is_compiling():
+        return outside_torch_graph(scan, f, init, xs, length, reverse)
     if _trace.current.trace is None:
         program = compile(lambda init, xs: scan(f, init, xs, length, reverse))
         result: tuple[Any, Any] = program(init, xs)
@@ -32,7 +35,7 @@ def scan(
 
     # f may look at its carry's shape, so it is traced again whenever that turns out too narrow.
     while True:
-        _core.scan_begin(trace.graph, -1 if length is None else length, reverse)
+        trace.add(_core.scan_begin, -1 if length is None else length, reverse)
         try:
             step = f(_bound(trace, carries, carry_tree, True), _bound(trace, sliced, x_tree, False))
             if not (isinstance(step, tuple | list) and len(step) == 2):
@@ -42,19 +45,19 @@ def scan(
             ids = trace.vars_of(following + ys)
             types = list(map(_type_for_both, carries, following))
         except BaseException:
-            _core.scan_cancel(trace.graph)
+            trace.add(_core.scan_cancel)
             raise
         if types == list(map(_type_of, carries)):
             break
-        _core.scan_cancel(trace.graph)
+        trace.add(_core.scan_cancel)
         carries = list(map(_with_type, carries, types))
 
-    results = trace.wrap(_core.scan_end(trace.graph, ids))
+    results = trace.add(_core.scan_end, ids)
     return carry_tree.build(results[: len(carries)]), y_tree.build(results[len(carries) :])
 
 
 def _bound(trace: Trace, outer: list[Tracer], tree: Tree, carries: bool) -> Any:
-    return tree.build(trace.wrap(_core.scan_bind(trace.graph, x.var, carries) for x in outer))
+    return tree.build([trace.add(_core.scan_bind, trace.vars_of([x]), carries)[0] for x in outer])
 
 
 class _Type(NamedTuple):

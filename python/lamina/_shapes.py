@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from lamina import _device, _host, _trace
 from lamina._core import operation
 from lamina._elementwise import astype, with_weak_scalars
+from lamina._kinds import PYTORCH, kind_of
 from lamina._products import Array
 from lamina._trace import Tracer, axes_of
 from lamina._trees import map_leaves
@@ -105,14 +106,15 @@ def zeros_like(x: Array, dtype: DTypeLike | None = None) -> Array:
     return zeros if dtype is None else astype(zeros, dtype)
 
 
+def _stopped(leaf: Any) -> Any:
+    if isinstance(leaf, Tracer):
+        return _trace.apply("stop_gradient", (leaf,))[0]
+    return leaf.detach() if kind_of(leaf) is PYTORCH else leaf
+
+
 def stop_gradient(x: Any) -> Any:
     """x, or a nest of values, through which no gradient flows."""
-    return map_leaves(
-        lambda leaf: (
-            _trace.apply("stop_gradient", (leaf,))[0] if isinstance(leaf, Tracer) else leaf
-        ),
-        x,
-    )
+    return map_leaves(_stopped, x)
 
 
 def to_device(array: Any, gpu: int = 0) -> Any:

@@ -5,13 +5,13 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _core, _host
-from lamina._kinds import NUMPY, kind_of
+from lamina._kinds import NUMPY, PYTORCH, kind_of
 
 if TYPE_CHECKING:
     from lamina._core import Described
@@ -19,15 +19,48 @@ if TYPE_CHECKING:
 SCALARS = (float, int, complex, np.number, np.bool_)
 
 
-class Trace:
-    """A graph that this thread is recording."""
+class Vars(tuple[int, ...]):
+    """Values of a graph, among the arguments of a step."""
 
-    def __init__(self) -> None:
+
+class Step(NamedTuple):
+    """A call of one of the extension's functions that add to a graph."""
+
+    function: Callable[..., list["Described"]]
+    args: tuple[Any, ...]
+    results: list[int]
+
+
+class Trace:
+    """A graph that this thread is recording. With a tape, it can be recorded again in another."""
+
+    def __init__(self, has_tape: bool) -> None:
         self.graph = _core.graph_open()
         self.checks = True  # False within a program that was made with check=False
+        self.tape: list[Step] | None = [] if has_tape else None
+        self.captured: list[Any] = []  # the tensors that were copied in
 
-    def vars_of(self, values: Iterable[Any]) -> tuple[int, ...]:
-        return tuple([self.lift(value).var for value in values])
+    def add(self, function: Callable[..., list["Described"]], *args: Any) -> list["Tracer"]:
+        results = [Tracer(self, each) for each in function(self.graph, *args)]
+        if self.tape is not None:
+            self.tape.append(Step(function, args, [x.var for x in results]))
+        return results
+
+    def replay(self, tape: Iterable[Step], values: dict[int, "Tracer"]) -> None:
+        """`values` starts with what stands for the other graph's inputs, and gets all the rest."""
+        for function, args, results in tape:
+            ours = (Vars(values[var].var for var in x) if type(x) is Vars else x for x in args)
+            values.update(zip(results, self.add(function, *ours), strict=True))
+
+    def pull_back(
+        self, ys: Iterable[Any], cotangents: Iterable[Any] | None, xs: Iterable[Any]
+    ) -> list["Tracer"]:
+        """The gradient for each x. Without cotangents, there is one scalar y."""
+        given = None if cotangents is None else self.vars_of(cotangents)
+        return self.add(_core.graph_vjp, self.vars_of(ys), given, self.vars_of(xs))
+
+    def vars_of(self, values: Iterable[Any]) -> Vars:
+        return Vars([self.lift(value).var for value in values])
 
     def lift(self, value: Any) -> "Tracer":
         """The value as one of this graph's. An array is copied."""
@@ -36,12 +69,16 @@ class Trace:
                 raise escaped()
             return value
         if isinstance(value, float):
-            return Tracer(self, _core.graph_number(self.graph, value))
-        capsule = (kind_of(value) or NUMPY).host_capsule(value)
-        return Tracer(self, _core.graph_constant(self.graph, capsule, isinstance(value, SCALARS)))
-
-    def wrap(self, described: Iterable["Described"]) -> list["Tracer"]:
-        return [Tracer(self, each) for each in described]
+            return self.add(_core.graph_number, value)[0]
+        kind = kind_of(value) or NUMPY
+        if kind.tracks((value,)):
+            raise TypeError(
+                "a traced function captures a tensor that requires a gradient, which would be "
+                "lost; pass it to the program as an argument, or detach it"
+            )
+        if kind is PYTORCH:
+            self.captured.append(value)
+        return self.add(_core.graph_constant, kind.host_copy(value), isinstance(value, SCALARS))[0]
 
 
 class _Current(threading.local):
@@ -52,8 +89,8 @@ current = _Current()
 
 
 @contextmanager
-def tracing() -> Iterator[Trace]:
-    trace, outer = Trace(), current.trace
+def tracing(has_tape: bool) -> Iterator[Trace]:
+    trace, outer = Trace(has_tape), current.trace
     current.trace = trace
     try:
         yield trace
@@ -81,8 +118,16 @@ def apply(
         raise escaped()
     if not all(type(x) is Tracer or type(x) is float for x in inputs):
         inputs = _with_wide_integers(inputs)
-    ids = trace.vars_of(inputs)
-    return trace.wrap(_core.graph_apply(trace.graph, name, ids, params, check and trace.checks))
+    refuse_tracked_params(name, params)
+    return trace.add(_core.graph_apply, name, trace.vars_of(inputs), params, check and trace.checks)
+
+
+def refuse_tracked_params(name: str, params: tuple[Any, ...]) -> None:
+    if any(hasattr(param, "requires_grad") and PYTORCH.tracks((param,)) for param in params):
+        raise TypeError(
+            f"{name}: alpha and the like are plain numbers, so a tensor's gradient would be lost; "
+            "multiply by the tensor instead"
+        )
 
 
 def _with_wide_integers(inputs: Sequence[Any]) -> list[Any]:

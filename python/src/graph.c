@@ -47,6 +47,11 @@ static PyObject *describe_all(lam_graph *g, size_t count, const lam_var *vars)
     return list;
 }
 
+static PyObject *describe_one(lam_graph *g, lam_var var)
+{
+    return describe_all(g, 1, &var);
+}
+
 static PyObject *graph_open(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -92,7 +97,7 @@ static PyObject *graph_constant(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "O&Op", read_graph, &g, &capsule, &weak) ||
         !view_capsule(capsule, &tensor))
         return NULL;
-    return describe(g, lam_constant(g, &tensor, weak ? LAM_WEAK : 0));
+    return describe_one(g, lam_constant(g, &tensor, weak ? LAM_WEAK : 0));
 }
 
 static PyObject *graph_number(PyObject *module, PyObject *args)
@@ -100,8 +105,8 @@ static PyObject *graph_number(PyObject *module, PyObject *args)
     (void)module;
     lam_graph *g;
     double value;
-    return PyArg_ParseTuple(args, "O&d", read_graph, &g, &value) ? describe(g, lam_number(g, value))
-                                                                 : NULL;
+    if (!PyArg_ParseTuple(args, "O&d", read_graph, &g, &value)) return NULL;
+    return describe_one(g, lam_number(g, value));
 }
 
 static PyObject *graph_apply(PyObject *module, PyObject *args)
@@ -160,7 +165,7 @@ static PyObject *scan_begin(PyObject *module, PyObject *args)
     int reverse;
     if (!PyArg_ParseTuple(args, "O&Lp", read_graph, &g, &length, &reverse)) return NULL;
     lam_scan_begin(g, length, reverse ? LAM_REVERSE : 0);
-    return is_sound(g) ? Py_NewRef(Py_None) : NULL;
+    return describe_all(g, 0, NULL);
 }
 
 static PyObject *scan_bind(PyObject *module, PyObject *args)
@@ -169,8 +174,8 @@ static PyObject *scan_bind(PyObject *module, PyObject *args)
     lam_graph *g;
     unsigned long long id;
     int carries;
-    if (!PyArg_ParseTuple(args, "O&Kp", read_graph, &g, &id, &carries)) return NULL;
-    return describe(g, (carries ? lam_scan_carry : lam_scan_slice)(g, (lam_var){id}));
+    if (!PyArg_ParseTuple(args, "O&(K)p", read_graph, &g, &id, &carries)) return NULL;
+    return describe_one(g, (carries ? lam_scan_carry : lam_scan_slice)(g, (lam_var){id}));
 }
 
 static PyObject *scan_end(PyObject *module, PyObject *args)
@@ -194,7 +199,7 @@ static PyObject *scan_cancel(PyObject *module, PyObject *capsule)
     lam_graph *g;
     if (!read_graph(capsule, &g)) return NULL;
     lam_scan_cancel(g);
-    Py_RETURN_NONE;
+    return PyList_New(0);
 }
 
 PyMethodDef graph_functions[] = {

@@ -36,14 +36,6 @@ def test_lazy_conjugates_are_honoured(torch, device):
     assert torch.equal(lm.dot(z, 2, out), 2 * z)
 
 
-def test_a_gradient_is_never_dropped_in_silence(torch):
-    x = torch.ones(3, requires_grad=True)
-    with pytest.raises(TypeError, match="detach"):
-        lm.dot(x, x)
-    with torch.no_grad():
-        assert lm.dot(x, x).item() == 3
-
-
 def test_mixed_kinds_are_refused(torch):
     with pytest.raises(TypeError, match="both a PyTorch tensor and a NumPy array"):
         lm.dot(torch.ones(3), np.ones(3))

@@ -8,7 +8,9 @@ import numpy as np
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
+from lamina._kinds import kind_of
 from lamina._products import Array, matmul
+from lamina._program import compile
 from lamina._shapes import expand_dims, matrix_transpose
 from lamina._trace import has_tracer
 
@@ -213,8 +215,11 @@ def expm(a: Array, *, check: bool = True, out: Array | None = None) -> Array:
 def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
     """V @ diag(f(w)) @ V.mT, for a symmetric matrix and an elementwise function of its eigenvalues.
 
-    Its gradient is right where eigenvalues repeat, and reaches any parameters that f captures.
+    Its gradient is right where eigenvalues repeat, and reaches any traced values that f captures.
     """
+    if (kind := kind_of(a)) and kind.tracks((a,)):
+        # Step by step, autograd would go through the eigenvectors, which fails at repeated values.
+        return compile(lambda a: funm(a, f), check=check)(a)
     w, v = _eigh_symmetric((a,), None, check)
     values = f(w)
     if tuple(np.shape(values)) != tuple(w.shape):

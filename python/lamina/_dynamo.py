@@ -1,0 +1,77 @@
+"""Programs within torch.compile, which imports this module as it first meets one.
+
+A program's call is traced by running it on tensors that have no data. Each recording that it would
+run, forward or backward, becomes a call of one custom operator.
+"""
+
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch.utils._python_dispatch import _disable_current_modes
+
+from lamina import _autograd
+from lamina._host import CPU
+from lamina._kinds import PYTORCH
+from lamina._program import BY_NAME
+from lamina._recording import Recording
+from lamina._trees import map_leaves
+
+# Compiled graphs refer to these for good. They are also kept on disk, so no two processes may give
+# the same name.
+_recordings: dict[str, Recording] = {}
+_PROCESS = uuid.uuid4().hex
+
+
+@torch.library.custom_op("lamina::run", mutates_args=())
+def _operator(name: str, inputs: list[torch.Tensor], check: bool) -> list[torch.Tensor]:
+    return list(_recordings[name].run(inputs, check))
+
+
+@_operator.register_fake
+def _(name: str, inputs: list[torch.Tensor], check: bool) -> list[torch.Tensor]:
+    return [PYTORCH.empty(t.shape, t.dtype, t.gpu) for t in _recordings[name].result_types]
+
+
+def _run(recording: Recording, inputs: Sequence[Any], check: bool) -> tuple[Any, ...]:
+    name = f"{_PROCESS}-{id(recording)}"
+    _recordings[name] = recording
+    return tuple(_operator(name, list(inputs), check))
+
+
+def _fixed(leaf: Any) -> Any:
+    """A recording has no symbols. Asking for a symbol's value makes that a guard of the graph."""
+    if isinstance(leaf, torch.SymInt):
+        return int(leaf)
+    return float(leaf) if isinstance(leaf, torch.SymFloat) else leaf
+
+
+def _as_tensor(leaf: Any, dtype: str) -> Any:
+    if isinstance(leaf, int | float | complex):
+        return PYTORCH.empty((), dtype, CPU).fill_(leaf)
+    return leaf if isinstance(leaf, torch.Tensor) else PYTORCH.adopt(leaf, CPU)
+
+
+@torch._dynamo.nonstrict_trace
+@torch.compiler.disable  # for when the arguments break the graph, and this is simply called
+def call_program(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    program, (args, kwargs) = BY_NAME[name], map_leaves(_fixed, (args, kwargs))
+    check = program._pop_check(kwargs)
+    with _disable_current_modes():  # what the function captures is real
+        traced, leaves = program._look_up(args, kwargs)
+    recording = traced.recording
+    if recording.kind is not PYTORCH:
+        return traced.build(recording.run(leaves, check))
+    tensors = [_as_tensor(x, t.dtype) for x, t in zip(leaves, recording.types, strict=True)]
+    if PYTORCH.tracks(tensors):
+        return traced.build(_autograd.call(_run, recording, tensors, check))
+    return traced.build(_run(recording, tensors, check))
+
+
+@torch.compiler.disable(reason="only a program from lamina.compile can be part of a graph")
+def outside_graph(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)

@@ -1,0 +1,293 @@
+"""Operations and programs in PyTorch's autograd, against differences and its own functions."""
+
+import numpy as np
+import pytest
+
+import lamina as lm
+from differences import as_scalar
+from test_gradients import CASES
+
+torch = pytest.importorskip("torch")
+assert_close = torch.testing.assert_close
+
+
+@pytest.fixture
+def leaf(device):
+    def make(values, dtype=torch.float64):
+        tensor = torch.tensor(values, dtype=dtype, device=device)
+        return tensor.clone(memory_format=torch.contiguous_format).requires_grad_()
+
+    return make
+
+
+@pytest.fixture
+def x(leaf):
+    return leaf(np.random.default_rng(0).normal(size=(4, 3, 3)))
+
+
+def model(xp, x, ridge):
+    """A loss, and a result for each matrix. `xp` is PyTorch or Lamina."""
+    low = xp.linalg.cholesky(x @ x.mT + ridge**2 * (x[0] @ x[0].mT))
+    return xp.sum(xp.sin(low)), low
+
+
+def loss(x, ridge=2.0):
+    return model(lm, x, ridge)[0]
+
+
+def check_both_orders(f, *args):
+    torch.manual_seed(0)
+    options = {"fast_mode": True, "atol": 1e-7, "rtol": 1e-5}
+    assert torch.autograd.gradcheck(f, args, **options)
+    assert torch.autograd.gradgradcheck(f, args, **options)
+
+
+# These need a trace: for a negative step, extra vectors, NumPy's indices, or a captured parameter.
+TRACED = ("slice", "qr complete", "svd full", "take", "eigh_symmetric")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_operation(leaf, name):
+    f, args = CASES[name]
+    f = lm.compile(f) if name.startswith(TRACED) else f
+    check_both_orders(f, *map(leaf, args))
+
+
+@pytest.mark.parametrize("name", list(CASES)[::8])
+def test_a_scalar_program(leaf, name):
+    f, args = CASES[name]
+    check_both_orders(lm.compile(as_scalar(f)), *map(leaf, args))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("factor", [1.0, -0.25])
+def test_a_loss_agrees_with_pytorch(leaf, x, dtype, factor):
+    args = leaf(x.tolist(), dtype), leaf(2.0, dtype)
+    ours, theirs = (factor * y for y in (lm.compile(loss)(*args), model(torch, *args)[0]))
+    assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(y, args) for y in (ours, theirs)]
+    assert_close(*gradients, atol=1e3 * torch.finfo(dtype).eps, rtol=0)
+
+
+def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, monkeypatch):
+    runs, run = [], lm._core.program_run
+    monkeypatch.setattr(lm._core, "program_run", lambda *args: runs.append(run(*args)))
+    y = 3 * lm.compile(loss)(x)
+    [first] = torch.autograd.grad(y, x, retain_graph=True)
+    assert len(runs) == 1
+    expected = first.clone()
+    first.zero_()
+    assert_close(torch.autograd.grad(y, x)[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_scaled_loss_does_not_underflow_in_half_precision(leaf, dtype):
+    x = leaf([1.0, 2.0], dtype)
+    y = lm.compile(lambda x: lm.sum(x.astype("float32")) * 2**-30)(x)
+    (y * 2**20).backward()
+    assert (x.grad.dtype, x.grad.tolist()) == (dtype, [2**-10] * 2)
+
+
+def test_nested_static_and_plain_arguments(x, leaf):
+    def f(params, how, scale, *, shift):
+        y = getattr(lm, how)(params["x"][0] * params["w"]) * scale + shift
+        return {"y": [y, None], "positive": y > 0, "count": lm.sum(y > 0), "same": params["w"]}
+
+    w, shift = leaf([1.0, 2, 3]), np.arange(3.0)[::-1]
+    shift = shift if x.is_cpu else torch.tensor(shift.copy(), device=x.device)
+    got = lm.compile(f, 1)({"x": (x,), "w": w}, "tanh", 0.5, shift=shift)
+    assert [got[key].requires_grad for key in ("positive", "count", "same")] == [False, False, True]
+    assert_close(
+        torch.autograd.grad(got["y"][0].sum() + got["same"].sum(), (x, w)),
+        torch.autograd.grad((x * w).tanh().sum() / 2 + w.sum(), (x, w)),
+    )
+
+
+def test_an_array_argument_is_saved_as_it_was():
+    x, weights = torch.ones(2, requires_grad=True), np.array([2, 3], np.float32)
+    y = lm.compile(lm.multiply)(x, weights)
+    weights[:] = 0
+    y.sum().backward()
+    assert x.grad.tolist() == [2, 3]
+
+
+def test_an_unused_result_needs_no_gradient(leaf):
+    """That of the square U would be an error."""
+    a = leaf(np.random.default_rng(1).normal(size=(5, 2)))
+    ours, theirs = (torch.autograd.grad(xp.linalg.svd(a).S[0], a) for xp in (lm, torch))
+    assert_close(ours, theirs)
+    with pytest.raises(ValueError, match="gradient"):
+        lm.linalg.svd(a).U.sum().backward()
+
+
+def test_cotangents_without_memory_of_their_own(leaf):
+    x = leaf([[1.0, -2], [3, 4]])
+    (torch.sgn(lm.exp(x)).sum() + x.sum()).backward()
+    assert x.grad.tolist() == [[1, 1], [1, 1]]
+    row = torch.nn.functional.embedding(torch.tensor(1, device=x.device), lm.abs(x), sparse=True)
+    assert torch.autograd.grad(row.sum(), x)[0].tolist() == [[0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize("f", [lm.exp, lm.compile(loss)])
+def test_changing_an_input_before_backward_is_an_error(x, f):
+    copy = x + 0
+    y = f(copy).sum()
+    with torch.no_grad():
+        lm.negative(copy, out=copy)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
+def test_a_result_may_be_changed_in_place(x):
+    assert_close(torch.autograd.grad(lm.exp(x).mul_(2).sum(), x)[0], 2 * x.exp())
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_nothing_is_recorded_without_grad_mode(x, mode):
+    program = lm.compile(loss)
+    with mode():
+        out = torch.empty_like(x)
+        results = program(x), lm.exp(x), lm.exp(x, out=out)
+    assert not any(y.requires_grad for y in results)
+    assert_close(results, (model(torch, x, 2.0)[0], x.exp(), x.exp()))
+    assert program(x).requires_grad
+
+
+def test_checkpointing(x):
+    f = lm.compile(lambda x: model(lm, x, 2.0)[1])
+    y = torch.utils.checkpoint.checkpoint(lambda x: f(x.sin()), x, use_reentrant=False)
+    assert_close(*(torch.autograd.grad(z.sum(), x) for z in (y, model(torch, x.sin(), 2.0)[1])))
+
+
+def test_backward_uses_what_was_captured_at_the_trace(x):
+    weights, settings = np.full(3, 2.0), {"power": 3}
+    y = lm.compile(lambda x: weights * x ** settings["power"])(x)
+    weights[:], settings["power"] = 0, 1
+    [slope] = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert_close((slope, *torch.autograd.grad(slope.sum(), x)), (6 * x**2, 12 * x))
+
+
+def scanned(x, w):
+    """Its carry is too narrow at first, so the body is traced twice."""
+    return lm.scan(lambda c, row: (lm.tanh(c + row[0] @ row[1]), c), w, (x, x.mT))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        scanned,
+        lm.grad(loss, (0, 1)),
+        lm.value_and_grad(lambda x, w: lm.sum(scanned(x, w)[1])),
+        lambda x, w: lm.vjp(lambda x: lm.sin(x) @ x, x)[1](x * w),
+        lambda x, w: lm.einsum("bij,bjk,", x, x, w, dtype=np.float64),
+    ],
+    ids=["scan", "grad", "value_and_grad", "vjp", "dtype"],
+)
+def test_transformations_take_part_too(x, leaf, f):
+    check_both_orders(f, x, leaf(0.7))
+
+
+def test_funm_is_exact_at_repeated_eigenvalues(leaf):
+    a, weights = leaf(np.eye(3)), leaf([[1.0, 2, 3], [2, 4, 5], [3, 5, 6]])
+    assert_close(torch.autograd.grad(lm.linalg.funm(a, lm.log), a, weights)[0], weights)
+
+
+def test_indices_may_be_a_list(leaf):
+    x = leaf([1.0, 2, 3])
+    assert torch.autograd.grad(lm.take(x, [2, 0, 2]).sum(), x)[0].tolist() == [1, 0, 2]
+
+
+def test_stop_gradient_detaches(x):
+    assert_close(torch.autograd.grad((x * lm.stop_gradient([x])[0]).sum(), x)[0], x)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lm.compile])
+def test_failures(leaf, wrap):
+    a = leaf(np.stack([4 * np.eye(2), -np.eye(2)]))
+    with pytest.raises(lm.FailedMatrixError) as caught:
+        wrap(lambda a: lm.sum(lm.linalg.cholesky(a)))(a)
+    assert caught.value.index == (1,)
+    wrap(lambda a: lm.sum(lm.linalg.cholesky(a, check=False)))(a).backward()
+    assert a.grad.isnan().flatten(1).all(1).tolist() == [False, True]
+
+    value = wrap(lambda a: lm.linalg.slogdet(a)[1])(leaf(np.ones((2, 2))))
+    assert value == -np.inf
+    with pytest.raises(lm.FailedMatrixError):
+        value.backward()
+
+
+def test_check_false_holds_for_backward(leaf):
+    a = leaf(np.ones((2, 2)))
+    lm.compile(lambda a: lm.linalg.slogdet(a)[1][None])(a, check=False).backward()
+    assert a.grad.isnan().all()
+
+
+LOSSES_OF_GRADIENT = {
+    "out= takes no part": lambda x: lm.exp(x, out=torch.empty_like(x)),
+    "torch.no_grad": lambda x: lm.exp(x.detach(), out=x),
+    "captures a tensor": lambda x: lm.compile(lambda y: y * x)(x.detach()),
+    "pass it to the program": lambda x: lm.scan(lambda c, _: (c * x, None), x.detach(), length=2),
+    "as an argument": lambda x: lm.compile(lambda y, z: y * z, 1)(x.detach(), x),
+    "gemm2: alpha": lambda x: lm.linalg.gemm2(x, x, alpha=x.sum()),
+    "syrk: alpha": lambda x: lm.compile(lambda y: lm.linalg.syrk(y, alpha=x.sum()))(x),
+    "none for complex128": lambda x: lm.matmul(x * 1j, x),
+    "real and imaginary": lambda x: lm.astype(x, "complex64"),
+}
+
+
+@pytest.mark.parametrize("message", LOSSES_OF_GRADIENT)
+def test_a_gradient_is_never_lost_in_silence(x, message):
+    with pytest.raises(TypeError, match=message):
+        LOSSES_OF_GRADIENT[message](x)
+
+
+def test_an_earlier_trace_hides_no_gradient(x):
+    data, frozen = x.detach(), x.detach()
+    of_derived, of_frozen = lm.compile(lambda y: y * x.exp()), lm.compile(lambda y: y * frozen)
+    with torch.no_grad():
+        assert_close(of_derived(data), x * x.exp())
+    assert_close(of_frozen(data), x * x)
+    frozen.requires_grad_()
+    for program in of_derived, of_frozen:
+        with pytest.raises(TypeError, match="captures a tensor"):
+            program(data)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused(x):
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            lm.exp(dual)
+
+
+@pytest.mark.gpu
+def test_backward_runs_on_the_stream_of_forward():
+    x = torch.zeros(1000, device="cuda", requires_grad=True)
+
+    def work(value):
+        return torch.autograd.grad(lm.multiply(x + value, x + value).sum(), x)[0]
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        work(2)  # loading a kernel may wait for the GPU
+        torch.cuda._sleep(2_000_000_000)
+        got = work(3)
+        assert not torch.cuda.current_stream().query()
+        assert (got == 6).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("result", [0, 1])
+def test_forward_and_backward_are_captured(result):
+    x, ridge = (torch.rand(s, device="cuda", dtype=torch.float64) for s in [(500, 3, 3), ()])
+    x.requires_grad_()
+    program = lm.compile(lambda x, ridge: model(lm, x, ridge)[result], check=False)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.autograd.grad(program(x, ridge).sum(), x)
+    with torch.cuda.graph(graph, stream=stream):
+        got = torch.autograd.grad(program(x, ridge).sum(), x)
+    x.detach().add_(torch.eye(3, device="cuda"))
+    graph.replay()
+    assert_close(got, torch.autograd.grad(model(torch, x, ridge)[result].sum(), x))

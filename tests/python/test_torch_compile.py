@@ -1,0 +1,71 @@
+"""Programs within torch.compile. The back end traces both passes as Inductor does, but builds
+nothing, which would take a minute."""
+
+import pytest
+
+import lamina as lm
+
+torch = pytest.importorskip("torch")
+
+
+def factored(xp, params, x, shift=1.0, square=False):
+    low = xp.linalg.cholesky(x @ x.mT + params["ridge"] * params["eye"])
+    return {"low": (low * low if square else low) + shift, "signs": x > 0}
+
+
+@pytest.fixture
+def agrees(device):
+    """Compares f(Lamina's function, ...), compiled, with f(PyTorch's, ...), on each batch."""
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+    def check(f, ours, theirs, fullgraph, batches=(4,)):
+        compiled = torch.compile(f, fullgraph=fullgraph, backend="aot_eager")
+        for batch in batches:
+            x = torch.randn(batch, 3, 3, dtype=torch.float64, device=device, requires_grad=True)
+            ridge = torch.tensor(2.0, dtype=x.dtype, device=device, requires_grad=True)
+            args = {"ridge": ridge, "eye": torch.eye(3, dtype=x.dtype, device=device)}, x, batch / 2
+            results = compiled(ours, *args), f(theirs, *args)
+            torch.testing.assert_close(*((y, torch.autograd.grad(y, (x, ridge))) for y in results))
+
+    return check
+
+
+def test_a_program_is_part_of_the_graph_at_each_shape(agrees):
+    def f(layer, params, x, shift):
+        result = layer(params, x.sin(), shift, True)
+        return (result["low"] * result["signs"]).cos().sum()
+
+    ours = lm.compile(lambda *args: factored(lm, *args), static_argnums=3)
+    agrees(f, ours, lambda *args: factored(torch, *args), fullgraph=True, batches=(4, 5, 4))
+
+
+def test_a_loss_is_part_of_the_graph(agrees):
+    weights = torch.tensor([1.0, 2, 3])
+    agrees(
+        lambda loss, params, x, _: -3 * loss(params, x.sin()),
+        lm.compile(lambda *args: lm.sum(factored(lm, *args)["low"] * weights)),
+        lambda params, x: (factored(torch, params, x)["low"] * weights.to(x.device)).sum(),
+        fullgraph=True,
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_the_rest_breaks_the_graph_and_works(agrees):
+    def ours(params, x):
+        last, _ = lm.scan(lambda total, row: (total + row, None), params["ridge"], x)
+        return lm.vjp(lambda y: y**3, lm.exp(last))[0]
+
+    agrees(
+        lambda f, params, x, _: f(params, x.sin()).log().sum(),
+        ours,
+        lambda params, x: (params["ridge"] + x.sum(0)).exp() ** 3,
+        fullgraph=False,
+    )
+
+
+def test_a_failed_matrix_is_reported(device):
+    program = lm.compile(lm.linalg.cholesky)
+    f = torch.compile(lambda a: program(-a), fullgraph=True, backend="aot_eager")
+    with pytest.raises(lm.FailedMatrixError):
+        f(torch.eye(2, device=device))
