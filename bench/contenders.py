@@ -141,6 +141,8 @@ class PyTorch(Library):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self.module.set_float32_matmul_precision("highest")
+        self.module.backends.cudnn.allow_tf32 = False
+        self.module.backends.cudnn.benchmark = True  # so that it finds its fastest algorithm
         self.upload(np.zeros(1))  # raises if this build cannot reach the device
 
     def describe(self) -> str:

@@ -6,6 +6,7 @@ from ..session import Session
 from . import (
     batched,
     calls,
+    convolution,
     first_call,
     first_program,
     gemm,
@@ -20,6 +21,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cpu": {
         "tccg": tccg.run,
         "gemm": gemm.run_on_cpu,
+        "conv": convolution.run,
         "batched-gemm": batched.run_gemm,
         "cholesky": batched.run_cholesky,
         "trsm": batched.run_trsm,
@@ -37,6 +39,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "cholesky": batched.run_cholesky,
         "first-call": first_call.run,
         "gemm": gemm.run_on_gpu,
+        "conv": convolution.run,
         "batched-gemm": batched.run_gemm,
         "trsm": batched.run_trsm,
         "linalg-small": linalg.run_small,

@@ -1,4 +1,4 @@
-/* Products. Each computes out = alpha * product + beta * out.
+/* Products. Each but lam_conv2d computes out = alpha * product + beta * out.
  *
  * - beta = 0 never reads out. No other zero is a shortcut: 0 * Inf is NaN.
  * - The product has the promoted dtype of its operands. float16 and bfloat16 are summed in float32
@@ -78,5 +78,19 @@ LAM_API lam_status lam_ger(lam_context *ctx, double alpha, const lam_tensor *x, 
 LAM_API lam_status lam_dotu(lam_context *ctx, double alpha, const lam_tensor *x,
                             const lam_tensor *y, double beta, const lam_tensor *out,
                             lam_flags flags);
+
+/* out = bias + the cross-correlation of x with w, for each group of channels.
+ *
+ * x     [n, c, height, width]. Channels-last memory is a matter of strides, for out too.
+ * w     [o, c / groups, filter height, filter width].
+ * bias  [o], or NULL.
+ * out   [n, o, h, w], where h = (height + 2 padding - dilation (filter height - 1) - 1) / stride
+ * + 1.
+ *
+ * stride, padding and dilation are for the height and the width; NULL means 1, 0 and 1. */
+LAM_API lam_status lam_conv2d(lam_context *ctx, const lam_tensor *x, const lam_tensor *w,
+                              const lam_tensor *bias, const int64_t stride[2],
+                              const int64_t padding[2], const int64_t dilation[2], int64_t groups,
+                              const lam_tensor *out, lam_flags flags);
 
 #endif

@@ -1,6 +1,7 @@
 """Differentiable, batched linear algebra and tensor contraction, on the CPU and on CUDA."""
 
 from lamina import linalg
+from lamina._convolution import conv2d
 from lamina._core import VERSION as __version__
 from lamina._device import DeviceArray, gpu_count, synchronize
 from lamina._elementwise import (
@@ -75,6 +76,7 @@ __all__ = [
     "compile",
     "concatenate",
     "configure",
+    "conv2d",
     "cos",
     "diagonal",
     "divide",

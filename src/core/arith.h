@@ -33,6 +33,16 @@ static inline int64_t lam_round_up(int64_t a, int64_t multiple)
     return lam_ceil_div(a, multiple) * multiple;
 }
 
+static inline int64_t lam_gcd(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* Folds one more word into a hash, for tables that compare their keys in full. */
 static inline uint64_t lam_hash_step(uint64_t hash, uint64_t word)
 {

@@ -1,6 +1,6 @@
 /* The primitives that every operation expands into, and that plans know how to run. Their
  * builders trust the shapes that they are given: the operation's own rule has checked them. The
- * one for small matrices is in matrix_nodes.h, and the one for loops in scan.h.
+ * one for small matrices is in matrix_nodes.h; scan.h and convolution.h have one each.
  *
  * Attributes begin with the result's type. Builders leave no stray bytes in them, so that two nodes
  * do the same thing if their attributes compare equal. */

@@ -18,6 +18,7 @@ static const lam_rules *const table[] = {
     &lam_op_gemv,
     &lam_op_ger,
     &lam_op_dotu,
+    &lam_op_conv2d,
     &lam_op_potrf,
     &lam_op_cholesky,
     &lam_op_trsm,

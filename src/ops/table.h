@@ -12,6 +12,8 @@ extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm,
 /* tensor_products.c */
 extern const lam_rules lam_op_dot, lam_op_outer, lam_op_tensordot, lam_op_einsum,
     lam_op_einsum_labels;
+/* convolution.c */
+extern const lam_rules lam_op_conv2d;
 /* cholesky.c */
 extern const lam_rules lam_op_potrf, lam_op_cholesky, lam_op_potri, lam_op_cho_solve;
 /* triangular.c */

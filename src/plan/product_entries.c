@@ -122,3 +122,17 @@ lam_status lam_gemv(lam_context *ctx, double alpha, const lam_tensor *a, const l
                LAM_TRANSPOSE_A};
     return enter(ctx, &e, beta, y, flags);
 }
+
+lam_status lam_conv2d(lam_context *ctx, const lam_tensor *x, const lam_tensor *w,
+                      const lam_tensor *bias, const int64_t stride[2], const int64_t padding[2],
+                      const int64_t dilation[2], int64_t groups, const lam_tensor *out,
+                      lam_flags flags)
+{
+    const lam_tensor *inputs[] = {x, w, bias};
+    const lam_param params[] = {list(stride, stride ? 2 : 0),
+                                list(padding, padding ? 2 : 0),
+                                list(dilation, dilation ? 2 : 0),
+                                {.integer = groups}};
+    lam_call call = {&lam_op_conv2d.about, inputs, bias ? 3 : 2, params, LAM_COUNT(params)};
+    return lam_call_accumulate(ctx, &call, 0, &out, NULL, flags);
+}

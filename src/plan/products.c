@@ -28,13 +28,32 @@ void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds, cons
         .reads_c = addend != LAM_NO_VALUE,
     };
     lam_fold(tensors, &contraction);
-    if (lam_schedule_as_lanes(s, &contraction, places, attrs->alpha, beta)) return;
+    if (!lam_schedule_as_lanes(s, &contraction, places, attrs->alpha, beta))
+        lam_schedule_contraction(s, &contraction, places, attrs->alpha, beta);
+}
 
+void lam_schedule_contraction(lam_schedule *s, const lam_contraction *contraction,
+                              const lam_place *const places[LAM_SIDES], lam_scalar alpha,
+                              lam_scalar beta)
+{
     lam_task *task = lam_schedule_add(s, LAM_TASK_CONTRACTION, LAM_SIDES);
     if (!task) return;
-    *task->contraction = contraction;
+    *task->contraction = *contraction;
     lam_bind_sides(task, places);
     task->n_scalars = 2;
-    task->scalars[0] = attrs->alpha;
+    task->scalars[0] = alpha;
     task->scalars[1] = beta;
+}
+
+/* As the sum of an empty tensor. */
+void lam_schedule_zeros(lam_schedule *s, const lam_type *type, const lam_place *place)
+{
+    if (lam_type_elements(type) == 0) return;
+    const lam_type nothing = {type->dtype, 1, {0}};
+    const lam_term summed = {1, {-1}}, kept = lam_plain_term(type->rank);
+    lam_contraction contraction = {.reads_c = false};
+    lam_fold((const lam_labelled[]){{&summed, &nothing, NULL}, {0}, {&kept, type, place->strides}},
+             &contraction);
+    lam_schedule_contraction(s, &contraction, (const lam_place *[]){NULL, NULL, place},
+                             (lam_scalar){.value = 1}, (lam_scalar){0});
 }

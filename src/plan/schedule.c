@@ -1,4 +1,5 @@
 /* Turns each needed node into tasks. */
+#include "ops/convolution.h"
 #include "ops/scan.h"
 #include "plan/fusion/fuse.h"
 
@@ -56,7 +57,7 @@ void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES])
     }
 }
 
-static void schedule_contraction(lam_schedule *s, const lam_node *node)
+static void schedule_whole_product(lam_schedule *s, const lam_node *node)
 {
     lam_schedule_product(s, node, true, lam_place_result(s, node->output));
 }
@@ -66,7 +67,8 @@ static const struct {
     void (*schedule)(lam_schedule *s, const lam_node *node);
 } schedulers[] = {
     {&lam_view_primitive, lam_place_view},
-    {&lam_contract_primitive, schedule_contraction},
+    {&lam_contract_primitive, schedule_whole_product},
+    {&lam_convolve_primitive, lam_schedule_convolution},
     {&lam_convert_primitive, lam_schedule_convert},
     {&lam_reshape_primitive, lam_schedule_reshape},
     {&lam_assemble_primitive, lam_schedule_assemble},

@@ -139,9 +139,17 @@ void lam_schedule_constant(lam_schedule *s, const lam_node *node);
 void lam_schedule_gather(lam_schedule *s, const lam_node *node);
 void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
 
-/* products.c. Computes the node, or all of it but what it adds, at `result`. */
+/* products.c */
+/* Computes the node, or all of it but what it adds, at `result`. */
 void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds,
                           const lam_place *result);
+void lam_schedule_contraction(lam_schedule *s, const lam_contraction *contraction,
+                              const lam_place *const places[LAM_SIDES], lam_scalar alpha,
+                              lam_scalar beta);
+void lam_schedule_zeros(lam_schedule *s, const lam_type *type, const lam_place *place);
+
+/* convolution.c */
+void lam_schedule_convolution(lam_schedule *s, const lam_node *node);
 
 /* loop.c */
 void lam_schedule_loop(lam_schedule *s, const lam_node *node);

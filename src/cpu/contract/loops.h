@@ -4,16 +4,6 @@
 
 #include "core/axes.h"
 
-static inline int64_t lam_gcd(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static inline void lam_axes_append(lam_axes *axes, lam_axis axis)
 {
     axes->axis[axes->count++] = axis;

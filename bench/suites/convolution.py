@@ -1,0 +1,77 @@
+"""Convolution layers shaped like ResNet's, from Baidu's DeepBench."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..case import Case, Spelling, matches, random_array
+from ..session import Session, Table
+from ..targets import Target
+
+Pair = tuple[int, int]
+
+
+def im2col(xp: Any, x: Any, w: Any, bias: Any, *, stride: Pair, padding: Pair, joined: bool) -> Any:
+    """In NumPy or CuPy: the patches as a matrix for each image, or `joined` for them all."""
+    if any(padding):
+        x = xp.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)])
+    windows = xp.lib.stride_tricks.sliding_window_view(x, w.shape[2:], axis=(2, 3))
+    windows = windows[:, :, :: stride[0], :: stride[1]]
+    images, _, rows, columns = windows.shape[:4]
+    filters = w.reshape(len(w), -1)
+    if joined:
+        y = filters @ windows.transpose(1, 4, 5, 0, 2, 3).reshape(filters.shape[1], -1)
+        y = y.reshape(-1, images, rows, columns).swapaxes(0, 1)
+        return xp.add(y, bias[:, None, None], out=xp.empty(y.shape, y.dtype))
+    y = filters @ windows.transpose(0, 1, 4, 5, 2, 3).reshape(images, -1, rows * columns)
+    y += bias[:, None]
+    return y.reshape(images, -1, rows, columns)
+
+
+def layer(sizes: Sequence[int], dtype: str) -> Case:
+    width, height, channels, images, filters, tap_columns, tap_rows = sizes[:7]
+    padding, stride = (sizes[8], sizes[7]), (sizes[10], sizes[9])
+    shapes = (
+        (images, channels, height, width),
+        (filters, channels, tap_rows, tap_columns),
+        [filters],
+    )
+    operands = [random_array(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    by_patches: list[Spelling] = [
+        partial(im2col, stride=stride, padding=padding, joined=joined) for joined in (False, True)
+    ]
+    expected = by_patches[0](np, *(operand.astype(np.float64) for operand in operands))
+    return Case(
+        operands,
+        {
+            "lamina": [lambda lm, *args: lm.conv2d(*args, stride, padding)],
+            "torch": [lambda torch, *args: torch.conv2d(*args, stride, padding)],
+            "numpy": by_patches,
+            "cupy": by_patches,
+        },
+        matches(expected, dtype, contiguous=True),
+        flops=2 * expected.size * channels * tap_rows * tap_columns,
+    )
+
+
+def run(session: Session) -> None:
+    cases: dict[str, Callable[[str], Case]] = {}
+    for row in session.read_rows("resnet_conv.tsv"):
+        width, height, channels, images, filters, tap_columns, tap_rows, *_, stride = row
+        name = (
+            f"{images}x{channels}x{height}x{width} to {filters}, {tap_rows}x{tap_columns}/{stride}"
+        )
+        cases[name] = partial(layer, list(map(int, row)))
+    direct, patches, peer = (0.6, 1.2, "CuPy") if session.on_gpu else (0.8, 1.5, "NumPy")
+    session.run(
+        Table(
+            "Convolution",
+            f"With bias, and channels first. {peer} copies the patches to a matrix for its BLAS.",
+            cases,
+            peers=("torch", peer.lower()),
+            targets=[Target(direct, against=("PyTorch",)), Target(patches, against=(peer,))],
+            rates=["GFLOPS"],
+        )
+    )

@@ -1,0 +1,30 @@
+"""Convolution of images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lamina._core import operation
+
+Array = Any
+
+_conv2d = operation("conv2d")
+
+
+def conv2d(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlates images (n, c, height, width) with filters (o, c / groups, height, width).
+
+    `bias` is (o,). `stride`, `padding` and `dilation` are each a number, or a pair for the height
+    and the width.
+    """
+    along = [each if hasattr(each, "__len__") else (each,) for each in (stride, padding, dilation)]
+    return _conv2d((x, w) if bias is None else (x, w, bias), out, False, *along, groups)
