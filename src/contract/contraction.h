@@ -25,7 +25,13 @@ typedef struct lam_contraction {
     bool b_is_one;      /* b is the real number 1: its pointer is NULL and its strides are 0 */
     bool alpha_is_zero; /* vendor libraries would skip the product, and lose its NaNs */
     bool reads_c;       /* false if beta is 0 */
+    /* c also gets bias[batch, m], which is dense and of the accumulator's dtype. Then neither group
+     * has more than one axis. */
+    bool has_bias;
 } lam_contraction;
+
+/* The bias, among a launch's operands. */
+enum { LAM_BIAS = LAM_SIDES };
 
 /* How BLAS sees a matrix with these extents and strides. */
 typedef struct lam_blas_matrix {

@@ -7,7 +7,7 @@
 #include "core/axes.h"
 
 /* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
-#define LAM_BACKEND_VERSION 4
+#define LAM_BACKEND_VERSION 5
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -121,6 +121,8 @@ typedef struct lam_backend {
      * time. */
     bool (*prefers_singly)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                            const struct lam_sizes *sizes);
+    /* Whether this contraction may be given a bias. NULL if none may. */
+    bool (*takes_bias)(const lam_runtime *runtime, const struct lam_contraction *contraction);
     /* Each keeps nothing of its description but what it copies into `arena`. */
     lam_status (*prepare_contraction)(lam_runtime *runtime, lam_arena *arena,
                                       const struct lam_contraction *contraction,

@@ -154,6 +154,7 @@ const lam_backend lam_cpu_backend = {
     .stop_timer = stop_timer,
     .prefers_region = lam_cpu_prefers_region,
     .prefers_singly = lam_cpu_prefers_singly,
+    .takes_bias = lam_cpu_takes_bias,
     .prepare_contraction = lam_cpu_prepare_contraction,
     .prepare_region = lam_cpu_prepare_region,
     .prepare_copy = lam_cpu_prepare_copy,

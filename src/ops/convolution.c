@@ -180,8 +180,10 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
                                       {read_window(g, node, 0), read_window(g, node, 1)}};
     lam_value inputs[] = {node->inputs[0], node->inputs[1], LAM_NO_VALUE};
     if (node->n_inputs > 2) {
+        const lam_type along_filters = {.rank = 4, .shape = {1, attrs.result.shape[1], 1, 1}};
         const lam_term filters = {1, {1}}, all = lam_plain_term(4);
-        inputs[LAM_RESPONSES] = lam_node_relabel(g, node->inputs[2], &filters, &all, node->types);
+        inputs[LAM_RESPONSES] =
+            lam_node_relabel(g, node->inputs[2], &filters, &all, &along_filters);
     }
     results[0] = lam_node_of(g, &lam_convolve_primitive, inputs, LAM_CONVOLVED, &attrs);
 }

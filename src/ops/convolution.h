@@ -10,7 +10,8 @@
 
 #include "graph/graph.h"
 
-/* The inputs. The unknown's is LAM_NO_VALUE; or, for the responses, it may be what is added. */
+/* The inputs. The unknown's is LAM_NO_VALUE; or, for the responses, it may be a bias [1, o, 1, 1].
+ */
 enum { LAM_IMAGES, LAM_FILTERS, LAM_RESPONSES, LAM_CONVOLVED };
 
 /* How the filter moves along one axis of an image. */

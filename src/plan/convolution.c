@@ -116,12 +116,13 @@ void lam_schedule_convolution(lam_schedule *s, const lam_node *node)
             (lam_sliding){types[LAM_IMAGES]->shape[2 + axis], -w.padding, w.stride, w.dilation};
     }
 
-    lam_looped addend;
+    lam_looped bias;
     if (added != LAM_NO_VALUE) {
-        const lam_type *type = lam_value_type(s->g, added);
-        addend = by_loop(type, &s->places[added], loops[p.unknown], attrs->groups);
-        p.addend = &addend;
-        if (is_empty) lam_schedule_copy(s, type, &s->places[added], result, attrs->result.dtype);
+        lam_type spread = attrs->result;
+        spread.dtype = lam_value_type(s->g, added)->dtype;
+        bias = by_loop(&spread, &s->places[added], loops[LAM_RESPONSES], attrs->groups);
+        p.bias = &bias;
+        if (is_empty) lam_schedule_copy(s, &spread, &s->places[added], result, attrs->result.dtype);
     } else if (is_empty || (p.unknown == LAM_IMAGES &&
                             !taps_reach_every_phase(types[LAM_FILTERS], attrs->along))) {
         lam_schedule_zeros(s, &attrs->result, result);

@@ -45,6 +45,7 @@ static void write_contraction(FILE *out, const lam_contraction *c)
             lam_dtype_name(c->dtype[LAM_C]), m, n, k);
     if (c->batch.count) fprintf(out, ", batch %" PRId64, lam_axes_size(&c->batch));
     if (c->reads_c) fprintf(out, ", adding");
+    if (c->has_bias) fprintf(out, ", with a bias");
     for (int side = LAM_A; side <= LAM_B - c->b_is_one; side++)
         if (widens(c->dtype[side], c->dtype[LAM_C]))
             fprintf(out, ", widening %s to float64", lam_dtype_name(c->dtype[side]));

@@ -1,6 +1,8 @@
 /* From a schedule to a plan: kernels for its tasks, and memory for its buffers. */
 #include "plan/plan.h"
 
+#include <string.h>
+
 #include "plan/schedule.h"
 
 typedef struct transfer_kernel {
@@ -40,6 +42,20 @@ static lam_status prepare_kernel(const lam_target *target, const lam_task *task,
     }
 }
 
+/* The chunks of a convolution do the same work on other memory, so they share their kernels. Gives
+ * that of a recent task like this one, or NULL. `step` is the task's own, in the plan's array. */
+static const lam_kernel *kernel_of_twin(int32_t index, const lam_task *task, const lam_step *step)
+{
+    enum { RECENT = 16 };
+    if (task->kind != LAM_TASK_COPY && task->kind != LAM_TASK_CONTRACTION) return NULL;
+    const size_t size = task->kind == LAM_TASK_COPY ? sizeof(lam_copy) : sizeof(lam_contraction);
+    for (int32_t back = 1; back <= lam_min(index, RECENT); back++)
+        if (task[-back].kind == task->kind && task[-back].device == task->device &&
+            memcmp(task[-back].description, task->description, size) == 0)
+            return step[-back].kernel;
+    return NULL;
+}
+
 static lam_status prepare_step(const lam_target *target, int32_t index, const lam_task *task,
                                lam_step *step)
 {
@@ -57,7 +73,8 @@ static lam_status prepare_step(const lam_target *target, int32_t index, const la
 
     /* A loop is explained ahead of the steps of its body. */
     if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, index, task, NULL);
-    lam_status status = prepare_kernel(target, task, step);
+    step->kernel = kernel_of_twin(index, task, step);
+    lam_status status = step->kernel ? LAM_OK : prepare_kernel(target, task, step);
     if (task->kind != LAM_TASK_LOOP && status == LAM_OK)
         lam_explain_task(target, index, task, step->kernel);
     return status;

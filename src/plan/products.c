@@ -33,13 +33,16 @@ void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds, cons
 }
 
 void lam_schedule_contraction(lam_schedule *s, const lam_contraction *contraction,
-                              const lam_place *const places[LAM_SIDES], lam_scalar alpha,
-                              lam_scalar beta)
+                              const lam_place *const *places, lam_scalar alpha, lam_scalar beta)
 {
-    lam_task *task = lam_schedule_add(s, LAM_TASK_CONTRACTION, LAM_SIDES);
+    lam_task *task = lam_schedule_add(s, LAM_TASK_CONTRACTION, LAM_BIAS + 1);
     if (!task) return;
     *task->contraction = *contraction;
     lam_bind_sides(task, places);
+    if (contraction->has_bias) {
+        task->buffers[task->n_operands] = places[LAM_BIAS]->buffer;
+        task->offsets[task->n_operands++] = places[LAM_BIAS]->offset;
+    }
     task->n_scalars = 2;
     task->scalars[0] = alpha;
     task->scalars[1] = beta;

@@ -143,9 +143,9 @@ void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
 /* Computes the node, or all of it but what it adds, at `result`. */
 void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds,
                           const lam_place *result);
+/* `places` are as for lam_bind_sides, and then the bias's if there is one. */
 void lam_schedule_contraction(lam_schedule *s, const lam_contraction *contraction,
-                              const lam_place *const places[LAM_SIDES], lam_scalar alpha,
-                              lam_scalar beta);
+                              const lam_place *const *places, lam_scalar alpha, lam_scalar beta);
 void lam_schedule_zeros(lam_schedule *s, const lam_type *type, const lam_place *place);
 
 /* convolution.c */

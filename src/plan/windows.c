@@ -90,7 +90,7 @@ static double chunk_bytes(const lam_windowed *p, bool is_padded, bool copies, co
     const lam_dtype dtype = p->tensor[p->unknown].dtype;
     const box span = span_of(p, chunk);
     double elements = is_padded ? elements_of(LAM_IMAGES, &span) : 0;
-    if (is_half(dtype) || p->addend) elements += elements_of(p->unknown, chunk);
+    if (is_half(dtype)) elements += elements_of(p->unknown, chunk);
     for (int tensor = 0; copies && tensor < LAM_CONVOLVED; tensor++)
         elements += elements_of(tensor, chunk);
     return elements * lam_facts(lam_facts(dtype)->accumulator)->size;
@@ -195,6 +195,35 @@ static lam_place place_windows(walk *w)
     return place;
 }
 
+/* Whether folding has made that one loop of the result into this group of axes. */
+static bool is_loop(const walk *w, const lam_looped *sum, const lam_axes *axes, int loop)
+{
+    return axes->count <= 1 && lam_axes_size(axes) == w->chunk.count[loop] &&
+           (axes->count == 0 || axes->axis[0].stride[LAM_C] == sum->place.strides[loop]);
+}
+
+/* Gives the bias to the contraction's kernel if that can add it, which saves a pass over the
+ * result. Else the sums start from a copy of it. Returns where the copy is. */
+static lam_place place_bias(walk *w, const lam_looped *sum, lam_contraction *c)
+{
+    const lam_runtime *runtime = w->s->runtime;
+    c->has_bias = is_loop(w, sum, &c->batch, LAM_LOOP_GROUP) &&
+                  is_loop(w, sum, &c->m, LAM_LOOP_FILTER) && runtime->backend->takes_bias &&
+                  runtime->backend->takes_bias(runtime, c);
+    c->reads_c = !c->has_bias;
+    lam_type type = type_of(w->product, LAM_RESPONSES, &w->chunk);
+    lam_looped copy = *sum;
+    if (c->has_bias) {
+        type.shape[LAM_LOOP_IMAGE] = type.shape[LAM_LOOP_ROW] = type.shape[LAM_LOOP_COLUMN] = 1;
+        type.dtype = lam_facts(sum->dtype)->accumulator;
+        copy = (lam_looped){type.dtype, lam_place_temporary(w->s, &type)};
+    }
+    const lam_place from = place_at(w->product->bias, w->chunk.first);
+    type.dtype = w->product->bias->dtype;
+    lam_schedule_copy(w->s, &type, &from, &copy.place, copy.dtype);
+    return copy.place;
+}
+
 static void multiply_chunk(walk *w, const lam_looped *sum, bool adds)
 {
     const lam_windowed *p = w->product;
@@ -214,9 +243,11 @@ static void multiply_chunk(walk *w, const lam_looped *sum, bool adds)
                                     {&all, &types[LAM_B], windows.strides},
                                     {&kept, &types[LAM_C], sum->place.strides}},
              &contraction);
+    lam_place bias;
+    if (p->bias && !adds) bias = place_bias(w, sum, &contraction);
     lam_schedule_contraction(w->s, &contraction,
-                             (const lam_place *[]){&factor, &windows, &sum->place},
-                             (lam_scalar){.value = 1}, (lam_scalar){.value = adds});
+                             (const lam_place *[]){&factor, &windows, &sum->place, &bias},
+                             (lam_scalar){.value = 1}, (lam_scalar){.value = contraction.reads_c});
 }
 
 /* Moves to the next chunk along the loops that the result has, or along the others. After the last,
@@ -248,13 +279,7 @@ static void sum_chunks(walk *w)
         type.dtype = LAM_FLOAT32;
         sum = (lam_looped){type.dtype, lam_place_temporary(w->s, &type)};
     }
-    if (p->addend) {
-        lam_type added = type;
-        added.dtype = p->addend->dtype;
-        const lam_place from = place_at(p->addend, w->chunk.first);
-        lam_schedule_copy(w->s, &added, &from, &sum.place, sum.dtype);
-    }
-    multiply_chunk(w, &sum, p->addend);
+    multiply_chunk(w, &sum, false);
     while (advance(w, false)) multiply_chunk(w, &sum, true);
     lam_schedule_copy(w->s, &type, &sum.place, &to, result->dtype);
 }

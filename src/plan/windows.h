@@ -37,8 +37,8 @@ typedef struct lam_windowed {
     int64_t extent[LAM_LOOPS];
     lam_sliding along[2];
     lam_looped tensor[LAM_CONVOLVED];
-    int unknown;              /* LAM_FILTERS or LAM_RESPONSES */
-    const lam_looped *addend; /* or NULL */
+    int unknown;            /* LAM_FILTERS or LAM_RESPONSES */
+    const lam_looped *bias; /* by group and filter; or NULL */
 } lam_windowed;
 
 void lam_schedule_windows(lam_schedule *s, const lam_windowed *product);

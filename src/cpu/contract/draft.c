@@ -50,6 +50,7 @@ void lam_draft_begin(lam_draft *draft, const lam_contraction *contraction)
     p->kernel.run = lam_product_run;
     p->kernels = lam_kernels_for(draft->settings->isa, lam_real_dtype(sum));
     p->reads_c = contraction->reads_c;
+    p->bias_length = contraction->has_bias ? lam_axes_size(&contraction->m) : 0;
 
     /* An empty sum runs as 0 * (1 * 1). */
     p->is_empty_sum = lam_draft_size(draft, LAM_DEPTH) == 0;
@@ -289,7 +290,7 @@ bool lam_draft_finish(lam_draft *draft, bool buffered)
 
     for (int side = 0; side < LAM_SIDES; side++)
         p->block.batch[side] = p->blocks[LAM_BATCH].offsets[side].at;
-    p->is_one_block = p->kernel.scratch_bytes == 0;
+    p->is_one_block = p->kernel.scratch_bytes == 0 && p->bias_length == 0;
     for (int group = 0; group < LAM_GROUPS; group++) p->is_one_block &= p->blocks[group].count == 1;
     return true;
 }

@@ -66,6 +66,9 @@ typedef struct lam_block {
     const int64_t *c_rows;
     lam_offsets c_columns;
     double alpha, beta;
+    /* For tiles of one real matrix: NULL, or an element to add for each row or for each column. */
+    const void *bias;
+    bool bias_is_by_column;
     /* The block, with its previews, is repeated at each of these offsets. Not for dots. */
     int matrices;
     const int64_t *batch[LAM_SIDES];

@@ -9,28 +9,6 @@ enum {
     SHORTEST_RUN = 8, /* that repays a call to a converter */
 };
 
-INLINE int64_t column_offset(const lam_packing *p, int j)
-{
-    return j + (unsigned)j / TILE_COLUMNS * (p->panel - TILE_COLUMNS);
-}
-
-/* The offsets of the vector at column j. Lanes past the end repeat the last column. */
-INLINE void lane_offsets(int64_t lanes[VECTOR_WIDTH], const lam_packing *p, int j, int length)
-{
-    if (j + VECTOR_WIDTH <= length) {
-        memcpy(lanes, p->inner.at + j, VECTOR_WIDTH * sizeof *lanes);
-        return;
-    }
-    for (int lane = 0; lane < VECTOR_WIDTH; lane++)
-        lanes[lane] = p->inner.at[lam_min(j + lane, length - 1)];
-}
-
-INLINE void gather(element *to, const element *from, const int64_t lanes[VECTOR_WIDTH])
-{
-    UNROLL
-    for (int lane = 0; lane < VECTOR_WIDTH; lane++) to[lane] = from[lanes[lane]];
-}
-
 /* For a tensor with no contiguity worth using. */
 static void pack_gathered(const lam_packing *shared, element *to, const element *from, int lines,
                           int length)
@@ -241,6 +219,11 @@ static void convert_transposed(const lam_packing *p, element *to, const void *te
 static void pack_lines(const lam_packing *p, element *to, const void *tensor, int lines, int length)
 {
     int along = p->inner.spacing == 1 ? p->inner.run : 1;
+#if VECTOR_BYTES > 16
+    if (p->dtype == ELEMENT_DTYPE && along % CHUNK_WIDTH && along < length &&
+        VARIANT(lam_pick)(p, to, tensor, lines, length))
+        return;
+#endif
     if (p->dtype != ELEMENT_DTYPE && along < SHORTEST_RUN && has_long_runs(p->outer))
         convert_transposed(p, to, tensor, lines, length);
     else if (p->dtype != ELEMENT_DTYPE)

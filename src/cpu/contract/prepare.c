@@ -18,6 +18,16 @@ static bool suits_tiles(const lam_draft *draft)
     return (double)(m * n) * (double)k * draft->parts > 16;
 }
 
+bool lam_cpu_takes_bias(const lam_runtime *runtime, const lam_contraction *contraction)
+{
+    if (lam_facts(contraction->dtype[LAM_C])->kind != LAM_KIND_FLOAT ||
+        lam_blas_takes(runtime->settings, contraction))
+        return false;
+    lam_draft draft = {.product = &(lam_product){.threads = 1}, .settings = runtime->settings};
+    lam_draft_begin(&draft, contraction);
+    return suits_tiles(&draft);
+}
+
 lam_status lam_cpu_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                        const lam_contraction *contraction,
                                        const lam_kernel **prepared)

@@ -8,6 +8,7 @@
 typedef struct call {
     const lam_product *product;
     char *tensor[LAM_SIDES];
+    const char *bias;
     char *scratch;
     double alpha, beta;
 } call;
@@ -77,6 +78,18 @@ static char *address(const call *c, const step *s, int side, int item)
     return c->tensor[side] + offset * p->stage[side].element_bytes;
 }
 
+/* The bias goes in with the first terms of each sum. Its two groups have one axis each, so their
+ * blocks come in order. */
+static const void *bias_of(const call *c, const step *s, int item)
+{
+    const lam_product *p = c->product;
+    if (!c->bias || s->index[LAM_DEPTH] > 0) return NULL;
+    const int along = p->swapped ? LAM_COLUMNS : LAM_ROWS;
+    const int64_t matrix = s->index[LAM_BATCH] * p->blocks[LAM_BATCH].size + item;
+    const int64_t first = matrix * p->bias_length + s->index[along] * p->blocks[along].size;
+    return c->bias + first * p->kernels->element_bytes;
+}
+
 static inline const void *stage_operand(const call *c, const step *s, int side, int item,
                                         buffer *held)
 {
@@ -139,6 +152,7 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
     }
     lam_block block = p->block;
     block.alpha = c->alpha;
+    block.bias_is_by_column = p->swapped;
 
     step next;
     begin_task(p, &next, first);
@@ -149,10 +163,11 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
         block.columns = now.size[LAM_COLUMNS];
         block.depth = now.size[LAM_DEPTH];
         block.beta = now.index[LAM_DEPTH] > now.first_depth ? 1 : now.first_depth ? 0 : c->beta;
-        block.matrices = p->kernel.scratch_bytes ? 1 : now.size[LAM_BATCH];
+        block.matrices = p->kernel.scratch_bytes || c->bias ? 1 : now.size[LAM_BATCH];
         for (int item = 0; item < now.size[LAM_BATCH]; item += block.matrices) {
             block.a.data = stage_operand(c, &now, LAM_A, item, &a);
             block.b.data = stage_operand(c, &now, LAM_B, item, &b);
+            block.bias = bias_of(c, &now, item);
             if (block.previewing_tiles) aim_previews(c, &now, &next, item, &block);
             if (p->sums_bytes) {
                 multiply_in_buffer(c, &now, item, thread, &block);
@@ -234,6 +249,7 @@ lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const
         .product = p,
         .tensor = {launch->operands[p->swapped ? LAM_B : LAM_A],
                    launch->operands[p->swapped ? LAM_A : LAM_B], launch->operands[LAM_C]},
+        .bias = p->bias_length ? launch->operands[LAM_BIAS] : NULL,
         .scratch = launch->scratch,
         .alpha = p->is_empty_sum ? 0 : launch->scalars[0],
         .beta = p->reads_c ? launch->scalars[1] : 0,

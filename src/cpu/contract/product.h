@@ -7,6 +7,7 @@
 #ifndef LAM_CPU_CONTRACT_PRODUCT_H
 #define LAM_CPU_CONTRACT_PRODUCT_H
 
+#include "contract/contraction.h"
 #include "cpu/contract/blocks.h"
 
 enum { LAM_BATCH, LAM_ROWS, LAM_COLUMNS, LAM_DEPTH, LAM_GROUPS };
@@ -27,8 +28,9 @@ typedef struct lam_product {
     lam_multiply *multiply;
     bool swapped; /* the launch's a is our b */
     bool reads_c, is_empty_sum;
+    int64_t bias_length; /* for one matrix; 0 if there is no bias */
     int threads;
-    bool is_one_block;             /* and nothing is buffered */
+    bool is_one_block;             /* and nothing is buffered or added */
     int64_t lead_bytes[LAM_SIDES]; /* how far the previews run ahead, in a batch of small blocks */
     int64_t tasks, ranges, slices;
     /* Scratch holds each thread's buffers for a and b, then the sums that cannot be made in c

@@ -32,6 +32,7 @@ typedef struct strip {
     const element *a, *b;
     element *c;
     const int64_t *a_rows, *c_rows;
+    const element *bias; /* or NULL */
 } strip;
 
 typedef vector tile_sums[LAM_TILE_ROWS][WIDE_VECTORS];
@@ -50,10 +51,22 @@ static __attribute__((noinline)) void scatter(const strip *s, const element *sum
     const lam_offsets columns = block->c_columns;
     const bool reads_c = block->beta != 0;
     const bool has_chunks = columns.spacing == 1 && columns.run % CHUNK_WIDTH == 0;
+    const bool has_masked_runs =
+        VECTOR_BYTES == 64 && columns.spacing == 1 && columns.run > VECTOR_WIDTH && !has_chunks;
     const element beta = element_of(block->beta);
     for (int j = 0; j < count;) {
         element *c = s->c + columns.at[column + j];
-        if (j + CHUNK_WIDTH <= count && (has_chunks || is_run(columns, column + j, CHUNK_WIDTH))) {
+        if (has_masked_runs) {
+            const int left = columns.run - (column + j) % columns.run;
+            const int live = (int)lam_min(lam_min(VECTOR_WIDTH, left), count - j);
+            for (int r = 0; r < rows; r++) {
+                vector sum = vector_load_first(sums + r * WIDE_COLUMNS + j, live);
+                if (reads_c) sum += beta * vector_load_first(c + c_rows[r], live);
+                vector_store_first(c + c_rows[r], sum, live);
+            }
+            j += live;
+        } else if (j + CHUNK_WIDTH <= count &&
+                   (has_chunks || is_run(columns, column + j, CHUNK_WIDTH))) {
             for (int r = 0; r < rows; r++) {
                 unaligned_chunk *to = (unaligned_chunk *)(c + c_rows[r]);
                 chunk sum = *(const unaligned_chunk *)(sums + r * WIDE_COLUMNS + j);
@@ -73,6 +86,24 @@ static __attribute__((noinline)) void scatter(const strip *s, const element *sum
     }
 }
 
+INLINE void add_bias(int rows, int vectors, const strip *s, const tile *t, tile_sums sum)
+{
+    const bool is_by_column = s->block->bias_is_by_column;
+    UNROLL
+    for (int v = 0; is_by_column && v < vectors; v++) {
+        const int column = t->column + vector_column(t, v, vectors);
+        const int live = (int)lam_min(VECTOR_WIDTH, s->block->columns - column);
+        const vector bias = vector_load_first(s->bias + column, live);
+        UNROLL
+        for (int r = 0; r < rows; r++) sum[r][v] += bias;
+    }
+    UNROLL
+    for (int r = 0; !is_by_column && r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) sum[r][v] += s->bias[r];
+    }
+}
+
 INLINE void store_tile(int rows, int vectors, const strip *s, const tile *t, tile_sums sum)
 {
     const lam_block *block = s->block;
@@ -84,6 +115,7 @@ INLINE void store_tile(int rows, int vectors, const strip *s, const tile *t, til
             for (int v = 0; v < vectors; v++) sum[r][v] *= alpha;
         }
     }
+    if (ELEMENT_IS_FLOAT && s->bias) add_bias(rows, vectors, s, t, sum);
     if (!t->has_whole_vectors) {
         element sums[LAM_TILE_ROWS * WIDE_COLUMNS];
         UNROLL
@@ -274,6 +306,7 @@ void VARIANT(lam_tiles)(const lam_block *block)
             .c = (element *)block->c + block->batch[LAM_C][matrix],
             .a_rows = block->a.lines,
             .c_rows = block->c_rows,
+            .bias = block->bias,
         };
         for (int left = block->rows, done = 0; left;) {
             /* The last two strips share their rows evenly: a thin one would wait on its sums. */
@@ -287,6 +320,7 @@ void VARIANT(lam_tiles)(const lam_block *block)
             }
             s.a_rows += rows;
             s.c_rows += rows;
+            if (s.bias && !block->bias_is_by_column) s.bias += rows;
         }
     }
 }

@@ -46,6 +46,11 @@ void VARIANT(lam_pack)(const lam_packing *packing, void *buffer, const void *ten
 void VARIANT(lam_unpack)(const lam_packing *packing, const void *buffer, void *tensor, int lines,
                          int length);
 
+/* lam_pack for the kernels' own elements, if they lie close enough together; else false. Only for
+ * vectors of several chunks. */
+bool VARIANT(lam_pick)(const lam_packing *p, element *to, const element *from, int lines,
+                       int length);
+
 /* Convert between line[i] and tensor[start + at[i]], or tensor[start + i] if `at` is NULL. */
 void VARIANT(lam_read)(element *line, const void *tensor, lam_dtype dtype, int64_t start,
                        const int64_t *at, int count);
@@ -63,6 +68,28 @@ INLINE bool is_run(lam_offsets offsets, int first, int count)
 {
     if (offsets.spacing != 1) return false;
     return first + count <= offsets.run || first % offsets.run + count <= offsets.run;
+}
+
+INLINE int64_t column_offset(const lam_packing *p, int j)
+{
+    return j + (unsigned)j / TILE_COLUMNS * (p->panel - TILE_COLUMNS);
+}
+
+/* The offsets of the vector at column j. Lanes past the end repeat the last column. */
+INLINE void lane_offsets(int64_t lanes[VECTOR_WIDTH], const lam_packing *p, int j, int length)
+{
+    if (j + VECTOR_WIDTH <= length) {
+        memcpy(lanes, p->inner.at + j, VECTOR_WIDTH * sizeof *lanes);
+        return;
+    }
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++)
+        lanes[lane] = p->inner.at[lam_min(j + lane, length - 1)];
+}
+
+INLINE void gather(element *to, const element *from, const int64_t lanes[VECTOR_WIDTH])
+{
+    UNROLL
+    for (int lane = 0; lane < VECTOR_WIDTH; lane++) to[lane] = from[lanes[lane]];
 }
 
 /* Reads only `count` elements, at most a vector's; the other lanes are 0. */
