@@ -60,9 +60,9 @@ static const lam_param_info params[] = {
     {"stride",
      LAM_PARAM_LIST,
      {0},
-     "between windows: one number, or height and width; 1 if left out"},
-    {"padding", LAM_PARAM_LIST, {0}, "of zeros on each side, likewise; 0 if left out"},
-    {"dilation", LAM_PARAM_LIST, {0}, "between a filter's entries, likewise; 1 if left out"},
+     "between windows (1 if not given): one number, or height and width"},
+    {"padding", LAM_PARAM_LIST, {0}, "of zeros on each side (0), likewise"},
+    {"dilation", LAM_PARAM_LIST, {0}, "between a filter's entries (1), likewise"},
     {"groups", LAM_PARAM_INTEGER, {.integer = 1}, "of channels, each with filters of its own"},
 };
 

@@ -116,6 +116,11 @@ void lam_schedule_convolution(lam_schedule *s, const lam_node *node)
             (lam_sliding){types[LAM_IMAGES]->shape[2 + axis], -w.padding, w.stride, w.dilation};
     }
 
+    double products = 1;
+    for (int loop = 0; loop < LAM_LOOPS; loop++) products *= (double)p.extent[loop];
+    if (products > (double)LAM_MAX_BYTES)
+        lam_graph_fail(s->g, LAM_ERR_LIMIT, "the number of products overflows");
+
     lam_looped bias;
     if (added != LAM_NO_VALUE) {
         lam_type spread = attrs->result;

@@ -100,6 +100,21 @@ static void test_knowledge_travels_both_ways(void)
     IS(x, LAM_FLOAT32, 7, 3);
 }
 
+static void test_a_convolution_is_inferred_backward(void)
+{
+    start();
+    const lam_var x = unknown(), w = real(SHAPE(ANY, 2, 3, 5)), bias = unknown();
+    const lam_param params[] = {{.list = {(int64_t[]){1, 2}, 2}},
+                                {.list = {(int64_t[]){2}, 1}},
+                                {.list = {NULL, 0}},
+                                {.integer = 3}};
+    const lam_var y = lam_apply(g, "conv2d", 3, (lam_var[]){x, w, bias}, 4, params, 0);
+    lam_expect(g, y, LAM_FLOAT32, SHAPE(7, 9, 10, 4));
+    IS(x, LAM_FLOAT32, 7, 6, 8, ANY); /* a stride of 2 leaves two widths */
+    IS(w, LAM_FLOAT32, 9, 2, 3, 5);
+    IS(bias, LAM_FLOAT32, 9);
+}
+
 static void test_too_little_is_no_error(void)
 {
     start();
@@ -196,6 +211,7 @@ int main(void)
     if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK)) return finish_checks();
     test_inputs_follow_from_results();
     test_knowledge_travels_both_ways();
+    test_a_convolution_is_inferred_backward();
     test_too_little_is_no_error();
     test_a_conflict_names_the_node_and_both_shapes();
     test_the_first_error_sticks();

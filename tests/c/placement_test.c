@@ -1,9 +1,7 @@
-/* Programs that span the host and a GPU. They run on a stand-in, which is the CPU's back end under
- * another name, and then on a real GPU if there is one. */
+/* Programs that span the host and a GPU. */
 #include <math.h>
 
-#include "check.h"
-#include "core/context.h"
+#include "stand_in.h"
 
 enum { N = 4 };
 
@@ -143,18 +141,6 @@ static void test_placement(void)
 
 int main(void)
 {
-    lam_runtime *cpu;
-    if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK) ||
-        !CHECK_OK(ctx, lam_runtime_of(ctx, host, &cpu)))
-        return finish_checks();
-    lam_runtime stand_in = *cpu;
-    stand_in.device = gpu;
-    if (CHECK_OK(ctx, cpu->backend->open(&stand_in, &ctx->gpus[0]))) test_placement();
-    lam_context_destroy(ctx);
-
-    int gpus;
-    if (CHECK(lam_context_create(NULL, &ctx) == LAM_OK) && lam_gpu_count(ctx, &gpus) == LAM_OK)
-        test_placement();
-    lam_context_destroy(ctx);
+    test_on_gpus(&ctx, test_placement);
     return finish_checks();
 }

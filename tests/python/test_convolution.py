@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lamina as lm
-from differences import check_gradient
+from command import Command
 from samples import BFLOAT16, scattered, whole
 
 
@@ -51,6 +51,9 @@ def check(backend, x_shape, w_shape, options, dtype, lay_out=lambda array: array
     expected = by_taps(x, w, bias.astype(np.float64), **options).astype(dtype)
     assert_array_equal(backend.call(lm.conv2d, x, w, bias, **options), expected, strict=True)
 
+    out = lay_out(np.full_like(expected, np.nan))
+    assert_array_equal(backend.call(lm.conv2d, x, w, bias, **options, out=out), expected)
+
     cotangent = lay_out(whole(rng, expected.shape, dtype))
     slopes = *by_taps(x, w, cotangent=cotangent, **options), cotangent.sum((0, 2, 3), np.float64)
     gradients = backend.call(pulled_back(options), x, w, bias, cotangent)
@@ -73,6 +76,9 @@ CASES = {
     "stride and dilation": ((1, 2, 20, 21), (3, 2, 4, 3), {"stride": (4, 3), "dilation": (2, 3)}),
     "grouped": ((2, 6, 7, 8), (9, 2, 2, 3), {"groups": 3, "stride": (1, 2), "padding": 1}),
     "depthwise": ((2, 20, 9, 19), (20, 1, 3, 3), {"groups": 20, "padding": 1}),
+    "deep": ((1, 130, 7, 7), (150, 130, 3, 3), {"padding": 1}),
+    "many filters": ((1, 3, 4, 4), (2100, 3, 1, 1), {}),
+    "wide groups": ((2, 6, 9, 9), (120, 2, 3, 3), {"groups": 3}),
     "whole image": ((3, 2, 4, 5), (6, 2, 4, 5), {}),
     "more padding than filter": ((1, 2, 2, 3), (2, 2, 2, 2), {"padding": (5, 4), "stride": 3}),
     "one pixel": ((2, 3, 1, 1), (4, 3, 3, 3), {"padding": 1}),
@@ -147,14 +153,6 @@ def test_scratch_does_not_grow_with_the_images(somewhere, x_shape, w_shape, opti
         assert all(unit != "GB" and (unit != "MB" or float(size) < 64) for size, unit in peaks)
 
 
-@pytest.mark.parametrize("name", ["plain", "grouped", "stride and dilation"])
-def test_gradients_match_differences_to_second_order(somewhere, name):
-    x_shape, w_shape, options = CASES[name]
-    rng = np.random.default_rng(0)
-    args = (rng.normal(size=shape) for shape in (x_shape, w_shape, w_shape[:1]))
-    check_gradient(somewhere, lambda *xs: lm.conv2d(*xs, **options), *args)
-
-
 @pytest.mark.parametrize(
     ("of_x", "of_w", "of_bias", "result"),
     [
@@ -173,12 +171,22 @@ def test_dtypes_promote_as_in_any_product(backend, of_x, of_w, of_bias, result):
     assert_array_equal(backend.call(lm.conv2d, x, w, bias, padding=1), expected, strict=True)
 
 
-def test_out_may_be_channels_last_or_the_images_themselves(somewhere):
+def test_out_may_be_the_images_themselves(somewhere):
     rng = np.random.default_rng(2)
     x, w = whole(rng, (9, 8, 100, 100)), whole(rng, (8, 8, 3, 3))
     expected = by_taps(x, w, padding=1)
-    for out in channels_last(np.full_like(x, np.nan)), x:
-        assert_array_equal(somewhere.call(lm.conv2d, x, w, padding=1, out=out), expected)
+    assert_array_equal(somewhere.call(lm.conv2d, x, w, padding=1, out=x), expected)
+
+
+@pytest.mark.parametrize("axis", range(4))
+def test_operands_may_be_broadcast(somewhere, axis):
+    def repeated(array):
+        return np.broadcast_to(array.take([0], axis % array.ndim), array.shape)
+
+    rng = np.random.default_rng(5)
+    x, w, bias = whole(rng, (18, 4, 6, 6)), whole(rng, (36, 2, 3, 3)), whole(rng, 36)
+    for args in (repeated(x), w, bias), (x, repeated(w), bias), tuple(map(repeated, (x, w, bias))):
+        assert_array_equal(somewhere.call(lm.conv2d, *args, groups=2), by_taps(*args, groups=2))
 
 
 def test_an_infinite_weight_meets_the_padding(backend):
@@ -242,3 +250,18 @@ def test_a_refusal_names_the_argument(x_shape, w_shape, options, message):
 def test_padding_must_be_integers(padding):
     with pytest.raises(TypeError, match="conv2d: padding must be"):
         lm.conv2d(np.ones((1, 1, 3, 3)), np.ones((1, 1, 1, 1)), padding=padding)
+
+
+def test_more_products_than_can_be_counted_are_refused_at_once():
+    x, w = np.broadcast_to(1.0, (1, 1, 2**27, 2**27)), np.broadcast_to(1.0, (1, 1, 2**27, 2**27))
+    with pytest.raises(ValueError, match="conv2d: the number of products overflows"):
+        lm.conv2d(x, w, padding=100)
+
+
+def test_the_command(tmp_path):
+    rng = np.random.default_rng(6)
+    x, w, bias = whole(rng, (2, 4, 7, 8)), whole(rng, (6, 2, 3, 2)), whole(rng, 6)
+    words = "--stride=2,1", "--padding", 1, "--dilation", "1,2", "--groups=2"
+    y = Command(tmp_path).result("conv2d", x, w, bias, *words)
+    assert_array_equal(y, by_taps(x, w, bias, (2, 1), 1, (1, 2), 2))
+    assert "stride must be from 1" in Command(tmp_path).error("conv2d", x, w, "--stride=0")

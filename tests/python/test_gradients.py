@@ -56,6 +56,9 @@ for name in ["sqrt", "log", "log1p"]:
     case(name, getattr(lm, name), positive(3, 5))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     case(name, getattr(lm, name), positive(2, 1, 4), positive(3, 1))
+case("conv2d", lm.conv2d, normal(2, 3, 5, 6), normal(4, 3, 3, 2))
+for options in {"groups": 3, "padding": 1}, {"groups": 3, "stride": (4, 3), "dilation": (2, 3)}:
+    case("conv2d", lm.conv2d, normal(2, 6, 9, 8), normal(9, 2, 4, 2), normal(9), **options)
 for exponent in 2, 3, -1, -2, 0.5, 1.7, 0, 1:
     case(f"power {exponent}", lambda x, p=exponent: x**p, positive(5))
 case("where", lambda a, b: lm.where(a > b, a * b, lm.sin(b)), normal(3, 4), normal(4))

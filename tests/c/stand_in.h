@@ -1,0 +1,31 @@
+/* A stand-in GPU: the CPU's back end under another name. It shows what is planned for a GPU, and
+ * that the plan is right, on a machine that has none. */
+#ifndef LAMINA_TESTS_STAND_IN_H
+#define LAMINA_TESTS_STAND_IN_H
+
+#include "check.h"
+#include "core/context.h"
+
+/* Runs `test` with *ctx a new context: on the stand-in, and then on a real GPU if there is one. */
+static inline void test_on_gpus(lam_context **ctx, void (*test)(void))
+{
+    lam_runtime *cpu;
+    if (CHECK(lam_context_create(NULL, ctx) == LAM_OK) &&
+        CHECK_OK(*ctx, lam_runtime_of(*ctx, (lam_device){LAM_CPU, 0}, &cpu))) {
+        static lam_backend backend;
+        backend = *cpu->backend;
+        backend.takes_bias = NULL;
+        lam_runtime stand_in = *cpu;
+        stand_in.backend = &backend;
+        stand_in.device.kind = LAM_CUDA;
+        if (CHECK_OK(*ctx, backend.open(&stand_in, &(*ctx)->gpus[0]))) test();
+    }
+    lam_context_destroy(*ctx);
+
+    int gpus;
+    if (CHECK(lam_context_create(NULL, ctx) == LAM_OK) && lam_gpu_count(*ctx, &gpus) == LAM_OK)
+        test();
+    lam_context_destroy(*ctx);
+}
+
+#endif
