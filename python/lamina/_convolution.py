@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lamina._core import operation
+from lamina._trace import is_sequence
 
 Array = Any
 
@@ -26,5 +27,5 @@ def conv2d(
     `bias` is (o,). `stride`, `padding` and `dilation` are each a number, or a pair for the height
     and the width.
     """
-    along = [each if hasattr(each, "__len__") else (each,) for each in (stride, padding, dilation)]
+    along = [each if is_sequence(each) else (each,) for each in (stride, padding, dilation)]
     return _conv2d((x, w) if bias is None else (x, w, bias), out, False, *along, groups)

@@ -37,6 +37,9 @@ def make_capsule(
 ) -> object:
     """Keeps `owner` alive. `gpu` is -1 for the CPU, and strides count elements."""
 
+def describe_capsule(capsule: object, /) -> tuple[tuple[int, ...], str, tuple[int, ...], int]:
+    """Its shape, its dtype's name, its strides and its address."""
+
 def configure(
     threads: int | None,
     engine: str | None,

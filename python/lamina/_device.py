@@ -1,6 +1,7 @@
 """Arrays on a GPU, for programs that use neither PyTorch nor CuPy."""
 
 import math
+import weakref
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from lamina import _core, _host
 
-_DLPACK_CUDA = 2
+_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 _einsum = _core.operation("einsum")
 
 
@@ -100,6 +101,26 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike, gpu: int) -> DeviceArray:
     return DeviceArray(shape, dtype, gpu, _row_major_strides(shape), address, owner)
 
 
+class _Loan:
+    """Another library's memory, which goes back only once the work on it is done."""
+
+    def __init__(self, capsule: object, gpu: int) -> None:
+        weakref.finalize(self, lambda capsule: synchronize(gpu), capsule).atexit = False
+
+
+def borrow(producer: Any) -> DeviceArray | None:
+    """A view of a DLPack producer's memory, if that is on a GPU."""
+    try:
+        device, gpu = producer.__dlpack_device__()
+    except (BufferError, TypeError):  # it is sharded, say
+        return None
+    if device not in (_DLPACK_CUDA, _DLPACK_MANAGED):
+        return None
+    capsule = producer.__dlpack__(stream=1)  # the legacy default stream
+    shape, dtype, strides, address = _core.describe_capsule(capsule)
+    return DeviceArray(shape, _host.dtype_named(dtype), gpu, strides, address, _Loan(capsule, gpu))
+
+
 def _row_major(array: DeviceArray) -> DeviceArray:
     if array._strides == _row_major_strides(array.shape):
         return array
@@ -120,6 +141,7 @@ def to_device(array: Any, gpu: int = 0) -> DeviceArray:
 def to_host(array: Any) -> NDArray[Any]:
     """Copies a DeviceArray to a NumPy array. What is on the host already is passed through."""
     if not isinstance(array, DeviceArray):
+        _host.refuse_masked(array)
         return np.asarray(array)
     result = np.empty(array.shape, array.dtype)
     _core.transfer(_row_major(array).__dlpack__(), _host.capsule_of(result))

@@ -5,7 +5,15 @@ from typing import Any
 
 from lamina import _core, _trace
 from lamina._host import CPU
-from lamina._kinds import NUMPY, Kind, kind_of, outside_torch_graph, torch_is_compiling
+from lamina._kinds import (
+    NUMPY,
+    Kind,
+    imported,
+    kind_of,
+    mixture,
+    outside_torch_graph,
+    torch_is_compiling,
+)
 from lamina._recording import Recording, Type, type_of
 
 MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used goes first
@@ -23,7 +31,7 @@ def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
                 "move them to one"
             )
         if other_kind is not kind:
-            raise TypeError(f"{name}: got both {kind.name} and {other_kind.name}; convert one")
+            raise mixture(f"{name}:", kind, other_kind)
     return kind, gpu
 
 
@@ -33,7 +41,10 @@ def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:
     targets: tuple[Any, ...] = out if n_results > 1 else (out,)
     for target in targets:
         if kind_of(target) is None:
-            raise TypeError(f"{name}: out must be an array, not {type(target).__name__}")
+            raise TypeError(
+                f"{name}: out must be an array of NumPy, PyTorch, CuPy or Lamina, "
+                f"not {type(target).__name__}"
+            )
     return targets
 
 
@@ -64,6 +75,7 @@ def call(
         traced = _trace.apply(name, inputs, params, check)
         return traced[0] if n_results == 1 else tuple(traced)
 
+    inputs = tuple(map(imported, inputs))
     targets = () if out is None else _targets(name, n_results, out)
     kind, gpu = _home(name, (*inputs, *targets))
     arrays = [x if kind_of(x) else kind.adopt(x, gpu) for x in inputs]
@@ -105,6 +117,7 @@ def astype(value: Any, dtype: str) -> Any:
     """A copy with another dtype, under NumPy's same_kind casting."""
     if _trace.has_tracer((value,)):
         return _trace.apply("astype", (value,), (dtype,))[0]
+    value = imported(value)
     kind, gpu = _home("einsum", (value,))
     if kind.tracks((value,)):
         return call("astype", 1, (value,), None, False, (dtype,))

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from lamina import _host
 from lamina._core import operation
-from lamina._kinds import kind_of
+from lamina._kinds import imported, kind_of
 from lamina._products import Array
 from lamina._trace import SCALARS, has_tracer
 
@@ -22,11 +22,13 @@ def with_weak_scalars(values: tuple[Any, ...]) -> tuple[Any, ...]:
     """Gives the scalars the dtype of the arrays. A graph does the same by itself."""
     if not any(isinstance(value, SCALARS) for value in values) or has_tracer(values):
         return values
+    values = tuple(map(imported, values))
     arrays = [(kind, value) for value in values if (kind := kind_of(value))]
     if not arrays:
         return values
     kind, array = arrays[0]
     name = kind.dtype_of(array)
+    _host.code_named(name)  # refuses what is no number
     dtype = np.dtype("float32" if name == "bfloat16" else name)
 
     def weakened(scalar: Any) -> Any:

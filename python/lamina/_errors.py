@@ -1,4 +1,7 @@
-"""The package's own exceptions."""
+"""The package's own exceptions and messages."""
+
+import importlib
+from typing import Any
 
 import numpy as np
 
@@ -16,3 +19,15 @@ class FailedMatrixError(np.linalg.LinAlgError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def require(module: str, purpose: str, package: str | None = None) -> Any:
+    """Imports a module that is optional. `package` is what to install, if that has another name."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module}, which cannot be imported; "
+            f"run: pip install '{package or module}'",
+            name=module,
+        ) from error

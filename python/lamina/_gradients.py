@@ -8,7 +8,7 @@ import numpy as np
 
 from lamina import _trace
 from lamina._elementwise import astype
-from lamina._kinds import kind_of, outside_torch_graph, torch_is_compiling
+from lamina._kinds import imported, kind_of, outside_torch_graph, torch_is_compiling
 from lamina._program import Program, compile, is_among, positions
 from lamina._trace import Trace
 from lamina._trees import flatten, map_leaves
@@ -37,9 +37,8 @@ def _differentiated(
     argnums: int | Iterable[int],
     has_aux: bool,
     check: bool,
-    arrange: Callable[[Any, Any, Any], Any],
+    gives_value: bool,
 ) -> Program:
-    """`arrange` makes the result from the value, the auxiliary data and the gradient."""
     if not callable(f):
         raise TypeError(f"a gradient is taken of a function, not of {type(f).__name__}")
     chosen = positions(argnums)
@@ -60,7 +59,10 @@ def _differentiated(
             )
         assert _trace.current.trace
         gradients = _pull_back(_trace.current.trace, [value], None, xs)
-        return arrange(value, aux, gradients if isinstance(argnums, Iterable) else gradients[0])
+        gradient = gradients if isinstance(argnums, Iterable) else gradients[0]
+        if gives_value:
+            return (value, aux) if has_aux else value, gradient
+        return (gradient, aux) if has_aux else gradient
 
     def is_static(i: int | str, count: int, arg: Any) -> bool:
         """There is no static_argnums here, so what could only be meant as a setting is one."""
@@ -68,7 +70,9 @@ def _differentiated(
         is_setting |= isinstance(f, Program) and f._is_static(i, count, arg)
         return is_setting and not is_among(chosen, i, count)
 
-    return Program(with_gradient, is_static, check)
+    spelled = chosen if isinstance(argnums, Iterable) else chosen[0]
+    recipe = functools.partial(_differentiated, f, spelled, has_aux, check, gives_value)
+    return Program(with_gradient, is_static, check, recipe)
 
 
 def grad(
@@ -82,13 +86,7 @@ def grad(
 
     With `has_aux`, f returns (value, aux), and the program (gradient, aux).
     """
-    return _differentiated(
-        f,
-        argnums,
-        has_aux,
-        check,
-        lambda _, aux, gradient: (gradient, aux) if has_aux else gradient,
-    )
+    return _differentiated(f, argnums, has_aux, check, gives_value=False)
 
 
 def value_and_grad(
@@ -99,13 +97,7 @@ def value_and_grad(
     check: bool = True,
 ) -> Program:
     """As `grad`, but the program returns (value, gradient), or ((value, aux), gradient)."""
-    return _differentiated(
-        f,
-        argnums,
-        has_aux,
-        check,
-        lambda value, aux, gradient: ((value, aux) if has_aux else value, gradient),
-    )
+    return _differentiated(f, argnums, has_aux, check, gives_value=True)
 
 
 def _traced_vjp(trace: Trace, f: Callable[..., Any], args: Any, has_aux: bool) -> tuple[Any, ...]:
@@ -149,12 +141,12 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
         return _traced_vjp(_trace.current.trace, f, args, has_aux)
 
     value, aux = _split_aux(compile(f, check=check)(*args), has_aux)
-    saved = map_leaves(_copied, args)
+    saved = map_leaves(_copied, map_leaves(imported, args))
     program = compile(lambda xs, cotangent: vjp(f, *xs, has_aux=has_aux)[1](cotangent), check=check)
     results, tree = flatten(value)
 
     def arguments(cotangent: Any) -> tuple[Any, Any]:
-        given = tree.leaves_of(cotangent, "the cotangent")
+        given = map(imported, tree.leaves_of(cotangent, "the cotangent"))
         return saved, tree.build(list(map(_typed_as, results, given)))
 
     program._look_up(arguments(value), {})  # traces now, while what f captures is as it was

@@ -1,7 +1,6 @@
 """NumPy arrays of any make, brought into a form that the library can read."""
 
 import functools
-import importlib
 import sys
 from typing import Any
 
@@ -9,13 +8,17 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lamina import _core
+from lamina._errors import require
 
 CPU = -1  # in place of a GPU's index
 
 
 def code_named(name: str) -> int:
     if name not in _core.DTYPES:
-        raise TypeError(f"dtype {name} is not supported; use one of {', '.join(_core.DTYPES)}")
+        known = ", ".join(_core.DTYPES)
+        raise TypeError(
+            f"dtype {name} is not supported; convert it, with astype, to one of {known}"
+        )
     return _core.DTYPES[name]
 
 
@@ -34,8 +37,10 @@ def name_of(dtype: DTypeLike) -> str:
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    # Only bfloat16 inputs give a bfloat16 result, and those come from ml_dtypes.
-    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+    if name != "bfloat16":
+        return np.dtype(name)
+    bfloat16: type[np.generic] = require("ml_dtypes", "bfloat16 as a NumPy dtype").bfloat16
+    return np.dtype(bfloat16)
 
 
 def is_addressable(array: NDArray[Any]) -> bool:

@@ -82,7 +82,7 @@ class NumPy(Kind):
     def writable_capsule(self, array: Any) -> object | None:
         _host.refuse_masked(array)
         if not array.flags.writeable:
-            raise ValueError("out is read-only")
+            raise ValueError("out is read-only; pass a writable array, or use the result instead")
         _host.dtype_code(array.dtype)
         return _host.capsule_of(array) if _host.is_addressable(array) else None
 
@@ -200,6 +200,26 @@ def kind_of(value: Any) -> Kind | None:
         if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
             return kind
     return None
+
+
+def imported(value: Any) -> Any:
+    """An array of any other library, such as JAX, as a NumPy array or a DeviceArray.
+
+    Neither is a copy, where the library allows. What is not such an array is passed through.
+    """
+    has_dlpack, has_array = hasattr(value, "__dlpack__"), hasattr(value, "__array__")
+    if not (has_dlpack or has_array) or kind_of(value) or isinstance(value, np.generic):
+        return value
+    if has_dlpack and (view := _device.borrow(value)):
+        return view
+    return np.asarray(value) if has_array else np.from_dlpack(value)
+
+
+def mixture(subject: str, first: Kind, second: Kind) -> TypeError:
+    return TypeError(
+        f"{subject} got both {first.name} and {second.name}; "
+        "convert one, as the from_dlpack of the other's library does"
+    )
 
 
 def torch_is_compiling() -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from lamina import _dispatch
 from lamina._core import operation
+from lamina._trace import is_sequence, shape_of
 
 Array = Any
 
@@ -62,12 +63,12 @@ def tensordot(
     a: Array, b: Array, axes: int | Sequence[int | Sequence[int]] = 2, *, out: Array | None = None
 ) -> Array:
     """Sums a's last `axes` axes against b's first, or a pair of lists of axes by position."""
-    if not hasattr(axes, "__len__"):
+    if not is_sequence(axes):
         return _tensordot((a, b), out, False, None, axes)
     pair: Any = axes
     if len(pair) != 2:
         raise ValueError(f"tensordot: axes must be an integer or a pair, not {len(pair)} items")
-    of_a, of_b = (side if hasattr(side, "__len__") else (side,) for side in pair)
+    of_a, of_b = (side if is_sequence(side) else (side,) for side in pair)
     return _tensordot((a, b), out, False, None, None, of_a, of_b)
 
 
@@ -84,6 +85,8 @@ def einsum(
     Integer labels may be as large as you like. The order of contraction is always optimised, so
     `optimize` changes nothing. `dtype` converts the operands first.
     """
+    if isinstance(subscripts, bytes):
+        subscripts = subscripts.decode()
     if isinstance(subscripts, str):
         return _einsum(_converted(operands, dtype), out, False, None, subscripts)
     operands, labels, out_labels = _read_sublists((subscripts, *operands))
@@ -119,7 +122,7 @@ def _read_sublists(arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[in
     operands = arguments[: 2 * len(sublists) : 2]
     labels: list[int] = []
     for number, (operand, sublist) in enumerate(zip(operands, sublists, strict=True)):
-        rank = np.ndim(operand)
+        rank = len(shape_of(operand))
         spelled = _spell_out(sublist, rank - len(sublist) + 1)
         if len(spelled) != rank:
             raise ValueError(

@@ -4,12 +4,14 @@ import functools
 import inspect
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from lamina import _core, _host, _trace
-from lamina._kinds import LAMINA, NUMPY, Kind, kind_of, torch_is_compiling
+from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture, torch_is_compiling
 from lamina._recording import Recording, Type, type_of
 from lamina._trace import SCALARS, Tracer
 from lamina._trees import LEAF, Tree, flatten
@@ -19,6 +21,7 @@ MOST_TRACES = 256  # that one function keeps; the oldest goes first
 # Takes an argument's position or keyword, the number of positional arguments, and the argument.
 IsStatic = Callable[[int | str, int, Any], bool]
 Statics = dict[int | str, Any]
+Recipe = functools.partial["Program"]  # the call that made a program, whose first argument is f
 
 # torch.compile can put a string in its graph, but not a Program.
 BY_NAME: WeakValueDictionary[str, "Program"] = WeakValueDictionary()
@@ -44,15 +47,14 @@ def _as_argument(leaf: Any) -> Any:
             f"a program takes arrays and numbers, not {type(leaf).__name__}; "
             "list that argument in static_argnums"
         )
-    return _host.as_array(leaf)
+    return array if kind_of(array := imported(leaf)) else _host.as_array(leaf)
 
 
 def _kind_of_results(leaves: Iterable[Any]) -> Kind:
     """NumPy arrays may go with any other kind, since a program may span devices."""
     kinds = {kind for leaf in leaves if (kind := kind_of(leaf))} - {NUMPY}
     if len(kinds) > 1:
-        first, second, *_ = sorted(kind.name for kind in kinds)
-        raise TypeError(f"a program got both {first} and {second}; convert one")
+        raise mixture("a program", *sorted(kinds, key=lambda kind: kind.name)[:2])
     return kinds.pop() if kinds else LAMINA
 
 
@@ -61,6 +63,17 @@ def _has_parameter(function: Callable[..., Any], name: str) -> bool:
         return name in inspect.signature(function).parameters
     except (TypeError, ValueError):
         return False
+
+
+def _make_findable(function: Any) -> None:
+    """pickle finds a function by its name, which a decorator gives to the program around it."""
+    if not inspect.isfunction(function):
+        return
+    path, module = function.__qualname__, sys.modules.get(function.__module__)
+    with suppress(AttributeError):
+        while operator.attrgetter(path)(module) is not function:
+            path += ".__wrapped__"
+        function.__qualname__ = path
 
 
 def _replaced(args: Any, kwargs: Any, others: Statics) -> tuple[list[Any], dict[str, Any]]:
@@ -72,10 +85,14 @@ class Program:
     """A compiled function. Called within another that is being traced, it becomes part of that.
 
     `check=False` in a call gives NaN for a failed matrix, unless the function has a `check` itself.
+    It pickles as its function does, without its traces.
     """
 
-    def __init__(self, function: Callable[..., Any], is_static: IsStatic, check: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], is_static: IsStatic, check: bool, recipe: Recipe
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
+        self._recipe = recipe
         self._function, self._is_static, self._check = function, is_static, bool(check)
         self._traces: dict[Any, Traced] = {}
         self._name = f"program {next(_serials)}"
@@ -100,6 +117,10 @@ class Program:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _make_findable(self._recipe.args[0])
+        return operator.call, (self._recipe,)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         check = self._pop_check(kwargs)
@@ -182,10 +203,11 @@ def compile(
     """
     if not callable(f):
         raise TypeError(f"compile takes a function, not {type(f).__name__}")
-    static = set(positions(static_argnums))
+    static = positions(static_argnums)
+    recipe = functools.partial(compile, f, static, check=check)
     if isinstance(f, Program) and not static:
-        return Program(f._function, f._is_static, check and f._check)
-    return Program(f, lambda i, count, _: is_among(static, i, count), check)
+        return Program(f._function, f._is_static, check and f._check, recipe)
+    return Program(f, lambda i, count, _: is_among(static, i, count), check, recipe)
 
 
 def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:

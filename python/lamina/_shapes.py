@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 from lamina import _device, _host, _trace
 from lamina._core import operation
 from lamina._elementwise import astype, with_weak_scalars
-from lamina._kinds import PYTORCH, kind_of
+from lamina._kinds import PYTORCH, imported, kind_of
 from lamina._products import Array
-from lamina._trace import Tracer, axes_of
+from lamina._trace import Tracer, axes_of, shape_of
 from lamina._trees import map_leaves
 
 _broadcast_to = operation("broadcast_to")
@@ -58,7 +58,7 @@ def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
 
 
 def _as_matrices(x: Array) -> Array:
-    return broadcast_to(x, tuple(np.shape(x)) * 2) if np.ndim(x) == 1 else x
+    return broadcast_to(x, shape * 2) if len(shape := shape_of(x)) == 1 else x
 
 
 def tril(x: Array, k: int = 0) -> Array:
@@ -121,11 +121,11 @@ def to_device(array: Any, gpu: int = 0) -> Any:
     """Copies a host array to a GPU. Raises RuntimeError, saying what is missing, without one."""
     if _trace.current.trace or isinstance(array, Tracer):
         return _trace.apply("to_device", (array,), (gpu,))[0]
-    return _device.to_device(array, gpu)
+    return _device.to_device(imported(array), gpu)
 
 
 def to_host(array: Any) -> Any:
     """Copies a DeviceArray to a NumPy array. What is on the host already is passed through."""
     if isinstance(array, Tracer):
         return _trace.apply("to_host", (array,))[0]
-    return _device.to_host(array)
+    return _device.to_host(imported(array))

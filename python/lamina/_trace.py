@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _core, _host
-from lamina._kinds import NUMPY, PYTORCH, kind_of
+from lamina._kinds import NUMPY, PYTORCH, imported, kind_of
 
 if TYPE_CHECKING:
     from lamina._core import Described
@@ -70,6 +70,7 @@ class Trace:
             return value
         if isinstance(value, float):
             return self.add(_core.graph_number, value)[0]
+        value = imported(value)
         kind = kind_of(value) or NUMPY
         if kind.tracks((value,)):
             raise TypeError(
@@ -158,11 +159,20 @@ def _logical(name: str) -> Callable[..., "Tracer"]:
     return method
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    return tuple(value.shape if hasattr(value, "shape") else np.shape(imported(value)))
+
+
+def is_sequence(value: Any) -> bool:
+    """An array of rank 0 is a number, though it has a __len__."""
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+
+
 def axes_of(axis: Any) -> tuple[int, ...] | None:
     """An integer or a sequence of them, as a tuple; None stays."""
     if axis is None:
         return None
-    return tuple(axis) if hasattr(axis, "__len__") else (operator.index(axis),)
+    return tuple(axis) if is_sequence(axis) else (operator.index(axis),)
 
 
 # NumPy's names for them, where those differ.

@@ -33,7 +33,7 @@ typedef struct array_kind {
 /* numpy.c */
 extern const array_kind ndarrays;
 bool numpy_init(void);
-/* NumPy's own dtypes, which lack bfloat16. The first gives LAM_NO_DTYPE for anything else. */
+/* LAM_NO_DTYPE for all but NumPy's own dtypes, which lack bfloat16. */
 lam_dtype dtype_of_descriptor(PyObject *descriptor);
 PyObject *descriptor_of(lam_dtype dtype);
 
@@ -41,6 +41,7 @@ PyObject *descriptor_of(lam_dtype dtype);
 /* Borrows the tensor of an unused capsule, which must outlive the view. */
 bool view_capsule(PyObject *capsule, lam_tensor *tensor);
 PyObject *make_capsule(PyObject *module, PyObject *args);
+PyObject *describe_capsule(PyObject *module, PyObject *capsule);
 
 /* device.c */
 extern const array_kind device_arrays;

@@ -93,6 +93,15 @@ bool view_capsule(PyObject *capsule, lam_tensor *tensor)
     return true;
 }
 
+PyObject *describe_capsule(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    lam_tensor t;
+    if (!view_capsule(capsule, &t)) return NULL;
+    return Py_BuildValue("NsNN", tuple_of(t.shape, t.rank), lam_dtype_name(t.dtype),
+                         tuple_of(t.strides, t.rank), PyLong_FromVoidPtr(t.data));
+}
+
 /* Either kind of header, and what it points to. */
 typedef struct export
 {

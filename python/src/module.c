@@ -36,6 +36,7 @@ static PyMethodDef functions[] = {
     {"infer", infer, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
+    {"describe_capsule", describe_capsule, METH_O, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"settings", settings, METH_NOARGS, NULL},
     {"set_device_array_type", set_device_array_type, METH_O, NULL},

@@ -29,13 +29,6 @@ static lam_dtype dtype_numbered(int number)
     return LAM_NO_DTYPE;
 }
 
-static int number_of(lam_dtype dtype)
-{
-    int i = 0;
-    while (i < N_DTYPES - 1 && dtypes[i].dtype != dtype) i++;
-    return dtypes[i].number;
-}
-
 lam_dtype dtype_of_descriptor(PyObject *descriptor)
 {
     if (!PyArray_DescrCheck(descriptor)) return LAM_NO_DTYPE;
@@ -44,7 +37,13 @@ lam_dtype dtype_of_descriptor(PyObject *descriptor)
 
 PyObject *descriptor_of(lam_dtype dtype)
 {
-    return (PyObject *)PyArray_DescrFromType(number_of(dtype));
+    for (int i = 0; i < N_DTYPES; i++)
+        if (dtypes[i].dtype == dtype) return (PyObject *)PyArray_DescrFromType(dtypes[i].number);
+    PyObject *dtype_named = import_from("lamina._host", "dtype_named");
+    PyObject *descriptor =
+        dtype_named ? PyObject_CallFunction(dtype_named, "s", lam_dtype_name(dtype)) : NULL;
+    Py_XDECREF(dtype_named);
+    return descriptor;
 }
 
 static bool view_ndarray(PyObject *object, bool writable, lam_tensor *tensor)
@@ -73,7 +72,9 @@ static PyObject *new_ndarray(lam_context *ctx, lam_tensor *tensor)
     (void)ctx;
     npy_intp shape[LAM_MAX_RANK];
     for (int axis = 0; axis < tensor->rank; axis++) shape[axis] = tensor->shape[axis];
-    PyObject *array = PyArray_SimpleNew(tensor->rank, shape, number_of(tensor->dtype));
+    PyArray_Descr *descriptor = (PyArray_Descr *)descriptor_of(tensor->dtype);
+    PyObject *array =
+        descriptor ? PyArray_SimpleNewFromDescr(tensor->rank, shape, descriptor) : NULL;
     if (array) tensor->data = PyArray_DATA((PyArrayObject *)array);
     return array;
 }

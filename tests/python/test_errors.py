@@ -82,7 +82,10 @@ BAD_VALUES = [
 
 BAD_TYPES = [
     (lambda: lm.matmul(M, M, out=ones((3, 3), int)), "int64, which cannot hold the float64 result"),
-    (lambda: lm.matmul(M, M, out=[]), "out must be an array, not list"),
+    (
+        lambda: lm.matmul(M, M, out=[]),
+        "out must be an array of NumPy, PyTorch, CuPy or Lamina, not list",
+    ),
     (lambda: lm.dot(V.astype(object), V), "dtype object is not supported"),
     (lambda: lm.dot(["a"], ["b"]), "dtype <U1 is not supported"),
     (lambda: lm.dot(np.ma.array(V), V), "masked arrays are not supported"),

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lamina as lm
-from samples import whole
+from samples import BFLOAT16, whole
 
 A = np.arange(12.0).reshape(3, 4)
 
@@ -41,6 +41,57 @@ def test_outputs_of_any_make(make):
     out = make(np.zeros((3, 3)))
     assert lm.matmul(A, A.T, out=out) is out
     assert_array_equal(out, A @ A.T)
+
+
+@pytest.mark.parametrize("make", [*AWKWARD, lambda x: np.broadcast_to(x, x.shape)])
+def test_arguments_of_any_make(make):
+    assert_array_equal(lm.grad(lambda a: lm.sum(a * a))(make(A)), 2 * A, strict=True)
+    assert_array_equal(lm.multiply(make(A), 2), 2 * A, strict=True)
+
+
+def test_memory_mapped_files(tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    a = np.load(tmp_path / "a.npy", mmap_mode="r")
+    out = np.memmap(tmp_path / "out", A.dtype, "w+", shape=(3, 3))
+    lm.matmul(a, a.T, out=out).flush()
+    assert_array_equal(np.fromfile(tmp_path / "out").reshape(3, 3), A @ A.T)
+    assert_array_equal(lm.compile(lambda a: a @ a.T)(a), A @ A.T, strict=True)
+
+
+ENTRIES = [
+    lambda x: lm.matmul(A.T, x),
+    lambda x: lm.add(x, 1.0),
+    lambda x: lm.add(A, A, out=x),
+    lambda x: lm.compile(lm.exp)(x),
+    lambda x: lm.compile(lambda a: a + x)(A),
+]
+
+
+@pytest.mark.parametrize("enter", ENTRIES)
+@pytest.mark.parametrize("dtype", [object, str, "datetime64[s]"])
+def test_what_is_no_number_is_refused_with_the_remedy(enter, dtype):
+    with pytest.raises(TypeError, match="is not supported; convert it, with astype"):
+        enter(A.astype(int).astype(dtype))
+
+
+@pytest.mark.parametrize("enter", [*ENTRIES, lm.to_host])
+def test_a_mask_is_never_dropped(enter):
+    with pytest.raises(TypeError, match=r"masked arrays .* pass array\.filled"):
+        enter(np.ma.masked_less(A, 2))
+
+
+def test_bfloat16_comes_of_other_dtypes():
+    program = lm.compile(lambda a: a.astype(BFLOAT16))
+    for got in lm.astype(A, BFLOAT16), program(A), program(A):
+        assert_array_equal(got, A.astype(BFLOAT16), strict=True)
+
+
+def test_arguments_are_spelled_as_numpy_allows():
+    one = np.array(1)
+    assert_array_equal(lm.einsum(b"ij->j", A), A.sum(0))
+    assert_array_equal(lm.sum(A, one), A.sum(1))
+    assert_array_equal(lm.tensordot(A, A.T, one), A @ A.T)
+    assert_array_equal(lm.tensordot(A, A, (one, one)), A @ A.T)
 
 
 def test_long_long_is_int64():

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
@@ -12,7 +10,7 @@ from lamina._kinds import kind_of
 from lamina._products import Array, matmul
 from lamina._program import compile
 from lamina._shapes import expand_dims, matrix_transpose
-from lamina._trace import has_tracer
+from lamina._trace import has_tracer, shape_of
 
 _cho_solve = operation("cho_solve")
 _cholesky = operation("cholesky")
@@ -186,7 +184,7 @@ def lstsq(
     batch has them at any rank, and so has a program.
     """
     x, residuals, rank, s = _lstsq((a, b), None, check, rcond)
-    rows = np.shape(b)[-1 if x.ndim == s.ndim else -2]
+    rows = shape_of(b)[-1 if x.ndim == s.ndim else -2]
     columns = x.shape[s.ndim - 1]
     if rows <= columns or (rank.ndim == 0 and not has_tracer((rank,)) and _as_int(rank) < columns):
         residuals = residuals[..., :0]
@@ -222,9 +220,9 @@ def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
         return compile(lambda a: funm(a, f), check=check)(a)
     w, v = _eigh_symmetric((a,), None, check)
     values = f(w)
-    if tuple(np.shape(values)) != tuple(w.shape):
+    if shape_of(values) != tuple(w.shape):
         raise ValueError(
-            f"funm: f must be elementwise, but turned {tuple(w.shape)} into {np.shape(values)}"
+            f"funm: f must be elementwise, but turned {tuple(w.shape)} into {shape_of(values)}"
         )
     result = matmul(multiply(v, expand_dims(values, -2)), matrix_transpose(v))
     return multiply(add(result, matrix_transpose(result)), 0.5)
