@@ -40,6 +40,9 @@ def make_capsule(
 def describe_capsule(capsule: object, /) -> tuple[tuple[int, ...], str, tuple[int, ...], int]:
     """Its shape, its dtype's name, its strides and its address."""
 
+def work_alone(flag: bool, /) -> None:
+    """Whether the calling thread's work takes no other thread, whatever is configured."""
+
 def configure(
     threads: int | None,
     engine: str | None,

@@ -19,6 +19,7 @@ lam_context *thread_context(void);
 bool succeeded(lam_context *ctx, lam_status status);
 PyObject *configure(PyObject *module, PyObject *args);
 PyObject *settings(PyObject *module, PyObject *unused);
+PyObject *work_alone(PyObject *module, PyObject *flag);
 
 /* A kind of array that the extension reads and makes by itself. */
 typedef struct array_kind {

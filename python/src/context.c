@@ -19,6 +19,7 @@ static unsigned long generation = 1;
 static pthread_key_t owner_key; /* destroys a context with its thread */
 static _Thread_local lam_context *own_context;
 static _Thread_local unsigned long own_generation;
+static _Thread_local bool works_alone; /* on one thread, whatever was chosen */
 
 static void destroy_context(void *ctx)
 {
@@ -49,7 +50,9 @@ lam_context *thread_context(void)
         if (lam_context_create(NULL, &own_context) != LAM_OK) return (void *)PyErr_NoMemory();
         pthread_setspecific(owner_key, own_context);
     }
-    if (!succeeded(own_context, apply(own_context, &chosen))) return NULL;
+    choices own = chosen;
+    if (works_alone) own.threads = 1;
+    if (!succeeded(own_context, apply(own_context, &own))) return NULL;
     own_generation = generation;
     return own_context;
 }
@@ -108,6 +111,14 @@ PyObject *configure(PyObject *module, PyObject *args)
     if (!succeeded(ctx, apply(ctx, &wanted))) return NULL;
     chosen.threads = wanted.threads;
     for (int i = 0; i < N_OPTIONS; i++) chosen.options[i] = lam_get_option(ctx, option_names[i]);
+    Py_RETURN_NONE;
+}
+
+PyObject *work_alone(PyObject *module, PyObject *flag)
+{
+    (void)module;
+    works_alone = flag == Py_True;
+    own_generation = 0;
     Py_RETURN_NONE;
 }
 

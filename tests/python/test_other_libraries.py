@@ -1,0 +1,178 @@
+"""JAX and other DLPack producers, opt_einsum, SciPy's optimizers, pickle, and what is imported."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize, rosen_der
+
+import lamina as lm
+from samples import BFLOAT16, whole
+
+A = np.float32([[4, 1, 0], [1, 5, 2], [0, 2, 6]])
+
+
+class Producer:
+    """Has DLPack and nothing else."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def as_jax(array):
+    jax = pytest.importorskip("jax")
+    return jax.device_put(array, jax.devices("cpu")[0])
+
+
+USES = {
+    "product": lambda x: lm.matmul(x, A),
+    "weak scalar": lambda x: lm.multiply(2.0, x),
+    "labels": lambda x: lm.einsum(x, [0, 1], x, [1, 2], dtype="float64"),
+    "tril": lm.tril,
+    "lstsq": lambda x: lm.linalg.lstsq(x, x)[0],
+    "argument": lm.grad(lm.linalg.det),
+    "captured": lambda x: lm.compile(lambda y: y @ x)(A),
+    "vjp": lambda x: lm.vjp(lm.exp, x)[1](x)[0],
+    "to_host": lm.to_host,
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("make", [Producer, as_jax])
+def test_foreign_arrays_count_as_numpys(make, use):
+    got = USES[use](make(A))
+    assert type(got) is np.ndarray
+    assert_array_equal(got, USES[use](A), strict=True)
+
+
+def test_foreign_arrays_are_not_copied():
+    assert np.shares_memory(lm.to_host(Producer(A)), A)
+    x = as_jax(A.astype(BFLOAT16))
+    assert lm.to_host(x).ctypes.data == x.unsafe_buffer_pointer()
+    assert_array_equal(lm.matmul(x, x), (A @ A).astype(BFLOAT16), strict=True)
+
+
+def test_a_foreign_array_is_no_out():
+    with pytest.raises(TypeError, match="CuPy or Lamina, not Producer"):
+        lm.exp(A, out=Producer(A.copy()))
+
+
+def test_a_producer_on_a_gpu_is_borrowed_until_the_stream_is_done(monkeypatch):
+    """Its memory is never touched, so any address will do."""
+    waits = []
+    monkeypatch.setattr(lm._device, "synchronize", waits.append)
+    lent = lm.DeviceArray((2, 3), A.dtype, 1, (1, 2), 4096, None)
+    view = lm.to_device(Producer(lent), 1)[1]
+    assert (view.shape, view.dtype, view._strides, view._address) == ((3,), A.dtype, (2,), 4100)
+    assert waits == []
+    del view
+    assert waits == [1]
+
+
+@pytest.mark.gpu
+def test_jax_arrays_on_a_gpu_stay_there():
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("JAX has no GPU")
+    x = jax.numpy.asarray(A)
+    for got in lm.matmul(x + 1, x), lm.compile(lm.matmul)(x + 1, x):
+        assert type(got) is lm.DeviceArray
+        assert_array_equal(lm.to_host(got), (A + 1) @ A)
+
+
+@pytest.mark.parametrize("equation", ["ij,jk,kl->li", "bij,bjk,k->ib", "ii,ij,jk->", "ij->ji"])
+def test_opt_einsum(somewhere, equation):
+    contract, rng = pytest.importorskip("opt_einsum").contract, np.random.default_rng(0)
+    terms = equation.partition("->")[0].split(",")
+    operands = [whole(rng, [2 + ord(label) % 4 for label in term]) for term in terms]
+    for f in (
+        lambda *xs: contract(equation, *xs, backend="lamina"),
+        lm.compile(lambda *xs: contract(equation, *xs)),
+    ):
+        assert_array_equal(somewhere.call(f, *operands), np.einsum(equation, *operands))
+
+
+@pytest.mark.parametrize("method", ["BFGS", "L-BFGS-B", "SLSQP"])
+def test_scipy_minimizes_a_program(method):
+    @lm.value_and_grad
+    def rosenbrock(x, steepness):
+        return lm.sum(steepness * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+    start = np.array([1.3, 0.7, 0.8])
+    assert_allclose(rosenbrock(start, 100.0)[1], rosen_der(start))
+    fit = minimize(rosenbrock, start, (100.0,), method, jac=True, tol=1e-12)
+    assert_allclose(fit.x, 1, atol=1e-5)
+
+
+def power(x, exponent):
+    return lm.sum(x**exponent), x
+
+
+@lm.compile
+@lm.grad
+def decorated(x):
+    return lm.sum(x**3)
+
+
+class Model:
+    @lm.compile
+    def method(x):
+        return 2 * x
+
+
+PROGRAMS = {
+    "static": (lm.compile(power, iter([1])), (A, 2), (np.sum(A**2), A)),
+    "unchecked": (lm.compile(lm.linalg.inv, check=False), (0 * A,), np.nan * A),
+    "grad": (lm.grad(power, [0], has_aux=True), (A, 2), ((2 * A,), A)),
+    "value": (lm.value_and_grad(power, has_aux=True), (A, 2), ((np.sum(A**2), A), 2 * A)),
+    "decorated": (decorated, (A,), 3 * A**2),
+    "in a class": (Model.method, (A,), 2 * A),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs_pickle(name):
+    program, args, expected = PROGRAMS[name]
+    pickled = pickle.dumps(program)
+    program(*args)
+    assert pickle.dumps(program) == pickled
+    for clone in pickle.loads(pickled), copy.deepcopy(program):
+        np.testing.assert_equal(clone(*args), expected)
+
+
+def run_python(code, **options):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, **options)
+
+
+def test_a_scripts_program_reaches_another_process():
+    pytest.importorskip("cloudpickle")
+    sent = run_python(
+        "import sys, cloudpickle, lamina as lm\n"
+        "@lm.grad\n"
+        "def f(x): return x**3\n"
+        "sys.stdout.buffer.write(cloudpickle.dumps(f))",
+        check=True,
+    )
+    assert pickle.loads(sent.stdout)(2.0) == 12
+
+
+def test_no_optional_package_is_imported():
+    code = "import sys, lamina; lamina.grad(lamina.exp)(1.0); print(*sys.modules)"
+    modules = set(run_python(code, check=True, text=True).stdout.split())
+    assert {"lamina", "torch", "cupy", "jax", "dask", "scipy", "ml_dtypes"} & modules == {"lamina"}
+
+
+@pytest.mark.parametrize(
+    ("missing", "code", "remedy"),
+    [
+        ("dask", "import lamina.dask", "pip install 'lamina[dask]'"),
+        ("ml_dtypes", "lamina.astype(numpy.ones(2), 'bfloat16')", "pip install 'ml_dtypes'"),
+    ],
+)
+def test_a_missing_package_is_named(missing, code, remedy):
+    done = run_python(f"import sys; sys.modules['{missing}'] = None; import lamina, numpy; {code}")
+    assert done.stderr.decode().strip().endswith(remedy)
