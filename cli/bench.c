@@ -6,6 +6,9 @@
 #include "commands.h"
 #include "element.h"
 #include "gemm_trial.h"
+#include "info.h"
+#include "json.h"
+#include "progress.h"
 #include "settings.h"
 
 static const char bench_help[] =
@@ -19,9 +22,12 @@ static const char bench_help[] =
     "  --m N, --n N, --k N  one of them, in place of --size\n"
     "  --batch N            the products in one call; default: 1\n"
     "  --dtype DTYPE        float16, bfloat16, float32 (default), float64, complex64 or\n"
-    "                       complex128\n";
+    "                       complex128\n"
+    "  --json               print one JSON object\n";
 
-enum { SIZE, M, N, K, BATCH, DTYPE, N_OPTIONS };
+static const char bench_example[] = "lamina bench gemm --size 16 --batch 100 --dtype float64";
+
+enum { SIZE, M, N, K, BATCH, DTYPE, JSON, N_OPTIONS };
 
 static const struct layout {
     const char *name;
@@ -32,6 +38,10 @@ static const struct layout {
     {"tn", LAM_TRANSPOSE_A},
     {"tt", LAM_TRANSPOSE_A | LAM_TRANSPOSE_B},
 };
+
+typedef struct timing {
+    double ms, gflops;
+} timing;
 
 static lam_dtype find_float_dtype(const char *name)
 {
@@ -80,26 +90,53 @@ static outcome print_heading(lam_context *ctx, const gemm_problem *problem)
     return SUCCESS;
 }
 
-static double operation_count(const gemm_problem *problem)
+static outcome print_table(lam_context *ctx, const gemm_problem *problem, const timing timings[])
 {
-    double per_term = float_format_of(problem->dtype)->is_complex ? 8 : 2;
-    return per_term * (double)problem->batch * (double)problem->m * (double)problem->n *
-           (double)problem->k;
+    if (print_heading(ctx, problem) != SUCCESS) return FAILURE;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        printf("%-6s %12.6f %12.3f\n", layouts[i].name, timings[i].ms, timings[i].gflops);
+    return SUCCESS;
 }
 
-static outcome time_layouts(lam_context *ctx, gemm_problem problem)
+static void print_json(lam_context *ctx, const gemm_problem *problem, const timing timings[])
 {
-    gemm_trial trial;
-    outcome result = gemm_trial_create(ctx, problem, &trial);
-    if (result == SUCCESS) result = print_heading(ctx, &problem);
-    for (size_t i = 0; i < COUNT_OF(layouts) && result == SUCCESS; i++) {
-        double seconds;
-        fflush(stdout);
-        result = gemm_trial_run(ctx, &trial, layouts[i].transposes, &seconds);
-        if (result == SUCCESS)
-            printf("%-6s %12.6f %12.3f\n", layouts[i].name, seconds * 1e3,
-                   operation_count(&problem) / seconds * 1e-9);
+    print_json_string("{\"benchmark\": \"gemm\", \"dtype\": ", lam_dtype_name(problem->dtype));
+    printf(", \"batch\": %" PRId64 ", \"m\": %" PRId64 ", \"n\": %" PRId64 ", \"k\": %" PRId64,
+           problem->batch, problem->m, problem->n, problem->k);
+    if (problem->device.kind == LAM_CPU)
+        fputs(", \"device\": \"cpu\"", stdout);
+    else
+        printf(", \"device\": \"cuda:%d\"", (int)problem->device.index);
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        print_json_string(i ? ", " : ", \"layouts\": {", layouts[i].name);
+        printf(": {\"ms\": %.6g, \"gflops\": %.6g}", timings[i].ms, timings[i].gflops);
     }
+    fputs("}, \"info\": ", stdout);
+    print_info_as_json(ctx);
+    puts("}");
+}
+
+static timing timing_of(const gemm_problem *problem, double seconds)
+{
+    double per_term = float_format_of(problem->dtype)->is_complex ? 8 : 2;
+    double operations = per_term * (double)problem->batch * (double)problem->m *
+                        (double)problem->n * (double)problem->k;
+    return (timing){seconds * 1e3, operations / seconds * 1e-9};
+}
+
+static outcome time_layouts(lam_context *ctx, gemm_problem problem, timing timings[])
+{
+    const size_t count = COUNT_OF(layouts);
+    gemm_trial trial;
+    progress_show("filling the operands", UNKNOWN_SHARE);
+    outcome result = gemm_trial_create(ctx, problem, &trial);
+    for (size_t i = 0; i < count && result == SUCCESS; i++) {
+        double seconds;
+        progress_show("timing", (double)i / (double)count);
+        result = gemm_trial_run(ctx, &trial, layouts[i].transposes, &seconds);
+        if (result == SUCCESS) timings[i] = timing_of(&problem, seconds);
+    }
+    progress_end();
     gemm_trial_free(ctx, &trial);
     return result;
 }
@@ -113,15 +150,21 @@ outcome run_bench(lam_context *ctx, arguments *args)
         [K] = {.name = "k", .kind = LAM_PARAM_INTEGER},
         [BATCH] = {"batch", LAM_PARAM_INTEGER, .value.integer = 1},
         [DTYPE] = {"dtype", LAM_PARAM_TEXT, .value.text = "float32"},
+        [JSON] = {.name = "json", .kind = LAM_PARAM_BOOL},
     };
     if (arguments_finish(args, options, N_OPTIONS) != SUCCESS) return MISUSE;
     if (args->wants_help) {
-        printf("%s\n%s", bench_help, settings_help);
+        printf("%s\n%s\nExample:\n  %s\n", bench_help, settings_help, bench_example);
         return SUCCESS;
     }
 
     gemm_problem problem;
     outcome result = parse_problem(args, options, &problem);
     if (result == SUCCESS) result = apply_settings(ctx, args, &problem.device);
-    return result == SUCCESS ? time_layouts(ctx, problem) : result;
+    timing timings[COUNT_OF(layouts)];
+    if (result == SUCCESS) result = time_layouts(ctx, problem, timings);
+    if (result != SUCCESS) return result;
+    if (!options[JSON].value.integer) return print_table(ctx, &problem, timings);
+    print_json(ctx, &problem, timings);
+    return SUCCESS;
 }

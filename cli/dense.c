@@ -7,6 +7,11 @@ int64_t element_count(const lam_tensor *tensor)
     return (int64_t)count;
 }
 
+size_t byte_count(const lam_tensor *tensor)
+{
+    return (size_t)element_count(tensor) * lam_dtype_size(tensor->dtype);
+}
+
 /* lam_transfer takes only row-major tensors, so the block travels as a vector. */
 outcome copy_to_device(lam_context *ctx, const lam_tensor *dense, lam_device device,
                        lam_tensor *copy)

@@ -7,6 +7,7 @@
 #define HOST ((lam_device){LAM_CPU, 0})
 
 int64_t element_count(const lam_tensor *tensor);
+size_t byte_count(const lam_tensor *tensor);
 
 /* Makes `copy` a new tensor on `device`, with the elements and the strides of `dense`. The caller
  * frees it with lam_tensor_free, after a failure too. */

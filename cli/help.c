@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "settings.h"
 
@@ -23,6 +24,10 @@ void print_overview(FILE *stream)
     for (size_t i = 0; (op = lam_op_at(i)); i++)
         fprintf(stream, "  %-*s %s\n", DESCRIPTION_COLUMN - 3, op->name, op->summary);
     fprintf(stream, "\n%s", settings_help);
+    fputs("\nExamples:\n"
+          "  lamina einsum 'bij,bjk->bik' a.npy b.npy -o c.npy\n"
+          "  lamina potrf a.npy -o - | lamina sumlogdiag -\n",
+          stream);
 }
 
 static void print_placeholder(const char *before, const char *name, const char *after)
@@ -79,6 +84,40 @@ static void print_parameter(const lam_param_info *param)
     putchar('\n');
 }
 
+/* An example's operands, where the row's required inputs and the defaults would not make one. */
+static const struct {
+    const char *op, *operands;
+} examples[] = {
+    {"astype", "float32 x.npy"},
+    {"broadcast_to", "x.npy --shape 10,3,3"},
+    {"concatenate", "a.npy b.npy --axis -1"},
+    {"conv2d", "images.npy filters.npy --stride 2 --padding 1"},
+    {"einsum", "'bij,bjk->bik' a.npy b.npy"},
+    {"einsum_labels", "a.npy b.npy --labels 0,1,1,2 --out-labels 0,2"},
+    {"reshape", "x.npy --shape -1,3"},
+    {"select", "x.npy --index -1"},
+    {"slice", "x.npy --start 1 --step 2"},
+    {"stack", "a.npy b.npy"},
+    {"sum", "x.npy --axis 0"},
+};
+
+static void print_example(const lam_op *op)
+{
+    printf("\nExample:\n  lamina %s", op->name);
+    size_t found = 0;
+    while (found < COUNT_OF(examples) && strcmp(examples[found].op, op->name) != 0) found++;
+    if (found < COUNT_OF(examples))
+        printf(" %s", examples[found].operands);
+    else
+        for (size_t i = 0; i < op->min_inputs; i++) printf(" %s.npy", op->input_names[i]);
+
+    if (op->n_outputs == 1)
+        fputs(" -o out.npy", stdout);
+    else
+        for (size_t i = 1; i <= op->n_outputs; i++) printf(" -o out%zu.npy", i);
+    putchar('\n');
+}
+
 void print_operation_help(const lam_op *op)
 {
     print_usage(op);
@@ -89,4 +128,5 @@ void print_operation_help(const lam_op *op)
         printf("  --no-check           give NaN, not an error, for a matrix that fails\n");
     puts("  -o, --output FILE    write a result instead of printing it; - is standard output");
     printf("\n%s", settings_help);
+    print_example(op);
 }

@@ -9,7 +9,7 @@
 /* The forms of the command, and every operation in a line. */
 void print_overview(FILE *stream);
 
-/* An operation's operands, and its parameters with their defaults, on standard output. */
+/* An operation's operands, its parameters with their defaults, and an example. */
 void print_operation_help(const lam_op *op);
 
 #endif

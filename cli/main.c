@@ -6,15 +6,14 @@
 
 #include "commands.h"
 #include "help.h"
+#include "storage.h"
 
-static outcome dispatch(lam_context *ctx, arguments *args)
+static outcome dispatch(lam_context *ctx, arguments *args, const lam_op *op)
 {
+    if (op) return run_operation(ctx, args, op);
     if (!strcmp(args->command, "bench")) return run_bench(ctx, args);
     if (!strcmp(args->command, "info")) return run_info(ctx, args);
-
-    const lam_op *op = lam_op_find(args->command);
-    if (!op) return FAIL_USAGE(NULL, "unknown operation '%s'", args->command);
-    return run_operation(ctx, args, op);
+    return FAIL_USAGE(NULL, "unknown operation '%s'", args->command);
 }
 
 static outcome run(arguments *args)
@@ -28,9 +27,12 @@ static outcome run(arguments *args)
         return args->wants_help ? SUCCESS : MISUSE;
     }
 
+    /* An operation may outgrow memory, but a benchmark must not time the disk. */
+    const lam_op *op = lam_op_find(args->command);
     lam_context *ctx;
-    if (lam_context_create(NULL, &ctx) != LAM_OK) return FAIL("out of memory");
-    outcome result = dispatch(ctx, args);
+    if (lam_context_create(op ? &storage_allocator : NULL, &ctx) != LAM_OK)
+        return FAIL("out of memory");
+    outcome result = dispatch(ctx, args, op);
     lam_context_destroy(ctx);
     return result;
 }

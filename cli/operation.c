@@ -1,15 +1,17 @@
 /* lamina OPERATION: runs one row of the operation table. Nothing here knows any row by name. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
+#include "compute.h"
 #include "dense.h"
 #include "help.h"
 #include "input.h"
 #include "output.h"
 #include "print.h"
+#include "progress.h"
 #include "settings.h"
+#include "storage.h"
 
 /* What the user asked for. */
 typedef struct request {
@@ -73,85 +75,71 @@ static outcome check_outputs(const lam_op *op, const arguments *args)
     return SUCCESS;
 }
 
-/* The caller frees `tensor` with unload, after a failure too. */
-static outcome load(lam_context *ctx, const char *path, lam_device device, lam_tensor *tensor)
+static outcome allocate_the_rest(size_t count, lam_tensor results[])
 {
-    if (device.kind == LAM_CPU) return read_input(path, tensor);
-
-    lam_tensor host;
-    if (read_input(path, &host) != SUCCESS) return FAILURE;
-    outcome result = copy_to_device(ctx, &host, device, tensor);
-    free(host.data);
-    return result;
+    for (lam_tensor *each = results; each != results + count; each++)
+        if (!each->data && !(each->data = storage_allocate(byte_count(each))))
+            return FAIL("a result of %zu bytes fits neither in memory nor in $TMPDIR",
+                        byte_count(each));
+    return SUCCESS;
 }
 
-static void unload(lam_context *ctx, lam_tensor *tensor)
+static outcome deliver(outputs *files, size_t count, const lam_tensor results[])
 {
-    if (tensor->device.kind == LAM_CPU)
-        free(tensor->data);
-    else
-        lam_tensor_free(ctx, tensor);
-}
-
-static outcome move_to_host(lam_context *ctx, lam_tensor *tensor)
-{
-    if (tensor->device.kind == LAM_CPU) return SUCCESS;
-    lam_tensor remote = *tensor;
-    outcome result = copy_to_device(ctx, &remote, HOST, tensor);
-    lam_tensor_free(ctx, &remote);
-    return result;
-}
-
-static outcome allocate_and_run(lam_context *ctx, const request *job,
-                                const lam_tensor *const inputs[], lam_tensor results[])
-{
-    const lam_op *op = job->op;
-    lam_call call = {op, inputs, job->n_inputs, job->params, op->n_params};
-    const lam_tensor *outputs[LAM_MAX_OUTPUTS];
-
-    lam_status status = lam_call_infer(ctx, &call, results);
-    for (size_t i = 0; i < op->n_outputs && status == LAM_OK; i++) {
-        status = lam_tensor_allocate(ctx, &results[i]);
-        outputs[i] = &results[i];
+    if (files->count > 0) {
+        progress_show("writing", UNKNOWN_SHARE);
+        return outputs_commit(files, results);
     }
-    if (status == LAM_OK)
-        status = lam_call_run(ctx, &call, outputs, NULL, job->check ? LAM_CHECK : 0);
-    if (status == LAM_ERR_MATRIX)
-        return FAIL("%s (--no-check gives NaN for it instead)", lam_last_error(ctx));
-    return outcome_of(ctx, status);
-}
-
-/* Leaves the results on the host. The caller frees them, after a failure too. */
-static outcome compute(lam_context *ctx, const request *job, lam_tensor results[])
-{
-    /* One to spare, since calloc may refuse a count of 0. */
-    lam_tensor *tensors = calloc(job->n_inputs + 1, sizeof *tensors);
-    const lam_tensor **inputs = calloc(job->n_inputs + 1, sizeof(const lam_tensor *));
-    outcome result = tensors && inputs ? SUCCESS : FAIL("out of memory");
-
-    size_t loaded = 0;
-    for (; loaded < job->n_inputs && result == SUCCESS; loaded++) {
-        result = load(ctx, job->input_paths[loaded], job->device, &tensors[loaded]);
-        inputs[loaded] = &tensors[loaded];
-    }
-    if (result == SUCCESS) result = allocate_and_run(ctx, job, inputs, results);
-    for (size_t i = 0; i < job->op->n_outputs && result == SUCCESS; i++)
-        result = move_to_host(ctx, &results[i]);
-
-    for (size_t i = 0; i < loaded; i++) unload(ctx, &tensors[i]);
-    free(inputs);
-    free(tensors);
-    return result;
-}
-
-static outcome deliver(const arguments *args, size_t count, const lam_tensor results[])
-{
-    if (args->n_outputs > 0) return write_outputs(count, args->outputs, results);
+    progress_end();
     for (size_t i = 0; i < count; i++) {
         if (i > 0) putchar('\n');
         print_tensor(&results[i]);
     }
     return SUCCESS;
+}
+
+/* The outputs are opened first, so that a bad path does not cost a long run. */
+static outcome produce(lam_context *ctx, const arguments *args, const request *job,
+                       const input sources[], const lam_tensor *const tensors[])
+{
+    const lam_op *op = job->op;
+    const lam_call call = {op, tensors, job->n_inputs, job->params, op->n_params};
+    lam_tensor results[LAM_MAX_OUTPUTS] = {0};
+    outputs files = {0};
+
+    outcome result = outcome_of(ctx, lam_call_infer(ctx, &call, results));
+    if (result == SUCCESS) result = outputs_open(&files, args->n_outputs, args->outputs, results);
+    if (result == SUCCESS) result = allocate_the_rest(op->n_outputs, results);
+    if (result == SUCCESS)
+        result = compute(ctx, &call, results, job->device, job->check ? LAM_CHECK : 0);
+    for (size_t i = 0; i < job->n_inputs && result == SUCCESS; i++)
+        result = input_check_unchanged(&sources[i]);
+    if (result == SUCCESS) result = deliver(&files, op->n_outputs, results);
+
+    progress_end();
+    for (size_t i = 0; i < op->n_outputs; i++) storage_release(results[i].data);
+    outputs_close(&files);
+    return result;
+}
+
+static outcome load_and_produce(lam_context *ctx, const arguments *args, const request *job)
+{
+    /* One to spare, since calloc may refuse a count of 0. */
+    input *sources = calloc(job->n_inputs + 1, sizeof *sources);
+    const lam_tensor **tensors = calloc(job->n_inputs + 1, sizeof(const lam_tensor *));
+    outcome result = sources && tensors ? SUCCESS : FAIL("out of memory");
+
+    size_t opened = 0;
+    for (; opened < job->n_inputs && result == SUCCESS; opened++) {
+        result = input_open(&sources[opened], job->input_paths[opened]);
+        tensors[opened] = &sources[opened].tensor;
+    }
+    if (result == SUCCESS) result = produce(ctx, args, job, sources, tensors);
+
+    for (size_t i = 0; i < opened; i++) input_close(&sources[i]);
+    free(tensors);
+    free(sources);
+    return result;
 }
 
 outcome run_operation(lam_context *ctx, arguments *args, const lam_op *op)
@@ -163,12 +151,8 @@ outcome run_operation(lam_context *ctx, arguments *args, const lam_op *op)
         return SUCCESS;
     }
 
-    lam_tensor results[LAM_MAX_OUTPUTS] = {0};
     if (result == SUCCESS) result = check_input_count(op, job.n_inputs);
     if (result == SUCCESS) result = check_outputs(op, args);
     if (result == SUCCESS) result = apply_settings(ctx, args, &job.device);
-    if (result == SUCCESS) result = compute(ctx, &job, results);
-    if (result == SUCCESS) result = deliver(args, op->n_outputs, results);
-    for (size_t i = 0; i < op->n_outputs; i++) lam_tensor_free(ctx, &results[i]);
-    return result;
+    return result == SUCCESS ? load_and_produce(ctx, args, &job) : result;
 }

@@ -9,17 +9,10 @@
 #include <unistd.h>
 
 #include "dense.h"
+#include "mapping.h"
 #include "npy_header.h"
-#include "temporary.h"
 
 enum { MAX_LINKS = 40, PERMISSIONS = 0777, NEW_FILE_PERMISSIONS = 0666 };
-
-typedef struct output {
-    const char *name;      /* as the user gave it */
-    char target[PATH_MAX]; /* where the name's symbolic links lead */
-    temporary draft;       /* takes the target's place; unused if that is written in place */
-    int descriptor;        /* -1 if not open */
-} output;
 
 static outcome cannot_write(const output *out)
 {
@@ -118,17 +111,26 @@ static bool write_all(int descriptor, const char *bytes, size_t size)
     return true;
 }
 
+/* Reserves a draft's space, and maps it if the file system allows. */
+static outcome prepare(output *out, lam_tensor *result)
+{
+    char header[NPY_FORMATTED_CAPACITY];
+    const size_t header_size = npy_format_header(result, header);
+    if (header_size == 0)
+        return FAIL("cannot write %s: .npy has no %s", out->name, lam_dtype_name(result->dtype));
+    if (!has_draft(out) || byte_count(result) < WORTH_MAPPING) return SUCCESS;
+
+    result->data = map_for_writing(out->descriptor, header_size, byte_count(result), out->name);
+    out->is_mapped = result->data != NULL;
+    return out->is_mapped || errno == ENODEV ? SUCCESS : cannot_write(out);
+}
+
 static outcome write_and_close(output *out, const lam_tensor *tensor)
 {
     char header[NPY_FORMATTED_CAPACITY];
-    size_t header_size = npy_format_header(tensor, header);
-    if (header_size == 0)
-        return FAIL("cannot write %s: .npy has no %s", out->name, lam_dtype_name(tensor->dtype));
-
     int descriptor = out->descriptor;
-    size_t data_size = (size_t)element_count(tensor) * lam_dtype_size(tensor->dtype);
-    if (!write_all(descriptor, header, header_size) ||
-        !write_all(descriptor, tensor->data, data_size) ||
+    if (!write_all(descriptor, header, npy_format_header(tensor, header)) ||
+        (!out->is_mapped && !write_all(descriptor, tensor->data, byte_count(tensor))) ||
         (has_draft(out) && fsync(descriptor) != 0))
         return cannot_write(out);
     out->descriptor = -1;
@@ -152,33 +154,42 @@ static bool share_a_target(const output *a, const output *b)
     return access(beside, F_OK) == 0;
 }
 
-outcome write_outputs(size_t count, const char *const paths[], const lam_tensor tensors[])
+outcome outputs_open(outputs *files, size_t count, const char *const paths[], lam_tensor results[])
 {
-    output outs[LAM_MAX_OUTPUTS];
-    outcome result = SUCCESS;
-    for (size_t i = 0; i < count; i++) outs[i] = (output){.name = paths[i], .descriptor = -1};
-
-    for (size_t i = 0; i < count && result == SUCCESS; i++) {
-        outs[i].descriptor = open_output(&outs[i]);
-        if (outs[i].descriptor < 0) result = cannot_write(&outs[i]);
-        for (size_t j = 0; j < i && result == SUCCESS; j++)
-            if (share_a_target(&outs[j], &outs[i]))
-                result = FAIL("two results would go to %s", outs[i].name);
+    for (files->count = 0; files->count < count;) {
+        const size_t i = files->count++;
+        output *out = &files->each[i];
+        *out = (output){.name = paths[i]};
+        out->descriptor = open_output(out);
+        if (out->descriptor < 0) return cannot_write(out);
+        for (const output *other = files->each; other != out; other++)
+            if (share_a_target(other, out)) return FAIL("two results would go to %s", out->name);
+        if (prepare(out, &results[i]) != SUCCESS) return FAILURE;
     }
-    for (size_t i = 0; i < count && result == SUCCESS; i++)
-        if (has_draft(&outs[i])) result = write_and_close(&outs[i], &tensors[i]);
-    for (size_t i = 0; i < count && result == SUCCESS; i++)
-        if (!has_draft(&outs[i])) result = write_and_close(&outs[i], &tensors[i]);
+    return SUCCESS;
+}
+
+outcome outputs_commit(outputs *files, const lam_tensor results[])
+{
+    output *outs = files->each;
+    outcome result = SUCCESS;
+    for (size_t i = 0; i < files->count && result == SUCCESS; i++)
+        if (has_draft(&outs[i])) result = write_and_close(&outs[i], &results[i]);
+    for (size_t i = 0; i < files->count && result == SUCCESS; i++)
+        if (!has_draft(&outs[i])) result = write_and_close(&outs[i], &results[i]);
 
     hold_signals();
-    for (size_t i = 0; i < count && result == SUCCESS; i++)
+    for (size_t i = 0; i < files->count && result == SUCCESS; i++)
         if (has_draft(&outs[i]) && !temporary_rename(&outs[i].draft, outs[i].target))
             result = cannot_write(&outs[i]);
     release_signals();
-
-    for (size_t i = 0; i < count; i++) {
-        if (outs[i].descriptor >= 0) close(outs[i].descriptor);
-        temporary_remove(&outs[i].draft);
-    }
     return result;
+}
+
+void outputs_close(outputs *files)
+{
+    for (output *out = files->each; out != files->each + files->count; out++) {
+        if (out->descriptor >= 0) close(out->descriptor);
+        temporary_remove(&out->draft);
+    }
 }

@@ -3,8 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "progress.h"
+
 PRINTF_LIKE(1, 0) static void print_line(const char *format, va_list arguments)
 {
+    progress_end();
     fputs("lamina: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);

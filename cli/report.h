@@ -10,7 +10,7 @@
 /* The command's exit status. A function that returns anything but SUCCESS has already said why. */
 typedef enum outcome { SUCCESS = 0, FAILURE = 1, MISUSE = 2 } outcome;
 
-/* Prints a line on standard error. */
+/* Prints a line on standard error, in place of any progress. */
 PRINTF_LIKE(1, 2) void complain(const char *format, ...);
 
 /* Prints a line on standard error, then where to find help on `command`, which may be NULL. */

@@ -17,12 +17,17 @@ static pthread_t main_thread;
 static sigset_t mask_before_hold;
 static int hold_depth;
 
+void temporary_unlink_all(void)
+{
+    for (const temporary *file = live_files; file; file = file->next) unlink(file->path);
+}
+
 /* A signal may land on one of the library's threads. Passing it to the main thread makes it obey
  * that thread's mask. */
 static void remove_files_and_die(int number)
 {
     if (pthread_equal(pthread_self(), main_thread)) {
-        for (const temporary *file = live_files; file; file = file->next) unlink(file->path);
+        temporary_unlink_all();
         signal(number, SIG_DFL);
     }
     pthread_kill(main_thread, number);

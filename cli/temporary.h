@@ -20,6 +20,9 @@ bool temporary_rename(temporary *file, const char *path);
 /* Does nothing if the file is zeroed, or was renamed. */
 void temporary_remove(temporary *file);
 
+/* For a signal's handler that is about to end the process. */
+void temporary_unlink_all(void);
+
 /* A fatal signal that arrives between these two waits for the second. They nest. */
 void hold_signals(void);
 void release_signals(void);

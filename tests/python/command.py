@@ -3,6 +3,8 @@
 import io
 import os
 import subprocess
+import time
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -24,6 +26,13 @@ def assert_identical(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
 class Command:
     """Runs the real binary in a directory. An array among the words is saved there first."""
 
@@ -40,12 +49,32 @@ class Command:
                 argv.append(str(word))
         return argv
 
-    def run(self, *words, status=0, **options):
+    def run(self, *words, status=0, launcher=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 60, **options}
-        done = subprocess.run(self.argv(*words), cwd=self.directory, check=False, **options)
+        argv = [*launcher, *self.argv(*words)]
+        done = subprocess.run(argv, cwd=self.directory, check=False, **options)
         assert done.returncode == status, done.stderr
         assert bool(done.stderr) == (status != 0), done.stderr
         return done
+
+    @contextmanager
+    def start(self, *words, stderr=subprocess.PIPE):
+        """A process that is killed at the end, if it still runs."""
+        streams = {"stdout": subprocess.PIPE, "stderr": stderr}
+        with subprocess.Popen(self.argv(*words), cwd=self.directory, **streams) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    @contextmanager
+    def held(self, *words):
+        """A process that has opened its files, and waits for a reader of its last output, fifo."""
+        os.mkfifo(self.directory / "fifo")
+        with self.start(*words, "-o", "fifo") as process:
+            wait_until(lambda: any(name.startswith(".lamina-") for name in self.files()))
+            yield process
+            process.wait(30)
 
     def text(self, *words, **options):
         return self.run(*words, **options).stdout.decode()
@@ -62,6 +91,10 @@ class Command:
         assert not done.stdout
         assert self.files() == before
         return done.stderr.decode()
+
+    def operations(self):
+        listing = self.text("--help").split("Operations:\n")[1].split("\n\n")[0]
+        return [line.split()[0] for line in listing.splitlines()]
 
     def files(self):
         return sorted(os.listdir(self.directory))

@@ -1,6 +1,9 @@
 """The lamina command: operations, options, help, info and bench."""
 
+import json
 import re
+import shlex
+import subprocess
 
 import numpy as np
 import pytest
@@ -136,14 +139,35 @@ def test_misuse(lamina, words, cause):
 
 
 def test_every_operation_has_help_and_no_option_is_shadowed(lamina):
-    listing = lamina.text("--help").split("Operations:\n")[1].split("\n\n")[0]
-    names = [line.split()[0] for line in listing.splitlines()]
+    names = lamina.operations()
     assert set(names) >= {words[0] for words, _ in CALLS}
     for name in [*names, "bench", "info"]:
         text = lamina.text(name, "--help")
         assert text.startswith(f"Usage: lamina {name} ")
         options = re.findall(r"^  (?:-\w, )?--(?:\[no-]|no-)?([\w-]+)", text, re.MULTILINE)
         assert len(options) == len(set(options)) >= 6
+
+
+def test_every_example_in_the_help_runs(lamina, tmp_path):
+    files = dict.fromkeys(["a", "b", "c", "condition"], SPD[0])
+    files |= {"l": L[0], "x": Y, "y": Y, "indices": np.array([2, 0])}
+    files |= {"images": np.ones((2, 3, 8, 8)), "filters": np.ones((4, 3, 3, 3))}
+    others = {"": {"a": SPD, "b": SPD}, "einsum": {"a": A, "b": B}}
+    others |= {name: {"x": A} for name in ("matrix_transpose", "diagonal", "tril", "triu")}
+
+    for name in ["", *lamina.operations(), "bench", "info"]:
+        examples = re.split(r"\nExamples?:\n", lamina.text(*name.split(), "--help"))[1]
+        assert examples.startswith(f"  lamina {name}")
+        for stem, array in (files | others.get(name, {})).items():
+            if f" {stem}.npy" in examples:
+                np.save(tmp_path / f"{stem}.npy", array)
+        script = f'lamina() {{ {shlex.quote(lamina.argv()[0])} "$@"; }}\n{examples}'
+        printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path)
+        outputs = [tmp_path / path for path in re.findall(r"-o (\S+\.npy)", examples)]
+        assert printed or outputs, name
+        for path in outputs:
+            assert np.isfinite(np.load(path)).any(), name
+            path.unlink()
 
 
 def test_help_gives_defaults(lamina):
@@ -162,6 +186,20 @@ def test_info_shows_the_settings_in_force(lamina, device):
     assert fields["engine"] == "own"
     assert fields["BLAS"]
     assert device == "cpu" or "cuda:0" in fields
+
+
+def test_info_as_json(lamina):
+    words = ("info", "--threads=3", "--isa=portable", "--engine=own")
+    fields = dict(re.split(r"  +", line, maxsplit=1) for line in lamina.text(*words).splitlines())
+    assert json.loads(lamina.text(*words, "--json")) == {
+        "version": fields["version"],
+        "isa": "portable",
+        "blas": fields["BLAS"],
+        "engine": "own",
+        "precision": "exact",
+        "threads": 3,
+        "gpus": [text for label, text in fields.items() if label.startswith("cuda:")],
+    }
 
 
 def test_a_missing_gpu_is_an_error_only_when_asked_for(lamina, monkeypatch):
@@ -185,6 +223,17 @@ def test_bench(lamina, device):
     text = lamina.text(*BENCH, "--device", device)
     assert "float32, batch 3, m 33, n 40, k 50" in text
     check_bench(text, 2 * 3 * 33 * 40 * 50)
+
+
+def test_bench_as_json(lamina):
+    report = json.loads(lamina.text(*BENCH, "--json"))
+    layouts = report.pop("layouts")
+    assert report.pop("info") == json.loads(lamina.text("info", "--json", "--threads=1"))
+    sizes = {"batch": 3, "m": 33, "n": 40, "k": 50}
+    assert report == {"benchmark": "gemm", "dtype": "float32", "device": "cpu", **sizes}
+    assert list(layouts) == ["nn", "nt", "tn", "tt"]
+    for timing in layouts.values():
+        assert timing["gflops"] * timing["ms"] == pytest.approx(2e-6 * 3 * 33 * 40 * 50, rel=1e-4)
 
 
 @pytest.mark.parametrize(

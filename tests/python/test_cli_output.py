@@ -121,36 +121,23 @@ def test_a_full_disk_or_a_closed_pipe_is_an_error(lamina, output):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_a_signal_during_the_write_leaves_the_old_file(lamina, tmp_path, old, number):
-    vector = np.ones(4096, np.float32)
-    argv = lamina.argv("outer", vector, vector, "-o", old)
-    before = lamina.files()
-
-    def signal_while_writing():
-        """The exit status, or None if the write ended before the signal could be sent."""
-        old.write_bytes(b"old")
-        with subprocess.Popen(argv, cwd=tmp_path) as process:
-            while lamina.files() == before and process.poll() is None:
-                pass
-            process.send_signal(signal.SIGSTOP)
-            if process.returncode is None:
-                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-            drafts = [tmp_path / name for name in lamina.files() if name not in before]
-            in_time = drafts and drafts[0].stat().st_size < vector.size * vector.nbytes // 2
-            if in_time:
-                process.send_signal(number)
-            process.send_signal(signal.SIGCONT)
-        return process.returncode if in_time else None
-
+def test_a_signal_leaves_the_old_file_and_no_other(lamina, tmp_path, old, number):
+    np.save(tmp_path / "a.npy", np.ones((5_000, 8, 8)))
     # A shell makes its background jobs ignore SIGINT, and children would inherit that.
     inherited = signal.signal(number, signal.default_int_handler)
     try:
-        statuses = (signal_while_writing() for _ in range(20))
-        assert next(status for status in statuses if status is not None) == -number
+        with lamina.held("qr", "a.npy", "-o", old) as process:
+            process.send_signal(number)
     finally:
         signal.signal(number, inherited)
+    assert process.returncode == -number
     assert old.read_bytes() == b"old"
-    assert lamina.files() == before
+    assert lamina.files() == ["a.npy", "fifo", "old.npy"]
+
+
+def test_no_file_is_replaced_unless_every_result_is_written(lamina, old):
+    assert "No space left" in lamina.error("qr", MATRIX, "-o", old, "-o", "/dev/full")
+    assert old.read_bytes() == b"old"
 
 
 @pytest.mark.parametrize(
