@@ -125,7 +125,8 @@ class PyTorch(Kind):
         torch = sys.modules["torch"]
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
-        return torch.to_dlpack(array.resolve_conj().resolve_neg())
+        is_lazy = array.is_conj() or array.is_neg()
+        return torch.to_dlpack(array.resolve_conj().resolve_neg() if is_lazy else array)
 
     def host_copy(self, array: Any) -> object:
         return self.capsule(array.to("cpu", copy=True))
@@ -133,7 +134,9 @@ class PyTorch(Kind):
     def tracks(self, values: Iterable[Any]) -> bool:
         torch = sys.modules["torch"]
         tensors = [value for value in values if isinstance(value, torch.Tensor)]
-        if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        forward = torch.autograd.forward_ad
+        may_be_dual = getattr(forward, "_current_level", 0) >= 0  # cheaper than asking each
+        if may_be_dual and any(forward.unpack_dual(x).tangent is not None for x in tensors):
             raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
         return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
@@ -188,17 +191,22 @@ class CuPy(Kind):
 
 NUMPY, LAMINA, PYTORCH = NumPy(), Lamina(), PyTorch()
 _FOREIGN = (("torch", "Tensor", PYTORCH), ("cupy", "ndarray", CuPy()))
+_by_type: dict[type, Kind] = {np.ndarray: NUMPY, _device.DeviceArray: LAMINA}
 
 
 def kind_of(value: Any) -> Kind | None:
     """None for a list, a scalar or anything else that NumPy must turn into an array first."""
+    if known := _by_type.get(type(value)):
+        return known
     if isinstance(value, np.ndarray):
         return NUMPY
     if isinstance(value, _device.DeviceArray):
         return LAMINA
-    for module, array_type, kind in _FOREIGN:
-        if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
-            return kind
+    for module, name, kind in _FOREIGN:
+        if (array_type := getattr(sys.modules.get(module), name, None)) is not None:
+            _by_type[array_type] = kind
+            if isinstance(value, array_type):
+                return kind
     return None
 
 
@@ -207,12 +215,44 @@ def imported(value: Any) -> Any:
 
     Neither is a copy, where the library allows. What is not such an array is passed through.
     """
+    if kind_of(value) or isinstance(value, np.generic):
+        return value
     has_dlpack, has_array = hasattr(value, "__dlpack__"), hasattr(value, "__array__")
-    if not (has_dlpack or has_array) or kind_of(value) or isinstance(value, np.generic):
+    if not (has_dlpack or has_array):
         return value
     if has_dlpack and (view := _device.borrow(value)):
         return view
     return np.asarray(value) if has_array else np.from_dlpack(value)
+
+
+def foreign_fingerprint(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Any]] | None:
+    """What the extension's `fingerprint` is to NumPy arrays: a quick key, and the leaves.
+
+    None unless they are all PyTorch tensors, CuPy arrays or floats, in plain containers.
+    """
+    key: list[Any] = []
+    leaves: list[Any] = []
+    return (tuple(key), leaves) if _take_print(args, key, leaves) else None
+
+
+def _take_print(nodes: Iterable[Any], key: list[Any], leaves: list[Any]) -> bool:
+    for node in nodes:
+        type_ = type(node)
+        if type_ is tuple or type_ is list or type_ is dict:
+            key.append((type_, tuple(node) if type_ is dict else len(node)))
+            if not _take_print(node.values() if type_ is dict else node, key, leaves):
+                return False
+        elif node is None:
+            key.append(None)
+        elif type_ is float:
+            key.append(float)
+            leaves.append(node)
+        elif (kind := kind_of(node)) and kind is not NUMPY and kind is not LAMINA:
+            key.append((kind, node.shape, node.dtype, kind.gpu_of(node)))
+            leaves.append(node)
+        else:
+            return False
+    return True
 
 
 def mixture(subject: str, first: Kind, second: Kind) -> TypeError:

@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from lamina import _core, _host, _trace
-from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture, torch_is_compiling
+from lamina._kinds import (
+    LAMINA,
+    NUMPY,
+    Kind,
+    foreign_fingerprint,
+    imported,
+    kind_of,
+    mixture,
+    torch_is_compiling,
+)
 from lamina._recording import Recording, Type, type_of
 from lamina._trace import SCALARS, Tracer
 from lamina._trees import LEAF, Tree, flatten
@@ -108,6 +117,8 @@ class Program:
             if plain and (traced := self._traces.get(plain[0])):
                 program = traced.recording.program
                 return traced.build(_core.program_call(program, plain[1], self._check))
+            if not plain and (foreign := foreign_fingerprint(args)):
+                return self._call_with_foreign(args, *foreign)
 
         check = self._pop_check(kwargs)
         if _trace.current.trace:
@@ -128,6 +139,14 @@ class Program:
         source = is_ours and bool(kwargs.pop("source"))
         traced, leaves = self._look_up(args, kwargs)
         return traced.recording.explain(leaves, check, source)
+
+    def _call_with_foreign(self, args: tuple[Any, ...], key: Any, leaves: list[Any]) -> Any:
+        traced = self._traces.get(key)
+        if traced is None or traced.recording.may_hide_a_gradient():
+            traced, leaves = self._look_up(args, {})
+            if not self._split(args, {})[0]:
+                self._traces[key] = traced
+        return traced.build(traced.recording.call(leaves, self._check))
 
     def _pop_check(self, kwargs: dict[str, Any]) -> bool:
         if "check" in kwargs and not _has_parameter(self._function, "check"):
@@ -169,8 +188,9 @@ class Program:
             traced = self._traces[key] = self._record(statics, tree, kind, types)
         if not (statics or kwargs) and (plain := _core.fingerprint(args)):
             self._traces[plain[0]] = traced
-        for oldest in list(self._traces)[: -2 * MOST_TRACES]:
-            self._traces.pop(oldest, None)
+        if len(self._traces) > 2 * MOST_TRACES:
+            for oldest in list(self._traces)[: -2 * MOST_TRACES]:
+                self._traces.pop(oldest, None)
         return traced, leaves
 
     def _record(self, statics: Statics, tree: Tree, kind: Kind, types: Sequence[Type]) -> Traced:

@@ -69,6 +69,16 @@ def test_a_loss_agrees_with_pytorch(leaf, x, dtype, factor):
     assert_close(*gradients, atol=1e3 * torch.finfo(dtype).eps, rtol=0)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_convolution_agrees_with_pytorch(leaf, layout):
+    rng = np.random.default_rng(2)
+    x, w, bias = (leaf(rng.normal(size=shape)) for shape in [(2, 4, 9, 8), (6, 2, 3, 2), 6])
+    args = x.contiguous(memory_format=layout), w, bias, (2, 1), [1, 2], 2, 2
+    ours, theirs = lm.conv2d(*args), torch.nn.functional.conv2d(*args)
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), args[:3]) for y in (ours, theirs)))
+
+
 def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, monkeypatch):
     runs, run = [], lm._core.program_run
     monkeypatch.setattr(lm._core, "program_run", lambda *args: runs.append(run(*args)))

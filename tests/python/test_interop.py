@@ -37,8 +37,31 @@ def test_lazy_conjugates_are_honoured(torch, device):
 
 
 def test_mixed_kinds_are_refused(torch):
-    with pytest.raises(TypeError, match="both a PyTorch tensor and a NumPy array"):
+    with pytest.raises(TypeError, match="both a PyTorch tensor and a NumPy array; convert one"):
         lm.dot(torch.ones(3), np.ones(3))
+
+
+def test_a_program_tells_its_tensor_arguments_apart(torch):
+    traces = []
+
+    @lm.compile
+    def same(*args):
+        traces.append(args)
+        return args
+
+    x, y = torch.ones(2), torch.zeros(2)
+    calls = [(x, y), (x[:1], y), (x.double(), y), ([x], y), ([x, y],), ((x, y),), (x, None, y)]
+    calls += [({"a": x, "b": y},), ({"b": x, "a": y},)]
+    for args in calls * 2:
+        got = same(*args)
+        torch.testing.assert_close(got, args)
+        assert repr(got) == repr(args)
+    assert len(traces) == len(calls)
+
+
+def test_a_static_float_among_tensors_stays_static(torch):
+    program = lm.compile(lambda x, power: x**power, static_argnums=1)
+    assert [program(torch.tensor(2.0), power).item() for power in (2.0, 3.0)] == [4, 8]
 
 
 @pytest.mark.gpu

@@ -50,6 +50,18 @@ def test_a_loss_is_part_of_the_graph(agrees):
     )
 
 
+def test_a_convolution_is_part_of_the_graph(agrees):
+    def layer(conv2d, ridge, x):
+        return conv2d(x[:, None], x[:2, None, :2] * ridge, x[0, 0, :2], (2, 1), 1)
+
+    agrees(
+        lambda f, params, x, _: f(params["ridge"], x.sin()).cos().sum(),
+        lm.compile(lambda *args: layer(lm.conv2d, *args)),
+        lambda *args: layer(torch.nn.functional.conv2d, *args),
+        fullgraph=True,
+    )
+
+
 @pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
 def test_the_rest_breaks_the_graph_and_works(agrees):
     def ours(params, x):
