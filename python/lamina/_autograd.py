@@ -14,7 +14,7 @@ import torch
 
 from lamina._errors import FailedMatrixError
 from lamina._host import CPU
-from lamina._kinds import PYTORCH
+from lamina._kinds import PYTORCH, refuse_torch_func
 from lamina._recording import Positions, Recording
 
 # Recording.run, or its stand-in under torch.compile.
@@ -22,6 +22,7 @@ Run = Callable[[Recording, Sequence[Any], bool], tuple[Any, ...]]
 
 
 def call(run: Run, recording: Recording, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
+    refuse_torch_func()
     tensors = [x if isinstance(x, torch.Tensor) else PYTORCH.adopt(x, CPU) for x in leaves]
     results: tuple[Any, ...] = Lamina.apply(*tensors, (run, recording, check))
     return results

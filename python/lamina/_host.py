@@ -52,12 +52,17 @@ def is_addressable(array: NDArray[Any]) -> bool:
 def refuse_masked(value: object) -> None:
     if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; pass array.filled(value) instead")
+    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
+        for row in value:
+            refuse_masked(row)
 
 
 def as_array(value: Any) -> NDArray[Any]:
     """An addressable array, copied only if need be."""
     refuse_masked(value)
     array = np.asarray(value)
+    if array.dtype == object and array.ndim == 0 and array[()] is value and not np.isscalar(value):
+        raise TypeError(f"{type(value).__name__} is no array of numbers; pass a dense array")
     dtype_code(array.dtype)
     return array if is_addressable(array) else array.astype(array.dtype.newbyteorder("="))
 

@@ -126,7 +126,11 @@ class PyTorch(Kind):
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         is_lazy = array.is_conj() or array.is_neg()
-        return torch.to_dlpack(array.resolve_conj().resolve_neg() if is_lazy else array)
+        try:
+            return torch.to_dlpack(array.resolve_conj().resolve_neg() if is_lazy else array)
+        except RuntimeError:
+            refuse_torch_func()
+            raise
 
     def host_copy(self, array: Any) -> object:
         return self.capsule(array.to("cpu", copy=True))
@@ -217,7 +221,12 @@ def imported(value: Any) -> Any:
     """
     if kind_of(value) or isinstance(value, np.generic):
         return value
-    has_dlpack, has_array = hasattr(value, "__dlpack__"), hasattr(value, "__array__")
+    has_dlpack, has_array = hasattr(value, "__dlpack_device__"), hasattr(value, "__array__")
+    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise TypeError(
+            "a value that JAX is tracing has no data; call Lamina outside jax.jit and jax.grad, "
+            "or through jax.pure_callback"
+        )
     if not (has_dlpack or has_array):
         return value
     if has_dlpack and (view := _device.borrow(value)):
@@ -260,6 +269,14 @@ def mixture(subject: str, first: Kind, second: Kind) -> TypeError:
         f"{subject} got both {first.name} and {second.name}; "
         "convert one, as the from_dlpack of the other's library does"
     )
+
+
+def refuse_torch_func() -> None:
+    if sys.modules["torch"]._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            "Lamina does not run under torch.vmap or torch.func; give it the batch as leading "
+            "axes, and take gradients with torch.autograd or lamina.grad"
+        )
 
 
 def torch_is_compiling() -> bool:

@@ -271,6 +271,13 @@ def test_forward_mode_is_refused(x):
             lm.exp(dual)
 
 
+@pytest.mark.parametrize("transform", [torch.vmap, torch.func.grad])
+@pytest.mark.parametrize("f", [lm.sum, lm.compile(lm.sum)])
+def test_torch_func_is_refused(x, transform, f):
+    with pytest.raises(NotImplementedError, match="give it the batch as leading axes"):
+        transform(f)(x.detach())
+
+
 @pytest.mark.gpu
 def test_backward_runs_on_the_stream_of_forward():
     x = torch.zeros(1000, device="cuda", requires_grad=True)

@@ -56,6 +56,12 @@ def test_foreign_arrays_are_not_copied():
     assert_array_equal(lm.matmul(x, x), (A @ A).astype(BFLOAT16), strict=True)
 
 
+@pytest.mark.parametrize("f", [lm.exp, lm.compile(lm.exp)])
+def test_jaxs_tracers_are_refused_with_the_remedy(f):
+    with pytest.raises(TypeError, match=r"JAX is tracing .* jax\.pure_callback"):
+        pytest.importorskip("jax").jit(f)(as_jax(A))
+
+
 def test_a_foreign_array_is_no_out():
     with pytest.raises(TypeError, match="CuPy or Lamina, not Producer"):
         lm.exp(A, out=Producer(A.copy()))

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 
 import lamina as lm
 from samples import BFLOAT16, whole
@@ -74,10 +75,22 @@ def test_what_is_no_number_is_refused_with_the_remedy(enter, dtype):
         enter(A.astype(int).astype(dtype))
 
 
-@pytest.mark.parametrize("enter", [*ENTRIES, lm.to_host])
+@pytest.mark.parametrize("enter", [*ENTRIES, lm.to_host, lambda x: lm.exp([list(x)])])
 def test_a_mask_is_never_dropped(enter):
     with pytest.raises(TypeError, match=r"masked arrays .* pass array\.filled"):
         enter(np.ma.masked_less(A, 2))
+
+
+@pytest.mark.parametrize("enter", [lm.exp, lm.compile(lm.exp)])
+def test_a_sparse_matrix_is_refused_by_name(enter):
+    with pytest.raises(TypeError, match="csr_array is no array of numbers; pass a dense array"):
+        enter(csr_array(A))
+
+
+def test_mixed_devices_are_refused_before_any_is_used():
+    elsewhere = lm.DeviceArray(A.shape, A.dtype, 0, (4, 1), 4096, None)
+    with pytest.raises(ValueError, match="different devices, cpu and cuda:0; move them to one"):
+        lm.add(A, elsewhere)
 
 
 def test_bfloat16_comes_of_other_dtypes():
