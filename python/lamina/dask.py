@@ -5,6 +5,8 @@ is shared by the chunks. Results are lazy Dask arrays, nested as the function re
 """
 
 import functools
+import math
+import operator
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,9 +22,12 @@ from lamina._trees import Tree, flatten
 __all__ = ["map_chunks", "sum_chunks"]
 
 da = require("dask.array", "lamina.dask", "lamina[dask]")
-dask, cloudpickle = require("dask", "lamina.dask"), require("cloudpickle", "lamina.dask")
+dask, layers, cloudpickle = (
+    require(name, "lamina.dask") for name in ("dask", "dask.layers", "cloudpickle")
+)
 
 _BATCH = "batch"  # its label in a blockwise call
+_TERMS = 16  # the chunks' results that one task adds up
 
 
 def map_chunks(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -30,14 +35,14 @@ def map_chunks(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     That is f of the whole arrays, if f treats each entry of the batch by itself.
     """
-    build, results = _apply(f, args, kwargs)
+    build, lists, results = _apply(f, args, kwargs)
     for result in results:
         if result.batch_axis is None:
             raise ValueError(
                 f"map_chunks: a result of shape {result.type.shape} has no batch axis; "
                 "use sum_chunks if it is a sum over the batch"
             )
-    return build([result.joined() for result in results])
+    return build([_joined(lists, result) for result in results])
 
 
 def sum_chunks(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -46,8 +51,13 @@ def sum_chunks(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     If f sums over the batch, or is the `value_and_grad` of such a sum, that is f of the whole
     arrays. A term that does not come from the batch, such as a prior, counts once for each chunk.
     """
-    build, results = _apply(f, args, kwargs)
-    return build([x.summed() if x.batch_axis is None else x.joined() for x in results])
+    build, lists, results = _apply(f, args, kwargs)
+    arrays = {x: _joined(lists, x) for x in results if x.batch_axis is not None}
+    terms = [x for x in results if x.batch_axis is None]
+    for wide in {x.dtype_of_sum for x in terms}:
+        alike = [x for x in terms if x.dtype_of_sum == wide]
+        arrays.update(zip(alike, _summed(lists, alike, wide), strict=True))
+    return build([arrays[x] for x in results])
 
 
 class _Task:
@@ -64,14 +74,14 @@ class _Task:
         args, kwargs = self.tree.build(by_position.get(i, x) for i, x in enumerate(shared))
         return args, kwargs
 
-    def __call__(self, shared: Sequence[Any], start: Any, *chunks: Any) -> list[Any]:
+    def __call__(self, shared: Sequence[Any], place: tuple[slice], *chunks: Any) -> list[Any]:
         args, kwargs = self.arguments(shared, chunks)
         _core.work_alone(True)
         try:
             return flatten(self.program(*args, **kwargs))[0]
         except (FailedMatrixError, IndexError) as error:
             error.add_note(
-                f"This is within the chunk that starts at entry {start[0]} of the batch."
+                f"This is within the chunk that starts at entry {place[0].start} of the batch."
             )
             raise
         finally:
@@ -84,35 +94,52 @@ def _unpickled(recipe: bytes) -> _Task:
     return _Task(*pickle.loads(recipe))
 
 
-def _pick(results: list[Any], position: int, stacks: bool) -> Any:
-    result = np.asarray(results[position])
-    return result[None] if stacks else result
-
-
 class _Result(NamedTuple):
-    lists: Any  # a Dask array, in name only: each chunk is the list of all the results
-    position: int
+    position: int  # in each chunk's list of results
     type: Type
     batch_axis: int | None
 
-    def joined(self) -> Any:
-        labels = [_BATCH if i == self.batch_axis else str(i) for i in range(len(self.type.shape))]
-        return self._picked(labels, stacks=False)
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _host.dtype_named(self.type.dtype)
 
-    def summed(self) -> Any:
-        terms = self._picked([_BATCH, *map(str, range(len(self.type.shape)))], stacks=True)
-        is_real = "float" in self.type.dtype
-        return terms.sum(0, dtype=np.float64 if is_real else terms.dtype).astype(terms.dtype)
+    @property
+    def dtype_of_sum(self) -> np.dtype[Any]:
+        if "float" in self.type.dtype:
+            return np.dtype(np.float64)
+        return np.dtype(np.complex128) if self.dtype.kind == "c" else self.dtype
 
-    def _picked(self, labels: list[str], stacks: bool) -> Any:
-        return da.blockwise(
-            _pick,
-            labels,
-            *(self.lists, [_BATCH], self.position, None, stacks, None),
-            new_axes={axis: self.type.shape[int(axis)] for axis in labels if axis != _BATCH},
-            adjust_chunks={_BATCH: 1} if stacks else None,
-            meta=np.empty((0,) * len(labels), _host.dtype_named(self.type.dtype)),
-        )
+
+def _joined(lists: Any, result: _Result) -> Any:
+    shape = result.type.shape
+    labels = [_BATCH if axis == result.batch_axis else str(axis) for axis in range(len(shape))]
+    return da.blockwise(
+        operator.getitem,
+        labels,
+        *(lists, [_BATCH], result.position, None),
+        new_axes={label: n for label, n in zip(labels, shape, strict=True) if label != _BATCH},
+        meta=np.empty((0,) * len(shape), result.dtype),
+    )
+
+
+def _pack(results: list[Any], positions: tuple[int, ...], wide: np.dtype[Any]) -> Any:
+    return np.concatenate([np.asarray(results[i], wide).ravel() for i in positions])[None]
+
+
+def _summed(lists: Any, results: list[_Result], wide: np.dtype[Any]) -> Iterator[Any]:
+    """Side by side in one row for each chunk, since each of Dask's tasks costs milliseconds."""
+    ends = np.cumsum([math.prod(x.type.shape) for x in results]).tolist()
+    rows = da.blockwise(
+        functools.partial(_pack, positions=tuple(x.position for x in results), wide=wide),
+        [_BATCH, "entry"],
+        *(lists, [_BATCH]),
+        new_axes={"entry": ends[-1]},
+        adjust_chunks={_BATCH: 1},
+        meta=np.empty((0, 0), wide),
+    )
+    total = rows.sum(0, dtype=wide, split_every=_TERMS)
+    for result, start, end in zip(results, [0, *ends], ends, strict=False):
+        yield total[start:end].reshape(result.type.shape).astype(result.dtype)
 
 
 def _aligned(arrays: list[Any]) -> list[Any]:
@@ -155,8 +182,8 @@ def _snapshot(leaf: Any) -> Any:
     return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
-def _apply(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[_Result]]:
-    """What nests the results, and the results."""
+def _apply(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Any, list[_Result]]:
+    """What nests the results; a Dask array whose chunks are lists of them; and what they are."""
     leaves, tree = flatten((args, kwargs))
     batched = [i for i, leaf in enumerate(leaves) if isinstance(leaf, da.Array)]
     arrays = _aligned([leaves[i] for i in batched])
@@ -176,15 +203,13 @@ def _apply(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[_Re
         task,
         [_BATCH],
         *(dask.delayed(shared, traverse=False), None),
-        *(da.from_array(np.cumsum([0, *sizes[:-1]]), chunks=1), [_BATCH]),
+        *(layers.ArraySliceDep((sizes,)), [_BATCH]),
         *_labelled(arrays),
-        adjust_chunks={_BATCH: sizes},
         align_arrays=False,
         concatenate=True,
         meta=np.empty(0, object),
         token=getattr(f, "__name__", "lamina"),
     )
     types = zip(traced.recording.result_types, larger.recording.result_types, strict=True)
-    return traced.build, [
-        _Result(lists, i, pair[0], _batch_axis(size, *pair)) for i, pair in enumerate(types)
-    ]
+    results = [_Result(i, pair[0], _batch_axis(size, *pair)) for i, pair in enumerate(types)]
+    return traced.build, lists, results

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -57,6 +58,20 @@ def test_chunks_are_added_in_double_precision():
     assert sum_chunks(lm.sum, terms).compute() == 4
 
 
+def test_sums_of_any_dtype_and_shape_take_one_run_of_each_chunk(monkeypatch):
+    def totals(a, counts):
+        mixed = counts.sum(), a.sum(0), (a > 0).sum(0), (a * 1j).sum(0), a.sum(0)[:0]
+        return *mixed, a.astype("float32").sum(0)[0], a[:, 0]
+
+    runs, run = [], lamina_dask._Task.__call__
+    monkeypatch.setattr(lamina_dask._Task, "__call__", lambda *args: runs.append(1) or run(*args))
+    a, counts = A.round(), 2**55 + np.arange(11)
+    got = dask.compute(*sum_chunks(totals, da.from_array(a, 4), da.from_array(counts, 4)))
+    for result, expected in zip(got, totals(a, counts), strict=True):
+        assert_array_equal(result, expected, strict=True)
+    assert len(runs) == 3
+
+
 def test_different_calls_are_not_confused():
     scaled = [lm.compile(lambda a, s, k=k: k * s * a) for k in (1.0, 2.0)]
     lazy = [map_chunks(f, CHUNKED, s=s) for f in scaled for s in (3.0, 5.0)]
@@ -108,6 +123,7 @@ ROWS, CHUNKS = 16_384, 96  # of 8×8 matrices
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
     with (
+        patch.dict(os.environ),  # where Dask leaves its workers' settings
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
