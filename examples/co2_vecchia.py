@@ -29,14 +29,28 @@ NOISE = 0.35  # the noise's variance as a share of the process's, near its most 
 SCALES = np.geomspace(0.05, 2, 24)  # years
 
 
-def load_anomalies() -> tuple[Array, Array]:
-    """Years since the first reading, and the ppm left by a cubic trend and two yearly harmonics."""
+def load_record() -> tuple[Array, Array]:
+    """The date of each reading, in years, and its ppm."""
     record = co2.load_pandas().data["co2"].dropna()
-    years = (record.index - record.index[0]).days.to_numpy() / 365.25
-    ppm = record.to_numpy()
-    seasons = [wave(2 * np.pi * k * years) for k in (1, 2) for wave in (np.sin, np.cos)]
-    design = np.column_stack([np.vander(years / years[-1], 4), *seasons])
-    return years, ppm - design @ np.linalg.lstsq(design, ppm)[0]
+    days = record.index.to_numpy().astype("datetime64[D]").astype(float)
+    return 1970 + days / 365.25, record.to_numpy()
+
+
+def fit_trend(years: Array, ppm: Array) -> Callable[[Array], Array]:
+    """A cubic and two yearly harmonics, as a function of the date."""
+
+    def design(dates: Array) -> Array:
+        seasons = [wave(2 * np.pi * k * dates) for k in (1, 2) for wave in (np.sin, np.cos)]
+        return np.column_stack([np.vander((dates - years[0]) / np.ptp(years), 4), *seasons])
+
+    weights = np.linalg.lstsq(design(years), ppm)[0]
+    return lambda dates: design(dates) @ weights
+
+
+def load_anomalies() -> tuple[Array, Array]:
+    """Years since the first reading, and the ppm that the trend leaves."""
+    years, ppm = load_record()
+    return years - years[0], ppm - fit_trend(years, ppm)(years)
 
 
 def covariance(years: Any, scale: Any, noise: Any = NOISE, xp: Any = np) -> Any:

@@ -1,0 +1,81 @@
+"""The examples beyond the demo, each against an independent answer."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ising_network
+import lamina as lm
+from test_demo import number_after
+
+
+@pytest.fixture
+def co2_plot():
+    pytest.importorskip("matplotlib")
+    import co2_plot
+
+    return co2_plot
+
+
+def test_a_prediction_is_exact_when_every_reading_is_near(co2_plot):
+    years, ppm = (column[: co2_plot.AROUND] for column in co2_plot.load_record())
+    anomalies, dates = ppm - ppm.mean(), years[0] + np.array([-0.1, 0.2, 0.5, 3])
+    process = co2_plot.Process(scale=0.3, noise=0.2, variance=1.7)
+    joint = co2_plot.covariance(np.concatenate([years, dates]), process.scale, process.noise)
+    known, cross = np.split(joint[: len(years)], [len(years)], axis=1)
+    weights = np.linalg.solve(known, cross)
+    variances = process.variance * (1 + process.noise - (weights * cross).sum(0))
+    got = co2_plot.predict(process, years, anomalies, dates)
+    assert_allclose(got, [anomalies @ weights, np.sqrt(variances)], rtol=1e-10)
+
+
+def test_the_band_is_drawn_and_holds_unseen_readings(co2_plot, tmp_path, capsys):
+    from matplotlib.image import imread
+
+    co2_plot.main(tmp_path / "co2.png")
+    text = capsys.readouterr().out
+    assert number_after("95% band:", text) == pytest.approx(0.95, abs=0.03)  # two standard errors
+    red, _, blue, _ = imread(tmp_path / "co2.png").T
+    assert 0.05 < np.mean(blue > red + 0.1) < 0.5
+
+
+def test_the_digits_are_learnt_through_the_layer(capsys, request, monkeypatch):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("sklearn")
+    import digits_torch
+
+    # The steps are so short that threads would only wait for each other on a busy machine.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    lm.configure(threads=1)
+    train, moved = digits_torch.train, []
+
+    def watched(model, *data):
+        before = [p.detach().clone() for p in model.parameters()]
+        train(model, *data)
+        moved.extend((p != q).all() for p, q in zip(before, model.parameters(), strict=True))
+
+    monkeypatch.setattr(digits_torch, "train", watched)
+    digits_torch.main()
+    assert moved == [True] * 5
+    assert number_after("Accuracy", capsys.readouterr().out) > 0.9
+
+
+def test_the_network_sums_every_state():
+    spins = np.array(list(itertools.product([1, -1], repeat=16))).reshape(-1, 4, 4)
+    energies = -sum((s[:, 1:] * s[:, :-1]).sum((1, 2)) for s in (spins, spins.mT))
+    temperatures = np.array([1.0, 2.3, 5])
+    chances = np.exp(-energies / temperatures[:, None])
+    chances /= chances.sum(1, keepdims=True)
+    mean, variance = chances @ energies, chances @ energies**2 - (chances @ energies) ** 2
+    got = ising_network.thermodynamics(temperatures, 4)
+    assert_allclose(got, [mean / 16, variance / temperatures**2 / 16], rtol=1e-10)
+
+
+def test_a_finite_magnet_melts_a_little_early(capsys):
+    ising_network.main()
+    peak = number_after("The peak is at", capsys.readouterr().out)
+    assert 0.8 * ising_network.CRITICAL < peak < ising_network.CRITICAL
