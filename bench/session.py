@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal
@@ -105,6 +105,12 @@ class Session:
         if not targets:
             self._summarize_alone(results.values(), names)
         self.report.failures(failures)
+
+    def run_between(self, ours: Lamina, baseline: Lamina, table: Table) -> None:
+        """Races two ways of using Lamina, of which the baseline stands in the peers' place."""
+        start = len(self.report.records)
+        replace(self, lamina=ours, peers=[baseline]).run(table)
+        self.failed |= any(record["failures"] for record in self.report.records[start:])
 
     def _summarize_alone(self, results: Collection[Seconds], names: Sequence[str]) -> None:
         """One figure to watch while tuning without peers."""

@@ -9,12 +9,14 @@ from . import (
     convolution,
     first_call,
     first_program,
+    from_torch,
     gemm,
     gradients,
     linalg,
     memory,
     programs,
     tccg,
+    workers,
 )
 
 SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
@@ -34,6 +36,8 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "likelihood": gradients.run_likelihood,
         "overheads": gradients.run_overheads,
         "programs": programs.run,
+        "from-torch": from_torch.run,
+        "dask": workers.run,
     },
     "cuda": {
         "cholesky": batched.run_cholesky,
@@ -47,6 +51,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
         "programs": programs.run,
+        "from-torch": from_torch.run,
         "first-program": first_program.run,
     },
 }

@@ -50,13 +50,16 @@ def with_torch(
     function = program.loss(ops) if gradient else program.function(ops)
     if compiles and not program.has_loop:
         function = compile_whole(function)
+    return by_autograd(function, program.argnums, torch) if gradient else function
 
+
+def by_autograd(loss: Callable[..., Any], argnums: Sequence[int], torch: Any) -> Callable[..., Any]:
     def value_and_grad(*given: Any) -> Any:
-        trained = {i: given[i].detach().requires_grad_() for i in program.argnums}
-        loss = function(*(trained.get(i, x) for i, x in enumerate(given)))
-        return loss.detach(), *torch.autograd.grad(loss, list(trained.values()))
+        trained = {i: given[i].detach().requires_grad_() for i in argnums}
+        value = loss(*(trained.get(i, x) for i, x in enumerate(given)))
+        return value.detach(), *torch.autograd.grad(value, list(trained.values()))
 
-    return value_and_grad if gradient else function
+    return value_and_grad
 
 
 def flat(value_and_grad: Callable[..., Any]) -> Callable[..., Any]:

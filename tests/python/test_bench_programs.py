@@ -20,7 +20,7 @@ from bench.programs import BY_NAME, LAMINA, PROGRAMS
 from bench.programs.repeated import DISTINCT
 from bench.report import Report
 from bench.session import Session
-from bench.suites import first_program, programs
+from bench.suites import first_program, from_torch, programs, workers
 
 
 def one_kalman_step(mean, cov, y, f, q, h, r):
@@ -130,6 +130,33 @@ def test_every_case_passes_its_check(session, monkeypatch):
     session.dtype = "float32"
     programs.run(session)
     assert [record["failures"] for record in session.report.records] == [{}] * 2 * len(PROGRAMS)
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_calls_from_pytorch_race_those_on_arrays(session, monkeypatch, is_right):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(programs, "batch_on", lambda device, program: 2 * DISTINCT)
+    if not is_right:
+        monkeypatch.setattr(from_torch.OnTensors, "download", lambda self, x: 2 * x.numpy())
+    session.peers, session.pattern = [contenders.PyTorch("cpu")], "vecchia"
+    session.dtype = "float32"
+    from_torch.run(session)
+    timed = {"Lamina", "From PyTorch"} if is_right else {"Lamina"}
+    assert [set(record["samples"]) for record in session.report.records] == [timed] * 2
+    assert session.failed != is_right
+
+
+def test_two_workers_race_one(session, monkeypatch):
+    """As threads of this process, which start sooner."""
+    start = pytest.importorskip("distributed").LocalCluster
+    monkeypatch.setattr("distributed.LocalCluster", lambda **o: start(**o | {"processes": False}))
+    monkeypatch.setattr(workers, "CHUNKS", 2)
+    monkeypatch.setattr(workers, "rows_of_a_chunk", lambda program: DISTINCT)
+    session.pattern, session.dtype = "mixture", "float32"
+    workers.run(session)
+    [record] = session.report.records
+    assert set(record["samples"]) == {"One worker", "Two workers"}
+    assert "Target 1.6×" in session.report.stream.getvalue()
 
 
 @pytest.mark.parametrize(
