@@ -99,10 +99,17 @@ def test_a_redirected_file_carries_several_large_arrays(lamina, tmp_path, length
 
 
 class Capped(Command):
-    """The cap is on all memory that no file backs."""
+    """Of memory that no file backs, it gets MEMORY_CAP more than its libraries take to load."""
+
+    def __init__(self, directory):
+        super().__init__(directory)
+        with self.held("slogdet", np.eye(2), "-o", "sign.npy") as process:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            (directory / "fifo").read_bytes()
+        self.kilobytes = int(re.search(r"VmData:\s*(\d+)", status)[1]) + (MEMORY_CAP >> 10)
 
     def run(self, *words, **options):
-        limit = ("sh", "-c", f'ulimit -d {MEMORY_CAP >> 10} && exec "$@"', "sh")
+        limit = ("sh", "-c", f'ulimit -d {self.kilobytes} && exec "$@"', "sh")
         return super().run("--threads=2", *words, launcher=limit, **options)
 
 
@@ -115,6 +122,7 @@ def past_the_cap():
 @pytest.fixture
 def capped(lamina, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(lamina.directory / "absent"))
+    monkeypatch.setenv("OMP_STACKSIZE", "8M")
     return Capped(lamina.directory)
 
 
