@@ -160,7 +160,8 @@ def test_fetch_content(scratch):
             GIT_REPOSITORY "{ROOT.as_uri()}"
             GIT_TAG {run("git", "rev-parse", "HEAD", cwd=ROOT).strip()}
             SOURCE_DIR "{scratch}/fetched"
-            BINARY_DIR "{scratch}/fetched/build")
+            BINARY_DIR "{scratch}/fetched/build"
+            PATCH_COMMAND mkdir -p build) # which cloning removes, and Ninja's next step needs
         FetchContent_MakeAvailable(lamina)
         add_executable(user "{ROOT}/examples/kalman.c")
         target_link_libraries(user PRIVATE lamina::lamina m)
