@@ -192,7 +192,8 @@ def test_progress_is_for_a_terminal_and_is_erased(lamina, terminal):
     """A pipe that nobody reads makes the run long."""
     screen, line = terminal
     array = np.ones(1 << 18)
-    words = ("negative", array, "-o", "-")
+    np.save(lamina.directory / "x.npy", array)
+    words = ("negative", "x.npy", "-o", "-")
     with lamina.start(*words) as quiet, lamina.start(*words, stderr=line) as watched:
         first = shown_until(screen, "\r")
         assert first.startswith("lamina: writing, 0:01 elapsed\r")
