@@ -1,6 +1,7 @@
 """The manual's examples run."""
 
 import os
+import pkgutil
 import re
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ import lamina as lm
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONAL = {"cupy", "dask", "jax", "opt_einsum", "torch"}
 
 
 def examples(language):
@@ -23,8 +25,10 @@ def examples(language):
 
 @pytest.mark.parametrize("code", examples("python"))
 def test_python(code):
-    if "to_device" in code and not lm.gpu_count():
+    if ("to_device" in code or "cupy" in code) and not lm.gpu_count():
         pytest.skip("no GPU")
+    for package in OPTIONAL.intersection(re.findall(r"^(?:import|from) (\w+)", code, re.M)):
+        pytest.importorskip(package)
     assert "assert " in code
     exec(code, {})
 
@@ -44,3 +48,25 @@ def test_c(code, tmp_path):
 def test_every_linalg_function_has_an_example():
     shown = "".join(example.values[0] for example in examples("python"))
     assert [name for name in lm.linalg.__all__[1:] if f"linalg.{name}(" not in shown] == []
+
+
+@pytest.mark.parametrize("module", ["lamina", "lamina.linalg", "lamina.dask"])
+def test_the_python_reference_has_every_public_name(module):
+    if module == "lamina.dask":
+        pytest.importorskip("dask.array")
+    listed = re.findall(r"`(\w+)[`(]", (ROOT / "docs/python.md").read_text())
+    assert set(pkgutil.resolve_name(module).__all__) - set(listed) == set()
+
+
+@pytest.mark.parametrize(
+    ("column", "library"), {1: "lamina", 3: "numpy", 4: "torch", 5: "cupy"}.items()
+)
+def test_the_table_of_names_has_real_ones(column, library):
+    pytest.importorskip(library)
+    table = (ROOT / "docs/names.md").read_text().partition("\n## ")[0]
+    cells = [row.split("|")[column] for row in table.splitlines() if row.startswith("| `")]
+    names = re.findall(r"`(.+?)`", "".join(cells))
+    assert len(names) > 20
+    for name in names:
+        path = name if name.startswith(("scipy.", "cupyx.")) else f"{library}.{name}"
+        assert callable(pkgutil.resolve_name(path))
