@@ -13,16 +13,17 @@
 
 typedef enum lam_status {
     LAM_OK = 0,
-    LAM_ERR_ARGUMENT = 1,    /* a null pointer, a malformed equation, a bad axis, flag or option */
-    LAM_ERR_SHAPE = 2,       /* shapes that do not fit together */
-    LAM_ERR_DTYPE = 3,       /* a dtype that the operation cannot take or give */
-    LAM_ERR_DEVICE = 4,      /* tensors on different devices */
-    LAM_ERR_LIMIT = 5,       /* past a stated limit, or a size that overflows */
-    LAM_ERR_NOMEM = 6,       /* out of host or device memory */
-    LAM_ERR_UNAVAILABLE = 7, /* no such GPU, driver, plug-in, BLAS or instruction set */
-    LAM_ERR_BACKEND = 8,     /* the driver or a vendor library failed; outputs are undefined */
-    LAM_ERR_MATRIX = 9,      /* under LAM_CHECK, a matrix failed; all outputs were written */
-    LAM_ERR_INDEX = 10,      /* likewise, an index was out of range */
+    LAM_ERR_ARGUMENT = 1,     /* a null pointer, a malformed equation, a bad axis, flag or option */
+    LAM_ERR_SHAPE = 2,        /* shapes that do not fit together */
+    LAM_ERR_DTYPE = 3,        /* a dtype that the operation cannot take or give */
+    LAM_ERR_DEVICE = 4,       /* tensors on different devices */
+    LAM_ERR_LIMIT = 5,        /* past a stated limit, or a size that overflows */
+    LAM_ERR_NOMEM = 6,        /* out of host or device memory */
+    LAM_ERR_UNAVAILABLE = 7,  /* no such GPU, driver, plug-in, BLAS or instruction set */
+    LAM_ERR_BACKEND = 8,      /* the driver or a vendor library failed; outputs are undefined */
+    LAM_ERR_MATRIX = 9,       /* under LAM_CHECK, a matrix failed; all outputs were written */
+    LAM_ERR_INDEX = 10,       /* likewise, an index was out of range */
+    LAM_ERR_INTERRUPTED = 11, /* the context's lam_interrupt said stop; outputs are undefined */
 } lam_status;
 
 typedef uint32_t lam_flags;

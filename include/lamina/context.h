@@ -36,6 +36,14 @@ LAM_API int64_t lam_failed_step(const lam_context *ctx);
 LAM_API lam_status lam_set_threads(lam_context *ctx, int threads);
 LAM_API int lam_get_threads(const lam_context *ctx);
 
+/* Asked about ten times a second during a long call, on the calling thread, from a tenth of a
+ * second in. Anything but 0 ends the call with LAM_ERR_INTERRUPTED. It must not use the context. A
+ * routine of LAPACK's, or a kernel on a GPU, finishes first. */
+typedef int lam_interrupt(void *user);
+
+/* NULL, the default, lets every call finish. */
+LAM_API void lam_set_interrupt(lam_context *ctx, lam_interrupt *interrupt, void *user);
+
 /* Options, with the default first:
  *   "engine"     "auto", "own" or "blas": whether Lamina's kernels or a library's do the CPU's
  *                products, and the factorizations and solves on any device. Under "blas", Lamina's
@@ -44,8 +52,10 @@ LAM_API int lam_get_threads(const lam_context *ctx);
  *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
  *   "rewrites"   "on", or "off" to run programs as they were written.
  *   "fusion"     "on", or "off" to give each operation of a program a step of its own.
- *   "subnormals" "keep", or "flush" to let small-matrix and elementwise work on the CPU take them
- * as 0. LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
+ *   "subnormals" "keep", or "flush" to let small-matrix and elementwise work on the CPU take
+ *                them as 0.
+ *
+ * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
 LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);
 
 /* The choice in force, or NULL for an unknown name. For "isa", never "auto". */

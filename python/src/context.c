@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 static const char *const option_names[] = {"engine",   "isa",    "precision",
                                            "rewrites", "fusion", "subnormals"};
@@ -43,12 +44,31 @@ static lam_status apply(lam_context *ctx, const choices *wanted)
     return status;
 }
 
+/* Runs Python's signal handlers during a long call, and stops it if one raises. Only the main
+ * thread has any. A handler may call Lamina, so it gets a context of its own meanwhile. */
+static int has_raised(void *unused)
+{
+    (void)unused;
+    if (gettid() != getpid()) return false;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    lam_context *busy = own_context;
+    own_context = NULL;
+    own_generation = 0;
+    const bool raised = PyErr_CheckSignals() < 0;
+    destroy_context(own_context);
+    own_context = busy;
+    pthread_setspecific(owner_key, busy);
+    PyGILState_Release(gil);
+    return raised;
+}
+
 lam_context *thread_context(void)
 {
     if (own_generation == generation) return own_context;
     if (!own_context) {
         if (lam_context_create(NULL, &own_context) != LAM_OK) return (void *)PyErr_NoMemory();
         pthread_setspecific(owner_key, own_context);
+        lam_set_interrupt(own_context, has_raised, NULL);
     }
     choices own = chosen;
     if (works_alone) own.threads = 1;
@@ -76,6 +96,7 @@ static void raise_failed_matrix(lam_context *ctx)
 
 bool succeeded(lam_context *ctx, lam_status status)
 {
+    if (status == LAM_ERR_INTERRUPTED && PyErr_Occurred()) return false; /* the handler's */
     PyObject *type;
     switch (status) {
     case LAM_OK: return true;

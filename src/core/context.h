@@ -4,10 +4,12 @@
 
 #include "core/backend.h"
 #include "core/error.h"
+#include "core/watch.h"
 
 enum { LAM_MAX_GPUS = 64, LAM_MAX_THREADS = 1024 };
 
 struct lam_context {
+    lam_watch watch;
     lam_allocator allocator;
     lam_settings settings;
     lam_runtime *cpu, *gpus[LAM_MAX_GPUS]; /* each opened on first use */

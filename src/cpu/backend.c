@@ -1,11 +1,10 @@
 /* The CPU back end's table: memory, time, and what the processor can do. */
-#include <omp.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include "core/context.h"
+#include "core/float_mode.h"
 #include "core/platform.h"
 #include "cpu/cpu.h"
 
@@ -14,6 +13,7 @@ typedef struct cpu_runtime {
     char *scratch;
     size_t scratch_bytes;
     uint64_t first_failure;
+    lam_float_mode callers_mode; /* during a run */
     struct timespec started;
 } cpu_runtime;
 
@@ -32,23 +32,6 @@ bool lam_cpu_has_isa(lam_isa isa)
 #endif
 }
 
-int lam_cpu_default_threads(void)
-{
-    return omp_get_max_threads();
-}
-
-/* A forked child would wait for ever on libgomp's workers, which it does not inherit. Dismissed
- * beforehand, they are started anew on both sides. */
-static void dismiss_workers(void)
-{
-    omp_pause_resource_all(omp_pause_soft);
-}
-
-static void prepare_for_forks(void)
-{
-    pthread_atfork(dismiss_workers, NULL, NULL);
-}
-
 static lam_status count_devices(const lam_host *host, lam_context *ctx, int *count)
 {
     (void)host, (void)ctx;
@@ -58,8 +41,6 @@ static lam_status count_devices(const lam_host *host, lam_context *ctx, int *cou
 
 static lam_status open_runtime(const lam_runtime *base, lam_runtime **runtime)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare_for_forks);
     cpu_runtime *cpu = lam_allocate(base->ctx, sizeof *cpu);
     if (!cpu) return LAM_ERR_NOMEM;
     *cpu = (cpu_runtime){.base = *base};
@@ -131,12 +112,15 @@ static lam_status begin_run(lam_runtime *runtime, size_t bytes, void **scratch,
     *scratch = cpu->scratch + (-(uintptr_t)cpu->scratch % LAM_SCRATCH_ALIGNMENT);
     cpu->first_failure = LAM_NO_FAILURE;
     if (first_failure) *first_failure = &cpu->first_failure;
+    cpu->callers_mode = lam_enter_float_mode(false);
     return LAM_OK;
 }
 
 static lam_status end_run(lam_runtime *runtime, uint64_t *failure)
 {
-    if (failure) *failure = ((cpu_runtime *)runtime)->first_failure;
+    const cpu_runtime *cpu = (cpu_runtime *)runtime;
+    lam_restore_float_mode(cpu->callers_mode);
+    if (failure) *failure = cpu->first_failure;
     return LAM_OK;
 }
 

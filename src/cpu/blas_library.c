@@ -42,6 +42,29 @@ void lam_describe_blas(char *text, size_t size)
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int callers, original_threads;
 
+static void hold_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* Other threads' calls do not go on in a forked child. */
+static void forget_callers(void)
+{
+    if (callers) openblas_set_num_threads(original_threads);
+    callers = 0;
+    drop_lock();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(hold_lock, drop_lock, forget_callers);
+}
+
 int lam_blas_enter(int threads)
 {
     pthread_mutex_lock(&lock);

@@ -1,10 +1,10 @@
 /* Picking rows of a table by index, and adding them back. */
-#include <omp.h>
 #include <string.h>
 
 #include "cpu/cpu.h"
+#include "cpu/team.h"
 
-enum { BYTES_PER_THREAD = 1 << 17 };
+enum { BYTES_PER_THREAD = 1 << 17, ROWS_PER_LOOK = 1 << 10 };
 
 typedef struct gather_kernel {
     lam_kernel base;
@@ -52,7 +52,8 @@ static int64_t pick_rows(const lam_gather *gather, const lam_launch *launch, int
 
 /* The table's rows from `begin` to `end`. Every thread reads all the indices, so that each row is
  * summed by one, in order. */
-static void add_rows(const lam_gather *gather, const lam_launch *launch, int64_t begin, int64_t end)
+static void add_rows(const lam_gather *gather, const lam_launch *launch, lam_watch *watch,
+                     int64_t begin, int64_t end)
 {
     const int64_t *indices = launch->operands[LAM_B], extent = gather->extent,
                   inner = gather->inner;
@@ -60,6 +61,7 @@ static void add_rows(const lam_gather *gather, const lam_launch *launch, int64_t
     memset((char *)launch->operands[LAM_C] + begin * bytes, 0, (end - begin) * bytes);
     for (int64_t outer = begin / extent; outer * extent < end; outer++) {
         for (int64_t at = 0; at < gather->count; at++) {
+            if (at % ROWS_PER_LOOK == 0 && lam_should_stop(watch, ROWS_PER_LOOK * inner)) return;
             const int64_t row = row_named(indices[at], extent), target = outer * extent + row;
             if (row < 0 || target < begin || target >= end) continue;
             const int64_t from = (outer * gather->count + at) * inner, to = target * inner;
@@ -75,28 +77,36 @@ static void add_rows(const lam_gather *gather, const lam_launch *launch, int64_t
     }
 }
 
-static int64_t run_share(const lam_gather *gather, const lam_launch *launch, int thread, int team)
+typedef struct gather_job {
+    lam_job base;
+    _Atomic uint64_t first_stray;
+} gather_job;
+
+static void run_share(void *argument, int thread, int team)
 {
+    gather_job *job = argument;
+    const lam_gather *gather = &((const gather_kernel *)job->base.kernel)->gather;
     const int64_t rows = gather->outer * (gather->adds ? gather->extent : gather->count);
-    const int64_t share = lam_ceil_div(rows, team), begin = lam_min(thread * share, rows);
-    if (!gather->adds) return pick_rows(gather, launch, begin, lam_min(begin + share, rows));
-    add_rows(gather, launch, begin, lam_min(begin + share, rows));
-    return INT64_MAX;
+    const int64_t share = lam_ceil_div(rows, team), begin = lam_min(thread * share, rows),
+                  end = lam_min(begin + share, rows);
+    if (gather->adds) {
+        add_rows(gather, job->base.launch, job->base.watch, begin, end);
+        return;
+    }
+    for (int64_t first = begin; first < end; first += ROWS_PER_LOOK) {
+        if (lam_should_stop(job->base.watch, ROWS_PER_LOOK * gather->inner)) return;
+        lam_lower(&job->first_stray,
+                  pick_rows(gather, job->base.launch, first, lam_min(first + ROWS_PER_LOOK, end)));
+    }
 }
 
 static lam_status run_gather(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
 {
-    (void)runtime;
     const gather_kernel *kernel = (const gather_kernel *)base;
-    int64_t stray = INT64_MAX;
-    if (kernel->threads == 1) {
-        stray = run_share(&kernel->gather, launch, 0, 1);
-    } else {
-#pragma omp parallel num_threads(kernel->threads) reduction(min : stray)
-        stray = run_share(&kernel->gather, launch, omp_get_thread_num(), omp_get_num_threads());
-    }
-    if (stray != INT64_MAX && kernel->gather.checks)
-        lam_note_failure(launch, (uint64_t)stray * LAM_FAILURE_CAUSES);
+    gather_job job = {{base, launch, lam_watch_of(runtime)}, INT64_MAX};
+    lam_run_team(job.base.watch, kernel->threads, run_share, &job);
+    if (job.first_stray != INT64_MAX && kernel->gather.checks)
+        lam_note_failure(launch, job.first_stray * LAM_FAILURE_CAUSES);
     return LAM_OK;
 }
 

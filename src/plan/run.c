@@ -1,7 +1,11 @@
 /* Running a plan. */
+#include "core/context.h"
 #include "ops/scan.h"
 #include "plan/plan.h"
 #include "region/region.h"
+
+/* Beside what its kernel reports. */
+enum { WORK_OF_A_STEP = 1 << 10 };
 
 static char *start_of(const lam_plan *plan, const lam_frame *frames, void *const *external,
                       int32_t buffer)
@@ -34,6 +38,9 @@ lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE
         const lam_launch launch = {operands, values, scratch, frame->first_failure,
                                    checked_before + step->checked_before};
         status = step->kernel->run(step->kernel, frame->runtime, &launch);
+        lam_context *ctx = frame->runtime->ctx;
+        if (status == LAM_OK && lam_should_stop(&ctx->watch, WORK_OF_A_STEP))
+            status = lam_fail(ctx, LAM_ERR_INTERRUPTED, "interrupted");
     }
     return status;
 }
@@ -51,6 +58,7 @@ static lam_status begin(const lam_plan *plan, lam_runtime *const *runtimes, bool
                                                  &scratch, checks ? &frame->first_failure : NULL);
         if (status != LAM_OK) return status;
         frame->runtime = runtimes[device];
+        lam_watch_begin(&frame->runtime->ctx->watch);
         frame->scratch = scratch;
     }
     return LAM_OK;

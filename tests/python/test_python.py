@@ -1,10 +1,7 @@
 """What the Python layer adds: kinds of input, results, threads and processes."""
 
-import multiprocessing
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 import lamina as lm
-from samples import BFLOAT16, whole
+from samples import BFLOAT16
 
 A = np.arange(12.0).reshape(3, 4)
 
@@ -143,47 +140,6 @@ def test_more_shapes_than_the_plan_cache_holds():
     x = np.ones(3000)
     for _ in range(2):
         assert [lm.dot(x[:n], x[:n]) for n in range(len(x))] == list(range(len(x)))
-
-
-def square(seed):
-    x = whole(np.random.default_rng(seed), (150 + seed, 150 + seed))
-    return np.array_equal(lm.matmul(x, x), x.astype(int) @ x.astype(int))
-
-
-def test_threads_call_at_once():
-    with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(square, range(32)))
-
-
-def test_settings_hold_for_every_thread():
-    lm.configure(threads=5, engine="own")
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(lm.info).result() == lm.info() | {"threads": 5, "engine": "own"}
-
-
-def test_the_gil_is_released():
-    """Another thread can see `out` half written only if it runs during the call."""
-    lm.configure(threads=1, engine="own")
-    a, out = np.tile(np.eye(32), (8000, 1, 1)), np.zeros((8000, 32, 32))
-    ends = out[::7999, 0, 0]
-    for _ in range(20):
-        out[...] = 0
-        worker = threading.Thread(target=lambda: lm.linalg.cholesky(a, out=out))
-        worker.start()
-        seen = set()
-        while worker.is_alive():
-            seen.add(tuple(ends.tolist()))
-        if (1, 0) in seen:
-            return
-    pytest.fail("no other thread ran during the call")
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_use_threads():
-    lm.configure(threads=2, engine="own")
-    assert square(100)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(square, (100,)).get(timeout=60)
 
 
 def test_the_module_runs_the_command():

@@ -8,6 +8,7 @@
 
 #include "cpu/blas_library.h"
 #include "cpu/contract/blocks.h"
+#include "cpu/team.h"
 
 typedef enum routine { DOT, GEMV, GEMM } routine;
 
@@ -115,8 +116,10 @@ static lam_status run(const lam_kernel *kernel, lam_runtime *runtime, const lam_
     const blas_call *call = &self->call;
     const scalar alpha = scalar_of(call->dtype, launch->scalars[0]);
     const scalar beta = scalar_of(call->dtype, self->reads_c ? launch->scalars[1] : 0);
+    const int64_t work = lam_min((int64_t)call->m * call->n, LAM_WORK_PER_LOOK) * call->k;
     int entered = lam_blas_enter(runtime->settings->threads);
     for (int64_t item = 0; item < self->batch.count; item++) {
+        if (lam_should_stop(lam_watch_of(runtime), work)) break;
         int64_t origin[LAM_SIDES] = {0};
         lam_blocks_locate(&self->batch, item, origin);
         char *at[LAM_SIDES];

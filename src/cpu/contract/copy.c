@@ -1,10 +1,10 @@
 /* The strided, converting copy: each block is packed from the source and unpacked to the
  * destination, through a buffer that stays in the first-level cache. */
-#include <omp.h>
 #include <string.h>
 
 #include "cpu/contract/draft.h"
 #include "cpu/cpu.h"
+#include "cpu/team.h"
 
 enum {
     BLOCK_BYTES = 16 << 10,
@@ -22,10 +22,14 @@ typedef struct copy_kernel {
     size_t buffer_bytes; /* 0 if lines are copied as they are */
 } copy_kernel;
 
-static void copy_blocks(const copy_kernel *self, const lam_launch *launch, int thread, int team)
+static void copy_blocks(void *job, int thread, int team)
 {
+    const lam_job *call = job;
+    const copy_kernel *self = (const copy_kernel *)call->kernel;
+    const lam_launch *launch = call->launch;
     const int64_t count = self->rows.count * self->columns.count, share = lam_ceil_div(count, team);
     for (int64_t block = thread * share; block < lam_min((thread + 1) * share, count); block++) {
+        if (lam_should_stop(call->watch, BLOCK_BYTES)) return;
         int64_t origin[LAM_SIDES] = {0}, row = block;
         int64_t column = lam_take_digit(&row, self->columns.count);
         int lines = lam_blocks_locate(&self->rows, row, origin);
@@ -47,14 +51,8 @@ static void copy_blocks(const copy_kernel *self, const lam_launch *launch, int t
 
 static lam_status run_copy(const lam_kernel *kernel, lam_runtime *runtime, const lam_launch *launch)
 {
-    (void)runtime;
-    const copy_kernel *self = (const copy_kernel *)kernel;
-    if (self->threads == 1) {
-        copy_blocks(self, launch, 0, 1);
-        return LAM_OK;
-    }
-#pragma omp parallel num_threads(self->threads)
-    copy_blocks(self, launch, omp_get_thread_num(), omp_get_num_threads());
+    lam_job job = {kernel, launch, lam_watch_of(runtime)};
+    lam_run_team(job.watch, ((const copy_kernel *)kernel)->threads, copy_blocks, &job);
     return LAM_OK;
 }
 

@@ -1,8 +1,7 @@
 /* Runs a product: walks the blocks, stages their operands and calls the kernel. */
 #include "cpu/contract/product.h"
 
-#include <omp.h>
-#include <stdatomic.h>
+#include "cpu/team.h"
 
 /* What all the threads of one call share. */
 typedef struct call {
@@ -11,6 +10,8 @@ typedef struct call {
     const char *bias;
     char *scratch;
     double alpha, beta;
+    lam_watch *watch;
+    _Atomic int64_t tasks_taken;
 } call;
 
 /* One block of one task. */
@@ -154,9 +155,12 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
     block.alpha = c->alpha;
     block.bias_is_by_column = p->swapped;
 
+    int64_t work = 1;
+    for (int group = 0; group < LAM_GROUPS; group++) work *= p->blocks[group].size;
+
     step next;
     begin_task(p, &next, first);
-    while (next.task < end) {
+    while (next.task < end && !lam_should_stop(c->watch, work)) {
         const step now = next;
         advance(p, &next, end);
         block.rows = now.size[LAM_ROWS];
@@ -180,8 +184,9 @@ static void run_tasks(const call *c, int thread, int64_t first, int64_t end)
 }
 
 /* Adds up the slices in order, and writes c. Each thread takes every `team`th row. */
-static void join_slices(const call *c, int thread, int team)
+static void join_slices(void *job, int thread, int team)
 {
+    const call *c = job;
     const lam_product *p = c->product;
     lam_packing packing = p->stage[LAM_C].packing;
     const int64_t row_bytes = packing.pitch * p->kernels->element_bytes;
@@ -204,23 +209,24 @@ static void join_slices(const call *c, int thread, int team)
     }
 }
 
-static void run_in_parallel(const call *c)
+/* Threads take ever smaller shares, so that a slow core holds the others up little. */
+static void share_tasks(void *job, int thread, int team)
+{
+    call *c = job;
+    const int64_t tasks = c->product->tasks;
+    for (int64_t first = c->tasks_taken; first < tasks; first = c->tasks_taken) {
+        int64_t end = first + lam_ceil_div(tasks - first, 2 * (int64_t)team);
+        if (atomic_compare_exchange_weak(&c->tasks_taken, &first, end))
+            run_tasks(c, thread, first, end);
+    }
+}
+
+static void run_in_parallel(call *c)
 {
     const lam_product *p = c->product;
-    _Atomic int64_t taken = 0;
-#pragma omp parallel num_threads(p->threads)
-    {
-        int thread = omp_get_thread_num(), team = omp_get_num_threads();
-        /* Threads take ever smaller shares, so that a slow core holds the others up little. */
-        for (int64_t first = taken; first < p->tasks; first = taken) {
-            int64_t end = first + lam_ceil_div(p->tasks - first, 2 * (int64_t)team);
-            if (atomic_compare_exchange_weak(&taken, &first, end)) run_tasks(c, thread, first, end);
-        }
-        if (p->slices > 1) {
-#pragma omp barrier
-            join_slices(c, thread, team);
-        }
-    }
+    lam_run_team(c->watch, p->threads, share_tasks, c);
+    if (p->slices > 1 && !lam_should_stop(c->watch, 0))
+        lam_run_team(c->watch, p->threads, join_slices, c);
 }
 
 /* For a tiny product, the walk would take longer than the arithmetic. */
@@ -243,7 +249,6 @@ static void run_one_block(const call *c)
 
 lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const lam_launch *launch)
 {
-    (void)runtime;
     const lam_product *p = (const lam_product *)kernel;
     call c = {
         .product = p,
@@ -253,6 +258,7 @@ lam_status lam_product_run(const lam_kernel *kernel, lam_runtime *runtime, const
         .scratch = launch->scratch,
         .alpha = p->is_empty_sum ? 0 : launch->scalars[0],
         .beta = p->reads_c ? launch->scalars[1] : 0,
+        .watch = lam_watch_of(runtime),
     };
     for (int side = LAM_A; side <= LAM_B; side++)
         if (p->stage[side].constant) c.tensor[side] = (char *)p->stage[side].constant;

@@ -18,6 +18,7 @@ typedef struct lam_lapack_call {
     bool spreads_itself; /* over OpenMP's threads, each of which uses the library alone */
     int work_length, integer_length; /* LAPACK's lwork and liwork */
     int64_t workspace_bytes;
+    struct lam_watch *watch; /* of the run */
 } lam_lapack_call;
 
 /* Given the routine and the threads, fills in the rest. False if the library cannot take it. A

@@ -148,6 +148,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     const int64_t tiles =
         tiles_in_strip(region, matrix_bytes * width, lam_ceil_div(kernel->batch, width));
     kernel->strip_matrices = region->singly ? 1 : (int)(tiles * width);
+    kernel->instruction_work =
+        tiles * (int64_t)(1 + lam_region_work(region, 1) / (region->n_instructions + 1));
     count_strips(kernel);
     kernel->threads =
         threads_for(lam_region_work(region, region->turns) * (double)kernel->batch, WORK_PER_THREAD,

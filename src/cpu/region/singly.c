@@ -4,6 +4,8 @@
 
 #include "cpu/cpu.h"
 #include "cpu/region/lapack.h"
+#include "cpu/stack.h"
+#include "cpu/team.h"
 
 /* Fewer elements than this do not repay setting up a copy or a product. */
 enum { FEW_ELEMENTS = 64 };
@@ -104,15 +106,34 @@ static void run_kernel(const lam_singly_step *step, lam_runtime *runtime, const 
                       &(lam_launch){.operands = operands, .scalars = scalars, .scratch = scratch});
 }
 
-static void run_routine(const lam_lapack_call *call, char *tile, lam_handover *handover,
-                        char *workspace)
+typedef struct routine_job {
+    lam_lapack_call call;
+    char *tile, *workspace;
+    lam_handover *handover;
+    int threads; /* the library's own */
+} routine_job;
+
+static void *call_routine(void *argument)
 {
-    /* OpenMP's idle workers would spin on the cores that the library's own are about to need. */
-    const int threads = call->spreads_itself ? 1 : call->threads;
-    if (threads > 1) omp_pause_resource_all(omp_pause_soft);
-    const int entered = lam_blas_enter(threads);
-    call->run(call, tile, handover, workspace);
+    const routine_job *job = argument;
+    const int entered = lam_blas_enter(job->threads);
+    job->call.run(&job->call, job->tile, job->handover, job->workspace);
     lam_blas_leave(entered);
+    return NULL;
+}
+
+static void run_routine(const lam_lapack_call *call, lam_watch *watch, char *tile,
+                        lam_handover *handover, char *workspace)
+{
+    routine_job job = {*call, tile, workspace, handover, call->spreads_itself ? 1 : call->threads};
+    job.call.watch = watch;
+    if (job.threads > 1) {
+        /* OpenMP's idle workers would spin on the cores that the library's are about to need. */
+        omp_pause_resource_all(omp_pause_soft);
+        if (lam_call_with_room(call_routine, &job)) return;
+        job.threads = 1;
+    }
+    call_routine(&job);
 }
 
 void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_strip *strip,
@@ -127,6 +148,7 @@ void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_st
     for (int32_t i = 0; i < strip->region->n_instructions; i++) {
         const lam_instruction *in = &strip->region->instructions[i];
         const lam_singly_step *step = &singly->steps[i];
+        if (lam_should_stop(lam_watch_of(runtime), (int64_t)lam_instruction_work(in))) return;
         const bool staged = lam_facts_of(in->opcode)->has_routine;
         *handover = (lam_handover){.declined = !step->kernel && !step->lapack.run};
         if (staged && !handover->declined) stages->before(strip, in, handover);
@@ -137,7 +159,8 @@ void lam_singly_run(const lam_singly *singly, const lam_runtime *runtime, lam_st
         if (step->kernel)
             run_kernel(step, &own, strip, in, workspace);
         else
-            run_routine(&step->lapack, strip->tiles, handover, workspace);
-        if (staged) stages->after(strip, in, handover);
+            run_routine(&step->lapack, lam_watch_of(runtime), strip->tiles, handover, workspace);
+        if (staged && !lam_should_stop(lam_watch_of(runtime), 0))
+            stages->after(strip, in, handover);
     }
 }

@@ -2,11 +2,10 @@
  *
  * OpenBLAS's own workers spin for a tenth of a second after a call, on the cores that a program's
  * next step needs. These routines come between such steps most often, and are simple to cut up. */
-#include <omp.h>
-
 #include "core/arith.h"
 #include "cpu/cpu.h"
 #include "cpu/region/fortran.h"
+#include "cpu/team.h"
 
 enum { GRANULE = 16 };
 
@@ -16,27 +15,50 @@ static char *entry_at(const lam_routine *r, char *tile, const lam_stored *m, int
     return tile + m->offset + (row + col * m->leading) * (r->is_double ? 8 : 4);
 }
 
-/* The right-hand sides are independent. The cuts do not depend on how many threads turn up. */
+typedef struct triangle_job {
+    const lam_routine *r;
+    lam_triangle_call t;
+    char *tile;
+    lam_watch *watch;
+    int sides, share;
+} triangle_job;
+
+static void take_sides(void *argument, int thread, int team)
+{
+    const triangle_job *job = argument;
+    const lam_routine *r = job->r;
+    const lam_triangle_call t = job->t;
+    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
+    const int entered = lam_blas_enter(1);
+    for (int64_t first = (int64_t)thread * job->share; first < job->sides;
+         first += (int64_t)team * job->share) {
+        if (lam_should_stop(job->watch, (int64_t)t.m * t.n)) break;
+        const int count = (int)lam_min(job->share, job->sides - first);
+        routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
+                t.unit_diagonal ? "U" : "N", t.right ? &count : &t.m, t.right ? &t.n : &count,
+                constant_of(r, 1), job->tile + r->args[0].offset, &r->args[0].leading,
+                entry_at(r, job->tile, r->results, t.right ? first : 0, t.right ? 0 : first),
+                &r->results[0].leading, 1, 1, 1, 1);
+    }
+    lam_blas_leave(entered);
+}
+
+/* The right-hand sides are independent. The cuts do not depend on how many threads turn up. A large
+ * triangle gets several rounds of them, between which the run can be interrupted. */
 void lam_run_triangle(const lam_lapack_call *call, char *tile, lam_handover *handover,
                       char *workspace)
 {
     (void)handover, (void)workspace;
-    const lam_routine *r = &call->routine;
-    const lam_triangle_call t = lam_triangle_call_of(r);
-    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
-    const int sides = t.right ? t.m : t.n,
-              share = (int)lam_round_up(lam_ceil_div(sides, call->threads), GRANULE);
-
-#pragma omp parallel for num_threads(call->threads) if (share < sides)
-    for (int first = 0; first < sides; first += share) {
-        const int count = (int)lam_min(share, sides - first), entered = lam_blas_enter(1);
-        routine(t.right ? "R" : "L", t.upper ? "U" : "L", t.transpose ? "T" : "N",
-                t.unit_diagonal ? "U" : "N", t.right ? &count : &t.m, t.right ? &t.n : &count,
-                constant_of(r, 1), tile + r->args[0].offset, &r->args[0].leading,
-                entry_at(r, tile, r->results, t.right ? first : 0, t.right ? 0 : first),
-                &r->results[0].leading, 1, 1, 1, 1);
-        lam_blas_leave(entered);
-    }
+    enum { FEWEST_SIDES = 256 }; /* that repay the library's packing the triangle again */
+    const int64_t work_per_round = INT64_C(1) << 34;
+    const lam_triangle_call t = lam_triangle_call_of(&call->routine);
+    const int64_t sides = t.right ? t.m : t.n, order = t.right ? t.n : t.m;
+    const int64_t most = lam_max(work_per_round / (order * order + 1), FEWEST_SIDES);
+    const int64_t cuts = call->threads * lam_ceil_div(sides, call->threads * most);
+    triangle_job job = {&call->routine, t,
+                        tile,           call->watch,
+                        (int)sides,     (int)lam_round_up(lam_ceil_div(sides, cuts), GRANULE)};
+    lam_run_team(call->watch, job.share < sides ? call->threads : 1, take_sides, &job);
 }
 
 /* The lower triangle in square blocks, whichever way it is stored. */
@@ -46,6 +68,8 @@ typedef struct blocks {
     int side;
     bool transposed;
     const int *leading;
+    lam_watch *watch;
+    int *info;
 } blocks;
 
 static char *block_at(const blocks *b, int64_t i, int64_t j)
@@ -93,22 +117,27 @@ static void update(const blocks *b, int i, int j, int k)
 }
 
 /* The thread that updates the next diagonal block factors it at once, while the others go on. */
-static void factor_together(const blocks *b, int *info)
+static void factor_together(void *job, int thread, int team)
 {
-    const int count = (int)lam_ceil_div(b->r->n, b->side);
+    (void)thread, (void)team;
+    const blocks *b = job;
+    const int count = (int)lam_ceil_div(b->r->n, b->side), entered = lam_blas_enter(1);
 #pragma omp single
-    *info = factor(b, 0);
-    for (int k = 0; k + 1 < count && *info == 0; k++) {
+    *b->info = factor(b, 0);
+    for (int k = 0; k + 1 < count && *b->info == 0; k++) {
         const int left = count - k - 1;
 #pragma omp for schedule(dynamic)
-        for (int i = k + 1; i < count; i++) solve(b, i, k);
+        for (int i = k + 1; i < count; i++)
+            if (!lam_should_stop(b->watch, LAM_WORK_PER_LOOK)) solve(b, i, k);
 #pragma omp for schedule(dynamic)
         for (int block = 0; block < left * left; block++) {
             const int i = k + 1 + block % left, j = k + 1 + block / left;
-            if (i >= j) update(b, i, j, k);
-            if (block == 0) *info = factor(b, k + 1);
+            if (i < j || lam_should_stop(b->watch, LAM_WORK_PER_LOOK)) continue;
+            update(b, i, j, k);
+            if (block == 0) *b->info = factor(b, k + 1);
         }
     }
+    lam_blas_leave(entered);
 }
 
 void lam_run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
@@ -117,18 +146,16 @@ void lam_run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handov
     enum { SMALLEST_SIDE = 96, LARGEST_SIDE = 320 };
     const lam_routine *r = &call->routine;
     const int64_t side = lam_round_up((int64_t)(r->n / (5 * sqrt(call->threads))), GRANULE);
-    const blocks b = {r, tile,
-                      call->threads == 1 ? r->n
-                                         : (int)lam_min(lam_max(side, SMALLEST_SIDE), LARGEST_SIDE),
-                      r->results[0].transposed, &r->results[0].leading};
-    if (call->threads == 1) {
+    blocks b = {r,
+                tile,
+                call->threads == 1 ? r->n
+                                   : (int)lam_min(lam_max(side, SMALLEST_SIDE), LARGEST_SIDE),
+                r->results[0].transposed,
+                &r->results[0].leading,
+                call->watch,
+                &handover->info};
+    if (call->threads == 1)
         handover->info = factor(&b, 0);
-        return;
-    }
-#pragma omp parallel num_threads(call->threads)
-    {
-        const int entered = lam_blas_enter(1);
-        factor_together(&b, &handover->info);
-        lam_blas_leave(entered);
-    }
+    else
+        lam_run_threads(call->watch, call->threads, factor_together, &b);
 }

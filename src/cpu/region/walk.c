@@ -1,11 +1,11 @@
 #include "cpu/region/walk.h"
 
-#include <omp.h>
 #include <string.h>
 
+#include "core/float_mode.h"
 #include "cpu/cpu.h"
-#include "cpu/float_mode.h"
 #include "cpu/region/totals.h"
+#include "cpu/team.h"
 
 /* A thread's strip, moving through the batch. */
 typedef struct walker {
@@ -109,6 +109,11 @@ static void move_walker(walker *w, int64_t first)
     if (strip->is_even) w->even_lanes_filled = (int)lam_max(w->even_lanes_filled, lanes);
 }
 
+static bool has_stopped(const walker *w)
+{
+    return lam_should_stop(lam_watch_of(w->runtime), 0);
+}
+
 static void run_section(walker *w, lam_section section)
 {
     const lam_region *region = &w->kernel->region;
@@ -116,7 +121,8 @@ static void run_section(walker *w, lam_section section)
     lam_strip *strip = &w->strip;
     const lam_instruction *in = region->instructions + region->section_starts[section],
                           *end = region->instructions + region->section_starts[section + 1];
-    for (; in < end; in++) {
+    lam_watch *watch = lam_watch_of(w->runtime);
+    for (; in < end && !lam_should_stop(watch, w->kernel->instruction_work); in++) {
         const int32_t layers = in->opcode == LAM_OP_SUM ? 1 : in->layers;
         for (strip->layer = 0; strip->layer < layers; strip->layer++) steps[in->opcode](strip, in);
     }
@@ -140,7 +146,8 @@ static void run_strip(walker *w, int64_t index)
         w->has_common = true;
     }
     run_section(w, LAM_BEFORE_LOOP);
-    for (; strip->turn < kernel->region.turns; strip->turn++) run_section(w, LAM_IN_LOOP);
+    for (; strip->turn < kernel->region.turns && !has_stopped(w); strip->turn++)
+        run_section(w, LAM_IN_LOOP);
     strip->turn = 0;
     run_section(w, LAM_AFTER_LOOP);
 }
@@ -157,8 +164,8 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
     double *sums = totals_of_shares(kernel, launch) + share * n_totals;
     for (int32_t i = 0; i < n_totals; i++) sums[i] = 0;
-    const uint64_t callers_mode = kernel->flushes ? lam_flush_subnormals() : 0;
-    for (int64_t strip = share * kernel->share, tiles = 0; strip < end; strip++) {
+    for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
+         strip++) {
         run_strip(w, strip);
         tiles += w->strip.n_tiles;
         if (n_totals == 0 || (tiles + w->strip.n_tiles <= LAM_TILES_PER_DRAIN && strip + 1 < end))
@@ -166,30 +173,38 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
         lam_drain_lanes(&kernel->region, w->strip.totals, kernel->lanes->width, sums);
         tiles = 0;
     }
-    if (kernel->flushes) lam_restore_float_mode(callers_mode);
+}
+
+typedef struct walk {
+    const lam_region_kernel *kernel;
+    const lam_runtime *runtime;
+    const lam_launch *launch;
+    _Atomic int64_t shares_taken;
+    _Atomic uint64_t failure;
+} walk;
+
+static void take_shares(void *argument, int thread, int team)
+{
+    walk *job = argument;
+    const lam_region_kernel *kernel = job->kernel;
+    walker w;
+    start_walker(&w, kernel, job->runtime, job->launch, thread);
+    const lam_float_mode mode = kernel->flushes ? lam_enter_float_mode(true) : 0;
+    for (int64_t share = thread; share < kernel->n_shares;
+         share = team == 1 ? share + 1 : team + job->shares_taken++)
+        run_share(&w, job->launch, share);
+    if (kernel->flushes) lam_restore_float_mode(mode);
+    lam_lower(&job->failure, w.strip.failure);
 }
 
 lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
 {
     const lam_region_kernel *kernel = (const lam_region_kernel *)base;
-    uint64_t failure = LAM_NO_FAILURE;
-    walker w;
-    if (kernel->threads == 1) {
-        start_walker(&w, kernel, runtime, launch, 0);
-        for (int64_t share = 0; share < kernel->n_shares; share++) run_share(&w, launch, share);
-        failure = w.strip.failure;
-    } else {
-#pragma omp parallel num_threads(kernel->threads) private(w) reduction(min : failure)
-        {
-            start_walker(&w, kernel, runtime, launch, omp_get_thread_num());
-#pragma omp for schedule(dynamic) nowait
-            for (int64_t share = 0; share < kernel->n_shares; share++) run_share(&w, launch, share);
-            failure = w.strip.failure;
-        }
-    }
+    walk job = {kernel, runtime, launch, 0, LAM_NO_FAILURE};
+    lam_run_team(lam_watch_of(runtime), kernel->threads, take_shares, &job);
     if (kernel->region.n_totals)
         lam_write_totals(&kernel->region, totals_of_shares(kernel, launch), kernel->n_shares,
                          launch);
-    if (failure != LAM_NO_FAILURE) lam_note_failure(launch, failure);
+    if (job.failure != LAM_NO_FAILURE) lam_note_failure(launch, job.failure);
     return LAM_OK;
 }

@@ -14,7 +14,8 @@ typedef struct lam_region_kernel {
     lam_route *routes; /* by operand */
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
-    int64_t share, n_shares; /* the strips that a thread takes at a time */
+    int64_t share, n_shares;  /* the strips that a thread takes at a time */
+    int64_t instruction_work; /* the mean, over a strip */
     int strip_matrices, threads;
     bool flushes;      /* subnormal numbers to zero */
     lam_singly singly; /* if the region is */
