@@ -7,6 +7,7 @@ set(LAMINA_CUDA auto CACHE STRING "Build the CUDA plug-in: auto, ON or OFF")
 option(LAMINA_PYTHON "Build the Python package" OFF)
 option(LAMINA_TESTS "Build the C tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_WERROR "Treat warnings as errors" OFF)
+option(LAMINA_SANITIZE "Build with ASan and UBSan, and with Clang the fuzzers too" OFF)
 
 # Within another project, all of these hold for Lamina's folders alone.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -26,6 +27,10 @@ add_compile_definitions(_GNU_SOURCE=1)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
 
+if(LAMINA_SANITIZE)
+  include(cmake/Sanitize.cmake)
+endif()
+
 add_subdirectory(src)
 add_subdirectory(cli)
 if(LAMINA_PYTHON)
@@ -35,5 +40,8 @@ if(LAMINA_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
   add_subdirectory(examples)
+  if(LAMINA_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+    add_subdirectory(tests/fuzz)
+  endif()
 endif()
 include(cmake/Install.cmake)

@@ -10,6 +10,14 @@
  * grown, each block is just a huge page. */
 enum { SMALLEST_BLOCK = 2 << 10, SMALL_ARENA = 512 << 10, LARGE_BLOCK = (2 << 20) - 32 };
 
+/* For the sanitizers, each take is an allocation of its own: its ends are guarded, and it can be
+ * made to fail. */
+#if defined(LAM_SANITIZE)
+enum { SHARES_BLOCKS = false };
+#else
+enum { SHARES_BLOCKS = true };
+#endif
+
 typedef struct lam_arena_block {
     struct lam_arena_block *previous;
     alignas(max_align_t) char bytes[];
@@ -27,7 +35,7 @@ void *lam_arena_take(lam_arena *arena, size_t count, size_t size)
     if (!arena->blocks || bytes > arena->end - arena->next) {
         int64_t usual =
             arena->bytes < SMALL_ARENA ? (int64_t)arena->bytes + SMALLEST_BLOCK : LARGE_BLOCK;
-        int64_t capacity = lam_max(bytes, usual);
+        int64_t capacity = SHARES_BLOCKS ? lam_max(bytes, usual) : bytes;
         lam_arena_block *block = lam_allocate(arena->ctx, sizeof *block + capacity);
         if (!block) return NULL;
         block->previous = arena->blocks;

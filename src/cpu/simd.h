@@ -19,9 +19,14 @@
 /* The name that this variant exports: VARIANT(lam_lanes) is lam_lanes_avx2_f32, say. */
 #define VARIANT(name) LAM_JOIN(name, LAM_VARIANT)
 
+/* UNROLL is for a loop of a few constant turns, whose arrays should live in registers. */
+#if defined(LAM_SANITIZE) /* with a check at each access, one file would compile for minutes */
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
-/* For a loop of a few constant turns, whose arrays should live in registers. */
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 #if defined(LAM_ELEMENT_F32)
 typedef float element;
