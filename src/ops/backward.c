@@ -2,6 +2,7 @@
 
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/parts.h"
 
 bool lam_wants_value(const lam_backward *b, lam_value value)
 {
@@ -15,6 +16,15 @@ static lam_value brought_to(lam_graph *g, lam_value x, lam_site site)
     return lam_node_transfer(g, x, site);
 }
 
+static void add_to_sum(lam_backward *b, lam_value value, lam_value gradient)
+{
+    lam_graph *g = b->g;
+    gradient = brought_to(g, gradient, g->values[value].site);
+    lam_value *sum = &b->sums[value - b->first];
+    *sum = *sum == LAM_NO_VALUE ? gradient
+                                : plus(g, *sum, brought_to(g, gradient, g->values[*sum].site));
+}
+
 void lam_give_to(lam_backward *b, lam_value value, lam_value gradient)
 {
     lam_graph *g = b->g;
@@ -25,12 +35,28 @@ void lam_give_to(lam_backward *b, lam_value value, lam_value gradient)
         gradient = lam_node_sum_to(g, gradient, &type);
     }
     gradient = lam_node_convert(g, gradient, lam_value_type(g, value)->dtype);
-    gradient = brought_to(g, gradient, g->values[value].site);
-
     b->behind_where[value - b->first] |= b->is_behind_where;
-    lam_value *sum = &b->sums[value - b->first];
-    *sum = *sum == LAM_NO_VALUE ? gradient
-                                : plus(g, *sum, brought_to(g, gradient, g->values[*sum].site));
+    add_to_sum(b, value, gradient);
+}
+
+/* Brings the value's sum up to date. */
+static void join_parts(lam_backward *b, lam_value value)
+{
+    const lam_value whole =
+        lam_join_parts(b->g, &b->parts[value - b->first], lam_value_type(b->g, value));
+    if (whole != LAM_NO_VALUE) add_to_sum(b, value, whole);
+}
+
+void lam_give_part(lam_backward *b, lam_value gradient, const lam_view_attrs *view)
+{
+    lam_graph *g = b->g;
+    const lam_value value = b->node->inputs[0];
+    if (g->status != LAM_OK) return;
+    b->behind_where[value - b->first] |= b->is_behind_where;
+    lam_parts *parts = &b->parts[value - b->first];
+    if (parts->count && g->values[parts->pieces[1]].site != g->values[gradient].site)
+        join_parts(b, value);
+    while (!lam_add_part(g, parts, lam_value_type(g, value), gradient, view)) join_parts(b, value);
 }
 
 void lam_pass_gradient(lam_backward *b)
@@ -71,6 +97,8 @@ void lam_spread_activity(const lam_graph *g, lam_value first, bool *active)
 static void apply_rule(lam_backward *b, const lam_node *node)
 {
     lam_graph *g = b->g;
+    g->origin = (lam_origin){node->origin.op, false, node->origin.checks_gradient, true};
+    for (int32_t i = 0; i < node->n_results; i++) join_parts(b, node->output + i);
     b->node = node;
     b->cotangents = b->sums + (node->output - b->first);
     bool is_wanted = false, has_cotangent = false, is_complex = false;
@@ -84,7 +112,6 @@ static void apply_rule(lam_backward *b, const lam_node *node)
     b->is_behind_where = lam_selects(node);
     for (int32_t i = 0; i < node->n_results; i++)
         b->is_behind_where |= b->behind_where[node->output + i - b->first];
-    g->origin = (lam_origin){node->origin.op, false, node->origin.checks_gradient, true};
     if (node->op->gradient && !is_complex)
         node->op->gradient(b);
     else
@@ -100,7 +127,8 @@ void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
     bool *active = lam_graph_take(g, g->n_values - b.first, sizeof *active);
     b.sums = lam_graph_take_values(g, g->n_values - b.first);
     b.behind_where = lam_graph_take(g, g->n_values - b.first, sizeof *b.behind_where);
-    if (!active || !b.sums || !b.behind_where || p->n_xs == 0) return;
+    b.parts = lam_graph_take(g, g->n_values - b.first, sizeof *b.parts);
+    if (!active || !b.sums || !b.parts || !b.behind_where || p->n_xs == 0) return;
     b.active = active;
     for (size_t i = 0; i < p->n_xs; i++) active[p->xs[i] - b.first] = can_vary(g, p->xs[i]);
     lam_spread_activity(g, b.first, active);
@@ -111,6 +139,7 @@ void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
     const lam_origin origin = g->origin;
     for (size_t i = 0; i < p->n_ys; i++) lam_give_to(&b, p->ys[i], p->cotangents[i]);
     for (int32_t n = end - 1; n >= begin && g->status == LAM_OK; n--) apply_rule(&b, &g->nodes[n]);
+    for (size_t i = 0; i < p->n_xs; i++) join_parts(&b, p->xs[i]);
     g->origin = origin;
 
     for (size_t i = 0; i < p->n_xs; i++) {

@@ -17,6 +17,7 @@ typedef struct lam_backward {
     lam_value first;
     const bool *active;
     lam_value *sums;
+    struct lam_parts *parts; /* yet to be added to the sums */
     bool *behind_where;
     bool has_eigenvectors; /* among the active values */
 } lam_backward;
@@ -31,6 +32,10 @@ static inline bool lam_wants(const lam_backward *b, size_t input)
 /* Adds to the cotangent of a value that comes before the node. `gradient` is summed over the axes
  * that the value was broadcast along, and gets its dtype and its site. */
 void lam_give_to(lam_backward *b, lam_value value, lam_value gradient);
+
+struct lam_view_attrs;
+/* Likewise for the node's first input, given the cotangent of that view of it. */
+void lam_give_part(lam_backward *b, lam_value gradient, const struct lam_view_attrs *view);
 
 static inline void lam_give(lam_backward *b, size_t input, lam_value gradient)
 {

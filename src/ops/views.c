@@ -57,7 +57,10 @@ static void view_gradient(lam_backward *b)
     for (int axis = 0; axis < view.result.rank; axis++)
         if (!lam_view_runs_along(&view, input, axis)) view.result.shape[axis] = 1;
     lam_value summed = lam_node_sum_to(b->g, b->cotangents[0], &view.result);
-    lam_give(b, 0, lam_node_embed(b->g, summed, input, &view));
+    if (lam_view_permutes(&view, input))
+        lam_give(b, 0, lam_node_embed(b->g, summed, input, &view));
+    else
+        lam_give_part(b, summed, &view);
 }
 
 const lam_rules lam_view_primitive = {

@@ -56,6 +56,13 @@ for name in ["sqrt", "log", "log1p"]:
     case(name, getattr(lm, name), positive(3, 5))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     case(name, getattr(lm, name), positive(2, 1, 4), positive(3, 1))
+case("rows that come again", lambda a: tuple(a[i] * a[i - 2] for i in range(4)), normal(4, 9, 3))
+case(
+    "blocks", lambda a: (a[:, :2, :2], a[:, 2:, :2], a[:, ::-1, 2], a[:, 1:3, 1:]), normal(9, 4, 4)
+)
+case(
+    "slices that meet", lambda a: (a[0], a[:, 0], a[::2], a[1::2], lm.diagonal(a), a), normal(4, 4)
+)
 case("conv2d", lm.conv2d, normal(2, 3, 5, 6), normal(4, 3, 3, 2))
 for options in {"groups": 3, "padding": 1}, {"groups": 3, "stride": (4, 3), "dilation": (2, 3)}:
     case("conv2d", lm.conv2d, normal(2, 6, 9, 8), normal(9, 2, 4, 2), normal(9), **options)
