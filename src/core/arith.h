@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 #define LAM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+/* Just past a list's last item. An empty list may be NULL, to which C lets nothing be added. */
+#define LAM_END(items, count) ((count) ? (items) + (count) : (items))
 
 static inline int64_t lam_min(int64_t a, int64_t b)
 {

@@ -133,8 +133,8 @@ void lam_explain_memory(const lam_target *target, const lam_schedule *s, const l
         const lam_scratch_plan *scratch = &plan->scratch[device];
         if (!scratch->is_used && device != target->home) continue;
         int64_t constants = 0;
-        for (const lam_temporary *own = s->temporaries; own < s->temporaries + s->n_temporaries;
-             own++)
+        for (const lam_temporary *own = s->temporaries;
+             own < LAM_END(s->temporaries, s->n_temporaries); own++)
             if (own->constant && own->is_used && own->device == device) constants += own->bytes;
         fprintf(target->explanation,
                 "peak memory on %s, beyond the arguments and results: %s (intermediates %s, "

@@ -22,8 +22,8 @@ lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE
     void *operands[LAM_LOOP_MAX_OPERANDS];
     double values[LAM_REGION_MAX_SCALARS];
     lam_status status = LAM_OK;
-    for (const lam_step *step = plan->steps; step < plan->steps + plan->n_steps && status == LAM_OK;
-         step++) {
+    for (const lam_step *step = plan->steps;
+         step < LAM_END(plan->steps, plan->n_steps) && status == LAM_OK; step++) {
         for (int32_t i = 0; i < step->n_operands; i++) {
             char *start = start_of(plan, frames, external, step->buffers[i]);
             operands[i] = start ? start + step->offsets[i] : NULL;

@@ -208,7 +208,7 @@ const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, 
     }
     if (g->status != LAM_OK) return NULL;
 
-    for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++)
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
         if (lam_is_needed(needed, node)) link_node(&c, node);
     for (lam_value carry = 0; carry < n_carried; carry++)
         unite_leading(&c, carry, g->outputs[carry], lam_value_type(g, carry)->rank);

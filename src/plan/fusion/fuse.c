@@ -333,13 +333,14 @@ void lam_finish_regions(lam_schedule *s)
     bool *is_read_later = lam_graph_take(s->g, s->n_external + s->n_temporaries, sizeof(bool));
     if (!is_read_later) return;
     memset(is_read_later, true, s->n_external);
-    for (lam_task *task = s->tasks + s->n_tasks; task-- > s->tasks && s->g->status == LAM_OK;) {
+    for (int32_t t = s->n_tasks - 1; t >= 0 && s->g->status == LAM_OK; t--) {
+        lam_task *task = &s->tasks[t];
         if (task->kind == LAM_TASK_REGION) finish_region(s, task, is_read_later);
         for (int32_t i = 0; i < task->n_operands; i++)
             if (task->buffers[i] != LAM_NONE) is_read_later[task->buffers[i]] = true;
     }
     int32_t kept = 0;
-    for (const lam_task *task = s->tasks; task < s->tasks + s->n_tasks; task++)
+    for (const lam_task *task = s->tasks; task < LAM_END(s->tasks, s->n_tasks); task++)
         if (task->kind != LAM_TASK_REGION || task->region->n_instructions) s->tasks[kept++] = *task;
     s->n_tasks = kept;
     for (int32_t i = 0; i < s->n_temporaries; i++)

@@ -142,7 +142,7 @@ void lam_reorder_chains(lam_graph *g)
     bool *feeds_another = lam_graph_take(g, g->n_nodes, sizeof *feeds_another), any = false;
     if (g->status != LAM_OK) return;
     lam_count_uses(g);
-    for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++) {
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++) {
         for (int side = 0; side < 2 && lam_is_live(g, node) && lam_is_plain_contraction(g, node);
              side++) {
             const lam_node *inner = lam_open_product(g, node->inputs[side]);

@@ -26,7 +26,7 @@ static bool takes_no_work(const lam_graph *g, const lam_node *node)
 /* A node that reports its failures stays, so that every run reports them. */
 static void find_constants(const lam_graph *g, const folding *f)
 {
-    for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++) {
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++) {
         bool folds = !lam_node_checks(node) && node->op != &lam_transfer_primitive &&
                      node->op != &lam_loop_primitive;
         int64_t size = node->op == &lam_constant_primitive ? lam_type_elements(node->attrs) : 0;

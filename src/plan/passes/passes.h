@@ -3,6 +3,7 @@
 #ifndef LAM_PLAN_PASSES_PASSES_H
 #define LAM_PLAN_PASSES_PASSES_H
 
+#include "core/arith.h"
 #include "graph/graph.h"
 
 /* passes.c. All that do not depend on devices, on the graph and on the bodies of its loops. The

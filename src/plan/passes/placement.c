@@ -43,7 +43,7 @@ static void move_products(const lam_graph *g, const lam_placement *p)
         if (p->outputs[i] == LAM_ON_GPU) move_product(g, g->outputs[i]);
     for (bool moved = true; moved;) {
         moved = false;
-        for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++)
+        for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
             if (node->op == &lam_contract_primitive && node->inputs[1] != LAM_NO_VALUE &&
                 (*site_of(g, node->inputs[0]) == LAM_ON_GPU ||
                  *site_of(g, node->inputs[1]) == LAM_ON_GPU))
@@ -76,7 +76,7 @@ static void settle_the_rest(const lam_graph *g, const lam_placement *p)
             if (node->inputs[i] != LAM_NO_VALUE && *site_of(g, node->inputs[i]) == LAM_ANYWHERE)
                 *site_of(g, node->inputs[i]) = site;
     }
-    for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++)
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
         g->values[node->output].site = *site_of(g, node->output);
 }
 
@@ -112,7 +112,7 @@ static lam_value cross(const lam_rewriter *r, lam_value old, lam_site site)
 static void bring_scalar_arguments(const lam_rewriter *r)
 {
     const lam_graph *old = r->old;
-    for (const lam_node *node = old->nodes; node < old->nodes + old->n_nodes; node++) {
+    for (const lam_node *node = old->nodes; node < LAM_END(old->nodes, old->n_nodes); node++) {
         for (size_t i = 0; i < node->n_inputs; i++) {
             if (node->inputs[i] == LAM_NO_VALUE) continue;
             const lam_value base = base_of(old, node->inputs[i]);

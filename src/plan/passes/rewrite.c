@@ -49,7 +49,7 @@ lam_rewriter lam_rewrite_nodes(lam_graph *g, lam_graph *old, lam_rewrite_rule *r
     for (lam_value input = 0; input < old->n_inputs && g->status == LAM_OK; input++)
         if ((r.map[input] = lam_graph_add_input(g, old->values[input].type)) != LAM_NO_VALUE)
             g->values[input] = old->values[input];
-    for (; r.original < old->nodes + old->n_nodes && g->status == LAM_OK; r.original++)
+    for (; r.original < LAM_END(old->nodes, old->n_nodes) && g->status == LAM_OK; r.original++)
         if (lam_is_live(old, r.original)) rewrite_node(&r, rule);
     g->origin = old->origin;
     return r;

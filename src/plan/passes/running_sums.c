@@ -92,7 +92,7 @@ void lam_keep_running_sums(lam_graph *g)
     if (!s.is_only_summed || g->status != LAM_OK) return;
     lam_count_uses(g);
     bool found = false;
-    for (const lam_node *node = g->nodes; node < g->nodes + g->n_nodes; node++)
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
         if (lam_is_live(g, node) && sums_over_time(g, node))
             found = s.is_only_summed[node->inputs[0]] = true;
     if (found) lam_rewrite(g, use_running_sums, &s);
