@@ -11,6 +11,10 @@
 /* A rank or an extent that is left to inference, or to each run. LAM_NO_DTYPE is the dtype. */
 #define LAM_UNKNOWN (-1)
 
+/* The most values that a graph may record, and the most inputs, or outputs, of a program. */
+#define LAM_MAX_GRAPH_VALUES 262144
+#define LAM_MAX_PROGRAM_TENSORS 16384
+
 typedef struct lam_graph lam_graph;
 
 /* One value of one graph. All zeros is empty. */

@@ -62,6 +62,10 @@ lam_var lam_input(lam_graph *g, const char *name, lam_dtype dtype, int rank, con
     if (!rec) return (lam_var){0};
     if (rec->depth)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_input: declare inputs outside of any scan");
+    if (g->n_inputs == LAM_MAX_PROGRAM_TENSORS)
+        lam_graph_fail(g, LAM_ERR_LIMIT,
+                       "a program takes at most %d inputs; stack them into a batch",
+                       LAM_MAX_PROGRAM_TENSORS);
     const lam_type type = read_type(g, "lam_input", dtype, rank, shape);
     require_scalar_if_weak(g, "lam_input", &type, flags);
 

@@ -16,6 +16,10 @@ lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *out
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_program_create: `program` is NULL");
     if (rec && rec->depth)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "a scan is still open; call lam_scan_end");
+    if (rec && n_outputs > LAM_MAX_PROGRAM_TENSORS)
+        lam_graph_fail(g, LAM_ERR_LIMIT,
+                       "a program gives at most %d outputs; stack them into a batch",
+                       LAM_MAX_PROGRAM_TENSORS);
     lam_value *values = rec ? lam_resolve_vars(rec, n_outputs, outputs) : NULL;
     const lam_status status = lam_graph_status(g);
     if (status != LAM_OK || !rec || !program) return status;

@@ -134,6 +134,10 @@ lam_value *lam_resolve_vars(lam_recorder *rec, size_t count, const lam_var *vars
 lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks)
 {
     lam_graph *g = lam_current_graph(rec);
+    if (g->n_values >= LAM_MAX_GRAPH_VALUES)
+        lam_graph_fail(g, LAM_ERR_LIMIT,
+                       "a graph holds at most %d values; write a long loop as a scan",
+                       LAM_MAX_GRAPH_VALUES);
     lam_value *results = lam_graph_take_values(g, node->n_results + lam_result_count(node->op) + 1);
     if (!results || g->status != LAM_OK) return LAM_NO_VALUE;
     g->origin = (lam_origin){&node->op->about, checks, checks, false};

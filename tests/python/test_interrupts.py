@@ -45,12 +45,13 @@ ENDLESS = {
 
 
 @contextlib.contextmanager
-def alarm(handler, every=0.0):
+def alarm(handler):
     before = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05, every)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
     try:
         yield
     finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
 
@@ -71,9 +72,10 @@ def test_a_handler_may_call_lamina_and_let_the_call_go_on():
 
     def handler(*_):
         seen.append(lm.matmul(a[:300], a[:300].T).min())
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
 
     length = 10**8
-    with alarm(handler, every=0.02):
+    with alarm(handler):
         while len(seen) < 3:  # until one call is long enough
             seen.clear()
             length *= 2
