@@ -120,9 +120,8 @@ static lam_status read_output(parser *p, const int uses[N_LABELS], int width, la
     if (width > 0 && written.ellipsis_at < 0)
         return lam_fail(p->ctx, LAM_ERR_ARGUMENT,
                         "the operands have axes under '...', but the output has no '...'");
-    if (n_letters + width > LAM_MAX_RANK)
-        return lam_fail(p->ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
-                        n_letters + width, LAM_MAX_RANK);
+    lam_status status = lam_check_result_rank(p->ctx, n_letters + width);
+    if (status != LAM_OK) return status;
     *output = expand(&written, width);
     return LAM_OK;
 }
@@ -171,9 +170,8 @@ lam_status lam_network_relabel(lam_arena *arena, lam_network *network, const int
         return lam_fail(arena->ctx, LAM_ERR_SHAPE,
                         "labels must have one item for each axis of each operand: %zu, not %zu",
                         n_axes, n_labels);
-    if (output_rank > LAM_MAX_RANK)
-        return lam_fail(arena->ctx, LAM_ERR_LIMIT, "the result has rank %zu; the limit is %d",
-                        output_rank, LAM_MAX_RANK);
+    lam_status status = lam_check_result_rank(arena->ctx, (int64_t)output_rank);
+    if (status != LAM_OK) return status;
 
     /* A label becomes its position among the distinct ones. */
     int64_t *known = lam_arena_copy(arena, labels, n_labels, sizeof *known);

@@ -122,11 +122,8 @@ static lam_status check_dense(lam_context *ctx, const lam_tensor *t, const char 
     lam_status status = dense_bytes(ctx, t, name, bytes);
     if (status != LAM_OK || *bytes == 0) return status;
     if (!t->data) return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s has no data", name);
-    int64_t strides[LAM_MAX_RANK];
-    lam_row_major_strides(t->rank, t->shape, strides);
-    for (int axis = 0; axis < t->rank; axis++)
-        if (t->shape[axis] > 1 && t->strides[axis] != strides[axis])
-            return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s is not row-major", name);
+    if (!lam_is_row_major(t->rank, t->shape, t->strides))
+        return lam_fail(ctx, LAM_ERR_ARGUMENT, "%s is not row-major", name);
     return LAM_OK;
 }
 

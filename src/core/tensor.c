@@ -1,5 +1,6 @@
 #include "core/tensor.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "core/axes.h"
@@ -13,6 +14,15 @@ void lam_row_major_strides(int rank, const int64_t *shape, int64_t *strides)
         strides[axis] = (int64_t)stride;
         stride *= lam_max(shape[axis], 1);
     }
+}
+
+bool lam_is_row_major(int rank, const int64_t *shape, const int64_t *strides)
+{
+    int64_t dense[LAM_MAX_RANK];
+    lam_row_major_strides(rank, shape, dense);
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
+    return true;
 }
 
 lam_tensor lam_tensor_of(void *data, lam_dtype dtype, int rank, const int64_t *shape)
@@ -57,6 +67,13 @@ lam_status lam_type_check(lam_context *ctx, const lam_type *type, const char *na
                             LAM_SHAPE_TEXT(type));
     }
     return LAM_OK;
+}
+
+lam_status lam_check_result_rank(lam_context *ctx, int64_t rank)
+{
+    if (rank <= LAM_MAX_RANK) return LAM_OK;
+    return lam_fail(ctx, LAM_ERR_LIMIT, "the result has rank %" PRId64 "; the limit is %d", rank,
+                    LAM_MAX_RANK);
 }
 
 lam_status lam_tensor_check_header(lam_context *ctx, const lam_tensor *tensor, const char *name)

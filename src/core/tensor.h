@@ -20,12 +20,18 @@ bool lam_same_shape(const lam_type *a, const lam_type *b);
  * product of its nonzero extents, in bytes, is below LAM_MAX_BYTES. */
 lam_status lam_type_check(lam_context *ctx, const lam_type *type, const char *name);
 
+/* Refuses a result that would have more than LAM_MAX_RANK axes. */
+lam_status lam_check_result_rank(lam_context *ctx, int64_t rank);
+
 /* Far past any memory, and small enough that sums of a few offsets cannot overflow. */
 #define LAM_MAX_BYTES ((int64_t)1 << 60)
 
 int64_t lam_type_elements(const lam_type *type);
 
 void lam_row_major_strides(int rank, const int64_t *shape, int64_t *strides);
+
+/* Whether the strides are those, on every axis that is longer than 1. */
+bool lam_is_row_major(int rank, const int64_t *shape, const int64_t *strides);
 
 static inline bool lam_same_device(lam_device a, lam_device b)
 {

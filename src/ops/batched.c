@@ -31,9 +31,8 @@ lam_status lam_infer_batched(lam_graph *g, const lam_node *node, const char *con
     }
     lam_type batch = lam_term_type(&network, &network.output, computed_dtype(g, node));
     for (size_t i = 0; i < op->n_outputs; i++) {
-        if (batch.rank + made[i].rank > LAM_MAX_RANK)
-            return lam_fail(g->arena->ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
-                            batch.rank + made[i].rank, LAM_MAX_RANK);
+        status = lam_check_result_rank(g->arena->ctx, batch.rank + made[i].rank);
+        if (status != LAM_OK) return status;
         results[i] = lam_with_core(&batch, made[i]);
     }
     batch.dtype = LAM_INT32;

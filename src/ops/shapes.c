@@ -41,9 +41,8 @@ lam_status lam_label_batched(lam_graph *g, const lam_node *node, lam_network *ne
         network->terms[i] = batched_term(type->rank - core_rank, cores[i]);
         widest = (int)lam_max(widest, type->rank - core_rank);
     }
-    if (widest + strlen(output_core) > LAM_MAX_RANK)
-        return lam_fail(g->arena->ctx, LAM_ERR_LIMIT, "the result has rank %zu; the limit is %d",
-                        widest + strlen(output_core), LAM_MAX_RANK);
+    lam_status status = lam_check_result_rank(g->arena->ctx, widest + (int)strlen(output_core));
+    if (status != LAM_OK) return status;
     network->output = batched_term(widest, output_core);
     network->n_broadcast = LAM_MAX_RANK;
     network->n_labels = 'z' + 1;

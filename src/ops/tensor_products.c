@@ -14,9 +14,8 @@ static lam_status pair_axes(lam_graph *g, lam_network *network, const int64_t *c
                             int n_pairs)
 {
     int rank = network->types[0]->rank + network->types[1]->rank - 2 * n_pairs;
-    if (rank > LAM_MAX_RANK)
-        return lam_fail(g->arena->ctx, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
-                        rank, LAM_MAX_RANK);
+    lam_status status = lam_check_result_rank(g->arena->ctx, rank);
+    if (status != LAM_OK) return status;
 
     network->n_labels = n_pairs;
     for (int side = 0; side < 2; side++) {

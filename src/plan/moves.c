@@ -21,11 +21,7 @@ void lam_schedule_copy(lam_schedule *s, const lam_type *type, const lam_place *f
 
 static bool is_dense(const lam_place *place, const lam_type *type)
 {
-    int64_t strides[LAM_MAX_RANK];
-    lam_row_major_strides(type->rank, type->shape, strides);
-    for (int axis = 0; axis < type->rank; axis++)
-        if (type->shape[axis] > 1 && place->strides[axis] != strides[axis]) return false;
-    return true;
+    return lam_is_row_major(type->rank, type->shape, place->strides);
 }
 
 lam_place lam_dense_place(lam_schedule *s, lam_value value)

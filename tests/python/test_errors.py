@@ -36,6 +36,7 @@ BAD_VALUES = [
     (lambda: lm.tensordot(M, M, 2**70), "axes is out of range"),
     (lambda: lm.tensordot(M, M, ([0, -2], [0, 1])), "axis -2 of a is repeated"),
     (lambda: lm.tensordot(M, M, (0, 2)), "axis 2 of b is out of range: b is (3, 3)"),
+    (lambda: lm.tensordot(V, V, ([0, 1], [0, 1])), "axis 1 of a is out of range"),
     (lambda: lm.tensordot(M, M, ([0, 1], [0])), "differ in length: 2 for a but 1 for b"),
     (lambda: lm.tensordot(M, M, (0, 1, 2)), "an integer or a pair"),
     (lambda: lm.tensordot(M, ones((1, 3)), 1), "3 != 1"),
