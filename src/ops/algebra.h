@@ -4,6 +4,7 @@
 #define LAM_OPS_ALGEBRA_H
 
 #include <float.h>
+#include <math.h>
 
 #include "ops/backward.h"
 #include "ops/primitives.h"
@@ -77,6 +78,12 @@ static inline lam_value over(lam_graph *g, lam_value a, lam_value b)
 static inline lam_value reciprocal(lam_graph *g, lam_value x)
 {
     return over(g, number(g, x, 1), x);
+}
+
+static inline lam_value is_finite(lam_graph *g, lam_value x)
+{
+    const lam_value magnitude = apply(g, LAM_FN_ABS, x);
+    return combine(g, LAM_FN_LESS, magnitude, number(g, x, INFINITY));
 }
 
 /* A zero cotangent stays zero, whatever the slope. */

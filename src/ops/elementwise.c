@@ -45,9 +45,8 @@ static lam_value by_contraction(lam_graph *g, lam_function f, const lam_type *ty
 {
     const lam_term term = lam_plain_term(type->rank);
     lam_contract_attrs attrs = {*type, {1, 0}, {1, 0}, term, term, term, false};
-    lam_value a = lam_node_broadcast(g, lam_node_convert(g, args[0], type->dtype), type), b = a;
-    if (f != LAM_FN_NEGATIVE)
-        b = lam_node_broadcast(g, lam_node_convert(g, args[1], type->dtype), type);
+    lam_value a = lam_node_fit(g, args[0], type), b = a;
+    if (f != LAM_FN_NEGATIVE) b = lam_node_fit(g, args[1], type);
     if (f == LAM_FN_MULTIPLY) return lam_node_contract(g, a, b, LAM_NO_VALUE, &attrs);
     if (f != LAM_FN_ADD) attrs.alpha.value = -1;
     return lam_node_contract(g, b, LAM_NO_VALUE, f == LAM_FN_NEGATIVE ? LAM_NO_VALUE : a, &attrs);

@@ -44,6 +44,14 @@ bool lam_is_number(const lam_graph *g, lam_value x, double *number)
     }
 }
 
+bool lam_repeats_along(const lam_graph *g, lam_value x, int axis)
+{
+    double number;
+    const lam_node *view = lam_made_by(g, x, &lam_view_primitive);
+    return view ? !lam_view_runs_along(view->attrs, lam_value_type(g, view->inputs[0]), axis)
+                : lam_is_number(g, x, &number);
+}
+
 /* The share of a tie that goes to x. */
 static lam_value share_of(lam_graph *g, lam_value x, lam_value other, lam_value y)
 {
@@ -123,12 +131,16 @@ static lam_value simplify_product(const lam_graph *g, lam_function *function, co
     return LAM_NO_VALUE;
 }
 
+lam_value lam_node_fit(lam_graph *g, lam_value x, const lam_type *type)
+{
+    return lam_node_broadcast(g, lam_node_convert(g, x, type->dtype), type);
+}
+
 lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type,
                        const lam_value *args)
 {
     lam_value fitted[LAM_REGION_MAX_ARGS] = {0};
-    for (int i = 0; i < LAM_ARITY(function); i++)
-        fitted[i] = lam_node_broadcast(g, lam_node_convert(g, args[i], type->dtype), type);
+    for (int i = 0; i < LAM_ARITY(function); i++) fitted[i] = lam_node_fit(g, args[i], type);
     if (function == LAM_FN_MULTIPLY || function == LAM_FN_CHAIN) {
         lam_value factor = simplify_product(g, &function, fitted);
         if (factor != LAM_NO_VALUE) return factor;

@@ -100,7 +100,13 @@ lam_value lam_node_constant(lam_graph *g, const lam_type *type, const void *data
 lam_value lam_node_fill(lam_graph *g, const lam_type *type, double number);
 /* Whether x is known to be one real number everywhere, and which. */
 bool lam_is_number(const lam_graph *g, lam_value x, double *number);
-/* Converts and broadcasts the arguments to `type`. */
+/* Whether x is such a number, or is broadcast along that axis. */
+bool lam_repeats_along(const lam_graph *g, lam_value x, int axis);
+
+/* Converts and broadcasts x to `type`. */
+lam_value lam_node_fit(lam_graph *g, lam_value x, const lam_type *type);
+
+/* Fits the arguments to `type`. */
 lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type,
                        const lam_value *args);
 /* The map that computes x, if it is of that function; else NULL. */

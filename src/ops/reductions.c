@@ -1,6 +1,4 @@
 /* Sums and maxima over axes. */
-#include <math.h>
-
 #include "ops/algebra.h"
 #include "ops/axes.h"
 
@@ -122,9 +120,7 @@ static void expand_logsumexp(lam_graph *g, const lam_node *node, lam_value *resu
         lam_value fixed = lam_node_of(g, &lam_op_stop_gradient, &x, 1, NULL);
         lam_value most =
             lam_node_of(g, &lam_op_max, &fixed, 1, (lam_attr[]){*lam_attr_at(node, AXIS), {true}});
-        lam_value is_finite =
-            combine(g, LAM_FN_LESS, apply(g, LAM_FN_ABS, most), number(g, x, INFINITY));
-        shift = where(g, is_finite, most, shift);
+        shift = where(g, is_finite(g, most), most, shift);
     }
     lam_value sum = lam_node_sum_to(g, apply(g, LAM_FN_EXP, minus(g, x, shift)), &kept);
     results[0] = as_result(g, node, plus(g, apply(g, LAM_FN_LOG, sum), shift));

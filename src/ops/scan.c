@@ -178,11 +178,6 @@ static void relate_scan(lam_relation *r)
     }
 }
 
-static lam_value fitted(lam_graph *g, lam_value x, const lam_type *type)
-{
-    return lam_node_broadcast(g, lam_node_convert(g, x, type->dtype), type);
-}
-
 static void expand_scan(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_scan_attrs attrs = *(const lam_scan_attrs *)node->attrs;
@@ -195,8 +190,8 @@ static void expand_scan(lam_graph *g, const lam_node *node, lam_value *results)
     memcpy(inputs, node->inputs, node->n_inputs * sizeof *inputs);
     body->origin = node->origin;
     for (int32_t i = 0; i < attrs.n_carried; i++) {
-        inputs[i] = fitted(g, inputs[i], &node->types[i]);
-        body->outputs[i] = fitted(body, body->outputs[i], &node->types[i]);
+        inputs[i] = lam_node_fit(g, inputs[i], &node->types[i]);
+        body->outputs[i] = lam_node_fit(body, body->outputs[i], &node->types[i]);
     }
     if (attrs.n_sliced) attrs.length = lam_value_type(g, inputs[attrs.n_carried])->shape[0];
     const lam_value *made = lam_node_loop(g, body, attrs, inputs);

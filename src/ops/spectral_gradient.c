@@ -62,14 +62,6 @@ static void weigh(lam_graph *g, weights *all, const basis *found, lam_value x, l
         all->d = combine(g, how, all->d == LAM_NO_VALUE ? number(g, x, 1) : all->d, x);
 }
 
-static bool is_constant_along(const lam_graph *g, lam_value x, int axis)
-{
-    double ignored;
-    const lam_node *view = lam_made_by(g, x, &lam_view_primitive);
-    return view ? !lam_view_runs_along(view->attrs, lam_value_type(g, view->inputs[0]), axis)
-                : lam_is_number(g, x, &ignored);
-}
-
 static bool is_diagonal_constant(const lam_constant_attrs *attrs, int64_t n)
 {
     const lam_dtype dtype = attrs->result.dtype;
@@ -126,7 +118,7 @@ static bool through_map(lam_graph *g, const lam_node *node, int depth, basis *fo
         const lam_value other = node->inputs[1 - side];
         weights tried = *all;
         if (!find_basis(g, node->inputs[side], depth, found, &tried) ||
-            !is_constant_along(g, other, found->axis_of[found->rank - 2]))
+            !lam_repeats_along(g, other, found->axis_of[found->rank - 2]))
             continue;
         lam_view_attrs view = lam_whole_view(lam_value_type(g, other));
         for (int axis = 0; axis < view.result.rank; axis++)

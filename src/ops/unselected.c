@@ -1,8 +1,6 @@
 /* What `where` leaves unselected may hold Inf or NaN, and gets a zero cotangent. Entry by entry,
  * LAM_FN_CHAIN keeps that zero. A product or a solve would turn it into NaN, so behind a `where`
  * those are guarded. Only what is not finite is replaced, which keeps second derivatives right. */
-#include <math.h>
-
 #include "core/arith.h"
 #include "ops/algebra.h"
 #include "ops/scan.h"
@@ -19,10 +17,9 @@ bool lam_selects(const lam_node *node)
 
 lam_value lam_finite_unless(lam_graph *g, lam_value weight, lam_value x)
 {
-    const lam_value zero = number(g, x, 0), magnitude = apply(g, LAM_FN_ABS, x);
-    const lam_value is_finite = combine(g, LAM_FN_LESS, magnitude, number(g, x, INFINITY));
+    const lam_value zero = number(g, x, 0), is_safe = is_finite(g, x);
     const lam_value is_used = combine(g, LAM_FN_NOT_EQUAL, weight, zero);
-    return where(g, combine(g, LAM_FN_OR, is_finite, is_used), x, zero);
+    return where(g, combine(g, LAM_FN_OR, is_safe, is_used), x, zero);
 }
 
 /* The sum of magnitudes for each matrix, with `rank` axes in all. */

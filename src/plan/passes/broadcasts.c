@@ -3,14 +3,6 @@
 #include "ops/primitives.h"
 #include "plan/passes/passes.h"
 
-static bool repeats_along(const lam_graph *g, lam_value x, int axis)
-{
-    double number;
-    const lam_node *view = lam_made_by(g, x, &lam_view_primitive);
-    return lam_is_number(g, x, &number) ||
-           (view && !lam_view_runs_along(view->attrs, lam_value_type(g, view->inputs[0]), axis));
-}
-
 static bool shrink_map(const lam_rewriter *r, const lam_node *node, lam_value *results)
 {
     if (node->op != &lam_map_primitive || node->n_inputs == 0) return false;
@@ -19,7 +11,7 @@ static bool shrink_map(const lam_rewriter *r, const lam_node *node, lam_value *r
     for (int axis = 0; axis < attrs->result.rank; axis++) {
         bool repeats = attrs->result.shape[axis] > 1;
         for (size_t i = 0; i < node->n_inputs; i++)
-            repeats &= repeats_along(r->g, node->inputs[i], axis);
+            repeats &= lam_repeats_along(r->g, node->inputs[i], axis);
         if (repeats) once.result.shape[axis] = 1;
     }
     if (lam_same_shape(&once.result, &attrs->result)) return false;
