@@ -119,8 +119,7 @@ static void turn_to_node(lam_schedule *s, const lam_node *node, size_t first_in_
 /* The inputs from this one on must be in memory, even in a region. */
 static size_t first_in_memory(const lam_node *node, const lam_split *split)
 {
-    if (split->singly || node->op == &lam_gather_primitive || node->op == &lam_convert_primitive)
-        return 0;
+    if (split->singly || lam_reads_memory(node)) return 0;
     return split->body ? (size_t)((const lam_scan_attrs *)node->attrs)->n_carried : node->n_inputs;
 }
 

@@ -128,8 +128,7 @@ void lam_bind_sides(lam_task *task, const lam_place *const places[LAM_SIDES]);
 /* moves.c: the primitives that only move elements. */
 void lam_schedule_copy(lam_schedule *s, const lam_type *type, const lam_place *from,
                        const lam_place *to, lam_dtype dtype);
-/* A place that has the value in row-major order: its own, or a copy's. */
-lam_place lam_dense_place(lam_schedule *s, lam_value value);
+
 /* The value has been left at `place`. If it was to go elsewhere, it is copied there. */
 void lam_deliver(lam_schedule *s, lam_value value, const lam_place *place);
 void lam_schedule_convert(lam_schedule *s, const lam_node *node);

@@ -1,11 +1,6 @@
 /* Revises the splits of nodes in the light of their neighbours. */
 #include "plan/fusion/survey.h"
 
-static bool same_batch(const lam_split *a, const lam_split *b)
-{
-    return a->batch.dtype == b->batch.dtype && lam_same_shape(&a->batch, &b->batch);
-}
-
 /* The node that does the work behind a value, or -1. */
 static int32_t maker_of(const lam_survey *survey, lam_value value)
 {
@@ -39,7 +34,7 @@ static void leave_loners_alone(const lam_survey *survey, bool *has_company)
                 const int32_t m = maker_of(survey, g->nodes[n].inputs[i]);
                 const lam_split *other = m < 0 ? &lam_alone : &survey->splits[m];
                 if (other->fit == LAM_IN_LANES && !own->singly && !other->singly &&
-                    !other->sums_batch && same_batch(own, other) &&
+                    !other->sums_batch && lam_same_batch(own, other) &&
                     (has_company[n] || has_company[m] ||
                      g->nodes[n].op != &lam_contract_primitive ||
                      g->nodes[m].op != &lam_contract_primitive ||
@@ -82,9 +77,9 @@ static void adopt_shared_maps(const lam_survey *survey, readers *of_node)
             const int32_t maker = maker_of(survey, g->nodes[n].inputs[i]);
             if (maker < 0) continue;
             readers *its = &of_node[maker];
-            its->come_first |=
-                has_batch ? its->first && its->first->batch.rank && !same_batch(its->first, split)
-                          : own.lead_to_batch;
+            its->come_first |= has_batch ? its->first && its->first->batch.rank &&
+                                               !lam_same_batch(its->first, split)
+                                         : own.lead_to_batch;
             its->lead_to_batch |= has_batch || own.lead_to_batch;
             its->first = split;
         }

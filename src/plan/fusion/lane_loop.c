@@ -82,9 +82,7 @@ static void spell_body(lam_schedule *s, const loop *l)
         if (!lam_is_needed(l->body->needed, node) || lam_is_number(s->g, node->output, &number))
             continue;
         s->origin = node->origin;
-        const bool reads_memory = l->body->splits[n].fit == LAM_NO_WORK ||
-                                  node->op == &lam_gather_primitive ||
-                                  node->op == &lam_convert_primitive;
+        const bool reads_memory = l->body->splits[n].fit == LAM_NO_WORK || lam_reads_memory(node);
         for (size_t i = 0; i < node->n_inputs && reads_memory; i++)
             if (lam_is_number(s->g, node->inputs[i], &number))
                 lam_refuse(s, "a loop needs a number in memory");

@@ -42,9 +42,7 @@ static int32_t group_of(orderer *o, const lam_split *split)
     if (split->fit != LAM_IN_LANES || split->singly) return 0;
     for (int32_t i = o->n_groups - 1; i > 0; i--) {
         const lam_split *other = o->groups[i].split;
-        if (other->device == split->device && other->batch.dtype == split->batch.dtype &&
-            lam_same_shape(&other->batch, &split->batch))
-            return i;
+        if (other->device == split->device && lam_same_batch(other, split)) return i;
     }
     o->groups[o->n_groups] = (group){split, lam_type_elements(&split->batch), 0};
     return o->n_groups++;

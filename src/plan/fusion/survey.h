@@ -48,6 +48,17 @@ typedef struct lam_split {
 
 static const lam_split lam_alone = {.fit = LAM_ALONE};
 
+static inline bool lam_same_batch(const lam_split *a, const lam_split *b)
+{
+    return a->batch.dtype == b->batch.dtype && lam_same_shape(&a->batch, &b->batch);
+}
+
+/* Whether a node takes its inputs from memory even in a region, and so cannot take a number. */
+static inline bool lam_reads_memory(const lam_node *node)
+{
+    return node->op == &lam_gather_primitive || node->op == &lam_convert_primitive;
+}
+
 /* Whether a value has that dtype, which lanes compute in, and is not empty. */
 static inline bool lam_suits_lanes(const lam_graph *g, lam_value value, lam_dtype dtype)
 {
