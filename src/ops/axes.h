@@ -15,6 +15,13 @@ static inline int lam_read_axis(lam_graph *g, int64_t axis, int rank, const lam_
     return 0;
 }
 
+/* That, for a node whose first parameter is an axis. */
+static inline int lam_axis_param(lam_graph *g, const lam_node *node, int rank)
+{
+    return lam_read_axis(g, lam_attr_at(node, 0)->integer, rank,
+                         lam_value_type(g, node->inputs[0]));
+}
+
 /* A bit for each of x's axes that is listed; for all of them, if the list was left out. */
 static inline uint64_t lam_read_axes(lam_graph *g, lam_list axes, const lam_type *x)
 {

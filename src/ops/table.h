@@ -42,8 +42,9 @@ extern const lam_rules lam_op_sum, lam_op_mean, lam_op_max, lam_op_logsumexp;
 extern const lam_rules lam_op_reshape, lam_op_broadcast_to, lam_op_transpose,
     lam_op_matrix_transpose, lam_op_expand_dims;
 /* indexing.c */
-extern const lam_rules lam_op_slice, lam_op_select, lam_op_diagonal, lam_op_concatenate,
-    lam_op_stack;
+extern const lam_rules lam_op_slice, lam_op_select, lam_op_diagonal;
+/* joining.c */
+extern const lam_rules lam_op_concatenate, lam_op_stack;
 /* take.c */
 extern const lam_rules lam_op_take;
 /* masks.c */
