@@ -80,7 +80,7 @@ static void move_label(lam_term *term, int from, int to)
 
 static lam_status describe_vecdot(lam_graph *g, const lam_node *node, lam_product *product)
 {
-    int64_t axis = ((const lam_attr *)node->attrs)[1].integer;
+    int64_t axis = lam_attr_at(node, 1)->integer;
     product->conjugate_a = true;
     lam_status status = describe_dotu(g, node, product);
     for (size_t i = 0; i < 2 && status == LAM_OK; i++) {
@@ -106,7 +106,7 @@ static const lam_param_info gemv_params[] = {
 
 static lam_status describe_gemv(lam_graph *g, const lam_node *node, lam_product *product)
 {
-    bool transpose = ((const lam_attr *)node->attrs)[2].integer;
+    bool transpose = lam_flag(node, 2);
     return describe_cores(g, node, product, transpose ? "km" : "mk", "k", "m");
 }
 
@@ -150,7 +150,7 @@ static const lam_param_info gemm2_params[] = {
 /* For gemm and gemm2. `axis` is where the rows are, in every input and in the result. */
 static lam_status describe_gemm(lam_graph *g, const lam_node *node, lam_product *product)
 {
-    const lam_attr *options = (const lam_attr *)node->attrs + (node->op == &lam_op_gemm ? 2 : 1);
+    const lam_attr *options = lam_attr_at(node, node->op == &lam_op_gemm ? 2 : 1);
     int64_t axis = options[2].integer;
     lam_status status = describe_cores(g, node, product, options[0].integer ? "km" : "mk",
                                        options[1].integer ? "nk" : "kn", "mn");

@@ -46,7 +46,7 @@ static const lam_param_info dot_params[] = {{LAM_ALPHA}};
 static lam_status describe_dot(lam_graph *g, const lam_node *node, lam_product *product)
 {
     const lam_type *a = product->network.types[0], *b = product->network.types[1];
-    product->alpha = ((const lam_attr *)node->attrs)[ALPHA].scalar;
+    product->alpha = lam_attr_at(node, ALPHA)->scalar;
     const int64_t of_a = -1, of_b = b->rank > 1 ? -2 : -1;
     return pair_axes(g, &product->network, (const int64_t *[]){&of_a, &of_b}, a->rank && b->rank);
 }
