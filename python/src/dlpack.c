@@ -103,19 +103,17 @@ PyObject *describe_capsule(PyObject *module, PyObject *capsule)
 }
 
 /* Either kind of header, and what it points to. */
-typedef struct export
-{
+typedef struct dl_export {
     union {
         dl_managed legacy;
         dl_versioned versioned;
     };
     PyObject *owner;
     int64_t shape[LAM_MAX_RANK], strides[LAM_MAX_RANK];
-}
-export;
+} dl_export;
 
 /* A consumer may call this from any thread, even after the interpreter has gone. */
-static void release_export(export *self)
+static void release_export(dl_export *self)
 {
     if (Py_IsInitialized()) {
         PyGILState_STATE state = PyGILState_Ensure();
@@ -154,7 +152,7 @@ PyObject *make_capsule(PyObject *module, PyObject *args)
     Py_ssize_t rank = PyTuple_Size(shape);
     if (PyErr_Occurred() || (rank > LAM_MAX_RANK && !refuse_rank(rank))) return NULL;
 
-    export *self = malloc(sizeof *self);
+    dl_export *self = malloc(sizeof *self);
     if (!self) return PyErr_NoMemory();
     self->owner = Py_NewRef(owner);
     dl_tensor tensor = {
