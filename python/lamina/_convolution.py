@@ -1,12 +1,9 @@
 """Convolution of images."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from lamina._arguments import Array, is_sequence
 from lamina._core import operation
-from lamina._trace import is_sequence
-
-Array = Any
 
 _conv2d = operation("conv2d")
 

@@ -44,10 +44,8 @@ class DeviceArray:
 
     def __getitem__(self, key: Any) -> "DeviceArray":
         parts = key if isinstance(key, tuple) else (key,)
-        for part in parts:
-            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
-            if not (is_integer or isinstance(part, slice) or part is None or part is Ellipsis):
-                raise IndexError("a DeviceArray takes integers, slices, None and ... as indices")
+        if not all(map(_host.is_basic_index, parts)):
+            raise IndexError("a DeviceArray takes integers, slices, None and ... as indices")
         # With an ellipsis, NumPy gives a view even of a single element, and reads nothing.
         return self._view_like(self._stand_in()[parts if Ellipsis in parts else (*parts, ...)])
 

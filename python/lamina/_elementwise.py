@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _host
+from lamina._arguments import Array
 from lamina._core import operation
 from lamina._kinds import imported, kind_of
-from lamina._products import Array
 from lamina._trace import SCALARS, has_tracer
 
 _astype = operation("astype")

@@ -43,6 +43,15 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(bfloat16)
 
 
+def is_integer(index: Any) -> bool:
+    return isinstance(index, int | np.integer) and not isinstance(index, bool)
+
+
+def is_basic_index(index: Any) -> bool:
+    """Whether NumPy gives a view for it."""
+    return index is None or index is Ellipsis or isinstance(index, slice) or is_integer(index)
+
+
 def is_addressable(array: NDArray[Any]) -> bool:
     """Whether the library can use the array's memory as it is."""
     whole_strides = all(stride % array.itemsize == 0 for stride in array.strides)

@@ -3,25 +3,20 @@
 import operator
 from typing import Any
 
-import numpy as np
-
+from lamina._host import is_basic_index, is_integer
 from lamina._trace import Tracer, apply
 
 _FAR = 2**63 - 1
 
 
-def _is_integer(part: Any) -> bool:
-    return isinstance(part, int | np.integer) and not isinstance(part, bool)
-
-
 def _is_array(part: Any) -> bool:
-    return not (part is None or part is Ellipsis or isinstance(part, slice) or _is_integer(part))
+    return not is_basic_index(part)
 
 
 def _spelled_out(x: Tracer, key: Any) -> list[Any]:
     """The parts of the key, with full slices in place of an ellipsis."""
     parts = list(key) if isinstance(key, tuple) else [key]
-    picks = [i for i, part in enumerate(parts) if _is_array(part) or _is_integer(part)]
+    picks = [i for i, part in enumerate(parts) if _is_array(part) or is_integer(part)]
     n_arrays = sum(map(_is_array, parts))
     if n_arrays > 1 or (n_arrays and picks[-1] - picks[0] >= len(picks)):
         raise IndexError("an array index must be the only one, and next to any integers; use take")
@@ -55,7 +50,7 @@ def index(x: Tracer, key: Any) -> Tracer:
             [x] = apply("expand_dims", (x,), (axis,))
         elif isinstance(part, slice):
             x = _sliced(x, axis, part)
-        elif _is_integer(part):
+        elif is_integer(part):
             [x] = apply("select", (x,), (axis, part))
         else:
             indices = x.trace.lift(part)

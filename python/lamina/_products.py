@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _dispatch
+from lamina._arguments import Array, is_sequence, shape_of
 from lamina._core import operation
-from lamina._trace import is_sequence, shape_of
-
-Array = Any
 
 # The first parameter of each is alpha.
 _dot = operation("dot")

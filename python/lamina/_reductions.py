@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from lamina._arguments import Array, axes_of
 from lamina._core import operation
-from lamina._products import Array
-from lamina._trace import axes_of
 
 _sum = operation("sum")
 _mean = operation("mean")

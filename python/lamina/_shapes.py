@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _device, _host, _trace
+from lamina._arguments import Array, axes_of, shape_of
 from lamina._core import operation
 from lamina._elementwise import astype, with_weak_scalars
 from lamina._kinds import PYTORCH, imported, kind_of
-from lamina._products import Array
-from lamina._trace import Tracer, axes_of, shape_of
+from lamina._trace import Tracer
 from lamina._trees import map_leaves
 
 _broadcast_to = operation("broadcast_to")

@@ -1,7 +1,6 @@
 """Tracing: a function is called once with Tracers, and each operation on them goes into a graph."""
 
 import math
-import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lamina import _core, _host
+from lamina._arguments import axes_of
 from lamina._kinds import NUMPY, PYTORCH, imported, kind_of
 
 if TYPE_CHECKING:
@@ -157,22 +157,6 @@ def _logical(name: str) -> Callable[..., "Tracer"]:
         return result
 
     return method
-
-
-def shape_of(value: Any) -> tuple[int, ...]:
-    return tuple(value.shape if hasattr(value, "shape") else np.shape(imported(value)))
-
-
-def is_sequence(value: Any) -> bool:
-    """An array of rank 0 is a number, though it has a __len__."""
-    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-
-
-def axes_of(axis: Any) -> tuple[int, ...] | None:
-    """An integer or a sequence of them, as a tuple; None stays."""
-    if axis is None:
-        return None
-    return tuple(axis) if is_sequence(axis) else (operator.index(axis),)
 
 
 # NumPy's names for them, where those differ.

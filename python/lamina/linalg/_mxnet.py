@@ -1,7 +1,7 @@
 """Linear algebra under the names of BLAS, LAPACK and MXNet."""
 
+from lamina._arguments import Array
 from lamina._core import operation
-from lamina._products import Array
 
 _dotu = operation("dotu")
 _extractdiag = operation("extractdiag")

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from lamina._arguments import Array, shape_of
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
 from lamina._kinds import kind_of
-from lamina._products import Array, matmul
+from lamina._products import matmul
 from lamina._program import compile
 from lamina._shapes import expand_dims, matrix_transpose
-from lamina._trace import has_tracer, shape_of
+from lamina._trace import has_tracer
 
 _cho_solve = operation("cho_solve")
 _cholesky = operation("cholesky")

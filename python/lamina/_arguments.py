@@ -1,0 +1,26 @@
+"""Reading the arguments of operations, whatever kind of array they are."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from lamina._kinds import imported
+
+Array = Any
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    return tuple(value.shape if hasattr(value, "shape") else np.shape(imported(value)))
+
+
+def is_sequence(value: Any) -> bool:
+    """An array of rank 0 is a number, though it has a __len__."""
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+
+
+def axes_of(axis: Any) -> tuple[int, ...] | None:
+    """An integer or a sequence of them, as a tuple; None stays."""
+    if axis is None:
+        return None
+    return tuple(axis) if is_sequence(axis) else (operator.index(axis),)
