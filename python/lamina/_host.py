@@ -33,6 +33,9 @@ def dtype_code(dtype: np.dtype[Any]) -> int:
 
 
 def name_of(dtype: DTypeLike) -> str:
+    """Takes PyTorch's dtypes too, and "bfloat16", which NumPy alone does not know."""
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
     return dtype if isinstance(dtype, str) and dtype in _core.DTYPES else np.dtype(dtype).name
 
 

@@ -97,7 +97,7 @@ def take(
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> Array:
     """Ones on the k-th diagonal. Outside a program, it is a NumPy array."""
     if _trace.current.trace is None or (M is not None and M < 0):
-        return np.eye(N, M, k, dtype)
+        return np.eye(N, M, k, _host.dtype_named(_host.name_of(dtype)))
     return _trace.apply("eye", (), (N, M, k, _host.name_of(dtype)))[0]
 
 

@@ -135,3 +135,14 @@ def test_tf32_is_off_unless_asked_for():
     assert_array_equal(lm.to_host(lm.matmul(*operands)), a)
     lm.configure(precision="tf32")
     assert 0 < abs(lm.to_host(lm.matmul(*operands)) - a).max() <= 2**-12
+
+
+def test_a_dtype_may_be_given_as_pytorch_names_it(torch):
+    a = torch.ones(2, 2, dtype=torch.float64)
+    results = [
+        lm.astype(a, torch.float32),
+        lm.zeros_like(a, torch.float32),
+        lm.compile(lambda a: a.astype(torch.float32) + lm.eye(2, dtype=torch.float32))(a),
+    ]
+    assert [x.dtype for x in results] == [torch.float32] * 3
+    assert lm.eye(2, dtype=torch.float32).dtype == np.float32
