@@ -111,16 +111,3 @@ def call(
     for i, array in staged.items():
         targets[i][...] = array
     return out
-
-
-def astype(value: Any, dtype: str) -> Any:
-    """A copy with another dtype, under NumPy's same_kind casting."""
-    if _trace.has_tracer((value,)):
-        return _trace.apply("astype", (value,), (dtype,))[0]
-    value = imported(value)
-    kind, gpu = _home("einsum", (value,))
-    if kind.tracks((value,)):
-        return call("astype", 1, (value,), None, False, (dtype,))
-    array = value if kind_of(value) else kind.adopt(value, gpu)
-    copy = kind.empty(tuple(array.shape), dtype, gpu)
-    return call("einsum", 1, (array,), copy, False, (None, "..."))

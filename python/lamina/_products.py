@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lamina import _dispatch
+from lamina import _host
 from lamina._arguments import Array, is_sequence, shape_of
 from lamina._core import operation
+from lamina._elementwise import astype
+from lamina._kinds import imported
+from lamina._recording import type_of
+from lamina._trace import Tracer
 
 # The first parameter of each is alpha.
 _dot = operation("dot")
@@ -94,7 +98,22 @@ def einsum(
 def _converted(operands: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Any, ...]:
     if dtype is None:
         return operands
-    return tuple(_dispatch.astype(operand, np.dtype(dtype).name) for operand in operands)
+    wanted = _host.name_of(dtype)
+    for number, operand in enumerate(operands):
+        is_traced = isinstance(operand, Tracer)
+        given = operand.dtype_name if is_traced else type_of(imported(operand)).dtype
+        if not np.can_cast(_stand_in(given), _stand_in(wanted), "same_kind"):
+            raise TypeError(
+                f"einsum: dtype is {wanted}, which cannot hold operand {number}, of {given}; "
+                "convert that with astype if the loss is meant"
+            )
+    return tuple(astype(operand, wanted) for operand in operands)
+
+
+def _stand_in(dtype: str) -> str:
+    """A dtype of the same kind that NumPy knows."""
+    _host.code_named(dtype)  # refuses what Lamina does not
+    return "float16" if dtype == "bfloat16" else dtype
 
 
 def _spell_out(sublist: Sequence[Any], width: int) -> list[int]:

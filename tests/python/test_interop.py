@@ -146,3 +146,12 @@ def test_a_dtype_may_be_given_as_pytorch_names_it(torch):
     ]
     assert [x.dtype for x in results] == [torch.float32] * 3
     assert lm.eye(2, dtype=torch.float32).dtype == np.float32
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_einsum_converts_tensors_within_their_kind(torch, tracked):
+    a = torch.full((2,), 1.5, requires_grad=tracked)
+    got = lm.einsum("i,->", a, 2.0, dtype="bfloat16")
+    assert (got.item(), got.dtype, got.requires_grad) == (6, torch.bfloat16, tracked)
+    with pytest.raises(TypeError, match="dtype is int64, which cannot hold operand 0, of float32"):
+        lm.einsum("i->", a, dtype=int)
