@@ -17,7 +17,7 @@ def code_named(name: str) -> int:
     if name not in _core.DTYPES:
         known = ", ".join(_core.DTYPES)
         raise TypeError(
-            f"dtype {name} is not supported; convert it, with astype, to one of {known}"
+            f"dtype {name} is not supported; convert it, in its own library, to one of {known}"
         )
     return _core.DTYPES[name]
 

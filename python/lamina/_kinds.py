@@ -3,6 +3,7 @@
 PyTorch and CuPy are never imported here: whoever passes their arrays has done that.
 """
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -106,6 +107,11 @@ class Lamina(Kind):
         return _host.capsule_of(_device.to_host(array))
 
 
+@functools.cache
+def _check_torch_dtype(dtype: Any) -> None:
+    _host.code_named(_host.name_of(dtype))
+
+
 class PyTorch(Kind):
     name = "a PyTorch tensor"
 
@@ -125,6 +131,7 @@ class PyTorch(Kind):
         torch = sys.modules["torch"]
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
+        _check_torch_dtype(array.dtype)
         is_lazy = array.is_conj() or array.is_neg()
         try:
             return torch.to_dlpack(array.resolve_conj().resolve_neg() if is_lazy else array)

@@ -75,7 +75,9 @@ bool view_capsule(PyObject *capsule, lam_tensor *tensor)
         if (memcmp(&type, &dl->type, sizeof type) == 0) break;
     }
     if (!lam_dtype_name(dtype)) {
-        PyErr_Format(PyExc_TypeError, "the %d-bit dtype with DLPack code %d is not supported",
+        PyErr_Format(PyExc_TypeError,
+                     "the %d-bit dtype with DLPack code %d is not supported; "
+                     "convert it in its own library",
                      dl->type.bits, dl->type.code);
         return false;
     }

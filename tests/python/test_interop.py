@@ -155,3 +155,11 @@ def test_einsum_converts_tensors_within_their_kind(torch, tracked):
     assert (got.item(), got.dtype, got.requires_grad) == (6, torch.bfloat16, tracked)
     with pytest.raises(TypeError, match="dtype is int64, which cannot hold operand 0, of float32"):
         lm.einsum("i->", a, dtype=int)
+
+
+def test_a_dtype_that_is_not_supported_is_named_with_a_remedy(torch):
+    a = torch.ones(2, 2)
+    narrow = a.to(torch.float8_e4m3fn)
+    for call in (lambda: lm.matmul(a, narrow), lambda: lm.matmul(a, a, out=narrow)):
+        with pytest.raises(TypeError, match=r"float8_e4m3fn is not supported; convert .* float32"):
+            call()

@@ -68,7 +68,7 @@ ENTRIES = [
 @pytest.mark.parametrize("enter", ENTRIES)
 @pytest.mark.parametrize("dtype", [object, str, "datetime64[s]"])
 def test_what_is_no_number_is_refused_with_the_remedy(enter, dtype):
-    with pytest.raises(TypeError, match="is not supported; convert it, with astype"):
+    with pytest.raises(TypeError, match="is not supported; convert it, in its own library"):
         enter(A.astype(int).astype(dtype))
 
 
