@@ -9,7 +9,7 @@ import numpy as np
 from lamina import _trace
 from lamina._elementwise import astype
 from lamina._kinds import imported, kind_of, outside_torch_graph, torch_is_compiling
-from lamina._program import Program, compile, is_among, positions
+from lamina._program import Program, compile, is_among, is_setting, positions
 from lamina._trace import Trace
 from lamina._trees import flatten, map_leaves
 
@@ -65,10 +65,8 @@ def _differentiated(
         return (gradient, aux) if has_aux else gradient
 
     def is_static(i: int | str, count: int, arg: Any) -> bool:
-        """There is no static_argnums here, so what could only be meant as a setting is one."""
-        is_setting = isinstance(arg, int | np.integer | str) or callable(arg)
-        is_setting |= isinstance(f, Program) and f._is_static(i, count, arg)
-        return is_setting and not is_among(chosen, i, count)
+        is_fixed = is_setting(arg) or (isinstance(f, Program) and f._is_static(i, count, arg))
+        return is_fixed and not is_among(chosen, i, count)
 
     spelled = chosen if isinstance(argnums, Iterable) else chosen[0]
     recipe = functools.partial(_differentiated, f, spelled, has_aux, check, gives_value)

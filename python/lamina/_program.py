@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from lamina import _core, _host, _trace
 from lamina._kinds import (
     LAMINA,
@@ -211,6 +213,13 @@ def positions(argnums: int | Iterable[int]) -> tuple[int, ...]:
 
 def is_among(chosen: Container[int], i: int | str, count: int) -> bool:
     return isinstance(i, int) and (i in chosen or i - count in chosen)
+
+
+def is_setting(arg: Any) -> bool:
+    """Whether an argument could only be meant as static, where there is no static_argnums."""
+    if isinstance(arg, tuple):
+        return bool(arg) and all(map(is_setting, arg))
+    return isinstance(arg, int | np.integer | str) or callable(arg)
 
 
 def compile(

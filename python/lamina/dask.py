@@ -15,7 +15,7 @@ import numpy as np
 
 from lamina import _core, _host
 from lamina._errors import FailedMatrixError, require
-from lamina._program import Program, compile
+from lamina._program import Program, is_setting
 from lamina._recording import Type
 from lamina._trees import Tree, flatten
 
@@ -58,6 +58,14 @@ def sum_chunks(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         alike = [x for x in terms if x.dtype_of_sum == wide]
         arrays.update(zip(alike, _summed(lists, alike, wide), strict=True))
     return build([arrays[x] for x in results])
+
+
+def _with_settings(f: Callable[..., Any]) -> Program:
+    """f as a program, for which each argument that looks like a setting is static."""
+    if not callable(f):
+        raise TypeError(f"the first argument must be a function, not {type(f).__name__}")
+    recipe = functools.partial(_with_settings, f)
+    return Program(f, lambda _, __, arg: is_setting(arg), True, recipe)
 
 
 class _Task:
@@ -188,7 +196,7 @@ def _apply(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Any, lis
     batched = [i for i, leaf in enumerate(leaves) if isinstance(leaf, da.Array)]
     arrays = _aligned([leaves[i] for i in batched])
     shared = [None if i in batched else _snapshot(x) for i, x in enumerate(leaves)]
-    task = _Task(f if isinstance(f, Program) else compile(f), tree, batched)
+    task = _Task(f if isinstance(f, Program) else _with_settings(f), tree, batched)
 
     def traced_at(size: int) -> Any:
         chunks = [np.broadcast_to(np.zeros((), x.dtype), (size, *x.shape[1:])) for x in arrays]

@@ -1,6 +1,7 @@
 """lamina.dask, in this process and on a cluster of processes."""
 
 import os
+import pickle
 import signal
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ from samples import positive_definite
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
+cloudpickle = pytest.importorskip("cloudpickle")
 lamina_dask = pytest.importorskip("lamina.dask")
 map_chunks, sum_chunks = lamina_dask.map_chunks, lamina_dask.sum_chunks
 
@@ -191,3 +193,11 @@ def test_a_worker_is_killed_midway(client, tmp_path):
     victim = int((tmp_path / "victim").read_text())
     assert victim in before
     assert victim not in client.run(os.getpid).values()
+
+
+def test_an_operation_takes_its_settings():
+    assert_allclose(map_chunks(lm.einsum, "bii->b", CHUNKED).compute(), np.einsum("bii->b", A))
+    assert_allclose(map_chunks(lm.sum, CHUNKED, axis=(1, 2)).compute(), A.sum((1, 2)))
+    upper = map_chunks(lm.linalg.cholesky, CHUNKED, upper=True)
+    assert_allclose(pickle.loads(cloudpickle.dumps(upper)).compute(), np.linalg.cholesky(A).mT)
+    assert np.isnan(map_chunks(lm.linalg.cholesky, -CHUNKED, check=False).compute()).all()

@@ -261,3 +261,9 @@ def test_settings_are_static_by_keyword_too():
     slope, x = lm.grad(f), np.array([1.0, 2, 3])
     assert slope(x, np.int64(2), sign="-", square=True).tolist() == [-2, -4, 0]
     assert slope(x, count=1).tolist() == [1, 0, 0]
+
+
+def test_a_tuple_of_settings_is_static():
+    slope = lm.grad(lambda x, shape: lm.sum(x.reshape(shape)[0]))
+    assert slope(np.ones(4), (2, 2)).tolist() == [1, 1, 0, 0]
+    assert slope(np.ones(4), (4, 1)).tolist() == [1, 0, 0, 0]
