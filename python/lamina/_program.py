@@ -167,7 +167,11 @@ class Program:
     def _split(self, args: Any, kwargs: Any) -> tuple[Statics, Any]:
         """The static arguments, and all the others, with None in their places."""
         given = [*enumerate(args), *kwargs.items()]
-        statics = {i: arg for i, arg in given if self._is_static(i, len(args), arg)}
+        statics = {
+            i: arg
+            for i, arg in given
+            if self._is_static(i, len(args), arg) or (i == "check" and isinstance(arg, bool))
+        }
         return statics, _replaced(args, kwargs, dict.fromkeys(statics))
 
     def _call_with(self, statics: Statics, dynamic: Any) -> Any:

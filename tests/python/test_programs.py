@@ -275,3 +275,10 @@ def test_an_integer_argument_is_compared_at_its_full_range(limit):
     x = np.array([100], np.uint8)
     less, equal = lm.compile(lambda x, k: (x < k, x == k))(x, limit)
     assert (less[0], equal[0]) == (limit > 100, limit == 100)
+
+
+def test_a_function_with_its_own_check_is_given_it():
+    program, a = lm.compile(la.cholesky), -np.eye(2)
+    assert np.isnan(program(a, check=False)).all()
+    with pytest.raises(lm.FailedMatrixError):
+        program(a, check=True)
