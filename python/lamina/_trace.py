@@ -120,6 +120,11 @@ def apply(
     if not all(type(x) is Tracer or type(x) is float for x in inputs):
         inputs = _with_wide_integers(inputs)
     refuse_tracked_params(name, params)
+    if any(has_tracer(param if isinstance(param, tuple) else (param,)) for param in params):
+        raise TypeError(
+            f"{name}: only arrays can be traced, not an operation's other parameters; write that "
+            "one into the function, or pass it by position and list it in static_argnums"
+        )
     return trace.add(_core.graph_apply, name, trace.vars_of(inputs), params, check and trace.checks)
 
 

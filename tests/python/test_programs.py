@@ -230,6 +230,8 @@ def leak(x):
         (lambda: lm.grad(lambda x: x, has_aux=True)(1.0), TypeError, "must return a pair"),
         (lambda: lm.compile(lambda x: x if x > 0 else -x)(1.0), TypeError, "use lamina.where"),
         (lambda: lm.compile(lambda n: range(n))(1), TypeError, "static_argnums"),
+        (lambda: lm.compile(lm.conv2d)(X, X, stride=2), TypeError, "conv2d: .* static_argnums"),
+        (lambda: lm.compile(la.syrk)(X, alpha=2.0), TypeError, "syrk: .* static_argnums"),
         (lambda: lm.compile(np.asarray)(X), TypeError, "no data to make a NumPy array"),
         (lambda: lm.compile(np.linalg.inv)(X), TypeError, "use Lamina's functions"),
         (lambda: lm.compile(np.floor)(X), TypeError, "numpy.floor cannot take"),
