@@ -1,5 +1,6 @@
 """Arranging and moving values. In a program most of these cost nothing; outside, they copy."""
 
+from array import array as typed_list
 from collections.abc import Iterable
 from typing import Any
 
@@ -91,6 +92,8 @@ def take(
 
     One out of range raises IndexError, or under `check=False` gives NaN.
     """
+    if isinstance(indices, list | tuple) and not indices:
+        indices = typed_list("q")  # NumPy reads an empty list as floats
     return _take((reshape(x, -1) if axis is None else x, indices), out, check, axis)
 
 

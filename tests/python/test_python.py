@@ -145,3 +145,8 @@ def test_more_shapes_than_the_plan_cache_holds():
 def test_the_module_runs_the_command():
     done = subprocess.run([sys.executable, "-m", "lamina", "--version"], capture_output=True)
     assert lm.__version__ in done.stdout.decode()
+
+
+def test_take_with_an_empty_list():
+    assert lm.take(A, [], axis=0).shape == np.take(A, [], axis=0).shape
+    assert lm.compile(lambda a: lm.take(a, []))(A).shape == (0,)
