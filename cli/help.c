@@ -126,6 +126,8 @@ void print_operation_help(const lam_op *op)
         if (op->params[i].kind != LAM_PARAM_TEXT) print_parameter(&op->params[i]);
     if (op->failure)
         printf("  --no-check           give NaN, not an error, for a matrix that fails\n");
+    if (!strcmp(op->name, "take"))
+        puts("  --no-check           give NaN or 0, not an error, for an index out of range");
     puts("  -o, --output FILE    write a result instead of printing it; - is standard output");
     printf("\n%s", settings_help);
     print_example(op);

@@ -79,6 +79,13 @@ def test_a_failed_matrix_is_an_error_unless_unchecked(lamina, device):
     assert_identical(lamina.result("potrf", batch, "--device", device, "--no-check"), expected)
 
 
+def test_an_index_out_of_range_is_an_error_unless_unchecked(lamina):
+    words = "take", np.array([1.0, 2]), np.array([1, 5])
+    assert "the index at (1,) is out of range" in lamina.error(*words)
+    assert_identical(lamina.result(*words, "--no-check"), np.array([2, np.nan]))
+    assert "--no-check" in lamina.text("take", "--help")
+
+
 def test_several_results_go_to_several_files(lamina, device, tmp_path):
     a = random_array((3, 4, 2))
     outputs = ["-o", "u.npy", "-o", "s.npy", "-o", "vh.npy"]
