@@ -4,7 +4,7 @@
 
 #include "lamina/context.h"
 
-/* One JSON object, with no newline. Its keys are those of lamina.info() in Python. */
+/* One JSON object, with no newline. Its keys are among those of lamina.info() in Python. */
 void print_info_as_json(lam_context *ctx);
 
 #endif
