@@ -52,6 +52,11 @@ static inline const lam_dtype_facts *lam_facts(lam_dtype dtype)
     return &facts[dtype];
 }
 
+static inline bool lam_is_half(lam_dtype dtype)
+{
+    return dtype == LAM_FLOAT16 || dtype == LAM_BFLOAT16;
+}
+
 static inline bool lam_is_complex(lam_dtype dtype)
 {
     return lam_facts(dtype)->kind == LAM_KIND_COMPLEX;

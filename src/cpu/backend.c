@@ -32,13 +32,6 @@ bool lam_cpu_has_isa(lam_isa isa)
 #endif
 }
 
-static lam_status count_devices(const lam_host *host, lam_context *ctx, int *count)
-{
-    (void)host, (void)ctx;
-    *count = 1;
-    return LAM_OK;
-}
-
 static lam_status open_runtime(const lam_runtime *base, lam_runtime **runtime)
 {
     cpu_runtime *cpu = lam_allocate(base->ctx, sizeof *cpu);
@@ -126,7 +119,6 @@ static lam_status end_run(lam_runtime *runtime, uint64_t *failure)
 
 const lam_backend lam_cpu_backend = {
     .version = LAM_BACKEND_VERSION,
-    .count_devices = count_devices,
     .open = open_runtime,
     .close = close_runtime,
     .describe = describe,

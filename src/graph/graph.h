@@ -49,7 +49,7 @@ typedef struct lam_node {
 } lam_node;
 
 /* Where a value is. What depends on no placed input can be computed anywhere. */
-typedef enum lam_site { LAM_ANYWHERE, LAM_ON_HOST, LAM_ON_GPU, LAM_SITES } lam_site;
+typedef enum lam_site { LAM_ANYWHERE, LAM_ON_HOST, LAM_ON_GPU } lam_site;
 
 struct lam_relation; /* graph/relation.h */
 struct lam_backward; /* ops/backward.h */

@@ -14,9 +14,8 @@
 static inline lam_value number(lam_graph *g, lam_value like, double value)
 {
     const lam_dtype dtype = lam_value_type(g, like)->dtype;
-    const bool is_half = dtype == LAM_FLOAT16 || dtype == LAM_BFLOAT16;
-    return lam_node_fill(g, &(lam_type){.dtype = is_half && value != 0 ? LAM_FLOAT32 : dtype},
-                         value);
+    return lam_node_fill(
+        g, &(lam_type){.dtype = lam_is_half(dtype) && value != 0 ? LAM_FLOAT32 : dtype}, value);
 }
 
 static inline double epsilon_of(const lam_graph *g, lam_value x)

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "graph/relation.h"
-#include "graph/replay.h"
 #include "ops/backward.h"
 #include "ops/primitives.h"
+#include "ops/replay.h"
 #include "ops/table.h"
 
 void lam_relate_same(lam_relation *r)

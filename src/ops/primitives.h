@@ -15,6 +15,8 @@ extern const lam_rules lam_view_primitive, lam_reshape_primitive, lam_assemble_p
     lam_constant_primitive, lam_convert_primitive, lam_map_primitive, lam_contract_primitive,
     lam_gather_primitive, lam_scatter_primitive, lam_transfer_primitive;
 
+/* ---- primitives.c ---- */
+
 /* A primitive's shape rule. */
 lam_status lam_infer_stated(lam_graph *g, const lam_node *node, lam_type *results);
 

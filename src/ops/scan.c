@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "core/arith.h"
-#include "graph/replay.h"
 #include "ops/axes.h"
 #include "ops/primitives.h"
+#include "ops/replay.h"
 
 lam_type lam_slice_type(const lam_type *x)
 {

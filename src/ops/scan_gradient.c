@@ -1,7 +1,7 @@
 /* A loop's gradient is a loop in the other direction. Each step is computed again from the carries
  * that it began with, and then differentiated, so nothing else is kept for it. */
-#include "graph/replay.h"
 #include "ops/algebra.h"
+#include "ops/replay.h"
 #include "ops/scan.h"
 
 /* By value of the body. A carry varies if it starts so, or if some step makes it. */

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-#include "graph/replay.h"
 #include "ops/algebra.h"
+#include "ops/replay.h"
 
 lam_value lam_into_basis(lam_graph *g, lam_value v, lam_value x)
 {

@@ -1,8 +1,8 @@
 /* Weak values, which take the dtype of what they meet. Only recordings have them: there, the
  * conversion becomes a node of its own. */
 #include "graph/relation.h"
-#include "graph/replay.h"
 #include "ops/primitives.h"
+#include "ops/replay.h"
 #include "ops/table.h"
 
 /* Signed and unsigned integers count as one kind. */

@@ -79,18 +79,13 @@ static double elements_of(int tensor, const box *chunk)
     return elements;
 }
 
-static bool is_half(lam_dtype dtype)
-{
-    return dtype == LAM_FLOAT16 || dtype == LAM_BFLOAT16;
-}
-
 /* The CPU packs straight from the strides. A GPU may need a dense copy of each tensor. */
 static double chunk_bytes(const lam_windowed *p, bool is_padded, bool copies, const box *chunk)
 {
     const lam_dtype dtype = p->tensor[p->unknown].dtype;
     const box span = span_of(p, chunk);
     double elements = is_padded ? elements_of(LAM_IMAGES, &span) : 0;
-    if (is_half(dtype)) elements += elements_of(p->unknown, chunk);
+    if (lam_is_half(dtype)) elements += elements_of(p->unknown, chunk);
     for (int tensor = 0; copies && tensor < LAM_CONVOLVED; tensor++)
         elements += elements_of(tensor, chunk);
     return elements * lam_facts(lam_facts(dtype)->accumulator)->size;
@@ -274,7 +269,7 @@ static void sum_chunks(walk *w)
     const lam_place to = place_at(result, w->chunk.first);
     lam_type type = type_of(p, p->unknown, &w->chunk);
     lam_looped sum = {result->dtype, to};
-    for (int loop = 0; loop < LAM_LOOPS && is_half(sum.dtype); loop++) {
+    for (int loop = 0; loop < LAM_LOOPS && lam_is_half(sum.dtype); loop++) {
         if (has_loop[p->unknown][loop] || w->largest.count[loop] == p->extent[loop]) continue;
         type.dtype = LAM_FLOAT32;
         sum = (lam_looped){type.dtype, lam_place_temporary(w->s, &type)};

@@ -5,7 +5,7 @@
 
 #include "core/context.h"
 #include "graph/relation.h"
-#include "graph/replay.h"
+#include "ops/replay.h"
 
 uint64_t lam_new_serial(void)
 {

@@ -3,8 +3,8 @@
  *     recording -> shapes and gradients -> rewrites -> placement -> primitives -> plan */
 #include "core/context.h"
 #include "graph/relation.h"
-#include "graph/replay.h"
 #include "ops/algebra.h"
+#include "ops/replay.h"
 #include "ops/scan.h"
 #include "plan/passes/passes.h"
 #include "program/run.h"

@@ -7,7 +7,7 @@
 /* Keeps the row-major order of the batch, by which a failed matrix is named. */
 static void merge_batch_axes(lam_region *region)
 {
-    lam_region_operand *begin = region->operands, *end = begin + region->n_operands;
+    lam_region_operand *begin = region->operands, *end = LAM_END(begin, region->n_operands);
     int kept = 0;
     for (int axis = 0; axis < region->batch_rank; axis++) {
         int64_t extent = region->batch_shape[axis];

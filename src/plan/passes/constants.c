@@ -1,7 +1,7 @@
 /* Constants: what depends on no input is computed once, on the host, while the plan is made. */
 #include "core/context.h"
-#include "graph/replay.h"
 #include "ops/primitives.h"
+#include "ops/replay.h"
 #include "ops/scan.h"
 #include "plan/passes/passes.h"
 #include "plan/plan.h"

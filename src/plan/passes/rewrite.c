@@ -1,5 +1,5 @@
-#include "graph/replay.h"
 #include "ops/primitives.h"
+#include "ops/replay.h"
 #include "ops/table.h"
 #include "plan/passes/passes.h"
 

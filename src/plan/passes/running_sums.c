@@ -1,7 +1,7 @@
 /* A loop's stacked output that is only summed over time becomes a running sum among its carries, so
  * that the steps' values need no memory. */
-#include "graph/replay.h"
 #include "ops/algebra.h"
+#include "ops/replay.h"
 #include "ops/scan.h"
 #include "plan/passes/passes.h"
 

@@ -1,4 +1,4 @@
-#include "graph/replay.h"
+#include "ops/replay.h"
 
 #include "graph/relation.h"
 
