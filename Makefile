@@ -1,14 +1,18 @@
-# make test | test-distribution | demo | bench | lint | format | build | clean
+# make test | demo | bench | lint | format | build | clean
+# make test-distribution | test-sanitized | test-aarch64 | test-without-avx
 #
 # Python packages go into .venv. With VENV= (empty), $(PYTHON) is used as it is, and nothing is
-# downloaded. CMAKE_ARGS go to CMake, and ARGS to pytest or to the benchmarks.
+# downloaded. CMAKE_ARGS go to CMake, and ARGS to pytest or to the benchmarks. GROUP=interop adds
+# PyTorch and the other optional packages, whose tests are otherwise skipped.
 PYTHON ?= python3
 BUILD ?= build
 VENV ?= .venv
+GROUP ?= test
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 python = $(if $(VENV),$(abspath $(VENV))/bin/python,$(shell command -v $(PYTHON)))
 packages = $(if $(VENV),$(VENV)/has-$(1))
+compile = cmake --build $(1) --parallel $(JOBS) -- $(if $(findstring Ninja,$(CMAKE_GENERATOR)),,-s)
 c_files = $(shell git ls-files '*.c' '*.h' '*.cuh')
 
 export PYTHONPATH := $(abspath $(BUILD))/python$(if $(PYTHONPATH),:$(PYTHONPATH))
@@ -16,12 +20,13 @@ export LAMINA_COMMAND := $(abspath $(BUILD))/bin/lamina
 # Relative paths let ccache, where it is used, share objects between copies of the source.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build test test-distribution demo bench lint format clean
+.PHONY: build test demo bench lint format clean
+.PHONY: test-distribution test-sanitized test-aarch64 test-without-avx
 
-build: $(call packages,test)
+build: $(call packages,$(GROUP))
 	cmake -S . -B $(BUILD) --log-level=NOTICE -DLAMINA_PYTHON=ON -DPython_EXECUTABLE=$(python) \
 	    $(CMAKE_ARGS)
-	cmake --build $(BUILD) --parallel $(JOBS) -- $(if $(findstring Ninja,$(CMAKE_GENERATOR)),,-s)
+	$(call compile,$(BUILD))
 
 test: build
 	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
@@ -29,6 +34,19 @@ test: build
 
 test-distribution: build $(call packages,distribution)
 	$(python) -m pytest -q tests/distribution $(ARGS)
+
+# The C tests in a build of their own. They run slowly there, so they take fewer seeded cases.
+test-sanitized: options = -DLAMINA_SANITIZE=ON -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug
+test-aarch64: options = --toolchain cmake/Aarch64.cmake -DLAMINA_BLAS=none
+test-sanitized test-aarch64 test-without-avx: export LAMINA_CASES ?= 25
+test-sanitized test-aarch64: test-%:
+	cmake -S . -B $(BUILD)-$* --log-level=NOTICE -DLAMINA_CUDA=OFF $(options) $(CMAKE_ARGS)
+	$(call compile,$(BUILD)-$*)
+	ctest --test-dir $(BUILD)-$* --output-on-failure --parallel $(JOBS)
+
+test-without-avx: build
+	set -e; for name in api products factorizations entrywise program convolution; do \
+	    qemu-x86_64 -cpu qemu64 $(BUILD)/$${name}_test; done
 
 demo: build
 	$(python) examples/co2_vecchia.py
@@ -48,7 +66,7 @@ format: $(call packages,lint)
 	$(python) -m ruff format
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64
 
 ifneq ($(VENV),)
 $(VENV)/has-pip:

@@ -103,7 +103,7 @@ static bool matches_plain_loops(lam_context *ctx)
     return ONE_OF(checks)(ctx, dtype, shape);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    return run_cases(argc, argv, 400, matches_plain_loops);
+    return run_cases(400, matches_plain_loops);
 }

@@ -159,7 +159,7 @@ static bool has_small_residuals(lam_context *ctx)
     return holds;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    return run_cases(argc, argv, 400, has_small_residuals);
+    return run_cases(400, has_small_residuals);
 }

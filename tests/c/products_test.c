@@ -93,7 +93,7 @@ static bool matches_plain_loops(lam_context *ctx)
     return holds;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    return run_cases(argc, argv, 400, matches_plain_loops);
+    return run_cases(400, matches_plain_loops);
 }

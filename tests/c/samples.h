@@ -161,15 +161,16 @@ static inline void set_nth(const sample *s, int64_t nth, double complex value)
 }
 
 /* Runs `count` seeded cases on each instruction set that the processor has, and on the BLAS if
- * there is one. The command's argument, if any, is a percentage of that count. */
-static inline int run_cases(int argc, char **argv, int count, bool (*holds)(lam_context *ctx))
+ * there is one. LAMINA_CASES, if it is set, is a percentage of that count. */
+static inline int run_cases(int count, bool (*holds)(lam_context *ctx))
 {
     static const char *const choices[][2] = {{"isa", "portable"},
                                              {"isa", "neon"},
                                              {"isa", "avx2"},
                                              {"isa", "avx512"},
                                              {"engine", "blas"}};
-    if (argc > 1) count = (int)(count * strtol(argv[1], NULL, 10) / 100);
+    const char *percent = getenv("LAMINA_CASES");
+    if (percent) count = (int)(count * strtol(percent, NULL, 10) / 100);
     for (int c = 0; c < COUNT(choices); c++) {
         lam_context *ctx;
         if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK)) break;

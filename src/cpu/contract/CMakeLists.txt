@@ -6,7 +6,3 @@ lamina_add_variants(contract SOURCES convert.c dots.c pack.c pick.c sweep.c tile
 # Parsing the intrinsics' header takes longer than compiling most of these files.
 get_directory_property(variants BUILDSYSTEM_TARGETS)
 set_target_properties(${variants} PROPERTIES UNITY_BUILD ON)
-
-if(TARGET lamina_cblas)
-  target_sources(lamina_core PRIVATE blas.c)
-endif()

@@ -1,7 +1,4 @@
 target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c totals.c variants.c walk.c)
-if(TARGET lamina_cblas)
-  target_sources(lamina_core PRIVATE lapack.c spread.c)
-endif()
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
 set_source_files_properties(interpret.c map.c PROPERTIES COMPILE_OPTIONS
