@@ -1,26 +1,6 @@
-/* Memory: each allocation fails in turn, and a repeated call makes none. */
-#include <stdlib.h>
-
+/* Memory: each allocation fails in turn, once or for good, and a repeated call makes none. */
 #include "check.h"
-
-typedef struct ledger {
-    long made, live;
-    long fail_at; /* the allocation that fails, or -1 */
-} ledger;
-
-static void *allocate(void *user, size_t bytes)
-{
-    ledger *l = user;
-    if (l->made++ == l->fail_at) return NULL;
-    l->live++;
-    return aligned_alloc(64, bytes);
-}
-
-static void release(void *user, void *memory)
-{
-    ((ledger *)user)->live--;
-    free(memory);
-}
+#include "ledger.h"
 
 enum { BATCH = 40, N = 3, ELEMENTS = BATCH * N * N, CHAIN = 12 };
 
@@ -49,8 +29,17 @@ static lam_status pseudo_invert(lam_context *ctx, const lam_tensor *a, const lam
     return lam_pinv(ctx, -1, a, out, NULL, LAM_CHECK);
 }
 
+/* Each matrix as an image, under a filter that is 3 in its middle. */
+static lam_status convolve(lam_context *ctx, const lam_tensor *a, const lam_tensor *out)
+{
+    const lam_tensor x = TENSOR(a->data, LAM_FLOAT64, BATCH, 1, N, N),
+                     y = TENSOR(out->data, LAM_FLOAT64, BATCH, 1, N, N),
+                     w = TENSOR(((double[9]){[4] = 3}), LAM_FLOAT64, 1, 1, 3, 3);
+    return lam_conv2d(ctx, &x, &w, NULL, NULL, (int64_t[]){1, 1}, NULL, 1, &y, 0);
+}
+
 static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const lam_tensor *),
-                     double want)
+                     double want, bool keeps_failing)
 {
     double a[ELEMENTS], out[ELEMENTS];
     for (int i = 0; i < ELEMENTS; i++) a[i] = i % (N * N) % (N + 1) ? 0 : 2;
@@ -58,27 +47,27 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
                output = TENSOR(out, LAM_FLOAT64, BATCH, N, N);
 
     bool failed = true;
-    for (long fail_at = 0; failed; fail_at++) {
-        ledger l = {.fail_at = fail_at};
-        lam_context *ctx;
-        if (lam_context_create(&(lam_allocator){allocate, release, &l}, &ctx) != LAM_OK) {
-            CHECK(!ctx && l.live == 0);
+    for (long fail_at = 1; failed; fail_at++) {
+        ledger l = {.fail_at = fail_at, .keeps_failing = keeps_failing};
+        lam_context *ctx = context_on(&l);
+        if (!ctx) {
+            CHECK(l.live == 0);
             continue;
         }
         out[0] = -1;
         lam_status status = job(ctx, &input, &output);
-        failed = l.made > fail_at;
+        failed = has_failed(&l);
         if (failed) {
             CHECK_FAILS(ctx, status, LAM_ERR_NOMEM, "out of memory");
             CHECK(out[0] == -1);
         }
-        l.fail_at = -1;
+        l.fail_at = 0;
         CHECK_OK(ctx, job(ctx, &input, &output));
         CHECK(out[0] == want && out[ELEMENTS - 1] == want && out[1] == 0);
 
-        long made = l.made;
+        long made = l.asked;
         CHECK_OK(ctx, job(ctx, &input, &output));
-        CHECK(l.made == made);
+        CHECK(l.asked == made);
         lam_context_destroy(ctx);
         CHECK(l.live == 0);
     }
@@ -86,9 +75,12 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
 
 int main(void)
 {
-    test_job(chain, 1 << CHAIN);
-    test_job(crosswise, 8 * BATCH);
-    test_job(solve, 0.5);
-    test_job(pseudo_invert, 0.5);
+    for (int keeps_failing = 0; keeps_failing < 2; keeps_failing++) {
+        test_job(chain, 1 << CHAIN, keeps_failing);
+        test_job(crosswise, 8 * BATCH, keeps_failing);
+        test_job(solve, 0.5, keeps_failing);
+        test_job(pseudo_invert, 0.5, keeps_failing);
+        test_job(convolve, 6, keeps_failing);
+    }
     return finish_checks();
 }

@@ -1,33 +1,10 @@
 /* Programs through the public API: any batch size, modes, failures, scans and allocation. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "check.h"
+#include "ledger.h"
 
-/* Counts, and can make the nth allocation from now fail. */
-static long n_allocated, n_released, until_failure = -1;
-
-static void *allocate(void *user, size_t bytes)
-{
-    (void)user;
-    if (until_failure >= 0 && until_failure-- == 0) return NULL;
-    n_allocated++;
-    return aligned_alloc(64, bytes);
-}
-
-static void release(void *user, void *memory)
-{
-    (void)user;
-    n_released++;
-    free(memory);
-}
-
-static lam_context *open_context(void)
-{
-    lam_context *ctx;
-    lam_context_create(&(lam_allocator){allocate, release, NULL}, &ctx);
-    return ctx;
-}
+static ledger memory;
 
 static lam_tensor scalar(double *x)
 {
@@ -143,7 +120,7 @@ static void test_wrong_runs_write_nothing(lam_context *ctx, const lam_program *p
 static void test_a_prepared_run_allocates_nothing(const lam_program *program)
 {
     static log_det_run r;
-    lam_context *ctx = open_context();
+    lam_context *ctx = context_on(&memory);
     set_up(&r, program, MOST);
     CHECK_OK(ctx, lam_program_prepare(ctx, &r.run));
     CHECK(r.value == 0);
@@ -151,9 +128,9 @@ static void test_a_prepared_run_allocates_nothing(const lam_program *program)
         const lam_tensor empty = TENSOR(NULL, LAM_FLOAT32, n, 0, 0);
         CHECK_OK(ctx, lam_matmul(ctx, 1, &empty, &empty, 0, &empty, 0));
     }
-    const long before = n_allocated;
+    const long before = memory.asked;
     CHECK_OK(ctx, lam_program_run(ctx, &r.run));
-    CHECK(n_allocated == before && is_right(&r, MOST));
+    CHECK(memory.asked == before && is_right(&r, MOST));
     lam_context_destroy(ctx);
 }
 
@@ -258,32 +235,33 @@ static void test_what_is_scanned_may_also_be_returned(lam_context *ctx)
 static void test_running_out_of_memory(void)
 {
     static log_det_run r;
-    for (long nth = 0, left = -1; left < 0; nth++) {
-        const long held = n_allocated - n_released;
+    bool failed = true;
+    for (long nth = 2; failed; nth++) {
+        memory = (ledger){.fail_at = nth, .keeps_failing = nth % 2};
         float values[2] = {0}, slopes[2] = {0};
-        lam_context *ctx = open_context();
+        lam_context *ctx = context_on(&memory);
         lam_program *program;
-        until_failure = nth;
         lam_status status = make_log_det(ctx, &program);
         set_up(&r, program, 9);
         if (status == LAM_OK) status = lam_program_run(ctx, &r.run);
         if (status == LAM_OK) status = run_horner(ctx, values, slopes);
-        left = until_failure;
-        until_failure = -1;
-        if (left < 0)
+        failed = has_failed(&memory);
+        memory.fail_at = 0;
+        if (failed)
             CHECK_FAILS(ctx, status, LAM_ERR_NOMEM, "out of memory");
         else if (CHECK_OK(ctx, status))
             CHECK(is_right(&r, 9) && values[0] == 8 && values[1] == 17 && slopes[0] == 6 &&
                   slopes[1] == 12);
+        if (program) CHECK(lam_program_run(ctx, &r.run) == LAM_OK && is_right(&r, 9));
         lam_program_destroy(ctx, program);
         lam_context_destroy(ctx);
-        CHECK(n_allocated - n_released == held);
+        CHECK(memory.live == 0);
     }
 }
 
 int main(void)
 {
-    lam_context *ctx = open_context();
+    lam_context *ctx = context_on(&memory);
     lam_program *program;
     if (!CHECK_OK(ctx, make_log_det(ctx, &program))) return finish_checks();
     test_any_batch_size(ctx, program);
@@ -293,7 +271,7 @@ int main(void)
     test_what_is_scanned_may_also_be_returned(ctx);
     lam_program_destroy(ctx, program);
     lam_context_destroy(ctx);
-    CHECK(n_allocated == n_released);
+    CHECK(memory.live == 0);
     test_running_out_of_memory();
     return finish_checks();
 }

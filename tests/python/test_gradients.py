@@ -122,6 +122,9 @@ for equation, *shapes in [
 ]:
     operands = [normal(*shape, seed=i) for i, shape in enumerate(shapes)]
     case(f"einsum {equation}", lambda *xs, e=equation: lm.einsum(e, *xs), *operands)
+for batch in (1, 1), (1, 3), (3, 1):
+    operands = [normal(*batch, 2, 4), normal(*batch, 4, 3)]
+    case("einsum of unit axes", lambda a, b: lm.einsum("xyik,xykj->xyij", a, b), *operands)
 case("einsum_labels", lambda a: lm.einsum(a, [7, 99], a, [99, 7]), normal(3, 3))
 for options in flags("transpose"):
     case("gemv", la.gemv, normal(2, 3, 3), normal(3), normal(1, 3), alpha=2.0, beta=-1.0, **options)

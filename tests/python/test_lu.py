@@ -43,6 +43,13 @@ def test_slogdet_where_the_determinant_is_out_of_range(solver, n, dtype, scale):
     assert_allclose(logarithm, want.logabsdet + n * np.log(scales), rtol=10 * np.finfo(dtype).eps)
 
 
+def test_a_small_determinant_does_not_cancel(solver):
+    """c + 2 I has the eigenvalues 2, 2 and 3c + 2. By cofactors, terms of c cubed would cancel."""
+    c = np.linspace(9001, 20011, 19).round()
+    a = (c[:, None, None] + 2 * np.eye(3)).astype(np.float32)
+    assert_allclose(solver.call(det, a), 4 * (3 * c + 2), rtol=3 * c.max() * np.finfo("f4").eps)
+
+
 def test_no_partial_product_overflows(solver):
     a = np.diag([1e300, 1e300, 1e300, 1e-300, -1e-300, 1e-300, 2.0**1000, 2.0**74, 5e-324])
     assert_allclose(solver.call(det, a), -1, rtol=1e-14)

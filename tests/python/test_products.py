@@ -253,3 +253,24 @@ def test_random_equations(backend, seed):
         operands.append(scattered(rng, whole(rng, [own[label] for label in term], dtype)))
     want = reference("einsum", (equation,), operands, {})
     assert_array_equal(backend.call(lm.einsum, equation, *operands), want, equation, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_overlaps(backend, seed):
+    """Both operands and the result are views of one small array, in any layout."""
+    rng = np.random.default_rng(seed)
+    memory = whole(rng, (5, 12, 12), rng.choice(["f4", "f8", "i4", "c8"]))
+
+    def view(*shape):
+        picked = memory.mT if rng.integers(2) else memory
+        for axis, extent in enumerate(shape):
+            step = rng.choice([1, 1, 2]) if 2 * extent <= picked.shape[axis] else 1
+            start = rng.integers(picked.shape[axis] - (extent - 1) * step)
+            picked = picked[(slice(None),) * axis + (slice(start, start + extent * step, step),)]
+            picked = np.flip(picked, axis) if rng.random() < 0.3 else picked
+        return picked
+
+    batch, m, k, n = rng.integers(1, [6, 13, 13, 13])
+    a, b, out = view(batch, m, k), view(batch, k, n), view(batch, m, n)
+    want = a @ b
+    assert_array_equal(backend.call(lm.matmul, a, b, out=out), want)
