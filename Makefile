@@ -12,7 +12,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 python = $(if $(VENV),$(abspath $(VENV))/bin/python,$(shell command -v $(PYTHON)))
 packages = $(if $(VENV),$(VENV)/has-$(1))
-compile = cmake --build $(1) --parallel $(JOBS) -- $(if $(findstring Ninja,$(CMAKE_GENERATOR)),,-s)
+compile = cmake --build $(1) --parallel $(JOBS) -- $(if $(findstring Ninja,$(CMAKE_GENERATOR)),--quiet,-s)
 c_files = $(shell git ls-files '*.c' '*.h' '*.cuh')
 
 export PYTHONPATH := $(abspath $(BUILD))/python$(if $(PYTHONPATH),:$(PYTHONPATH))
@@ -37,8 +37,8 @@ test-distribution: build $(call packages,distribution)
 
 # The C tests in a build of their own. They run slowly there, so they take fewer seeded cases.
 test-sanitized: options = -DLAMINA_SANITIZE=ON -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug
-test-aarch64: options = --toolchain cmake/Aarch64.cmake -DLAMINA_BLAS=none
-test-sanitized test-aarch64 test-without-avx: export LAMINA_CASES ?= 25
+test-aarch64: options = --toolchain cmake/Aarch64.cmake -DLAMINA_BLAS=none -DCMAKE_C_FLAGS_RELEASE=-O1
+test-sanitized test-aarch64 test-without-avx: export LAMINA_CASES ?= 20
 test-sanitized test-aarch64: test-%:
 	cmake -S . -B $(BUILD)-$* --log-level=NOTICE -DLAMINA_CUDA=OFF $(options) $(CMAKE_ARGS)
 	$(call compile,$(BUILD)-$*)

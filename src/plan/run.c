@@ -38,6 +38,7 @@ lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE
         const lam_launch launch = {operands, values, scratch, frame->first_failure,
                                    checked_before + step->checked_before};
         status = step->kernel->run(step->kernel, frame->runtime, &launch);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a step's device has begun */
         lam_context *ctx = frame->runtime->ctx;
         if (status == LAM_OK && lam_should_stop(&ctx->watch, WORK_OF_A_STEP))
             status = lam_fail(ctx, LAM_ERR_INTERRUPTED, "interrupted");

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lamina/lamina.h"
@@ -34,6 +35,13 @@ static inline bool check_status(lam_context *ctx, lam_status got, lam_status wan
 #define TENSOR(data, dtype, ...)                                                                   \
     lam_tensor_of(data, dtype, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),                 \
                   (int64_t[]){__VA_ARGS__})
+
+/* The percentage of a long list of cases to run: LAMINA_CASES, for where they are slow. */
+static inline int percent_of_cases(void)
+{
+    const char *percent = getenv("LAMINA_CASES");
+    return percent ? (int)strtol(percent, NULL, 10) : 100;
+}
 
 static inline int finish_checks(void)
 {

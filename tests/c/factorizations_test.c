@@ -46,7 +46,7 @@ static const sample *definite_matrices(batch *b)
     for (int64_t at = 0; at < b->count * n * n; at++) {
         const int64_t i = at / n % n, j = at % n;
         if (i <= j)
-            set_nth(s, at, entry((factor){s, true}, at / n / n, i, j) + (i == j) * (n + 1.0));
+            set_nth(s, at, entry((factor){s, true}, at / n / n, i, j) + (i == j) * ((double)n + 1));
     }
     return s;
 }

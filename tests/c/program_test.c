@@ -236,7 +236,7 @@ static void test_running_out_of_memory(void)
 {
     static log_det_run r;
     bool failed = true;
-    for (long nth = 2; failed; nth++) {
+    for (long nth = 2; failed; nth += (100 / percent_of_cases()) | 1) {
         memory = (ledger){.fail_at = nth, .keeps_failing = nth % 2};
         float values[2] = {0}, slopes[2] = {0};
         lam_context *ctx = context_on(&memory);

@@ -161,7 +161,7 @@ static inline void set_nth(const sample *s, int64_t nth, double complex value)
 }
 
 /* Runs `count` seeded cases on each instruction set that the processor has, and on the BLAS if
- * there is one. LAMINA_CASES, if it is set, is a percentage of that count. */
+ * there is one. */
 static inline int run_cases(int count, bool (*holds)(lam_context *ctx))
 {
     static const char *const choices[][2] = {{"isa", "portable"},
@@ -169,8 +169,7 @@ static inline int run_cases(int count, bool (*holds)(lam_context *ctx))
                                              {"isa", "avx2"},
                                              {"isa", "avx512"},
                                              {"engine", "blas"}};
-    const char *percent = getenv("LAMINA_CASES");
-    if (percent) count = (int)(count * strtol(percent, NULL, 10) / 100);
+    count = count * percent_of_cases() / 100;
     for (int c = 0; c < COUNT(choices); c++) {
         lam_context *ctx;
         if (!CHECK(lam_context_create(NULL, &ctx) == LAM_OK)) break;

@@ -6,6 +6,14 @@
 #include "check.h"
 #include "core/context.h"
 
+/* The CPU's choice depends on the width of its vectors. */
+static inline bool never_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch,
+                                        int64_t m, int64_t n, int64_t k)
+{
+    (void)runtime, (void)dtype, (void)batch, (void)m, (void)n, (void)k;
+    return false;
+}
+
 /* Runs `test` with *ctx a new context: on the stand-in, and then on a real GPU if there is one. */
 static inline void test_on_gpus(lam_context **ctx, void (*test)(void))
 {
@@ -15,6 +23,7 @@ static inline void test_on_gpus(lam_context **ctx, void (*test)(void))
         static lam_backend backend;
         backend = *cpu->backend;
         backend.takes_bias = NULL;
+        backend.prefers_region = never_prefers_region;
         lam_runtime stand_in = *cpu;
         stand_in.backend = &backend;
         stand_in.device.kind = LAM_CUDA;

@@ -58,10 +58,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     lam_context *ctx;
     REQUIRE(lam_context_create(NULL, &ctx) == LAM_OK);
     lam_set_threads(ctx, 1);
-    const lam_call call = {lam_op_find("einsum"), inputs, count, &(lam_param){.text = equation}, 1};
+    const lam_param params[] = {{.real = 1}, {.text = equation}};
+    const lam_call call = {lam_op_find("einsum"), inputs, count, params, 2};
     const double terms = count_terms(equation, batch_rank);
     if (lam_call_infer(ctx, &call, &out) != LAM_OK) {
-        REQUIRE(lam_last_error(ctx)[0]);
+        const size_t length = strlen(equation);
+        const bool is_plain = length < MOST_OPERANDS && strspn(equation, "ijk,") == length;
+        REQUIRE(!is_plain && lam_last_error(ctx)[0]);
     } else if (is_whole && terms < 1e5 && fill(&out)) {
         REQUIRE(lam_einsum(ctx, 1, equation, count, inputs, 0, &out, 0) == LAM_OK);
         const int64_t entries = out.rank ? out.shape[0] * out.strides[0] : 1;
