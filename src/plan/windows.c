@@ -279,10 +279,35 @@ static void sum_chunks(walk *w)
     lam_schedule_copy(w->s, &type, &sum.place, &to, result->dtype);
 }
 
+/* With one filter and one channel in each group, and the groups innermost in the result, vectors
+ * lie along the groups. The filters are laid out so once, not again for every pixel. */
+static void align_filters(lam_schedule *s, lam_windowed *p)
+{
+    lam_looped *filters = &p->tensor[LAM_FILTERS];
+    if (p->unknown != LAM_RESPONSES ||
+        p->extent[LAM_LOOP_FILTER] * p->extent[LAM_LOOP_CHANNEL] > 1 ||
+        p->tensor[LAM_RESPONSES].place.strides[LAM_LOOP_GROUP] != 1 ||
+        filters->place.strides[LAM_LOOP_GROUP] == 1)
+        return;
+    box whole = {.first = {0}};
+    memcpy(whole.count, p->extent, sizeof whole.count);
+    const lam_type type = type_of(p, LAM_FILTERS, &whole);
+    lam_place aligned = lam_place_temporary(s, &type);
+    for (int loop = 0; loop < LAM_LOOPS; loop++)
+        aligned.strides[loop] = type.shape[loop] == 1 ? 0
+                                : loop == LAM_LOOP_GROUP
+                                    ? 1
+                                    : aligned.strides[loop] * p->extent[LAM_LOOP_GROUP];
+    lam_schedule_copy(s, &type, &filters->place, &aligned, type.dtype);
+    filters->place = aligned;
+}
+
 void lam_schedule_windows(lam_schedule *s, const lam_windowed *product)
 {
-    const box largest = choose_chunk(product, s->runtime->device.kind != LAM_CPU);
-    walk w = {s, product, largest, largest,
+    lam_windowed p = *product;
+    align_filters(s, &p);
+    const box largest = choose_chunk(&p, s->runtime->device.kind != LAM_CPU);
+    walk w = {s, &p, largest, largest,
               .padded = {product->tensor[LAM_IMAGES].dtype, {.buffer = LAM_NONE}}};
     do sum_chunks(&w);
     while (advance(&w, true));

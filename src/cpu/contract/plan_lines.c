@@ -8,6 +8,7 @@ enum {
     RANGE_BYTES = 64 << 10, /* of c, while the depth is walked */
     SHORTEST_DOT = 16,
     LONG_AXIS = 48, /* worth packing on its own */
+    FEW_TERMS = 8,  /* from here on, packing each costs more than vectors that are mostly empty */
     STREAMS = 8,    /* that the hardware's prefetcher follows at once */
 };
 
@@ -37,9 +38,11 @@ static void isolate_inner_axis(lam_draft *draft)
         needs_buffer |=
             !lam_draft_is_plain(draft, side) || inner.stride[side] < 0 || inner.stride[side] > 1;
 
-    int64_t shortest = needs_buffer ? LONG_AXIS : draft->product->kernels->width / draft->parts;
+    const bool is_deep = !needs_buffer && lam_draft_size(draft, LAM_DEPTH) >= FEW_TERMS;
+    const int64_t width = draft->product->kernels->width / draft->parts;
+    const int64_t shortest = needs_buffer ? LONG_AXIS : is_deep ? width / 4 : width;
     if (columns->count < 2 || inner.extent < shortest) return;
-    if (walk_as_one(columns) && inner.extent < 4 * LONG_AXIS) return;
+    if (walk_as_one(columns) && inner.extent < (is_deep ? width : 4 * (int64_t)LONG_AXIS)) return;
     columns->count--;
     lam_axes_move(&draft->axes[LAM_BATCH], columns);
     lam_axes_append(columns, inner);

@@ -30,38 +30,49 @@ INLINE vector add_product(const sweep *s, vector sum, const element *a, const el
     return sum + vector_swap_parts(x) * vector_join_parts(-swapped, y);
 }
 
-/* Does `vectors` vectors from column j on, in each of which `live` lanes count. */
-INLINE void sweep_vectors(const sweep *s, int vectors, int live, int64_t j)
+/* Does `vectors` vectors from column j on, in each of which `live` lanes count. None starts past
+ * `last`, so the final ones may overlap. */
+INLINE void sweep_vectors(const sweep *s, int vectors, int live, int64_t j, int64_t last)
 {
     vector sum[SWEEP_CHAINS] = {{0}};
+    int64_t at[SWEEP_CHAINS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) at[v] = j + lam_min(v * VECTOR_WIDTH, last - j);
     for (int k = 0; k < s->depth; k++) {
         const element *a = s->a + s->a_lines[k], *b = s->b + s->b_lines[k];
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sum[v] = add_product(s, sum[v], a, b, j + v * VECTOR_WIDTH, live);
+        for (int v = 0; v < vectors; v++) sum[v] = add_product(s, sum[v], a, b, at[v], live);
     }
     UNROLL
     for (int v = 0; v < vectors; v++) {
-        element *c = s->c + j + v * VECTOR_WIDTH;
-        vector result = s->alpha * sum[v];
-        if (s->beta != 0) result += s->beta * load_lanes(c, live);
+        sum[v] *= s->alpha;
+        if (s->beta != 0) sum[v] += s->beta * load_lanes(s->c + at[v], live);
+    }
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
         if (live == VECTOR_WIDTH)
-            vector_store(c, result);
+            vector_store(s->c + at[v], sum[v]);
         else
-            vector_store_first(c, result, live);
+            vector_store_first(s->c + at[v], sum[v], live);
     }
 }
 
 INLINE void sweep_line(const sweep *s, int columns)
 {
+    enum { SPAN = SWEEP_CHAINS * VECTOR_WIDTH };
+    const int last = columns - VECTOR_WIDTH;
     int j = 0;
-    for (; j + SWEEP_CHAINS * VECTOR_WIDTH <= columns; j += SWEEP_CHAINS * VECTOR_WIDTH)
-        sweep_vectors(s, SWEEP_CHAINS, VECTOR_WIDTH, j);
-    /* If c is not read, the last vector can overlap the one before. */
-    int end = s->beta == 0 && columns >= VECTOR_WIDTH ? columns : columns - columns % VECTOR_WIDTH;
-    for (; j < end; j += VECTOR_WIDTH)
-        sweep_vectors(s, 1, VECTOR_WIDTH, lam_min(j, end - VECTOR_WIDTH));
-    if (end < columns) sweep_vectors(s, 1, columns % VECTOR_WIDTH, end);
+    for (; j + SPAN <= columns; j += SPAN)
+        sweep_vectors(s, SWEEP_CHAINS, VECTOR_WIDTH, j, j + SPAN);
+    const int left = columns - j;
+    if (left > 2 * VECTOR_WIDTH)
+        sweep_vectors(s, SWEEP_CHAINS, VECTOR_WIDTH, j, last);
+    else if (left > VECTOR_WIDTH)
+        sweep_vectors(s, 2, VECTOR_WIDTH, j, last);
+    else if (left == VECTOR_WIDTH || (left && j && s->beta == 0))
+        sweep_vectors(s, 1, VECTOR_WIDTH, last, last); /* over what is done, if c is not read */
+    else if (left)
+        sweep_vectors(s, 1, left, j, j);
 }
 
 INLINE void sweep_block(bool is_complex, const lam_block *block)
