@@ -1,4 +1,4 @@
-# make test | demo | bench | lint | format | build | clean
+# make test | demo | bench | lint | coverage | format | build | clean
 # make test-distribution | test-sanitized | test-aarch64 | test-without-avx
 #
 # Python packages go into .venv. With VENV= (empty), $(PYTHON) is used as it is, and nothing is
@@ -20,7 +20,7 @@ export LAMINA_COMMAND := $(abspath $(BUILD))/bin/lamina
 # Relative paths let ccache, where it is used, share objects between copies of the source.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build test demo bench lint format clean
+.PHONY: build test demo bench lint coverage format clean
 .PHONY: test-distribution test-sanitized test-aarch64 test-without-avx
 
 build: $(call packages,$(GROUP))
@@ -48,6 +48,12 @@ test-without-avx: build
 	set -e; for name in api products factorizations entrywise program convolution; do \
 	    qemu-x86_64 -cpu qemu64 $(BUILD)/$${name}_test; done
 
+# Lines of C outside src/cuda that the tests reach. LAM_SANITIZE stops forced inlining.
+coverage: $(call packages,coverage)
+	$(MAKE) test BUILD=$(BUILD)-coverage ARGS='-k "not (portable or avx2 or huge)"' CMAKE_ARGS="\
+	    -DLAMINA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS='--coverage -DLAM_SANITIZE'"
+	$(python) -m gcovr $(BUILD)-coverage --filter 'src/|cli/|python/src/' --fail-under-line 90
+
 demo: build
 	$(python) examples/co2_vecchia.py
 
@@ -66,7 +72,7 @@ format: $(call packages,lint)
 	$(python) -m ruff format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-aarch64 $(BUILD)-coverage
 
 ifneq ($(VENV),)
 $(VENV)/has-pip:

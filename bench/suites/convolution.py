@@ -56,6 +56,35 @@ def layer(sizes: Sequence[int], dtype: str) -> Case:
     )
 
 
+def depthwise(channels: int, side: int, taps: int, stride: int, dtype: str) -> Case:
+    shapes = (8, channels, side, side), (channels, 1, taps, taps), [channels]
+    x, w, bias = operands = [random_array(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    padding = taps // 2
+    padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), axis=(2, 3))
+    expected = np.einsum("ncijuv,cuv->ncij", windows[:, :, ::stride, ::stride], w[:, 0], dtype="f8")
+    spellings: list[Spelling] = [lambda xp, *args: xp.conv2d(*args, stride, padding, 1, channels)]
+    return Case(
+        operands,
+        {"lamina": spellings, "torch": spellings},
+        matches(expected + bias[:, None, None], dtype, contiguous=True),
+        flops=2 * expected.size * taps**2,
+    )
+
+
+def run_depthwise(session: Session) -> None:
+    """Layers shaped like those of MobileNet and ConvNeXt."""
+    layers = (32, 112, 3, 1), (144, 56, 3, 2), (384, 14, 3, 1), (960, 7, 3, 1), (96, 56, 7, 1)
+    cases: dict[str, Callable[[str], Case]] = {
+        f"8x{channels}x{side}x{side}, {taps}x{taps}/{stride}": partial(
+            depthwise, channels, side, taps, stride
+        )
+        for channels, side, taps, stride in layers
+    }
+    note = "A filter for each channel, with bias, and channels first."
+    session.run(Table("Depthwise convolution", note, cases, peers=("torch",), targets=[Target()]))
+
+
 def run(session: Session) -> None:
     cases: dict[str, Callable[[str], Case]] = {}
     for row in session.read_rows("resnet_conv.tsv"):
