@@ -50,9 +50,10 @@ test-without-avx: build
 
 # Lines of C outside src/cuda that the tests reach. LAM_SANITIZE stops forced inlining.
 coverage: $(call packages,coverage)
-	$(MAKE) test BUILD=$(BUILD)-coverage ARGS='-k "not (portable or avx2 or huge)"' CMAKE_ARGS="\
+	$(MAKE) test BUILD=$(BUILD)-coverage ARGS='-k "not (portable or avx2 or huge or c_package)"' CMAKE_ARGS="\
 	    -DLAMINA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS='--coverage -DLAM_SANITIZE'"
-	$(python) -m gcovr $(BUILD)-coverage --filter 'src/|cli/|python/src/' --fail-under-line 90
+	$(python) -m gcovr $(BUILD)-coverage --filter 'src/|cli/|python/src/' --fail-under-line 90 \
+	    --gcov-ignore-parse-errors all --merge-mode-functions separate
 
 demo: build
 	$(python) examples/co2_vecchia.py

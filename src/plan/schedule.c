@@ -1,5 +1,6 @@
 /* Turns each needed node into tasks. */
 #include "ops/convolution.h"
+#include "ops/matrix_nodes.h"
 #include "ops/scan.h"
 #include "plan/fusion/fuse.h"
 
@@ -123,11 +124,22 @@ static size_t first_in_memory(const lam_node *node, const lam_split *split)
     return split->body ? (size_t)((const lam_scan_attrs *)node->attrs)->n_carried : node->n_inputs;
 }
 
+static bool has_elements(const lam_schedule *s, lam_value value)
+{
+    return value != LAM_NO_VALUE && lam_type_elements(lam_value_type(s->g, value)) > 0;
+}
+
+/* Whether there is nothing to compute, nor to check: an empty tensor's other axes may be vast. */
 static bool is_empty(const lam_schedule *s, const lam_node *node, const lam_split *split)
 {
-    return lam_type_elements(&split->batch) == 0 ||
-           (node->op == &lam_map_primitive &&
-            lam_type_elements(lam_value_type(s->g, node->output)) == 0);
+    if (lam_type_elements(&split->batch) == 0) return true;
+    if (node->op == &lam_map_primitive) return !has_elements(s, node->output);
+    if (node->op != &lam_matrix_primitive) return false;
+    for (size_t i = 0; i < node->n_inputs; i++)
+        if (has_elements(s, node->inputs[i])) return false;
+    for (lam_value value = node->output; value < node->output + node->n_results; value++)
+        if (s->survey->needed[value] && has_elements(s, value)) return false;
+    return true;
 }
 
 static void spell_sum(lam_schedule *s, const lam_split *split, const void *node)

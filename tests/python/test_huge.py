@@ -97,3 +97,11 @@ def test_more_matrices_than_a_grid_has_rows(somewhere, count):
     a = scales**2 * np.eye(2)
     assert_array_equal(somewhere.call(lm.linalg.cholesky, a), scales * np.eye(2))
     assert_array_equal(somewhere.call(lm.matmul, a, np.ones((count, 2, 1))), scales**2 + [[0], [0]])
+
+
+@pytest.mark.parametrize("shape", [(2**50, 0, 0), (2**50, 0, 3), (10**6, 2**29, 0)])
+def test_empty_matrices_take_no_time(somewhere, shape):
+    """Walking their other axes would take days."""
+    a = np.empty(shape)
+    assert somewhere.call(lm.linalg.pinv, a).shape == a.mT.shape
+    assert somewhere.call(lm.linalg.qr, a)[1].shape == (shape[0], 0, shape[2])
