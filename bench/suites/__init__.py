@@ -15,6 +15,7 @@ from . import (
     linalg,
     memory,
     programs,
+    scaling,
     tccg,
     workers,
 )
@@ -39,6 +40,8 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "programs": programs.run,
         "from-torch": from_torch.run,
         "dask": workers.run,
+        "growth": scaling.run_growth,
+        "interrupts": scaling.run_interrupts,
     },
     "cuda": {
         "cholesky": batched.run_cholesky,
