@@ -111,6 +111,7 @@ static lam_status run_loop(const lam_kernel *base, lam_runtime *runtime, const l
     frames[runtime->device.kind] = (lam_frame){runtime, launch->scratch, launch->first_failure};
     void *external[LAM_LOOP_MAX_OPERANDS];
 
+    if (loop->body.n_steps == 0) return LAM_OK; /* its turns could not even be interrupted */
     lam_status status = LAM_OK;
     for (int64_t turn = 0; turn < loop->length && status == LAM_OK; turn++) {
         const int64_t t = loop->reverse ? loop->length - 1 - turn : turn;

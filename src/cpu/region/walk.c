@@ -109,9 +109,10 @@ static void move_walker(walker *w, int64_t first)
     if (strip->is_even) w->even_lanes_filled = (int)lam_max(w->even_lanes_filled, lanes);
 }
 
+/* Counts as a little work, since a section may have no instructions. */
 static bool has_stopped(const walker *w)
 {
-    return lam_should_stop(lam_watch_of(w->runtime), 0);
+    return lam_should_stop(lam_watch_of(w->runtime), 1);
 }
 
 static void run_section(walker *w, lam_section section)
