@@ -54,6 +54,12 @@ def restart_with_equal_settings(device: str, threads: int) -> None:
         os.execve(sys.executable, sys.orig_argv, os.environ | settings)
 
 
+def status_bytes(field: str) -> int:
+    """Such as VmRSS. Unlike getrusage's peak, VmHWM is not inherited from the parent."""
+    [kilobytes] = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
+
+
 def grow_heap(size: int = 2 << 30) -> None:
     """Touches and frees memory, so that no peer's temporaries are the first to fault it in."""
     np.ones(size, np.uint8)

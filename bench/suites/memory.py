@@ -1,14 +1,12 @@
 """The memory that a two-operand contraction needs beyond its operands and its result."""
 
-import re
 import sys
 from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from ..case import matches
-from ..process import call_in_fresh_process
+from ..process import call_in_fresh_process, status_bytes
 from ..session import Session
 from ..targets import judge
 from .tccg import parse_extents, random_operands, reference
@@ -26,19 +24,14 @@ EXTENTS = {
 }
 
 
-def _status_bytes(field: str) -> int:
-    [kilobytes] = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
-
-
 def measure(equation: str, dtype: str, settings: Mapping[str, Any]) -> dict[str, int]:
     """Bytes held by the tensors, and the peak beyond them. Needs a process with no earlier peak."""
     lm = import_module("lamina")
     lm.configure(**settings)
     operands = random_operands(equation, parse_extents(EXTENTS[equation]), dtype)
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     result = lm.einsum(equation, *operands)
-    extra = _status_bytes("VmHWM") - before - result.nbytes
+    extra = status_bytes("VmHWM") - before - result.nbytes
     matches(reference(equation, operands), dtype, contiguous=True)(result)
     return {"tensors": sum(tensor.nbytes for tensor in (*operands, result)), "extra": extra}
 

@@ -1,6 +1,5 @@
 """How time and memory grow with a job, and how soon Ctrl-C ends one."""
 
-import resource
 import signal
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..case import random_array
-from ..process import call_in_fresh_process
+from ..process import call_in_fresh_process, status_bytes
 from ..report import duration
 from ..session import Session
 
@@ -79,10 +78,10 @@ def measure_growth(name: str, size: int, settings: Mapping[str, Any]) -> tuple[f
     lm = import_module("lamina")
     lm.configure(**settings)
     call = JOBS[name][0](lm, size)
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, start = status_bytes("VmRSS"), time.perf_counter()
     call()
     seconds = time.perf_counter() - start
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return seconds, (status_bytes("VmHWM") - before) / 2**20
 
 
 def measure_delay(lm: Any, name: str, after: float) -> float:

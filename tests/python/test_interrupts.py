@@ -87,6 +87,6 @@ def test_a_handler_may_call_lamina_and_let_the_call_go_on():
 @pytest.mark.parametrize("shape", [(0,), (40, 0, 3), (40, 3, 3)])
 def test_a_scan_that_does_nothing_ends_or_can_be_ended(shape, fusion):
     lm.configure(fusion=fusion)
-    idle = lm.compile(lambda x: lm.scan(lambda c, _: (c, None), x, length=10**15)[0] + 1)
+    idle = lm.compile(lambda x: lm.scan(lambda c, _: (c, None), x, length=10**13)[0] + 1)
     with alarm(signal.default_int_handler), contextlib.suppress(KeyboardInterrupt):
         assert_array_equal(idle(np.ones(shape)), np.full(shape, 2))

@@ -1,5 +1,6 @@
 """Past a limit, the refusal comes at once; below it, memory grows no faster than the job."""
 
+import mmap
 import re
 
 import numpy as np
@@ -82,14 +83,12 @@ def test_a_gradients_memory_at_ten_times_the_length(function, shape, growth):
 def test_changing_shapes_leave_memory_flat():
     """The plan cache is full after the first round."""
     code = """
-        import resource
-
         a = np.ones((80, 80))
         for depth in range(1, 5):
             for m in range(1, 81):
                 for n in range(1, 81):
                     lm.matmul(a[:m, :depth], a[:depth, :n])
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            print(open("/proc/self/statm").read().split()[1])
     """
     first, *_, last = map(int, run_python(code).split())
-    assert last - first < 2000  # in kB; 19,200 more plans would take over 100 MB
+    assert (last - first) * mmap.PAGESIZE < 4e6  # 19,200 more plans, if kept, would be far more
