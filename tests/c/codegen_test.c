@@ -187,8 +187,9 @@ static void test_regions(size_t half)
     const int sizes[] = {0, 3, 16, 100, 300, 1000};
     for (size_t op = half; op < LAM_COUNT(names); op += 2)
         for (size_t i = op >= 3; i < LAM_COUNT(sizes); i++)
-            test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
-                        sizes[i] != 100);
+            if ((op + i) % (100 / percent_of_cases()) == 0)
+                test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
+                            sizes[i] != 100);
     test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     test_fused_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     gpu.architecture = 75; /* has no asynchronous copy */
