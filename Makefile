@@ -37,7 +37,7 @@ test-distribution: build $(call packages,distribution)
 
 # The C tests in a build of their own. They run slowly there, so they take fewer seeded cases.
 test-sanitized: options = -DLAMINA_SANITIZE=ON -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug
-test-aarch64: options = --toolchain cmake/Aarch64.cmake -DLAMINA_BLAS=none -DCMAKE_C_FLAGS_RELEASE=-O1
+test-aarch64: options = --toolchain cmake/Aarch64.cmake -DLAMINA_BLAS=none -DCMAKE_C_FLAGS_RELEASE=-Og
 test-sanitized test-aarch64 test-without-avx: export LAMINA_CASES ?= 15
 test-sanitized test-aarch64: test-%:
 	cmake -S . -B $(BUILD)-$* --log-level=NOTICE -DLAMINA_CUDA=OFF $(options) $(CMAKE_ARGS)
