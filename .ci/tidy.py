@@ -18,10 +18,18 @@ from pathlib import Path
 ANALYZER_STEPS = 20_000
 
 
+def is_unity(entry: dict[str, str]) -> bool:
+    """Whether CMake wrote the file, one for each variant, to include all of a target's sources."""
+    return Path(entry["file"]).parent.name == "Unity"
+
+
+def source_of(entry: dict[str, str]) -> str:
+    return Path(entry["file"]).read_text() if is_unity(entry) else entry["file"]
+
+
 def passes(entry: dict[str, str]) -> bool:
     flags = [word for word in shlex.split(entry["command"])[1:] if word != entry["file"]]
-    is_unity = Path(entry["file"]).parent.name == "Unity"
-    options = ["--checks=-bugprone-suspicious-include"] if is_unity else []
+    options = ["--checks=-bugprone-suspicious-include"] if is_unity(entry) else []
     analysis = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS}"]
     command = ["clang-tidy", "--quiet", *options, entry["file"], "--", *flags, *analysis]
     done = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
@@ -33,7 +41,7 @@ def passes(entry: dict[str, str]) -> bool:
 def main() -> int:
     variants = defaultdict(list)
     for entry in json.loads(Path(sys.argv[1], "compile_commands.json").read_text()):
-        variants[entry["file"]].append(entry)
+        variants[source_of(entry)].append(entry)
     chosen = [entries[i] for entries in variants.values() for i in {0, len(entries) - 1}]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = list(pool.map(passes, chosen)).count(False)
