@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* OpenBLAS's threaded routines keep tables for all the threads that it could have on the caller's
- * stack: over 1 MB for LU. If this thread's is too small for that, `work` runs on a new thread,
+ * stack. If this thread's is too small for that, `work` runs on a new thread,
  * and this one waits. False if that thread cannot be started, and nothing has run. */
 bool lam_call_with_room(void *(*work)(void *job), void *job);
 

@@ -110,3 +110,19 @@ def test_nan_on_the_right_spoils_its_column_alone(solver):
 def test_the_empty_determinant(solver):
     assert_array_equal(solver.call(det, np.zeros((3, 0, 0))), np.ones(3), strict=True)
     assert_array_equal(solver.call(slogdet, np.zeros((3, 0, 0))), [[1] * 3, [0] * 3])
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize(("n", "dtype"), [(432, "float32"), (611, "float64")])
+def test_one_large_matrix_shared_by_threads(threads, n, dtype):
+    """In whole panels, and with a narrow last one."""
+    lm.configure(threads=threads)
+    a, b = np.random.default_rng(n).standard_normal((2, n, n)).astype(dtype)
+    assert ratios.inv(a, inv(a)) < ratios.THRESHOLD
+    assert ratios.inv(a.T, inv(a.T)) < ratios.THRESHOLD
+    assert ratios.solve(a, b, solve(a, b)) < ratios.THRESHOLD
+    assert_allclose(slogdet(a), np.linalg.slogdet(a), rtol=n * np.finfo(dtype).eps)
+    a[:, 300] = 0
+    assert det(a) == 0
+    with pytest.raises(lm.FailedMatrixError, match="is singular"):
+        inv(a)

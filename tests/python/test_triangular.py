@@ -281,5 +281,8 @@ def test_one_large_matrix_shared_by_threads(threads, upper):
         back = lm.linalg.trmm(factor, solved, rightside=right, lower=not upper)
         np.testing.assert_allclose(solved @ factor if right else factor @ solved, b, atol=1e-12)
         np.testing.assert_allclose(back, b, atol=1e-12)
+    np.testing.assert_allclose(
+        lm.linalg.potri(factor, lower=not upper) @ a, np.eye(610), atol=1e-12
+    )
     a[500, 500] = -1
     assert np.isnan(lm.linalg.cholesky(a, upper, check=False)).all()

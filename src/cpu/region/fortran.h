@@ -52,7 +52,4 @@ static inline const void *constant_of(const lam_routine *r, int value)
     return r->is_double ? (const void *)&twice[value + 1] : &single[value + 1];
 }
 
-/* spread.c */
-lam_lapack_runner lam_run_triangle, lam_run_potrf;
-
 #endif

@@ -1,7 +1,6 @@
 #include <limits.h>
 
-#include "core/arith.h"
-#include "cpu/region/fortran.h"
+#include "cpu/region/spread.h"
 
 /* With this work_length, a routine only says what length it wants, in its first element. */
 enum { QUERY = -1, ALIGNMENT = 64 };
@@ -20,15 +19,6 @@ static void run_syrk(const lam_lapack_call *call, char *tile, lam_handover *hand
     CALL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k,
          constant_of(r, 1), tile + a->offset, &a->leading, constant_of(r, 0), tile + c->offset,
          &c->leading, 1, 1);
-}
-
-static void run_lu(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
-{
-    (void)workspace;
-    const lam_routine *r = &call->routine;
-    const lam_stored *lu = &r->results[0];
-    CALL(r, getrf, &r->n, &r->n, tile + lu->offset, &lu->leading, (int *)(handover + 1),
-         &handover->info);
 }
 
 /* The matrix is in q if it is tall, and else in r. The workspace is the routines', then tau. */
@@ -108,9 +98,13 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     switch (r->opcode) {
     case LAM_OP_GEMM: call->run = run_syrk; break;
     case LAM_OP_TRMM:
-    case LAM_OP_TRSM: call->run = lam_run_triangle, call->spreads_itself = true; break;
+    case LAM_OP_TRSM:
+        call->run = call->inverts ? lam_run_inversion : lam_run_triangle;
+        call->spreads_itself = true;
+        copied = call->order.fits ? call->threads * lam_round_up(r->n, GRANULE) : 0;
+        break;
     case LAM_OP_POTRF: call->run = lam_run_potrf, call->spreads_itself = true; break;
-    case LAM_OP_LU: call->run = run_lu; break;
+    case LAM_OP_LU: call->run = lam_run_lu, call->spreads_itself = true; break;
     case LAM_OP_QR:
         call->run = run_qr;
         length = (double)lam_max(r->n, r->k) * QR_BLOCK;

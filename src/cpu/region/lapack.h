@@ -14,6 +14,8 @@ typedef void lam_lapack_runner(const struct lam_lapack_call *call, char *tile,
 typedef struct lam_lapack_call {
     lam_routine routine;
     int threads;
+    bool inverts;     /* it solves with a lower triangle, in place, for rows of the identity */
+    lam_stored order; /* of those rows, unless they are in their own */
     lam_lapack_runner *run;
     bool spreads_itself; /* over OpenMP's threads, each of which uses the library alone */
     int work_length, integer_length; /* LAPACK's lwork and liwork */
@@ -21,7 +23,7 @@ typedef struct lam_lapack_call {
     struct lam_watch *watch; /* of the run */
 } lam_lapack_call;
 
-/* Given the routine and the threads, fills in the rest. False if the library cannot take it. A
+/* Given the fields above `run`, fills in the rest. False if the library cannot take it. A
  * product must be one that lam_is_syrk. */
 bool lam_lapack_prepare(lam_lapack_call *call);
 

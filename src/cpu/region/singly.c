@@ -37,6 +37,20 @@ static lam_status prepare_move(lam_runtime *runtime, lam_arena *arena, const lam
     return lam_cpu_prepare_copy(runtime, arena, &copy, kernel);
 }
 
+/* The eye's order is sure to be intact only if no instruction comes between. */
+static void find_inversion(const lam_region *region, const lam_instruction *in,
+                           lam_lapack_call *call)
+{
+    if (in->opcode != LAM_OP_TRSM || in->options & LAM_DO_UPPER || in->alpha != LAM_NONE) return;
+    const lam_instruction *eye = in - 1;
+    const lam_stored *x = call->routine.results;
+    call->inverts = eye->opcode == LAM_OP_EYE && eye->results->value == in->args[1].value &&
+                    eye->results->at == in->results->at && x->transposed &&
+                    call->routine.args[1].transposed && in->results->cols == eye->results->cols;
+    if (call->inverts && eye->options & LAM_DO_REORDER)
+        call->order = lam_stored_of(region, eye->args[0]);
+}
+
 /* Sets the step's routine, whoever runs it. */
 static lam_status prepare_step(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                const lam_instruction *in, lam_singly_step *step)
@@ -50,6 +64,7 @@ static lam_status prepare_step(lam_runtime *runtime, lam_arena *arena, const lam
     step->lapack.threads = runtime->settings->threads;
     if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE)
         return prepare_move(runtime, arena, region, in, &step->kernel);
+    if (fits) find_inversion(region, in, &step->lapack);
     if (fits && runtime->settings->engine != LAM_ENGINE_OWN &&
         (!is_product || (lam_is_syrk(in) && r->n >= SYRK_FROM)) &&
         lam_lapack_prepare(&step->lapack))

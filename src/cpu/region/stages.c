@@ -2,6 +2,31 @@
 #include "cpu/region/call.h"
 #include "lanes/library.h"
 
+/* Whether lu_before would leave a column-major matrix as it is. Unlike its scan, this one, of
+ * integers that lie side by side, is vectorised. */
+static bool is_ready_for_lu(lane_matrix m)
+{
+    lane_bits largest = 0;
+    for (int j = 0; j < m.cols; j++) {
+        const lane *column = &AT(m, 0, j);
+        for (int i = 0; i < m.rows; i++) {
+            const lane_bits bits = bits_of(lane_abs(column[i]));
+            largest = bits > largest ? bits : largest;
+        }
+    }
+    return is_finite(lane_from_bits(largest)) &&
+           lane_from_bits(largest) > lane_sqrt(lane_of(LANE_SMALLEST_NORMAL));
+}
+
+static void screen_for_lu(lane_call call, lam_handover *handover)
+{
+    copy_matrix(call.arg[0], call.result[0]);
+    if (is_ready_for_lu(call.result[0]))
+        hand_over_code(handover, lane_of(0));
+    else
+        lu_before(call, handover);
+}
+
 static void before(lam_strip *strip, const lam_instruction *in, lam_handover *handover)
 {
     const lane_call call = call_of(strip, in);
@@ -10,7 +35,7 @@ static void before(lam_strip *strip, const lam_instruction *in, lam_handover *ha
     case LAM_OP_TRMM: trmm_before(call, handover); break;
     case LAM_OP_TRSM: trsm_before(call, handover); break;
     case LAM_OP_POTRF: potrf_before(call, handover); break;
-    case LAM_OP_LU: lu_before(call, handover); break;
+    case LAM_OP_LU: screen_for_lu(call, handover); break;
     case LAM_OP_QR: qr_before(call, handover); break;
     case LAM_OP_EIGH: eigh_before(call, handover); break;
     case LAM_OP_SVD: svd_before(call, handover); break;

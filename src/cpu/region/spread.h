@@ -1,0 +1,29 @@
+/* Routines that are cut up for OpenMP's threads, each of which calls the library alone.
+ *
+ * OpenBLAS's own workers spin for a tenth of a second after a call, on the cores that a program's
+ * next step needs, and cannot be interrupted. No cut depends on how many threads turn up. */
+#ifndef LAM_CPU_REGION_SPREAD_H
+#define LAM_CPU_REGION_SPREAD_H
+
+#include "core/arith.h"
+#include "cpu/cpu.h"
+#include "cpu/region/fortran.h"
+#include "cpu/team.h"
+
+enum { GRANULE = 16 };
+
+/* Of the column-major matrix that the library sees. */
+static inline char *entry_at(const lam_routine *r, char *tile, const lam_stored *m, int64_t row,
+                             int64_t col)
+{
+    return tile + m->offset + (row + col * m->leading) * (r->is_double ? 8 : 4);
+}
+
+static inline int block_size(double ideal, int least, int most)
+{
+    return (int)lam_min(lam_max(lam_round_up((int64_t)ideal, GRANULE), least), most);
+}
+
+lam_lapack_runner lam_run_triangle, lam_run_inversion, lam_run_potrf, lam_run_lu;
+
+#endif
