@@ -13,6 +13,15 @@ lam_tile_view lam_view_transposed(lam_tile_view view)
                            view.row_step, view.layer_step, view.at};
 }
 
+void lam_transpose_product(lam_instruction *gemm)
+{
+    const lam_tile_view a = gemm->args[0];
+    gemm->args[0] = lam_view_transposed(gemm->args[1]);
+    gemm->args[1] = lam_view_transposed(a);
+    gemm->args[2] = lam_view_transposed(gemm->args[2]);
+    gemm->results[0] = lam_view_transposed(gemm->results[0]);
+}
+
 static int64_t pitch_for(const lam_region *region, int64_t length)
 {
     /* An odd pitch spreads a column over the CPU's cache sets and the GPU's memory banks. A

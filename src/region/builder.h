@@ -25,6 +25,9 @@ typedef enum lam_tile_order {
 
 lam_tile_view lam_view_transposed(lam_tile_view view);
 
+/* The same product, as (b^T a^T)^T. All of its result must be wanted. */
+void lam_transpose_product(lam_instruction *gemm);
+
 lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_extents extents,
                                 lam_tile_order order, lam_tile_view *view);
 
@@ -67,6 +70,6 @@ lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */
 lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled);
 /* chains.c. Brings together the instructions that can take one entry at a time. */
-lam_status lam_form_chains(lam_arena *arena, lam_region *region);
+lam_status lam_form_chains(lam_arena *arena, lam_region *region, bool compiled);
 
 #endif

@@ -11,6 +11,7 @@ typedef enum source { AHEAD, IN_CHAIN, BEHIND } source;
 
 typedef struct former {
     lam_region *region;
+    bool compiled;
     source *sources;     /* by value */
     lam_tile_view *made; /* by value in the chain: as its instruction writes it */
 } former;
@@ -20,10 +21,12 @@ static bool writes_anew(const lam_region *region, const lam_instruction *in)
     return in->results->value == LAM_NONE || !region->values[in->results->value].is_rewritten;
 }
 
-static bool can_chain(const lam_region *region, const lam_instruction *in)
+static bool can_chain(const former *f, const lam_instruction *in)
 {
-    return (lam_goes_by_entries(in) || lam_folds(in)) && in->layers <= LAM_MOST_CHAINED_LAYERS &&
-           writes_anew(region, in);
+    const bool suits = f->compiled ? (lam_goes_by_entries(in) || lam_folds(in)) &&
+                                         in->layers <= LAM_MOST_CHAINED_LAYERS
+                                   : in->opcode == LAM_OP_MAP;
+    return suits && writes_anew(f->region, in);
 }
 
 static bool reads(const former *f, const lam_instruction *in, source from)
@@ -33,17 +36,19 @@ static bool reads(const former *f, const lam_instruction *in, source from)
     return false;
 }
 
-/* Whether it has the chain's extents, and reads the chain's values only at its own entry. */
+/* Whether it has the chain's extents, and reads the chain's values only at its own entry. An
+ * interpreted chain also has one number of layers, and one part. */
 static bool is_aligned(const former *f, const lam_instruction *in, const lam_instruction *head)
 {
     const lam_tile_view *own = lam_main_view(in), *first = lam_main_view(head);
     if (own->rows != first->rows || own->cols != first->cols) return false;
+    if (!f->compiled && (in->layers != head->layers || in->part != head->part)) return false;
     for (const lam_tile_view *arg = in->args; arg < in->args + LAM_REGION_MAX_ARGS; arg++) {
         if (arg->value == LAM_NONE || f->sources[arg->value] != IN_CHAIN) continue;
         const lam_tile_view *made = &f->made[arg->value];
         if (arg->at != 0 || (arg->rows > 1 && arg->row_step != made->row_step) ||
             (arg->cols > 1 && arg->col_step != made->col_step) ||
-            (arg->layer_step != 0 && arg->layer_step != made->layer_step))
+            ((arg->layer_step != 0 || !f->compiled) && arg->layer_step != made->layer_step))
             return false;
     }
     return true;
@@ -72,7 +77,7 @@ static lam_instruction *grow_chain(const former *f, lam_instruction *head, lam_i
     mark(f, head, IN_CHAIN);
     for (; next < end && next - tail < LOOK_AHEAD && writes_anew(f->region, next); next++) {
         const bool is_free = !reads(f, next, BEHIND), follows = reads(f, next, IN_CHAIN);
-        if (is_free && can_chain(f->region, next) && is_aligned(f, next, head) &&
+        if (is_free && can_chain(f, next) && is_aligned(f, next, head) &&
             (follows || next == tail)) {
             mark(f, next, IN_CHAIN);
             next->continues_chain = true;
@@ -98,21 +103,21 @@ static void find_fleeting_values(const former *f)
         for (const lam_tile_view *arg = in->args; arg < in->args + LAM_REGION_MAX_ARGS; arg++)
             if (arg->value != LAM_NONE && f->sources[arg->value] != IN_CHAIN)
                 f->region->values[arg->value].is_fleeting = false;
-        if (!can_chain(f->region, in) || lam_folds(in)) continue;
+        if (!can_chain(f, in) || lam_folds(in)) continue;
         mark(f, in, IN_CHAIN);
         f->region->values[in->results->value].is_fleeting = true;
     }
 }
 
-lam_status lam_form_chains(lam_arena *arena, lam_region *region)
+lam_status lam_form_chains(lam_arena *arena, lam_region *region, bool compiled)
 {
-    const former f = {region, lam_arena_take(arena, region->n_values, sizeof *f.sources),
+    const former f = {region, compiled, lam_arena_take(arena, region->n_values, sizeof *f.sources),
                       lam_arena_take(arena, region->n_values, sizeof *f.made)};
     if (!f.sources || !f.made) return LAM_ERR_NOMEM;
     for (lam_section section = 0; section < LAM_SECTIONS; section++) {
         lam_instruction *in = region->instructions + region->section_starts[section];
         lam_instruction *end = region->instructions + region->section_starts[section + 1];
-        while (in < end) in = can_chain(region, in) ? grow_chain(&f, in, end) : in + 1;
+        while (in < end) in = can_chain(&f, in) ? grow_chain(&f, in, end) : in + 1;
     }
     find_fleeting_values(&f);
     return LAM_OK;

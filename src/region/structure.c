@@ -38,17 +38,11 @@ static lam_part filled_part(const lam_region *region, const lam_instruction *con
     return part_of_value(region, view, part_of_value(region, potrf->results[0], LAM_PART_LOWER));
 }
 
-/* a b is the transpose of b^T a^T. */
 static void spare_zeros(const lam_region *region, const lam_instruction *const *factorizations,
                         lam_instruction *in)
 {
     if (in->opcode != LAM_OP_GEMM || in->options) return;
-    if (filled_part(region, factorizations, in->args[1]) != LAM_PART_ALL) {
-        const lam_tile_view a = in->args[0];
-        in->args[0] = lam_view_transposed(in->args[1]);
-        in->args[1] = lam_view_transposed(a);
-        in->results[0] = lam_view_transposed(in->results[0]);
-    }
+    if (filled_part(region, factorizations, in->args[1]) != LAM_PART_ALL) lam_transpose_product(in);
     const lam_part part = filled_part(region, factorizations, in->args[0]);
     if (part == LAM_PART_ALL) return;
     in->opcode = LAM_OP_TRMM;

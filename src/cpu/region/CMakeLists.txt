@@ -1,8 +1,9 @@
-target_sources(lamina_core PRIVATE crossover.c region.c route.c singly.c totals.c variants.c walk.c)
+target_sources(lamina_core PRIVATE crossover.c links.c region.c route.c singly.c totals.c variants.c
+                                   walk.c)
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
-set_source_files_properties(interpret.c map.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(chain.c interpret.c sums.c thin.c PROPERTIES COMPILE_OPTIONS
                             "$<$<CONFIG:Release>:-O2;-fno-tree-vectorize>")
-lamina_add_variants(vector_lanes SOURCES interpret.c map.c transfer.c ELEMENTS f32 f64)
-lamina_add_variants(scalar_lanes SOURCES interpret.c map.c stages.c transfer.c ELEMENTS f32 f64
-                                 DEFINITIONS LAM_SCALAR_LANES)
+lamina_add_variants(vector_lanes SOURCES chain.c interpret.c sums.c thin.c transfer.c ELEMENTS f32 f64)
+lamina_add_variants(scalar_lanes SOURCES chain.c interpret.c stages.c sums.c thin.c transfer.c
+                                 ELEMENTS f32 f64 DEFINITIONS LAM_SCALAR_LANES)

@@ -15,8 +15,12 @@
 
 /* transfer.c */
 lam_strip_step LANES_NAME(load), LANES_NAME(truths), LANES_NAME(gather), LANES_NAME(store);
-/* map.c */
-lam_strip_step LANES_NAME(map), LANES_NAME(sum), LANES_NAME(total);
+/* chain.c */
+lam_strip_step LANES_NAME(map);
+/* thin.c */
+lam_strip_step LANES_NAME(gemv), LANES_NAME(ger);
+/* sums.c */
+lam_strip_step LANES_NAME(sum), LANES_NAME(total);
 
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)
 {

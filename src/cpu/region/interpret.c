@@ -44,7 +44,13 @@ INLINE void gemm_with_rows(lam_strip *strip, const lam_instruction *in, int rows
 static void run_gemm(lam_strip *strip, const lam_instruction *in)
 {
     int rows = in->results[0].rows;
-    SPECIALISE(rows, gemm_with_rows(strip, in, rows));
+    const int cols = in->results[0].cols;
+    if (rows > 4 && cols == 1)
+        LANES_NAME(gemv)(strip, in);
+    else if (cols > 4 && in->args[0].cols == 1 && !(in->options & LAM_DO_SYMMETRIC))
+        LANES_NAME(ger)(strip, in);
+    else
+        SPECIALISE(rows, gemm_with_rows(strip, in, rows));
 }
 
 INLINE void trsm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)

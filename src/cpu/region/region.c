@@ -22,35 +22,21 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
-static bool is_flat(lam_tile_view view)
+/* A row times a matrix becomes a matrix times a column, which has a kernel of its own. */
+static void stand_rows_upright(lam_region *region)
 {
-    return view.row_step == view.cols * view.col_step;
-}
-
-/* Makes a map's inner loop as long as it can be. */
-static void simplify_map(lam_instruction *in)
-{
-    if (in->opcode != LAM_OP_MAP || in->detail == LAM_FN_COLUMN || in->detail == LAM_FN_TRIANGLE)
-        return;
-    lam_tile_view *const views[] = {in->results, in->args, in->args + 1, in->args + 2};
-    const int n_views = 1 + LAM_ARITY(in->detail);
-    if (in->results->col_step != 1 && in->part == LAM_PART_ALL)
-        for (int i = 0; i < n_views; i++) *views[i] = lam_view_transposed(*views[i]);
-    bool flattens = in->part == LAM_PART_ALL;
-    for (int i = 0; i < n_views; i++) flattens &= is_flat(*views[i]);
-    for (int i = 0; i < n_views && flattens; i++) {
-        views[i]->cols *= views[i]->rows;
-        views[i]->rows = 1;
+    for (int32_t i = 0; i < region->n_instructions && !region->singly; i++) {
+        lam_instruction *in = &region->instructions[i];
+        if (in->opcode == LAM_OP_GEMM && in->results->rows == 1) lam_transpose_product(in);
     }
 }
 
-static bool plan_instructions(lam_arena *arena, lam_region_kernel *kernel)
+static bool plan_routes(lam_arena *arena, lam_region_kernel *kernel)
 {
     const lam_region *region = &kernel->region;
     kernel->routes = lam_arena_take(arena, region->n_operands, sizeof *kernel->routes);
     for (int32_t i = 0; kernel->routes && i < region->n_instructions; i++) {
-        lam_instruction *in = &region->instructions[i];
-        simplify_map(in);
+        const lam_instruction *in = &region->instructions[i];
         if ((in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
             !lam_plan_route(arena, region, in, kernel->lanes->width, kernel->strip_matrices,
                             &kernel->routes[in->operand]))
@@ -105,7 +91,7 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
     double decodings = 0;
     for (int32_t i = first; i < region->n_instructions; i++)
         decodings +=
-            region->instructions[i].opcode == LAM_OP_SUM ? 1 : region->instructions[i].layers;
+            lam_goes_by_entries(&region->instructions[i]) ? 1 : region->instructions[i].layers;
     int64_t tiles = (int64_t)(WORK_PER_DECODING * decodings / (lam_region_work(region, 1) + 1));
     tiles = lam_min(lam_min(tiles, LONGEST_STRIP_BYTES / tile_bytes), n_tiles / FEWEST_STRIPS);
     tiles =
@@ -135,6 +121,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     lam_region_kernel *kernel = lam_arena_take(arena, 1, sizeof *kernel);
     if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
 
+    stand_rows_upright(&kernel->region);
+
     lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
     const int64_t size = lam_facts(region->dtype)->size;
     const int64_t matrix_bytes = lam_max(region->tile_size - region->common_size, 1) * size;
@@ -159,10 +147,16 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->share = strips_in_share(kernel);
     kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
 
+    int64_t spare_lanes;
+    kernel->chains = lam_link_chains(arena, region, (int)size * width,
+                                     kernel->strip_matrices / width, &spare_lanes);
+    if (!kernel->chains) return LAM_ERR_NOMEM;
+
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
-    kernel->offsets_at = lam_round_up(
-        kernel->strip_matrices * matrix_bytes + region->common_size * size * width, LAM_CACHE_LINE);
+    kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes +
+                                          (region->common_size + spare_lanes) * size * width,
+                                      LAM_CACHE_LINE);
     kernel->totals_bytes = region->n_totals * size * width;
     kernel->totals_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =
@@ -177,5 +171,5 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
                                     kernel->n_shares * region->n_totals * sizeof(double),
                                 lam_walk_region, NULL};
     *prepared = &kernel->base;
-    return plan_instructions(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
+    return plan_routes(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
 }

@@ -4,7 +4,7 @@
 #define LAM_CPU_REGION_STRIP_H
 
 #include "core/backend.h"
-#include "region/region.h"
+#include "cpu/region/links.h"
 
 /* Where a strip's matrices are in one operand: matrix i is start + offsets[i] elements into it. */
 typedef struct lam_strip_operand {
@@ -41,6 +41,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
 typedef struct lam_strip {
     const lam_region *region;
     const lam_route *routes; /* by operand */
+    const lam_chain *chains; /* by instruction */
     const double *scalars;
     void *tiles;       /* the common values, and then the rest of each tile */
     int64_t tile_step; /* lanes, from one tile to the next */

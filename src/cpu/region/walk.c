@@ -35,6 +35,7 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
         w->strip.operands[i].data = launch->operands[i];
     w->strip.region = &kernel->region;
     w->strip.routes = kernel->routes;
+    w->strip.chains = kernel->chains;
     w->strip.scalars = launch->scalars;
     w->strip.tiles = scratch;
     w->offsets = (int64_t *)(scratch + kernel->offsets_at);
@@ -124,7 +125,8 @@ static void run_section(walker *w, lam_section section)
                           *end = region->instructions + region->section_starts[section + 1];
     lam_watch *watch = lam_watch_of(w->runtime);
     for (; in < end && !lam_should_stop(watch, w->kernel->instruction_work); in++) {
-        const int32_t layers = in->opcode == LAM_OP_SUM ? 1 : in->layers;
+        if (in->continues_chain) continue;
+        const int32_t layers = lam_goes_by_entries(in) ? 1 : in->layers;
         for (strip->layer = 0; strip->layer < layers; strip->layer++) steps[in->opcode](strip, in);
     }
 }

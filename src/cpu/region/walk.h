@@ -11,7 +11,8 @@ typedef struct lam_region_kernel {
     lam_kernel base;
     lam_region region;
     const lam_lanes *lanes;
-    lam_route *routes; /* by operand */
+    lam_route *routes;       /* by operand */
+    const lam_chain *chains; /* by instruction */
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
     int64_t share, n_shares;  /* the strips that a thread takes at a time */
@@ -19,8 +20,8 @@ typedef struct lam_region_kernel {
     int strip_matrices, threads;
     bool flushes;      /* subnormal numbers to zero */
     lam_singly singly; /* if the region is */
-    /* A thread's scratch is its tiles, its offsets, its totals, and the workspace for going singly.
-     * After the last thread's come the totals of each share. */
+    /* A thread's scratch is its tiles, its chains' spare blocks, its offsets, its totals, and the
+     * workspace for going singly. After the last thread's come the totals of each share. */
     int64_t offsets_at, totals_at, totals_bytes, workspace_at, thread_bytes;
 } lam_region_kernel;
 

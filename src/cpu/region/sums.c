@@ -1,67 +1,8 @@
-/* Runs a map, a sum or a total over one strip. Compiled once per variant; see cpu/simd.h. */
+/* Runs a sum or a total over one strip. Compiled once per variant; see cpu/simd.h. */
 #include "cpu/region/call.h"
 
 /* After the dialect. */
 #include "lanes/map.h"
-
-/* A single row gets a loop of its own, with nothing else in it; see simplify_map in region.c. */
-INLINE void map_tiles(lam_strip *strip, const lam_instruction *in, const int function)
-{
-    lane_call call = call_of(strip, in);
-    call.detail = function;
-    if (call.result[0].rows == 1) {
-        call.result[0].rows = 1;
-        call.part = LAM_PART_ALL;
-        FOR_TILES (tile, call) lane_map(call);
-    } else {
-        FOR_TILES (tile, call) lane_map(call);
-    }
-}
-
-/* The function becomes a constant, as it is on a GPU. */
-#define CASE(function)                                                                             \
-    case function: map_tiles(strip, in, function); break
-
-void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
-{
-    switch ((lam_function)in->detail) {
-        CASE(LAM_FN_NUMBER);
-        CASE(LAM_FN_COLUMN);
-        CASE(LAM_FN_NEGATIVE);
-        CASE(LAM_FN_ABS);
-        CASE(LAM_FN_SIGN);
-        CASE(LAM_FN_SQRT);
-        CASE(LAM_FN_EXP);
-        CASE(LAM_FN_EXPM1);
-        CASE(LAM_FN_LOG);
-        CASE(LAM_FN_LOG1P);
-        CASE(LAM_FN_TANH);
-        CASE(LAM_FN_SIN);
-        CASE(LAM_FN_COS);
-        CASE(LAM_FN_ISNAN);
-        CASE(LAM_FN_NOT);
-        CASE(LAM_FN_ADD);
-        CASE(LAM_FN_SUBTRACT);
-        CASE(LAM_FN_MULTIPLY);
-        CASE(LAM_FN_DIVIDE);
-        CASE(LAM_FN_POWER);
-        CASE(LAM_FN_MAXIMUM);
-        CASE(LAM_FN_MINIMUM);
-        CASE(LAM_FN_EQUAL);
-        CASE(LAM_FN_NOT_EQUAL);
-        CASE(LAM_FN_LESS);
-        CASE(LAM_FN_LESS_EQUAL);
-        CASE(LAM_FN_GREATER);
-        CASE(LAM_FN_GREATER_EQUAL);
-        CASE(LAM_FN_AND);
-        CASE(LAM_FN_OR);
-        CASE(LAM_FN_CHAIN);
-        CASE(LAM_FN_WHERE);
-        CASE(LAM_FN_COPY);
-        CASE(LAM_FN_TRIANGLE);
-    case LAM_FUNCTIONS: break;
-    }
-}
 
 INLINE void sum_tiles(lam_strip *strip, const lam_instruction *in, const unsigned multiplies)
 {

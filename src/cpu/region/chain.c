@@ -1,0 +1,138 @@
+/* Runs a chain of maps over one strip; see links.h. Compiled once per variant; see cpu/simd.h. */
+#include "cpu/region/call.h"
+
+/* After the dialect. */
+#include "lanes/map.h"
+
+/* A block's entries in one value. */
+typedef struct block_spots {
+    char *base;
+    const int32_t *offsets;
+} block_spots;
+
+INLINE block_spots block_in(char *tiles, lam_spots spots, int first)
+{
+    /* The builtin keeps GCC from adding `at` again for each entry. */
+    return (block_spots){__builtin_assume_aligned(tiles + spots.at * LAM_WORD_BYTES, sizeof(lane)),
+                         __builtin_assume_aligned(spots.offsets + first, sizeof(int32_t))};
+}
+
+INLINE lane *entry_in(block_spots block, int e)
+{
+    return (lane *)(block.base + (int64_t)block.offsets[e] * LAM_WORD_BYTES);
+}
+
+/* What a link makes of x, which is entry e of the block that begins with entry `first`. */
+INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, int first, int e,
+                lane x)
+{
+    const int arity = action < LAM_SUBTRACT_FROM ? LAM_ARITY(action) : action < LAM_DOUBLE ? 2 : 1;
+    const lane y = arity > 1 ? *entry_in(block_in(strip->tiles, link->others[0], first), e) : x;
+    const lane z = arity > 2 ? *entry_in(block_in(strip->tiles, link->others[1], first), e) : x;
+    switch (action) {
+    case LAM_FN_NUMBER: return lane_of(link->alpha == LAM_NONE ? 1 : strip->scalars[link->alpha]);
+    case LAM_FN_COLUMN: return lane_of(link->others->offsets[first + e]);
+    case LAM_SUBTRACT_FROM: return y - x;
+    case LAM_DIVIDE_INTO: return y / x;
+    case LAM_CHAIN_AS_SLOPE: return entry_of(LAM_FN_CHAIN, y, x, z);
+    case LAM_DOUBLE: return x + x;
+    case LAM_SQUARE: return x * x;
+    default: return entry_of(action, x, y, z);
+    }
+}
+
+/* These would not fit the registers, so they take the block in memory, and only as much of it as
+ * the strip has. */
+LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int first, lane *block,
+                              int count)
+{
+#define CASE(action)                                                                               \
+    case action:                                                                                   \
+        for (int e = 0; e < count; e++) block[e] = act(action, strip, link, first, e, block[e]);   \
+        break
+
+    switch (link->action) {
+        CASE(LAM_FN_EXP);
+        CASE(LAM_FN_EXPM1);
+        CASE(LAM_FN_LOG);
+        CASE(LAM_FN_LOG1P);
+        CASE(LAM_FN_TANH);
+        CASE(LAM_FN_SIN);
+        CASE(LAM_FN_COS);
+        CASE(LAM_FN_POWER);
+    default: break;
+    }
+#undef CASE
+}
+
+INLINE void apply_short(const int action, const lam_strip *strip, const lam_link *link, int first,
+                        lane *held)
+{
+    FOR_BLOCK (e, LAM_BLOCK) held[e] = act(action, strip, link, first, e, held[e]);
+}
+
+/* The action becomes a constant, as it is on a GPU. */
+#define CASE(action)                                                                               \
+    case action: apply_short(action, strip, link, first, held); return
+
+INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane *held, int count)
+{
+    switch (link->action) {
+        CASE(LAM_FN_NEGATIVE);
+        CASE(LAM_FN_ABS);
+        CASE(LAM_FN_SIGN);
+        CASE(LAM_FN_SQRT);
+        CASE(LAM_FN_ISNAN);
+        CASE(LAM_FN_NOT);
+        CASE(LAM_FN_ADD);
+        CASE(LAM_FN_SUBTRACT);
+        CASE(LAM_FN_MULTIPLY);
+        CASE(LAM_FN_DIVIDE);
+        CASE(LAM_FN_MAXIMUM);
+        CASE(LAM_FN_MINIMUM);
+        CASE(LAM_FN_EQUAL);
+        CASE(LAM_FN_NOT_EQUAL);
+        CASE(LAM_FN_LESS);
+        CASE(LAM_FN_LESS_EQUAL);
+        CASE(LAM_FN_GREATER);
+        CASE(LAM_FN_GREATER_EQUAL);
+        CASE(LAM_FN_AND);
+        CASE(LAM_FN_OR);
+        CASE(LAM_FN_CHAIN);
+        CASE(LAM_FN_WHERE);
+        CASE(LAM_FN_COPY);
+        CASE(LAM_FN_NUMBER);
+        CASE(LAM_FN_COLUMN);
+        CASE(LAM_SUBTRACT_FROM);
+        CASE(LAM_DIVIDE_INTO);
+        CASE(LAM_CHAIN_AS_SLOPE);
+        CASE(LAM_DOUBLE);
+        CASE(LAM_SQUARE);
+    default: break;
+    }
+    lane block[LAM_BLOCK];
+    FOR_BLOCK (e, LAM_BLOCK) block[e] = held[e];
+    apply_long(strip, link, first, block, count);
+    FOR_BLOCK (e, LAM_BLOCK) held[e] = block[e];
+}
+
+void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
+{
+    const lam_chain chain = strip->chains[in - strip->region->instructions];
+    const int entries = strip->n_tiles * chain.entries;
+    lane held[LAM_BLOCK] = {0};
+    for (int first = 0; first < entries; first += LAM_BLOCK) {
+        for (const lam_link *link = chain.links; link < chain.end; link++) {
+            if (link->taken.offsets) {
+                const block_spots taken = block_in(strip->tiles, link->taken, first);
+                FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_in(taken, e);
+            }
+            apply(strip, link, first, held, smaller(entries - first, LAM_BLOCK));
+            if (!link->result.offsets) continue;
+            /* Backwards, so that an entry has the last word over its repeats. */
+            const block_spots result = block_in(strip->tiles, link->result, first);
+            UNROLL
+            for (int e = LAM_BLOCK - 1; e >= 0; e--) *entry_in(result, e) = held[e];
+        }
+    }
+}

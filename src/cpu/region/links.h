@@ -1,0 +1,47 @@
+/* A chain of maps as the CPU runs it. A block of entries stays in registers while each link applies
+ * one function to it, so a chain makes one pass over the strip, however long it is.
+ *
+ * A strip's entries are numbered tile by tile, and tables say where each lies. So a block is always
+ * full, whatever the extents, the steps or the triangle: the last one repeats its last entry. */
+#ifndef LAM_CPU_REGION_LINKS_H
+#define LAM_CPU_REGION_LINKS_H
+
+#include "core/arena.h"
+#include "region/region.h"
+
+enum { LAM_BLOCK = 12, LAM_WORD_BYTES = 4 };
+
+/* Entry e is at + offsets[e] words from the start of the strip. */
+typedef struct lam_spots {
+    int64_t at;
+    const int32_t *offsets;
+} lam_spots;
+
+/* A link's action is a lam_function, whose first argument is the block, or one of these. */
+enum {
+    LAM_SUBTRACT_FROM = LAM_FN_TRIANGLE + 1,
+    LAM_DIVIDE_INTO,
+    LAM_CHAIN_AS_SLOPE,
+    LAM_DOUBLE,
+    LAM_SQUARE,
+};
+
+typedef struct lam_link {
+    int action;
+    int32_t alpha;       /* of a number; see lam_instruction */
+    lam_spots taken;     /* replaces the block beforehand, if it has offsets */
+    lam_spots others[2]; /* arguments; for a column, the offsets are the columns */
+    lam_spots result;    /* with no offsets, if only the next link needs it */
+} lam_link;
+
+typedef struct lam_chain {
+    const lam_link *links, *end;
+    int32_t entries; /* of one tile */
+} lam_chain;
+
+/* By the instruction that begins each, for strips of `n_tiles` tiles; NULL when out of memory. The
+ * chains set blocks aside after the last tile, in `*spare_lanes` lanes. */
+const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, int lane_bytes,
+                                 int n_tiles, int64_t *spare_lanes);
+
+#endif
