@@ -37,7 +37,9 @@ typedef struct lane_matrix {
     int rows, cols, row_step, col_step;
 } lane_matrix;
 
+#ifndef AT /* unless the dialect has a faster spelling */
 #define AT(matrix, i, j) ((matrix).data[(i) * (matrix).row_step + (j) * (matrix).col_step])
+#endif
 /* Of a vector, which is a row. */
 #define ENTRY(vector, j) ((vector).data[(j) * (vector).col_step])
 

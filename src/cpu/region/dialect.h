@@ -37,6 +37,13 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TE
 #define ROUTINES_ARE_LAPACK 1
 #define DIALECT_HAS_EXP 0
 
+/* In bytes and in 64 bits, an entry's address is a row's plus a column's, which costs nothing. In
+ * lanes, it would be widened and scaled anew for each entry of a block. */
+#define LANE_BYTES ((int64_t)sizeof(lane))
+#define AT(matrix, i, j)                                                                           \
+    (*(lane *)((char *)(matrix).data + (i) * ((matrix).row_step * LANE_BYTES) +                    \
+               (j) * ((matrix).col_step * LANE_BYTES)))
+
 enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* NOLINTBEGIN(bugprone-macro-parentheses): they declare their indices. */
 #ifdef LAM_SCALAR_LANES
