@@ -16,6 +16,7 @@ from pathlib import Path
 
 # For each function. The default of 225,000 takes several minutes more.
 ANALYZER_STEPS = 20_000
+GCC_ONLY = ("-fschedule-insns", "-fsched-pressure")
 
 
 def is_unity(entry: dict[str, str]) -> bool:
@@ -28,7 +29,8 @@ def source_of(entry: dict[str, str]) -> str:
 
 
 def passes(entry: dict[str, str]) -> bool:
-    flags = [word for word in shlex.split(entry["command"])[1:] if word != entry["file"]]
+    words = shlex.split(entry["command"])[1:]
+    flags = [word for word in words if word not in (entry["file"], *GCC_ONLY)]
     options = ["--checks=-bugprone-suspicious-include"] if is_unity(entry) else []
     analysis = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={ANALYZER_STEPS}"]
     command = ["clang-tidy", "--quiet", *options, entry["file"], "--", *flags, *analysis]

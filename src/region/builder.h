@@ -69,6 +69,8 @@ lam_status lam_recompute_matrices(lam_arena *arena, lam_region *region);
 lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */
 lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled);
+/* carries.c. Spares an interpreted loop some copies. */
+void lam_update_carries_in_place(lam_region *region);
 /* chains.c. Brings together the instructions that can take one entry at a time. */
 lam_status lam_form_chains(lam_arena *arena, lam_region *region, bool compiled);
 

@@ -1,5 +1,5 @@
-/* A chain is a run of instructions that is taken an entry at a time, so that what one hands to the
- * next stays in a register. */
+/* A chain is a run of instructions that is taken a few entries at a time, so that what one hands to
+ * the next stays in a register. */
 #include <string.h>
 
 #include "region/builder.h"

@@ -165,6 +165,7 @@ lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled
     lam_status status = compiled ? lam_recompute_matrices(arena, region) : LAM_OK;
     if (status == LAM_OK) status = lam_use_structure(arena, region);
     if (status == LAM_OK) status = lam_sort_into_sections(arena, region, compiled);
+    if (status == LAM_OK && !compiled) lam_update_carries_in_place(region);
     if (status == LAM_OK) status = lam_form_chains(arena, region, compiled);
     return status == LAM_OK ? lay_out_tile(arena, region) : status;
 }

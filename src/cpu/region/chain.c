@@ -41,8 +41,8 @@ INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, 
     }
 }
 
-/* These would not fit the registers, so they take the block in memory, and only as much of it as
- * the strip has. */
+/* Unrolled, these would be too long. They take the block in memory, and only as much of it as the
+ * strip has. */
 LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int first, lane *block,
                               int count)
 {
@@ -52,7 +52,6 @@ LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int 
         break
 
     switch (link->action) {
-        CASE(LAM_FN_EXP);
         CASE(LAM_FN_EXPM1);
         CASE(LAM_FN_LOG);
         CASE(LAM_FN_LOG1P);
@@ -82,6 +81,7 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_ABS);
         CASE(LAM_FN_SIGN);
         CASE(LAM_FN_SQRT);
+        CASE(LAM_FN_EXP);
         CASE(LAM_FN_ISNAN);
         CASE(LAM_FN_NOT);
         CASE(LAM_FN_ADD);

@@ -168,7 +168,7 @@ LANE_FN int lane_index(lane x, int l)
     return (int)(lane_parts){x}.of_matrix[l];
 }
 
-/* Each map stores its result, so there is nothing to fuse with. */
+/* The next link of a chain is chosen at run time, so there is nothing to fuse with. */
 LANE_FN lane lane_rounded_product(lane x, lane y)
 {
     return x * y;

@@ -22,12 +22,16 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
-/* A row times a matrix becomes a matrix times a column, which has a kernel of its own. */
-static void stand_rows_upright(lam_region *region)
+/* The kernels of thin.c want a column for a result, or else rows that lie side by side. */
+static void orient_thin_products(lam_region *region)
 {
     for (int32_t i = 0; i < region->n_instructions && !region->singly; i++) {
         lam_instruction *in = &region->instructions[i];
-        if (in->opcode == LAM_OP_GEMM && in->results->rows == 1) lam_transpose_product(in);
+        if (in->opcode != LAM_OP_GEMM || in->results->cols == 1 || in->part != LAM_PART_ALL ||
+            in->options & LAM_DO_SYMMETRIC)
+            continue;
+        if (in->results->rows == 1 || (in->args->cols == 1 && in->results->row_step == 1))
+            lam_transpose_product(in);
     }
 }
 
@@ -121,7 +125,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     lam_region_kernel *kernel = lam_arena_take(arena, 1, sizeof *kernel);
     if (!kernel || !copy_region(arena, region, &kernel->region)) return LAM_ERR_NOMEM;
 
-    stand_rows_upright(&kernel->region);
+    orient_thin_products(&kernel->region);
 
     lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
     const int64_t size = lam_facts(region->dtype)->size;

@@ -1,0 +1,89 @@
+"""Runs of elementwise functions, thin products and carries within a region, against NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lamina as lm
+
+# Each keeps its result near 1. Only `where` jumps, and on an input, which both sides have exactly.
+LINKS = [
+    lambda xp, a, b, given: (a + b) / 2,
+    lambda xp, a, b, given: (a - b) / 2,
+    lambda xp, a, b, given: a * b,
+    lambda xp, a, b, given: a / (2 + b * b),
+    lambda xp, a, b, given: xp.maximum(a, b),
+    lambda xp, a, b, given: xp.where(given > 0, a, b),
+    lambda xp, a, b, given: xp.exp(-abs(a)) * b,
+    lambda xp, a, b, given: (1 + abs(a)) ** xp.sin(b) / 2,
+    lambda xp, a, b, given: xp.log1p(a * a) - xp.tanh(b) / 2,
+    lambda xp, a, b, given: xp.tril(a + given) / 2 + xp.triu(b * given, 1),
+    lambda xp, a, b, given: (a + (b * given).mT) / 2,
+    lambda xp, a, b, given: a * (b * given)[..., :1, :],
+]
+
+
+def check_random_chain(backend, seed):
+    rng = np.random.default_rng(seed)
+    plan = [(rng.integers(len(LINKS)), rng.integers(-min(i + 3, 5), 0, 2)) for i in range(10)]
+    n, batch = rng.choice([1, 2, 3, 5, 13]), [(1,), (7,), (500,), (41, 3)][seed % 4]
+    dtype = "float32" if seed % 3 else "float64"
+
+    def chain(xp, given, column, shared):
+        made = [given, column, shared]
+        for link, (first, second) in plan:
+            made.append(LINKS[link](xp, made[first], made[second], given))
+        return made[-1] + given, made[6] + given
+
+    shapes = (*batch, n, n), (*batch, n, 1), (n, n)
+    args = [rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes]
+    got = backend.call(lm.compile(lambda *x: chain(lm, *x)), *args)
+    assert_allclose(got, chain(np, *args), rtol=0, atol=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_chains(backend, seed):
+    check_random_chain(backend, seed)
+
+
+def test_a_product_is_rounded_before_it_is_added(backend):
+    x, y = np.random.default_rng(0).normal(size=(2, 50, 3, 3))
+    errors = lm.compile(lambda x, y, product, square: (x * y - product, x * x - square))
+    assert_array_equal(backend.call(errors, x, y, x * y, x * x), 0)
+
+
+@pytest.mark.parametrize("n", [5, 8, 11])
+def test_thin_products(backend, n):
+    def products(xp, a, x):
+        x = xp.tanh(x)
+        return a @ x, x.mT @ a - x.mT, a - 2 * (x @ x[..., ::-1, :].mT), xp.tril(x @ a[..., :1, :])
+
+    a = np.random.default_rng(n).normal(size=(70, n, n))
+    got = backend.call(lm.compile(lambda *args: products(lm, *args)), a, a[..., :1].copy())
+    for x, y in zip(got, products(np, a, a[..., :1]), strict=True):
+        assert_allclose(x, y, atol=1e-13)
+
+
+STEPS = {
+    "added to": lambda p, q, a: (p + a @ q, q),
+    "added to, transposed": lambda p, q, a: (p.mT + a @ q, q),
+    "a factor": lambda p, q, a: (p @ a, q),
+    "transposed": lambda p, q, a: ((a @ q).mT, p),
+    "read later": lambda p, q, a: (a @ q, a @ p),
+    "handed to both": lambda p, q, a: (a @ q,) * 2,
+    "read as a result": lambda p, q, a: (a @ q, (a @ q) * a),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_product_that_becomes_a_carry(somewhere, name):
+    step = STEPS[name]
+    p, q, a = np.random.default_rng(0).normal(size=(3, 300, 6, 6)) / 2
+    loop = lm.compile(
+        lambda p, q, a: lm.scan(lambda c, _: (step(*c, a), None), (p, q), length=3)[0]
+    )
+    assert "3 times" in lm.explain(loop, p, q, a)
+    got = somewhere.call(loop, p, q, a)
+    for _ in range(3):
+        p, q = step(p, q, a)
+    assert_allclose(got, (p, q), atol=1e-13)
