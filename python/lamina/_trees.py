@@ -58,18 +58,18 @@ def _is_node(value: Any) -> bool:
     return value is None or isinstance(value, tuple | list | dict)
 
 
+def _take_apart(node: Any, leaves: list[Any]) -> Tree:
+    """As a closure, this would be a cycle, and keep the caller's arrays until it is collected."""
+    if not _is_node(node):
+        leaves.append(node)
+        return LEAF
+    keys, children = (tuple(node), node.values()) if isinstance(node, dict) else ((), node or ())
+    return Tree(type(node), keys, tuple([_take_apart(child, leaves) for child in children]))
+
+
 def flatten(value: Any) -> tuple[list[Any], Tree]:
     leaves: list[Any] = []
-
-    def walk(node: Any) -> Tree:
-        if not _is_node(node):
-            leaves.append(node)
-            return LEAF
-        if isinstance(node, dict):
-            return Tree(type(node), tuple(node), tuple(map(walk, node.values())))
-        return Tree(type(node), (), tuple(map(walk, node or ())))
-
-    return leaves, walk(value)
+    return leaves, _take_apart(value, leaves)
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:

@@ -1,7 +1,10 @@
 """What the Python layer adds: kinds of input, results, threads and processes."""
 
+import gc
 import subprocess
 import sys
+import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -126,14 +129,50 @@ def test_einsum_converts_to_dtype():
 
 
 def test_calls_leak_no_references():
-    swapped, out = A.astype(">f8"), np.zeros((3, 3))
-    before = [sys.getrefcount(x) for x in (A, swapped, out)]
+    """The arrays are its own: garbage from other tests refers to `A`, and may go at any time."""
+    a, swapped, out = A.copy(), A.astype(">f8"), np.zeros((3, 3))
+    before = [sys.getrefcount(x) for x in (a, swapped, out)]
     for _ in range(10):
-        lm.tensordot(A, A, ([1], [1]), out=out)
-        lm.tensordot(swapped, A, ([1], [1]), out=out)
+        lm.tensordot(a, a, ([1], [1]), out=out)
+        lm.tensordot(swapped, a, ([1], [1]), out=out)
         with pytest.raises(ValueError, match="4 != 3"):
-            lm.matmul(A, swapped, out=out)
-    assert [sys.getrefcount(x) for x in (A, swapped, out)] == before
+            lm.matmul(a, swapped, out=out)
+    assert [sys.getrefcount(x) for x in (a, swapped, out)] == before
+
+
+def halve(carry, x):
+    return carry / 2 + x, carry
+
+
+CALLS = {
+    "eager": lambda a: lm.linalg.solve(a, a),
+    "einsum": lambda a: lm.einsum("ij,jk,kl", a, a, a),
+    "program": lambda a: lm.compile(lambda x: x @ x)(a),
+    "nested arguments": lambda a: lm.compile(lambda x, y: x["a"][0] @ y)({"a": [a]}, y=a),
+    "captured": lambda a: lm.compile(lambda x: x * a)(2.0),
+    "grad": lambda a: lm.value_and_grad(lambda x: (lm.sum(x), x), has_aux=True)(a),
+    "vjp": lambda a: lm.vjp(lm.exp, a)[1](a),
+    "scan": lambda a: lm.scan(halve, a[0], a),
+    "explain": lambda a: lm.explain(lm.exp, a),
+    "funm": lambda a: lm.linalg.funm(a, lm.exp),
+    "failed matrix": lambda a: lm.linalg.cholesky(np.negative(a, out=a)),
+    "failed program": lambda a: lm.compile(lambda x: lm.linalg.cholesky(-x[0]))([a]),
+    "bad shape": lambda a: lm.compile(lambda x: x @ x[:2])(a),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_an_argument_is_freed_without_the_garbage_collector(name):
+    a = np.eye(3)
+    alive = weakref.ref(a)
+    gc.disable()
+    try:
+        with suppress(ValueError):
+            CALLS[name](a)
+        del a
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_more_shapes_than_the_plan_cache_holds():
