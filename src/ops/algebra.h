@@ -131,6 +131,12 @@ static inline lam_value skew_part(lam_graph *g, lam_value x)
     return scaled(g, 0.5, minus(g, x, flipped(g, x)));
 }
 
+/* The matrix of x_j - x_i, for a vector x. */
+static inline lam_value gaps_between(lam_graph *g, lam_value x)
+{
+    return minus(g, as_row(g, x), as_column(g, x));
+}
+
 static inline lam_value diagonal_matrix(lam_graph *g, lam_value x)
 {
     return x == LAM_NO_VALUE ? x : lam_node_of(g, &lam_op_makediag, &x, 1, &(lam_attr){0});

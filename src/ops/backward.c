@@ -80,7 +80,7 @@ static int32_t first_node_after(const lam_graph *g, lam_value value)
     return g->values[value].node + 1;
 }
 
-void lam_spread_activity(const lam_graph *g, lam_value first, bool *active)
+void lam_spread_activity(const lam_graph *g, lam_value first, const bool *is_held, bool *active)
 {
     if (first >= g->n_values) return;
     for (int32_t n = first_node_after(g, first); n < g->n_nodes; n++) {
@@ -90,14 +90,15 @@ void lam_spread_activity(const lam_graph *g, lam_value first, bool *active)
             varies |= node->inputs[i] >= first && active[node->inputs[i] - first];
         if (!varies || node->op->gradient == lam_no_gradient) continue;
         for (lam_value value = node->output; value < node->output + node->n_results; value++)
-            active[value - first] |= can_vary(g, value);
+            active[value - first] |= can_vary(g, value) && !(is_held && is_held[value - first]);
     }
 }
 
 static void apply_rule(lam_backward *b, const lam_node *node)
 {
     lam_graph *g = b->g;
-    g->origin = (lam_origin){node->origin.op, false, node->origin.checks_gradient, true};
+    const bool checks_gradient = node->origin.checks_gradient && !b->is_for_limit;
+    g->origin = (lam_origin){node->origin.op, false, checks_gradient, true};
     for (int32_t i = 0; i < node->n_results; i++) join_parts(b, node->output + i);
     b->node = node;
     b->cotangents = b->sums + (node->output - b->first);
@@ -122,7 +123,11 @@ static void apply_rule(lam_backward *b, const lam_node *node)
 void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
 {
     if (g->status != LAM_OK) return;
-    lam_backward b = {.g = g, .is_behind_where = p->is_behind_where, .first = g->n_values};
+    lam_backward b = {.g = g,
+                      .is_behind_where = p->is_behind_where,
+                      .is_for_limit = p->is_for_limit,
+                      .first = g->n_values,
+                      .end = g->n_values};
     for (size_t i = 0; i < p->n_xs; i++) b.first = (lam_value)lam_min(b.first, p->xs[i]);
     bool *active = lam_graph_take(g, g->n_values - b.first, sizeof *active);
     b.sums = lam_graph_take_values(g, g->n_values - b.first);
@@ -131,7 +136,7 @@ void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
     if (!active || !b.sums || !b.parts || !b.behind_where || p->n_xs == 0) return;
     b.active = active;
     for (size_t i = 0; i < p->n_xs; i++) active[p->xs[i] - b.first] = can_vary(g, p->xs[i]);
-    lam_spread_activity(g, b.first, active);
+    lam_spread_activity(g, b.first, p->is_held, active);
 
     const int32_t begin = first_node_after(g, b.first), end = g->n_nodes;
     for (int32_t n = begin; n < end; n++)

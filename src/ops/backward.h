@@ -12,9 +12,10 @@ typedef struct lam_backward {
     const lam_node *node;
     const lam_value *cotangents; /* by result; LAM_NO_VALUE is zero, and at least one is not */
     bool is_behind_where;        /* so its cotangents may be zero where its values are not finite */
+    bool is_for_limit;           /* see lam_pullback */
 
     /* The driver's own, for the values from `first` on that were there when it began. */
-    lam_value first;
+    lam_value first, end;
     const bool *active;
     lam_value *sums;
     struct lam_parts *parts; /* yet to be added to the sums */
@@ -66,21 +67,24 @@ static inline void lam_give_matrices(lam_backward *b, size_t input, lam_value gr
 /* From here on, a matrix that fails in the rule's nodes is one that has no gradient. */
 static inline void lam_check_gradient(lam_backward *b)
 {
-    b->g->origin.checks = b->node->origin.checks_gradient;
+    b->g->origin.checks = b->g->origin.checks_gradient;
 }
 
 /* Two rules: the cotangent goes on as it is, or not at all. */
 void lam_pass_gradient(lam_backward *b);
 void lam_no_gradient(lam_backward *b);
 
-/* Given which of the values from `first` on vary, marks the real ones that vary with them. */
-void lam_spread_activity(const lam_graph *g, lam_value first, bool *active);
+/* Given which of the values from `first` on vary, marks the real ones that vary with them, but for
+ * any that are held. `is_held` may be NULL. */
+void lam_spread_activity(const lam_graph *g, lam_value first, const bool *is_held, bool *active);
 
 typedef struct lam_pullback {
     size_t n_ys, n_xs;
     const lam_value *ys, *cotangents; /* a cotangent may be LAM_NO_VALUE */
     const lam_value *xs;
     bool is_behind_where;
+    bool is_for_limit;   /* of ops/clusters.h: it reports no failure, and takes no limit itself */
+    const bool *is_held; /* by value, from the earliest x on: it counts as a constant; or NULL */
 } lam_pullback;
 
 /* Adds the nodes for the gradient with respect to each x, in a graph that is LAM_DIFFERENTIABLE. */

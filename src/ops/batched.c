@@ -168,15 +168,3 @@ lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_
                        g->origin.op->name, advice);
     return lam_node_slice(g, cotangent, axis, 0, count);
 }
-
-lam_value lam_cluster_width(lam_graph *g, lam_value values, int64_t size)
-{
-    lam_value largest = reduced(g, &lam_op_max, apply(g, LAM_FN_ABS, values), 1);
-    return as_column(g, scaled(g, 16 * sqrt((double)size) * epsilon_of(g, values), largest));
-}
-
-lam_value lam_reciprocal_beyond(lam_graph *g, lam_value x, lam_value width)
-{
-    lam_value is_within = combine(g, LAM_FN_LESS_EQUAL, apply(g, LAM_FN_ABS, x), width);
-    return where(g, is_within, number(g, x, 0), reciprocal(g, x));
-}

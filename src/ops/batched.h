@@ -57,11 +57,4 @@ lam_solution lam_solution_of(const lam_backward *b);
 lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_t count,
                              const char *advice);
 
-/* Values closer than this, for each matrix, are taken to be equal. They are along the last axis,
- * and come from a matrix whose larger side is `size`. It has two axes of extent 1. */
-lam_value lam_cluster_width(lam_graph *g, lam_value values, int64_t size);
-
-/* 1 / x, or 0 where |x| is at most `width`. */
-lam_value lam_reciprocal_beyond(lam_graph *g, lam_value x, lam_value width);
-
 #endif

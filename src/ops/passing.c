@@ -13,7 +13,7 @@ void lam_relate_same(lam_relation *r)
     lam_relate_dtypes(r, r->in, r->out);
 }
 
-static void expand_to_input(lam_graph *g, const lam_node *node, lam_value *results)
+void lam_expand_to_input(lam_graph *g, const lam_node *node, lam_value *results)
 {
     (void)g;
     results[0] = node->inputs[0];
@@ -22,14 +22,14 @@ static void expand_to_input(lam_graph *g, const lam_node *node, lam_value *resul
 const lam_rules lam_op_identity = {
     .about = {"identity", "x, as a value of its own", LAM_INPUTS(1, "x"), .n_outputs = 1},
     .relate = lam_relate_same,
-    .expand = expand_to_input,
+    .expand = lam_expand_to_input,
     .gradient = lam_pass_gradient,
 };
 
 const lam_rules lam_op_stop_gradient = {
     .about = {"stop_gradient", "x, with no gradient", LAM_INPUTS(1, "x"), .n_outputs = 1},
     .relate = lam_relate_same,
-    .expand = expand_to_input,
+    .expand = lam_expand_to_input,
     .gradient = lam_no_gradient,
 };
 

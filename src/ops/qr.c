@@ -1,5 +1,6 @@
 /* The QR factorization, and its transpose. */
 #include "ops/batched.h"
+#include "ops/clusters.h"
 
 static const char *const any_matrix[] = {"mn"};
 

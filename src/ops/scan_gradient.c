@@ -11,7 +11,7 @@ static const bool *find_varying(const lam_backward *b, const lam_scan_attrs *att
     bool *varies = lam_graph_take(b->g, body->n_values, sizeof *varies);
     for (int32_t i = 0; varies && i < body->n_inputs; i++) varies[i] = lam_wants(b, i);
     for (bool grew = varies; grew;) {
-        lam_spread_activity(body, 0, varies);
+        lam_spread_activity(body, 0, NULL, varies);
         grew = false;
         for (int32_t i = 0; i < attrs->n_carried; i++) {
             grew |= varies[body->outputs[i]] && !varies[i];
@@ -83,7 +83,8 @@ static void add_step(reversal *r, int32_t *result_of)
     lam_pullback p = {.n_ys = forward->n_outputs,
                       .cotangents = r->cotangents,
                       .xs = xs,
-                      .is_behind_where = r->b->is_behind_where};
+                      .is_behind_where = r->b->is_behind_where,
+                      .is_for_limit = r->b->is_for_limit};
     p.ys = lam_replay(body, forward, r->primals, LAM_CHECK_GRADIENTS_ONLY);
     if (!p.ys) return;
     for (int32_t i = 0; i < forward->n_inputs; i++)

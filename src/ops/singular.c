@@ -1,5 +1,6 @@
 /* The singular value decomposition. */
 #include "ops/batched.h"
+#include "ops/clusters.h"
 
 static const char *const any_matrix[] = {"mn"};
 
@@ -36,23 +37,47 @@ static void relate_svd(lam_relation *r)
                                                       : "mn->mk,k,kn");
 }
 
-/* (I - u u^T) du diag(p): what a tall u can turn out of its own span. */
-static lam_value out_of_span(lam_graph *g, lam_value u, lam_value du, lam_value p)
+/* (I - u u^T) du: what a tall u can turn out of its own span. */
+static lam_value out_of_span(lam_graph *g, lam_value u, lam_value du)
 {
     if (lam_core_of(g, u).rows == lam_core_of(g, u).cols) return LAM_NO_VALUE;
-    return times(g, minus(g, du, product(g, u, product(g, flipped(g, u), du))), p);
+    return minus(g, du, product(g, u, product(g, flipped(g, u), du)));
 }
 
-/* With j and k the skew parts of u^T du and v^T dv, the core between u and v^T is
- * diag(ds) + (j + k) / (s_j - s_i) + (j - k) / (s_i + s_j). */
+/* The gradient has four quotients. With j and k the skew parts of u^T du and v^T dv, the core
+ * between u and v^T is diag(ds) + (j + k) / (s_j - s_i) + (j - k) / (s_i + s_j). The other two are
+ * the parts of du and dv out of the spans, over s. */
+enum { ALIKE, OPPOSED, OUT_OF_U, OUT_OF_V, QUOTIENTS };
+
+typedef struct quotients {
+    lam_value tops[QUOTIENTS], bottoms[QUOTIENTS];
+} quotients;
+
+/* Each part is linear in s, du and dv, so their rates give its rate. */
+static quotients quotients_of(lam_graph *g, lam_value u, lam_value v, lam_value s, lam_value du,
+                              lam_value dv)
+{
+    const lam_value j = skew_part(g, product(g, flipped(g, u), du));
+    const lam_value k = skew_part(g, product(g, flipped(g, v), dv)), across = as_row(g, s);
+    return (quotients){
+        {plus(g, j, k), minus(g, j, k), out_of_span(g, u, du), out_of_span(g, v, dv)},
+        {gaps_between(g, s), plus(g, across, as_column(g, s)), across, across},
+    };
+}
+
+static lam_value first_columns(lam_graph *g, lam_value x, int64_t count)
+{
+    return x == LAM_NO_VALUE ? x : lam_node_slice(g, x, -1, 0, count);
+}
+
 static void svd_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_core a = lam_core_of(g, b->node->inputs[0]);
     const int64_t rank = lam_min(a.rows, a.cols);
     const char *advice = "pass full_matrices=False";
-    const lam_value s = b->node->output + 1, u = lam_node_slice(g, b->node->output, -1, 0, rank);
-    const lam_value vt = lam_node_slice(g, b->node->output + 2, -2, 0, rank), v = flipped(g, vt);
+    const lam_value s = b->node->output + 1, u = first_columns(g, s - 1, rank);
+    const lam_value v = first_columns(g, flipped(g, s + 1), rank), vt = flipped(g, v);
     const lam_value du = lam_thin_cotangent(g, b->cotangents[0], -1, rank, advice);
     const lam_value dv = flipped(g, lam_thin_cotangent(g, b->cotangents[2], -2, rank, advice));
     if (du == LAM_NO_VALUE && dv == LAM_NO_VALUE) {
@@ -60,20 +85,25 @@ static void svd_gradient(lam_backward *b)
         return;
     }
 
+    const lam_parting parting = lam_part_values(b, s, (lam_vectors[]){{s - 1, -1}, {s + 1, -2}}, 2);
+    const quotients now = quotients_of(g, u, v, s, du, dv);
+    const quotients rates =
+        quotients_of(g, u, v, parting.values, first_columns(g, parting.cotangents[0], rank),
+                     first_columns(g, flipped(g, parting.cotangents[1]), rank));
     const lam_value width = lam_cluster_width(g, s, lam_max(a.rows, a.cols));
-    const lam_value across = as_row(g, s), down = as_column(g, s);
-    const lam_value j = skew_part(g, product(g, flipped(g, u), du));
-    const lam_value k = skew_part(g, product(g, vt, dv));
-    const lam_value by_gap = lam_reciprocal_beyond(g, minus(g, across, down), width);
-    const lam_value by_sum = lam_reciprocal_beyond(g, plus(g, across, down), width);
-    lam_value core = times(g, by_gap, plus(g, j, k));
-    core = plus(g, core, times(g, by_sum, minus(g, j, k)));
-    core = plus(g, core, diagonal_matrix(g, b->cotangents[1]));
+    const lam_value noise = plus(g, lam_noise_of_columns(g, du), lam_noise_of_columns(g, dv));
+    lam_value terms[QUOTIENTS];
+    for (int i = 0; i < QUOTIENTS; i++) {
+        const lam_vanishing top = {now.tops[i], rates.tops[i],
+                                   i < OUT_OF_U ? plus(g, noise, flipped(g, noise)) : noise};
+        terms[i] =
+            lam_quotient_or_limit(g, top, (lam_vanishing){now.bottoms[i], rates.bottoms[i], width});
+    }
 
-    const lam_value p = lam_reciprocal_beyond(g, across, width);
-    lam_value left = product(g, u, core);
-    lam_give_matrices(b, 0, product(g, plus(g, left, out_of_span(g, u, du, p)), vt));
-    lam_give_matrices(b, 0, product(g, u, flipped(g, out_of_span(g, v, dv, p))));
+    const lam_value core =
+        plus(g, plus(g, terms[ALIKE], terms[OPPOSED]), diagonal_matrix(g, b->cotangents[1]));
+    lam_give_matrices(b, 0, product(g, plus(g, product(g, u, core), terms[OUT_OF_U]), vt));
+    lam_give_matrices(b, 0, product(g, u, flipped(g, terms[OUT_OF_V])));
 }
 
 const lam_rules lam_op_svd = {

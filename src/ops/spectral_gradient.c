@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "ops/algebra.h"
+#include "ops/gauge.h"
 #include "ops/replay.h"
 
 lam_value lam_into_basis(lam_graph *g, lam_value v, lam_value x)
@@ -229,15 +230,10 @@ static bool find_layout(const lam_contract_attrs *attrs, const basis *left, cons
            lam_term_find(layout, layout->label[rows + 1]) == rows + 1;
 }
 
-static lam_value differences(lam_graph *g, lam_value x)
-{
-    return minus(g, as_column(g, x), as_row(g, x));
-}
-
 static lam_value pulled_to(lam_graph *g, lam_value w, lam_value d, lam_value cotangent)
 {
     lam_value gradient = LAM_NO_VALUE;
-    lam_pull_back(g, &(lam_pullback){1, 1, &d, &cotangent, &w, false}, &gradient);
+    lam_pull_back(g, &(lam_pullback){1, 1, &d, &cotangent, .xs = &w}, &gradient);
     return gradient;
 }
 
@@ -251,8 +247,8 @@ static lam_value mean_slopes(lam_graph *g, lam_value w, lam_value d, lam_value s
     const lam_value c = lam_node_positions(g, type->shape[type->rank - 1], type->dtype);
     const lam_value weighted = pulled_to(g, w, d, lam_node_broadcast(g, c, type));
     const lam_value middle = scaled(g, 0.5, plus(g, as_column(g, c), as_row(g, c)));
-    return over(g, minus(g, differences(g, weighted), times(g, middle, differences(g, sums))),
-                differences(g, c));
+    return over(g, minus(g, gaps_between(g, weighted), times(g, middle, gaps_between(g, sums))),
+                gaps_between(g, c));
 }
 
 static lam_value is_within(lam_graph *g, lam_value x, double share, lam_value size)
@@ -271,7 +267,7 @@ static lam_value divided_differences(lam_graph *g, lam_value w, lam_value d)
     size = combine(g, LAM_FN_MAXIMUM, as_column(g, size), as_row(g, size));
 
     const double epsilon = epsilon_of(g, w);
-    const lam_value rise = differences(g, d), gap = differences(g, w);
+    const lam_value rise = gaps_between(g, d), gap = gaps_between(g, w);
     const lam_value mean = mean_slopes(g, w, d, slope);
     lam_value by_mean =
         combine(g, LAM_FN_AND, is_within(g, minus(g, rise, times(g, mean, gap)), 4 * epsilon, size),
@@ -292,9 +288,10 @@ bool lam_give_as_matrix_function(lam_backward *b, const lam_value factors[2],
         !find_basis(g, factors[0], 0, &left, &all) || !find_basis(g, factors[1], 0, &right, &all) ||
         all.d == LAM_NO_VALUE || !find_layout(attrs, &left, &right, &layout))
         return false;
-    const lam_value a = left.eigh->inputs[0], w = left.eigh->output, v = w + 1;
+    const lam_value a = left.eigh->inputs[0], w = left.eigh->output;
     if (!lam_wants_value(b, a)) return false;
 
+    const lam_value v = lam_node_settled(g, w + 1);
     const lam_value cotangent =
         lam_node_relabel(g, b->cotangents[0], &attrs->out, &layout, lam_value_type(g, v));
     lam_value core = lam_into_basis(g, v, scaled(g, attrs->alpha.value, cotangent));
@@ -306,7 +303,7 @@ bool lam_give_as_matrix_function(lam_backward *b, const lam_value factors[2],
     /* The diagonal reaches a, and any parameters of f, the ordinary way. */
     const lam_value of_d = lam_node_diagonal(g, core, 0);
     lam_value gradients[MOST_WEIGHTS];
-    lam_pull_back(g, &(lam_pullback){1, all.count, &all.d, &of_d, all.stand_ins, false}, gradients);
+    lam_pull_back(g, &(lam_pullback){1, all.count, &all.d, &of_d, .xs = all.stand_ins}, gradients);
     for (int i = 0; i < all.count && g->status == LAM_OK; i++)
         lam_give_to(b, all.sources[i], gradients[i]);
     return true;

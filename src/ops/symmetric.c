@@ -1,5 +1,6 @@
 /* The eigenvalues of symmetric matrices, and functions of them. */
 #include "ops/batched.h"
+#include "ops/clusters.h"
 #include "ops/spectral_gradient.h"
 
 static const lam_param_info upper_param[] = {{LAM_UPPER_FLAG}};
@@ -37,10 +38,14 @@ static void eigh_gradient(lam_backward *b)
                           symmetric_part(g, product(g, times(g, v, as_row(g, dw)), flipped(g, v))));
         return;
     }
-    const lam_value gaps = minus(g, as_row(g, w), as_column(g, w));
-    const lam_value by_gap =
-        lam_reciprocal_beyond(g, gaps, lam_cluster_width(g, w, lam_core_of(g, v).rows));
-    const lam_value turn = times(g, by_gap, skew_part(g, product(g, flipped(g, v), dv)));
+    const lam_parting rates = lam_part_values(b, w, &(lam_vectors){v, -1}, 1);
+    const lam_value noise = lam_noise_of_columns(g, dv);
+    const lam_vanishing turns = {skew_part(g, product(g, flipped(g, v), dv)),
+                                 skew_part(g, product(g, flipped(g, v), rates.cotangents[0])),
+                                 plus(g, noise, flipped(g, noise))};
+    const lam_vanishing gaps = {gaps_between(g, w), gaps_between(g, rates.values),
+                                lam_cluster_width(g, w, lam_core_of(g, v).rows)};
+    const lam_value turn = lam_quotient_or_limit(g, turns, gaps);
     lam_give_matrices(b, 0, lam_out_of_basis(g, v, plus(g, turn, diagonal_matrix(g, dw))));
 }
 
@@ -128,6 +133,17 @@ static void expand_recompose(lam_graph *g, const lam_node *node, lam_value *resu
     results[0] = lam_node_gemm(g, weighted, flipped(g, v), LAM_DO_SYMMETRIC);
 }
 
+/* f(t) / t. Near 0 it is 1 + first t + second t^2, whose slope does not cancel. */
+static lam_value over_argument(lam_graph *g, lam_function f, lam_value t, double first,
+                               double second)
+{
+    const lam_value slope = plus(g, number(g, t, first), scaled(g, second, t));
+    const lam_value is_small =
+        combine(g, LAM_FN_LESS, apply(g, LAM_FN_ABS, t), number(g, t, cbrt(epsilon_of(g, t))));
+    return where(g, is_small, plus(g, number(g, t, 1), times(g, slope, t)),
+                 over(g, apply(g, f, t), t));
+}
+
 /* (f(w_i) - f(w_j)) / (w_i - w_j), and f'(w_i) where they are equal, with no cancellation. */
 static lam_value divided_differences(lam_graph *g, int function, lam_value w)
 {
@@ -138,13 +154,10 @@ static lam_value divided_differences(lam_graph *g, int function, lam_value w)
     const lam_value across = as_row(g, w), down = as_column(g, w);
     const lam_value low = combine(g, LAM_FN_MINIMUM, across, down);
     const lam_value high = combine(g, LAM_FN_MAXIMUM, across, down), gap = minus(g, high, low);
-    if (function == LAM_F_LOG) {
-        lam_value quotient = over(g, apply(g, LAM_FN_LOG1P, over(g, gap, low)), gap);
-        return where(g, gap, quotient, reciprocal(g, low));
-    }
-    const lam_value drop = negated(g, gap), share = over(g, apply(g, LAM_FN_EXPM1, drop), drop);
-    lam_value factor = where(g, gap, share, number(g, w, 1));
-    return times(g, apply(g, LAM_FN_EXP, high), factor);
+    if (function == LAM_F_LOG)
+        return over(g, over_argument(g, LAM_FN_LOG1P, over(g, gap, low), -1.0 / 2, 1.0 / 3), low);
+    const lam_value share = over_argument(g, LAM_FN_EXPM1, negated(g, gap), 1.0 / 2, 1.0 / 6);
+    return times(g, apply(g, LAM_FN_EXP, high), share);
 }
 
 /* Daleckii and Krein's. It goes straight to a, since v has no gradient at equal values. */

@@ -95,6 +95,13 @@ def test_matrix_functions_at_repeated_values(solver, name):
     assert_allclose(got, [frechet(getattr(scipy.linalg, name), a) for a in REPEATED], atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["sqrtm", "logm", "expm", "pinv"])
+@pytest.mark.parametrize("gap", [0, 1e-13, 1e-10, 1e-7, 1e-5, 1e-3])
+def test_matrix_functions_have_second_derivatives_at_repeated_values(somewhere, name, gap):
+    a = REPEATED + gap * symmetric(WEIGHTS)
+    check_gradient(somewhere, lambda x: getattr(la, name)(symmetric(x)), a)
+
+
 def test_funm_reaches_the_parameters_of_its_function(somewhere):
     f = lambda a, t: la.funm(symmetric(a), lambda w: lm.sqrt(w + t) - 1)  # noqa: E731
     check_gradient(somewhere, f, REPEATED, np.array(1e-2), second_order=False)
@@ -146,6 +153,144 @@ def kabsch(points):
 )
 def test_what_is_well_defined_at_repeated_values(solver, f, a):
     check_gradient(solver, f, a, second_order=False)
+
+
+def applied(w, v, x=WEIGHTS):
+    return v @ (lm.exp(w)[..., None] * (v.mT @ x))
+
+
+def term_by_term(w, v):
+    return sum(
+        lm.exp(w[..., k, None, None]) * v[..., k, None] * v[..., None, :, k] for k in range(4)
+    )
+
+
+def evolved(w, v):
+    return lm.scan(lambda x, _: (lm.tanh(applied(w - 3, v, x)), None), WEIGHTS, length=3)[0]
+
+
+def relative_spectrum(w, v):
+    whitener = v / lm.sqrt(w)[..., None, :]
+    return la.eigvalsh(whitener.mT @ symmetric(WEIGHTS) @ whitener)
+
+
+def relative_exponential(w, v):
+    whitener = v / lm.sqrt(w)[..., None, :]
+    return whitener @ la.funm(whitener.mT @ symmetric(WEIGHTS) @ whitener, lm.exp) @ whitener.mT
+
+
+def layers(w, v):
+    for _ in range(4):
+        x = applied(-w, v, 2 * ROTATION)
+        w, v = la.eigh(x @ x.mT)
+    return applied(w, v)
+
+
+UNFORMED = {
+    "applied": applied,
+    "from the left": lambda w, v: WEIGHTS @ v @ la.makediag(lm.log(w)) @ v.mT,
+    "quadratic form": lambda w, v: lm.sum((WEIGHTS[0] @ v) ** 2 / w + lm.log(w), -1),
+    "diagonal": lambda w, v: lm.matvec(v**2, lm.sqrt(w)),
+    "term by term": term_by_term,
+    "inverse": lambda w, v: v @ la.makediag(lm.sqrt(w)) @ la.inv(v),
+    "broadcast": lambda w, v: (v * w[:, None] ** np.arange(2.0).reshape(2, 1, 1, 1)) @ v.mT,
+    "normalised": lambda w, v: applied(w / w.sum(-1, keepdims=True), v),
+    "reshaped": lambda w, v: (v * w[:, None]).reshape(12, 4).reshape(3, 4, 4) @ v.mT,
+    "gathered": lambda w, v: applied(lm.take(w, [2, 0, 3, 1], -1), lm.take(v, [2, 0, 3, 1], -1)),
+    "twice": lambda w, v: applied(-w, v, lm.tanh(applied(w / 4, v))),
+    "beside a formed one": lambda w, v: (v * w[:, None] ** 2) @ v.mT * applied(w, v),
+    "selected": lambda w, v: applied(lm.where(w > 1.5, lm.log(w - 1.5), 0.0), v),
+    "a norm": lambda w, v: lm.sum(lm.matvec(v, w) ** 2, -1),
+    "in a scan": evolved,
+    "whitening": relative_spectrum,
+    "whitening and back": relative_exponential,
+    "layers": layers,
+}
+
+
+@pytest.mark.parametrize("name", UNFORMED)
+def test_eigenvectors_weighted_in_any_way_at_repeated_values(somewhere, name):
+    f = lambda a: UNFORMED[name](*la.eigh(symmetric(a)))  # noqa: E731
+    check_gradient(somewhere, f, REPEATED, second_order=False)
+
+
+def test_a_truncated_spectrum_may_repeat_on_both_sides(somewhere):
+    f = lambda a: (lambda w, v: applied(w[2:], v[:, 2:]))(*la.eigh(symmetric(a)))  # noqa: E731
+    check_gradient(somewhere, f, REPEATED[2], second_order=False)
+
+
+def test_the_limit_at_repeated_values_holds_in_float32(somewhere):
+    weights = WEIGHTS.astype(np.float32)
+    f = lm.grad(lambda a: lm.sum(lm.diagonal(applied(*la.eigh(a), weights), 0, -2, -1)))
+    got = somewhere.call(f, REPEATED.astype(np.float32))
+    assert got.dtype == np.float32
+    assert_allclose(got, [frechet(scipy.linalg.expm, a) for a in REPEATED], atol=2e-4)
+
+
+@pytest.mark.parametrize("gap", 10.0 ** np.arange(-15, -2))
+def test_nearly_repeated_values_lose_at_most_half_the_digits(somewhere, gap):
+    a = (ROTATION * [1, 1 + gap, 2, 2 + 3 * gap]) @ ROTATION.T
+    got = somewhere.call(lm.grad(lambda a: lm.sum(lm.diagonal(applied(*la.eigh(a))))), a)
+    assert_allclose(got, frechet(scipy.linalg.expm, a), atol=1e-6)
+
+
+def test_the_limit_is_taken_in_the_body_of_a_scan(somewhere):
+    def f(a):
+        return lm.scan(lambda x, m: (applied(*la.eigh(symmetric(m) / 4), x), None), WEIGHTS, a)[0]
+
+    check_gradient(somewhere, f, REPEATED, second_order=False)
+
+
+SPECTRA = {"equal": [1, 1, 1], "pair": [3, 2, 2], "one zero": [2, 2, 0], "zeros": [2, 0, 0]}
+OF_SINGULAR_VALUES = {
+    "itself": lambda u, s, vh: (u * s) @ vh,
+    "odd function": lambda u, s, vh: u @ la.makediag(lm.tanh(s)) @ vh,
+    "shrunk": lambda u, s, vh: (u * lm.maximum(s - 0.5, 0)) @ vh,
+    "ridge": lambda u, s, vh: vh.mT @ (s / (s**2 + 1) * (u.mT @ WEIGHTS[0, : len(u)])),
+    "right vectors": lambda u, s, vh: (vh.mT * s**2) @ vh,
+}
+
+
+@pytest.mark.parametrize("name", OF_SINGULAR_VALUES)
+@pytest.mark.parametrize("shape", ["square", "tall", "wide", "sliced"])
+def test_singular_vectors_weighted_at_repeated_values(somewhere, name, shape):
+    def f(a):
+        u, s, vh = la.svd(a.mT if shape == "wide" else a, full_matrices=shape == "sliced")
+        return OF_SINGULAR_VALUES[name](u[:, :3], s, vh)
+
+    turn = np.linalg.qr(WEIGHTS[:3, :3])[0]
+    for values in SPECTRA.values():
+        a = ((turn.T if shape == "square" else ROTATION[:, :3]) * values) @ turn
+        check_gradient(somewhere, f, a, second_order=False)
+
+
+def test_the_limit_needs_no_second_derivative_of_what_follows(backend):
+    """That of det fails at a singular matrix."""
+    singular = np.outer(WEIGHTS[0], WEIGHTS[1])
+    f = lambda a: la.det(applied(*la.eigh(symmetric(a)), singular)[:2, :2])  # noqa: E731
+    assert_allclose(backend.call(lm.grad(f), np.eye(4)), 0, atol=1e-12)
+
+
+def test_a_failure_that_only_the_limit_meets_is_not_reported(backend):
+    def f(a):
+        w, v = la.eigh(a)
+        return la.det((v * (w - 1))[:2, :2])
+
+    assert np.isfinite(backend.call(lm.grad(f), np.diag([1.0, 2, 3]))).all()
+
+
+@pytest.mark.parametrize("carries_gauge", [False, True])
+def test_a_chain_of_decompositions_has_a_gradient_of_linear_size(carries_gauge):
+    def instructions(steps):
+        def f(x):
+            for _ in range(steps):
+                w, v = la.eigh(x @ x.mT)
+                x = (v * w).mT @ x if carries_gauge else x + applied(w, v, x)
+            return lm.sum(x)
+
+        return lm.explain(lm.grad(f), WEIGHTS).count("gemm")
+
+    assert 0 < instructions(32) - instructions(16) <= 2.1 * (instructions(16) - instructions(8))
 
 
 def test_an_unselected_branch_cannot_spoil_a_gradient(backend):
