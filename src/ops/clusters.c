@@ -42,7 +42,7 @@ lam_parting lam_part_values(const lam_backward *b, lam_value values, const lam_v
                                    .is_for_limit = true,
                                    .is_held = lam_find_gauge_free(b, vectors, count)};
     if (pullback.is_held) lam_pull_back(g, &pullback, parting.cotangents);
-    for (lam_value *rate = parting.cotangents; rate < parting.cotangents + count; rate++) {
+    for (lam_value *rate = parting.cotangents; rate < parting.cotangents + 2; rate++) {
         double constant;
         if (lam_is_number(g, *rate, &constant) && constant == 0) *rate = LAM_NO_VALUE;
     }
