@@ -10,16 +10,6 @@
 /* Adding this to a small number rounds it to a whole one, which the sum's low bits then hold. */
 #define LANE_ROUNDER (1.5 / LANE_EPSILON)
 
-LANE_FN lane lane_max(lane a, lane b)
-{
-    return lane_select(a > b, a, b);
-}
-
-LANE_FN lane lane_min(lane a, lane b)
-{
-    return lane_select(a < b, a, b);
-}
-
 /* The larger of a magnitude and |x|. Comparing their bits ranks NaN above all, so it sticks. */
 LANE_FN lane larger_magnitude(lane magnitude, lane x)
 {
@@ -102,8 +92,7 @@ LANE_FN lane lane_exp(lane x)
     lane bounded = lane_max(lane_of(-EXPONENT_BIAS), lane_min(lane_of(EXPONENT_BIAS), x));
     lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
     lane r = (bounded - k * lane_of(high)) - k * lane_of(low);
-    lane half = lane_round(lane_of(0.5) * k);
-    return (exp_series(r) * r + lane_of(1)) * power_of_two(half) * power_of_two(k - half);
+    return lane_ldexp(exp_series(r) * r + lane_of(1), k);
 }
 #endif
 

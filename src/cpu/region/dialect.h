@@ -11,20 +11,14 @@
 
 #if ELEMENT_BYTES == 4
 typedef int32_t element_bits;
-#define ELEMENT_SQRT sqrtf
+typedef uint32_t unsigned_element_bits;
 #define ELEMENT_ABS fabsf
-#define ELEMENT_SIN sinf
-#define ELEMENT_COS cosf
-#define ELEMENT_POW powf
-enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1, LOG_TERMS = 5 };
+enum { FRACTION_BITS = FLT_MANT_DIG - 1, EXPONENT_BIAS = FLT_MAX_EXP - 1 };
 #else
 typedef int64_t element_bits;
-#define ELEMENT_SQRT sqrt
+typedef uint64_t unsigned_element_bits;
 #define ELEMENT_ABS fabs
-#define ELEMENT_SIN sin
-#define ELEMENT_COS cos
-#define ELEMENT_POW pow
-enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1, LOG_TERMS = 11 };
+enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1 };
 #endif
 
 #define LANE_FN INLINE
@@ -81,6 +75,7 @@ enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
 enum { LANES = 1 };
 typedef element lane;
 typedef element_bits mask;
+typedef unsigned_element_bits unsigned_bits;
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -92,16 +87,12 @@ LANE_FN bool any(mask which)
     return which;
 }
 
-LANE_FN lane lane_sqrt(lane x)
-{
-    return ELEMENT_SQRT(x);
-}
-
 #else
 
 enum { LANES = VECTOR_WIDTH };
 typedef element lane __attribute__((vector_size(VECTOR_BYTES)));
 typedef element_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef unsigned_element_bits unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -117,23 +108,6 @@ LANE_FN bool any(mask which)
 #else
     typedef uint64_t halves __attribute__((vector_size(16)));
     return (((halves)which)[0] | ((halves)which)[1]) != 0;
-#endif
-}
-
-/* Compilers do not reliably vectorise the loop. */
-LANE_FN lane lane_sqrt(lane x)
-{
-#if VECTOR_BYTES == 64
-    return ELEMENT_BYTES == 4 ? (lane)_mm512_sqrt_ps((__m512)x) : (lane)_mm512_sqrt_pd((__m512d)x);
-#elif VECTOR_BYTES == 32
-    return ELEMENT_BYTES == 4 ? (lane)_mm256_sqrt_ps((__m256)x) : (lane)_mm256_sqrt_pd((__m256d)x);
-#elif defined(__x86_64__)
-    return ELEMENT_BYTES == 4 ? (lane)_mm_sqrt_ps((__m128)x) : (lane)_mm_sqrt_pd((__m128d)x);
-#elif defined(__aarch64__)
-    return ELEMENT_BYTES == 4 ? (lane)vsqrtq_f32((float32x4_t)x) : (lane)vsqrtq_f64((float64x2_t)x);
-#else
-    for (int l = 0; l < LANES; l++) x[l] = ELEMENT_SQRT(x[l]);
-    return x;
 #endif
 }
 
@@ -183,60 +157,6 @@ LANE_FN lane lane_abs(lane x)
 #endif
 }
 
-LANE_FN lane lane_rsqrt(lane x)
-{
-    return lane_of(1) / lane_sqrt(x);
-}
-
-/* With x = m 2^e and m within a factor of sqrt(2) of 1, log x = e log 2 + 2 atanh((m-1)/(m+1)). */
-LANE_FN lane lane_log(lane x)
-{
-    const element_bits unit = (element_bits)1 << FRACTION_BITS;
-    const lane_parts low = {lane_of(M_SQRT1_2)}, whole_numbers = {lane_of(1.5 * (double)unit)};
-
-    mask subnormal = x < lane_of(ELEMENT_BYTES == 4 ? FLT_MIN : DBL_MIN);
-    lane_parts m = {lane_select(subnormal, x * lane_of((double)unit), x)};
-    m.whole = lane_select(x > lane_of(0), m.whole, lane_of(1));
-    mask exponent = (m.bits - low.bits) >> FRACTION_BITS;
-    m.bits -= exponent * unit;
-    lane e = (lane_parts){.bits = whole_numbers.bits + exponent}.whole - whole_numbers.whole;
-    e -= lane_select(subnormal, lane_of(FRACTION_BITS), lane_of(0));
-
-    lane s = (m.whole - lane_of(1)) / (m.whole + lane_of(1)), series = lane_of(0);
-    UNROLL
-    for (int term = LOG_TERMS - 1; term > 0; term--)
-        series = (series + lane_of(2.0 / (2 * term + 1))) * (s * s);
-    lane result = e * lane_of(M_LN2) + (s * series + (s + s));
-
-    /* Zero gives -Inf, a negative number NaN, and NaN and Inf themselves. */
-    lane special = lane_select(x == lane_of(0), lane_of(-INFINITY),
-                               lane_select(x < lane_of(0), lane_of(NAN), x));
-    return lane_select((x > lane_of(0)) & (x < lane_of(INFINITY)), result, special);
-}
-
-/* These three are the C library's, a matrix at a time. */
-LANE_LARGE_FN lane lane_sin(lane x)
-{
-    lane_parts parts = {x};
-    for (int l = 0; l < LANES; l++) parts.of_matrix[l] = ELEMENT_SIN(parts.of_matrix[l]);
-    return parts.whole;
-}
-
-LANE_LARGE_FN lane lane_cos(lane x)
-{
-    lane_parts parts = {x};
-    for (int l = 0; l < LANES; l++) parts.of_matrix[l] = ELEMENT_COS(parts.of_matrix[l]);
-    return parts.whole;
-}
-
-LANE_LARGE_FN lane lane_pow(lane x, lane y)
-{
-    lane_parts parts = {x};
-    for (int l = 0; l < LANES; l++)
-        parts.of_matrix[l] = ELEMENT_POW(parts.of_matrix[l], (lane_parts){y}.of_matrix[l]);
-    return parts.whole;
-}
-
 LANE_FN int team_rank(void)
 {
     return 0;
@@ -265,5 +185,7 @@ LANE_FN void team_argmax(lane *key, lane *index)
 {
     (void)key, (void)index;
 }
+
+#include "cpu/region/elementary.h"
 
 #endif

@@ -103,6 +103,16 @@ LANE_FN lane lane_select(mask which, lane a, lane b)
     return which ? a : b;
 }
 
+LANE_FN lane lane_max(lane a, lane b)
+{
+    return lane_select(a > b, a, b);
+}
+
+LANE_FN lane lane_min(lane a, lane b)
+{
+    return lane_select(a < b, a, b);
+}
+
 LANE_FN lane lane_sqrt(lane x)
 {
     return sqrt(x);
