@@ -52,6 +52,21 @@ def test_a_product_is_rounded_before_it_is_added(backend):
     assert_array_equal(backend.call(errors, x, y, x * y, x * x), 0)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_shared_divisor_gives_correctly_rounded_quotients(backend, dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    scales = np.ldexp(1.0, np.linspace(info.minexp - info.nmant, info.maxexp - 2, 60).astype(int))
+    x = (scales[:, None, None] * rng.uniform(-2, 2, (60, 64, 12))).astype(dtype).reshape(-1, 12)
+    x[::97, 3], x[::89, 4], x[::701, 5], x[::703, 6] = 0.0, -0.0, np.inf, np.nan
+    divide = lm.compile(lambda x, divisor: -x / divisor)
+    awkward = [0, -3, 2 - info.eps, 1 + info.eps, info.tiny, info.max, np.inf, np.nan]
+    for divisor in np.array([*awkward, *np.geomspace(1e-37, 1e37, 40), 3, 10], dtype)[:, None]:
+        got, want = backend.call(divide, x, divisor), -x / divisor
+        assert_array_equal(got, want)
+        assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
 @pytest.mark.parametrize("n", [5, 8, 11])
 def test_thin_products(backend, n):
     def products(xp, a, x):

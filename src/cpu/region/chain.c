@@ -22,6 +22,13 @@ INLINE lane *entry_in(block_spots block, int e)
     return (lane *)(block.base + (int64_t)block.offsets[e] * LAM_WORD_BYTES);
 }
 
+/* A plain product, to the bit, unless that is NaN. */
+INLINE lane chained(lane cotangent, lane slope)
+{
+    const lane product = cotangent * slope;
+    return lane_select(is_nan(product), entry_of(LAM_FN_CHAIN, cotangent, slope, slope), product);
+}
+
 /* What a link makes of x, which is entry e of the block that begins with entry `first`. */
 INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, int first, int e,
                 lane x)
@@ -34,15 +41,16 @@ INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, 
     case LAM_FN_COLUMN: return lane_of(link->others->offsets[first + e]);
     case LAM_SUBTRACT_FROM: return y - x;
     case LAM_DIVIDE_INTO: return y / x;
-    case LAM_CHAIN_AS_SLOPE: return entry_of(LAM_FN_CHAIN, y, x, z);
+    case LAM_FN_CHAIN: return chained(x, y);
+    case LAM_CHAIN_AS_SLOPE: return chained(y, x);
     case LAM_DOUBLE: return x + x;
     case LAM_SQUARE: return x * x;
     default: return entry_of(action, x, y, z);
     }
 }
 
-/* Unrolled, these would be too long. They take the block in memory, and only as much of it as the
- * strip has. */
+/* These are rare, or unrolled would be too long. They take the block in memory, and only as much of
+ * it as the strip has. */
 LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int first, lane *block,
                               int count)
 {
@@ -59,6 +67,8 @@ LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int 
         CASE(LAM_FN_SIN);
         CASE(LAM_FN_COS);
         CASE(LAM_FN_POWER);
+        CASE(LAM_FN_CHAIN);
+        CASE(LAM_CHAIN_AS_SLOPE);
     default: break;
     }
 #undef CASE
@@ -68,6 +78,43 @@ INLINE void apply_short(const int action, const lam_strip *strip, const lam_link
                         lane *held)
 {
     FOR_BLOCK (e, LAM_BLOCK) held[e] = act(action, strip, link, first, e, held[e]);
+}
+
+/* Intel's divider takes 11 to 16 cycles for 512 bits. The product with a correctly rounded
+ * reciprocal, corrected once by its exact remainder, has the same bits (Brisebarre, Muller and
+ * Raina, 2004). Declines where that remainder could overflow or underflow. */
+INLINE bool divide_by_reciprocal(lane *held, lane divisor)
+{
+#ifdef LANES_ARE_AVX512
+    const double spread = ELEMENT_BYTES == 4 ? 0x1p24 : 0x1p128, range = spread * spread * spread;
+    const lane_bits least = bits_of(lane_of(1 / range)), most = bits_of(lane_of(range));
+    lane_bits outside = {0}; /* in its sign */
+    FOR_BLOCK (e, LAM_BLOCK) {
+        const lane_bits size = bits_of(lane_abs(held[e]));
+        outside |= (most - size) | ((size - least) & -size);
+    }
+    if (!(divisor[0] > 1 / spread && divisor[0] < spread) || any(outside < 0)) return false;
+
+    const lane reciprocal = lane_of(1 / divisor[0]);
+    FOR_BLOCK (e, LAM_BLOCK) {
+        const lane guess = held[e] * reciprocal;
+        held[e] = NATIVE(fnmadd)(NATIVE(fmsub)(guess, divisor, held[e]), reciprocal, guess);
+    }
+    return true;
+#else
+    (void)held, (void)divisor;
+    return false;
+#endif
+}
+
+/* Whether no entry's product with the link's argument is NaN. */
+INLINE bool has_plain_products(const lam_strip *strip, const lam_link *link, int first,
+                               const lane *held)
+{
+    const block_spots others = block_in(strip->tiles, link->others[0], first);
+    lane sums[2] = {lane_of(0), lane_of(0)};
+    FOR_BLOCK (e, LAM_BLOCK) sums[e % 2] += held[e] * *entry_in(others, e);
+    return !any(is_nan(sums[0] + sums[1]));
 }
 
 /* The action becomes a constant, as it is on a GPU. */
@@ -87,7 +134,6 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_ADD);
         CASE(LAM_FN_SUBTRACT);
         CASE(LAM_FN_MULTIPLY);
-        CASE(LAM_FN_DIVIDE);
         CASE(LAM_FN_MAXIMUM);
         CASE(LAM_FN_MINIMUM);
         CASE(LAM_FN_EQUAL);
@@ -98,16 +144,24 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_GREATER_EQUAL);
         CASE(LAM_FN_AND);
         CASE(LAM_FN_OR);
-        CASE(LAM_FN_CHAIN);
         CASE(LAM_FN_WHERE);
         CASE(LAM_FN_COPY);
         CASE(LAM_FN_NUMBER);
         CASE(LAM_FN_COLUMN);
         CASE(LAM_SUBTRACT_FROM);
         CASE(LAM_DIVIDE_INTO);
-        CASE(LAM_CHAIN_AS_SLOPE);
         CASE(LAM_DOUBLE);
         CASE(LAM_SQUARE);
+    case LAM_DIVIDE_BY_SHARED:
+        if (divide_by_reciprocal(held, *entry_in(block_in(strip->tiles, link->others[0], 0), 0)))
+            return;
+        __attribute__((fallthrough));
+        CASE(LAM_FN_DIVIDE);
+    case LAM_FN_CHAIN:
+    case LAM_CHAIN_AS_SLOPE:
+        if (__builtin_expect(!has_plain_products(strip, link, first, held), 0)) break;
+        apply_short(LAM_FN_MULTIPLY, strip, link, first, held);
+        return;
     default: break;
     }
     lane block[LAM_BLOCK];

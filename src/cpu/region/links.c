@@ -117,6 +117,12 @@ static int action_on_second(const lam_instruction *in, bool holds_both)
     }
 }
 
+static bool is_shared_number(const lam_region *region, lam_tile_view view)
+{
+    return region->values[view.value].is_common && !region->values[view.value].is_fleeting &&
+           !view.layer_step && !view.row_step && !view.col_step;
+}
+
 static lam_link link_of(linker *l, const lam_instruction *in)
 {
     const lam_tile_view *args = in->args;
@@ -131,6 +137,8 @@ static lam_link link_of(linker *l, const lam_instruction *in)
         if (action == LAM_DOUBLE || action == LAM_SQUARE) return (lam_link){.action = action};
         if (action != LAM_NONE) return (lam_link){action, .others = {spots_of(l, args[0])}};
     }
+    if (in->detail == LAM_FN_DIVIDE && is_shared_number(l->region, args[1]))
+        link.action = LAM_DIVIDE_BY_SHARED;
     if (args[0].value != l->held) link.taken = spots_of(l, args[0]);
     for (int arg = 1; arg < arity; arg++) link.others[arg - 1] = spots_of(l, args[arg]);
     return link;

@@ -21,6 +21,7 @@ typedef struct lam_spots {
 enum {
     LAM_SUBTRACT_FROM = LAM_FN_TRIANGLE + 1,
     LAM_DIVIDE_INTO,
+    LAM_DIVIDE_BY_SHARED, /* one number, for the whole batch */
     LAM_CHAIN_AS_SLOPE,
     LAM_DOUBLE,
     LAM_SQUARE,
