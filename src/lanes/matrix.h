@@ -8,7 +8,7 @@
  *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt, lane_log, lane_sin, lane_cos,
  *   lane_pow; and lane_exp if DIALECT_HAS_EXP, or else lane_ldexp
  *   lane_min(a, b), lane_max(a, b)   b, if either is NaN
- *   lane_rsqrt(x)     for a positive, normal x
+ *   lane_rsqrt(x)     for a positive, finite x
  *   lane_rounded_product(x, y)   never fused with an addition, so x * y - x * y is 0
  *   lane_index(x, l)  matrix l's number, which is whole, as an int
  *   lane_bits, bits_of(lane), lane_from_bits, FRACTION_BITS, EXPONENT_BIAS, LANE_NAN, LANE_INFINITY

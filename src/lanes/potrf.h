@@ -41,7 +41,8 @@ LANE_FN void potrf_factor_head(potrf_head *head, lane *code)
         mask sound = (pivot > lane_of(0)) & (pivot < lane_of(LANE_INFINITY));
         *code = lane_select(sound | (*code != lane_of(0)), *code, lane_of(head->index[c] + 1));
         head->at[c][c] = lane_sqrt(pivot);
-        head->reciprocal[c] = lane_of(1) / head->at[c][c];
+        /* The next pivot waits for this, and a vector's root and division are slow. */
+        head->reciprocal[c] = LANES > 1 ? lane_rsqrt(pivot) : lane_of(1) / head->at[c][c];
         UNROLL
         for (int r = c + 1; r < BLOCK_COLS; r++) {
             head->at[r][c] *= head->reciprocal[c];

@@ -13,6 +13,17 @@ static lam_reading with_core_of(lam_reading how, const lam_type *type, int batch
     return how;
 }
 
+/* As a map, it joins a chain, and fills only the part that is read. */
+static lam_lane_work diagonal_as_map(const lam_lane_work *unpack)
+{
+    lam_lane_work map = lam_map_work(LAM_FN_TRIANGLE, unpack->results);
+    map.options = LAM_DO_DIAGONAL;
+    map.args[0] = unpack->args[0];
+    map.args[0].extents = unpack->results->extents;
+    map.args[1] = lam_number_matrices(0, unpack->results->extents);
+    return map;
+}
+
 static void spell_matrix_node(lam_schedule *s, const lam_split *split, const lam_node *node)
 {
     const lam_matrix_attrs *attrs = node->attrs;
@@ -44,6 +55,9 @@ static void spell_matrix_node(lam_schedule *s, const lam_split *split, const lam
         lam_row_major_strides(attrs->batch.rank, attrs->batch.shape, strides);
         work.check = lam_read_positions(s, node, strides, &layers);
     }
+    if (work.opcode == LAM_OP_UNPACK && work.options & LAM_DO_DIAGONAL && work.detail == 0 &&
+        !split->singly)
+        work = diagonal_as_map(&work);
     lam_add_work(s, &work);
 }
 
