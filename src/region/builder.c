@@ -1,6 +1,7 @@
 #include "region/builder.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/axes.h"
 #include "core/error.h"
@@ -11,6 +12,11 @@ lam_tile_view lam_view_transposed(lam_tile_view view)
 {
     return (lam_tile_view){view.value,    view.cols,       view.rows, view.col_step,
                            view.row_step, view.layer_step, view.at};
+}
+
+bool lam_same_view(lam_tile_view a, lam_tile_view b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
 }
 
 void lam_transpose_product(lam_instruction *gemm)

@@ -25,6 +25,10 @@ typedef enum lam_tile_order {
 
 lam_tile_view lam_view_transposed(lam_tile_view view);
 
+bool lam_same_view(lam_tile_view a, lam_tile_view b);
+/* The part of a value that is this part of a view of it. All, unless the view is a whole square. */
+lam_part lam_part_of_value(const lam_region *region, lam_tile_view view, lam_part part);
+
 /* The same product, as (b^T a^T)^T. All of its result must be wanted. */
 void lam_transpose_product(lam_instruction *gemm);
 
@@ -65,6 +69,8 @@ lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled
 
 /* recompute.c. Computes cheap matrices again, rather than keep them for long. */
 lam_status lam_recompute_matrices(lam_arena *arena, lam_region *region);
+/* symmetry.c. Has an interpreted total read half of a symmetric matrix. */
+lam_status lam_use_symmetry(lam_arena *arena, lam_region *region);
 /* structure.c. Spares the zeros of triangular factors, and sets the part of each instruction. */
 lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */

@@ -9,11 +9,6 @@ static bool reads(const lam_instruction *in, int32_t value)
     return in->args[0].value == value || in->args[1].value == value || in->args[2].value == value;
 }
 
-static bool is_same(lam_tile_view a, lam_tile_view b)
-{
-    return memcmp(&a, &b, sizeof a) == 0;
-}
-
 /* The instruction that makes what is copied, if nothing after it needs that, or the old carry. */
 static lam_instruction *maker_for(const lam_region *region, lam_instruction *copy)
 {
@@ -31,13 +26,13 @@ static lam_instruction *maker_for(const lam_region *region, lam_instruction *cop
 
 static bool redirect(lam_instruction *gemm, const lam_instruction *copy)
 {
-    const bool flips = !is_same(gemm->results[0], copy->args[0]);
+    const bool flips = !lam_same_view(gemm->results[0], copy->args[0]);
     const lam_tile_view from = flips ? lam_view_transposed(copy->args[0]) : copy->args[0],
                         to = flips ? lam_view_transposed(copy->results[0]) : copy->results[0];
     if (gemm->opcode != LAM_OP_GEMM || gemm->layers != copy->layers ||
-        !is_same(gemm->results[0], from) || gemm->args[0].value == to.value ||
+        !lam_same_view(gemm->results[0], from) || gemm->args[0].value == to.value ||
         gemm->args[1].value == to.value ||
-        (gemm->args[2].value == to.value && !is_same(gemm->args[2], to)))
+        (gemm->args[2].value == to.value && !lam_same_view(gemm->args[2], to)))
         return false;
     gemm->results[0] = to;
     return true;

@@ -99,7 +99,7 @@ enum {
     LAM_DO_REORDER = 1 << 8,       /* eye has an order */
     LAM_DO_DIAGONAL = 1 << 9,      /* unpack fills one diagonal; the triangle is only that */
     LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b */
-    LAM_DO_RECIPROCALS = 1 << 11,  /* trsm's diagonal has no extreme entry, so it need not divide */
+    LAM_DO_TRUST_FACTOR = 1 << 11, /* trsm's diagonal, or sumlog's, is a Cholesky factor's */
     LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
 };
 

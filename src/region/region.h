@@ -76,7 +76,8 @@ typedef struct lam_instruction {
      * positions of what it checks. */
     int32_t operand, indices, check;
     int32_t alpha, beta; /* among the launch's scalars; or LAM_NONE, for 1 and for 0 */
-    lam_part part;       /* of its result, that anything reads; the rest may be left out */
+    /* Of its result, that anything reads; the rest may be left out. A total mirrors its part. */
+    lam_part part;
     unsigned options;
     int detail;           /* a total's is the index of its first entry among the region's */
     bool continues_chain; /* it takes each entry straight after the instruction before it */

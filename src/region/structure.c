@@ -7,8 +7,7 @@ static lam_part flipped(lam_part part)
     return part == LAM_PART_ALL ? part : LAM_PART_ALL - part;
 }
 
-/* The part of a value that is this part of a view of it. All, unless the view is a whole square. */
-static lam_part part_of_value(const lam_region *region, lam_tile_view view, lam_part part)
+lam_part lam_part_of_value(const lam_region *region, lam_tile_view view, lam_part part)
 {
     const lam_tile_value *value = &region->values[view.value];
     const int32_t n = value->rows;
@@ -35,7 +34,8 @@ static lam_part filled_part(const lam_region *region, const lam_instruction *con
 {
     const lam_instruction *potrf = view.value == LAM_NONE ? NULL : factorizations[view.value];
     if (!potrf) return LAM_PART_ALL;
-    return part_of_value(region, view, part_of_value(region, potrf->results[0], LAM_PART_LOWER));
+    return lam_part_of_value(region, view,
+                             lam_part_of_value(region, potrf->results[0], LAM_PART_LOWER));
 }
 
 static void spare_zeros(const lam_region *region, const lam_instruction *const *factorizations,
@@ -49,15 +49,18 @@ static void spare_zeros(const lam_region *region, const lam_instruction *const *
     in->options = part == LAM_PART_UPPER ? LAM_DO_UPPER : 0;
 }
 
-/* The diagonal of a Cholesky factor is square roots, whose reciprocals are safe. It is all NaN or
- * all finite, so a solve finds no failure that the factorization has not. */
+/* The diagonal of a Cholesky factor is square roots, whose reciprocals and products in pairs are
+ * safe. It is all NaN or all finite, so a solve finds no failure that the factorization has not. */
 static void trust_factor(const lam_region *region, const lam_instruction *const *factorizations,
                          lam_instruction *in)
 {
+    if (in->opcode == LAM_OP_SUMLOG && in->args->value != LAM_NONE &&
+        factorizations[in->args->value] && is_on_diagonal(region, in->args[0]))
+        in->options |= LAM_DO_TRUST_FACTOR;
     if (in->opcode != LAM_OP_TRSM || in->options & LAM_DO_UNIT_DIAGONAL) return;
     const lam_part used = in->options & LAM_DO_UPPER ? LAM_PART_UPPER : LAM_PART_LOWER;
     if (filled_part(region, factorizations, in->args[0]) != used) return;
-    in->options |= LAM_DO_RECIPROCALS;
+    in->options |= LAM_DO_TRUST_FACTOR;
     if (in->operand == LAM_NONE &&
         (in->check == LAM_NONE || factorizations[in->args->value]->check != LAM_NONE))
         in->options &= ~LAM_DO_CHECK;
@@ -69,10 +72,12 @@ static lam_part part_read(const lam_instruction *in, int arg)
     const lam_part triangle = in->options & LAM_DO_UPPER ? LAM_PART_UPPER : LAM_PART_LOWER;
     switch (in->opcode) {
     case LAM_OP_TRMM:
+        return arg == 0 ? triangle : in->part == flipped(triangle) ? in->part : LAM_PART_ALL;
     case LAM_OP_TRSM: return arg == 0 ? triangle : LAM_PART_ALL;
     case LAM_OP_POTRF:
     case LAM_OP_EIGH: return in->options & LAM_DO_SYMMETRIC ? LAM_PART_ALL : LAM_PART_LOWER;
     case LAM_OP_GEMM: return arg == 2 ? in->part : LAM_PART_ALL;
+    case LAM_OP_TOTAL:
     case LAM_OP_SUM: return in->part;
     case LAM_OP_MAP:
         return in->detail != LAM_FN_TRIANGLE || in->options & LAM_DO_DIAGONAL ? in->part
@@ -107,11 +112,11 @@ lam_status lam_use_structure(lam_arena *arena, lam_region *region)
         const int32_t made = in->results->value;
         if (made != LAM_NONE && can_leave_out(region, in) && !region->values[made].is_rewritten)
             in->part =
-                part_of_value(region, in->results[0], read[made] ? read[made] : LAM_PART_LOWER);
+                lam_part_of_value(region, in->results[0], read[made] ? read[made] : LAM_PART_LOWER);
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {
             const lam_tile_view view = in->args[arg];
             if (view.value != LAM_NONE && !is_on_diagonal(region, view))
-                read[view.value] |= part_of_value(region, view, part_read(in, arg));
+                read[view.value] |= lam_part_of_value(region, view, part_read(in, arg));
         }
     }
     return LAM_OK;

@@ -79,6 +79,47 @@ def test_thin_products(backend, n):
         assert_allclose(x, y, atol=1e-13)
 
 
+@pytest.mark.parametrize("m", range(1, 10))
+def test_products_of_every_small_shape(backend, m):
+    def products(xp, a, b, c, shared):
+        a, column = xp.tanh(a), b[..., :1]
+        terms = a @ b, c - a @ b, 2 * c + 3 * (a[..., ::-1] @ b), c[..., :1] + shared @ column
+        return *terms, (a[..., :1] * b[..., :1, :]).sum(0)
+
+    fused = lm.compile(lambda *args: products(lm, *args))
+    for n in range(1, 10):
+        shapes = (160, m, 3), (160, 3, n), (160, m, n), (m, 3)
+        args = [np.random.default_rng(n).normal(size=shape) for shape in shapes]
+        for x, y in zip(backend.call(fused, *args), products(np, *args), strict=True):
+            assert_allclose(x, y, atol=1e-13, rtol=1e-13)
+
+
+@pytest.mark.parametrize("n", range(2, 11))
+def test_products_of_which_a_triangle_is_read(backend, n):
+    def triangles(xp, a, b):
+        low = xp.linalg.cholesky(b @ b.mT + np.eye(n))
+        return xp.tril(a @ b), xp.triu(b @ a), xp.tril(low.mT @ (a * b)), xp.triu(low @ (a - b))
+
+    a, b = np.random.default_rng(n).normal(size=(2, 70, n, n))
+    got = backend.call(lm.compile(lambda *args: triangles(lm, *args)), a, b)
+    assert_allclose(got, triangles(np, a, b), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_factors_log_determinant_at_any_scale(backend, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    exponents = rng.integers(info.minexp - 10, info.maxexp - 1, (40, 20))
+    exponents[:3] = [[info.minexp - 10], [0], [info.maxexp - 2]]
+    diagonals = np.ldexp(rng.uniform(1, 2, exponents.shape), exponents).astype(dtype)
+    diagonals[5, 7] = -1
+    f = lm.compile(lambda a: lm.linalg.sumlogdiag(lm.linalg.cholesky(a, check=False)))
+    got = backend.call(f, diagonals[:, None] * np.eye(20, dtype=dtype))
+    halves = np.log(abs(diagonals).astype(np.longdouble)) / 2
+    errors = abs(got - halves.sum(1)) / abs(halves).sum(1)
+    assert np.isnan(got[5])
+    assert np.delete(errors, 5).max() < 4 * info.eps
+
+
 STEPS = {
     "added to": lambda p, q, a: (p + a @ q, q),
     "added to, transposed": lambda p, q, a: (p.mT + a @ q, q),

@@ -17,8 +17,8 @@
 lam_strip_step LANES_NAME(load), LANES_NAME(truths), LANES_NAME(gather), LANES_NAME(store);
 /* chain.c */
 lam_strip_step LANES_NAME(map);
-/* thin.c */
-lam_strip_step LANES_NAME(gemv), LANES_NAME(ger);
+/* products.c */
+lam_strip_step LANES_NAME(gemm);
 /* sums.c */
 lam_strip_step LANES_NAME(sum), LANES_NAME(total);
 

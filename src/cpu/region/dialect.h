@@ -64,11 +64,7 @@ enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A block, one column of its left factor and one entry of its right fill the registers. */
-#ifdef LAM_COLUMN_BLOCKS
-enum { BLOCK_ROWS = 8, BLOCK_COLS = 1 };
-#else
 enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
-#endif
 
 #ifdef LAM_SCALAR_LANES
 

@@ -28,31 +28,6 @@
     }
 #endif
 
-INLINE void gemm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
-{
-    lane_call call = call_of(strip, in);
-    call.result[0] = top_left(call.result[0], rows, cols);
-    EACH_TILE(lane_gemm, call);
-}
-
-INLINE void gemm_with_rows(lam_strip *strip, const lam_instruction *in, int rows)
-{
-    int cols = in->results[0].cols;
-    SPECIALISE(cols, gemm_tiles(strip, in, rows, cols));
-}
-
-static void run_gemm(lam_strip *strip, const lam_instruction *in)
-{
-    int rows = in->results[0].rows;
-    const int cols = in->results[0].cols;
-    if (rows > 4 && cols == 1)
-        LANES_NAME(gemv)(strip, in);
-    else if (cols > 4 && in->args[0].cols == 1 && !(in->options & LAM_DO_SYMMETRIC))
-        LANES_NAME(ger)(strip, in);
-    else
-        SPECIALISE(rows, gemm_with_rows(strip, in, rows));
-}
-
 INLINE void trsm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
 {
     lane_call call = call_of(strip, in);
@@ -98,12 +73,34 @@ static void run_lu(lam_strip *strip, const lam_instruction *in)
     SPECIALISE(n, lu_tiles(strip, in, n));
 }
 
+/* One logarithm, of the product, whose rounding errors are no larger than the entries' own. */
+INLINE lane sumlog_of_factor(lane_call call)
+{
+    split_number product = {.m = lane_of(1)};
+    for (int j = 0; j < call.arg->cols; j++) {
+        const split_number next = split_of(product.m * ENTRY(call.arg[0], j));
+        product = (split_number){next.m, product.exponent + next.exponent};
+    }
+    const lane first = ENTRY(call.arg[0], 0); /* NaN if any is */
+    AT(call.result[0], 0, 0) = lane_select(is_nan(first), first, log_of_split(product));
+    return lane_of(0);
+}
+
+static void run_sumlog(lam_strip *strip, const lam_instruction *in)
+{
+    lane_call call = call_of(strip, in);
+    if (in->options & LAM_DO_TRUST_FACTOR) {
+        EACH_TILE(sumlog_of_factor, call);
+    } else {
+        EACH_TILE(lane_sumlog, call);
+    }
+}
+
 DEFINE_STEP(trmm)
 DEFINE_STEP(qr)
 DEFINE_STEP(eigh)
 DEFINE_STEP(svd)
 DEFINE_STEP(det)
-DEFINE_STEP(sumlog)
 DEFINE_STEP(squares)
 DEFINE_STEP(spectral)
 DEFINE_STEP(permute)
@@ -118,7 +115,7 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_GATHER] = LANES_NAME(gather),
     [LAM_OP_STORE] = LANES_NAME(store),
     [LAM_OP_TOTAL] = LANES_NAME(total),
-    [LAM_OP_GEMM] = run_gemm,
+    [LAM_OP_GEMM] = LANES_NAME(gemm),
     [LAM_OP_TRMM] = run_trmm,
     [LAM_OP_TRSM] = run_trsm,
     [LAM_OP_POTRF] = run_potrf,

@@ -22,7 +22,7 @@ static bool copy_region(lam_arena *arena, const lam_region *from, lam_region *to
     return to->operands && to->values && to->instructions;
 }
 
-/* The kernels of thin.c want a column for a result, or else rows that lie side by side. */
+/* A vector times a shared matrix must be a column, to be joined with others; see products.c. */
 static void orient_thin_products(lam_region *region)
 {
     for (int32_t i = 0; i < region->n_instructions && !region->singly; i++) {
@@ -30,8 +30,7 @@ static void orient_thin_products(lam_region *region)
         if (in->opcode != LAM_OP_GEMM || in->results->cols == 1 || in->part != LAM_PART_ALL ||
             in->options & LAM_DO_SYMMETRIC)
             continue;
-        if (in->results->rows == 1 || (in->args->cols == 1 && in->results->row_step == 1))
-            lam_transpose_product(in);
+        if (in->results->rows == 1) lam_transpose_product(in);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Runs a sum or a total over one strip. Compiled once per variant; see cpu/simd.h. */
-#include "cpu/region/call.h"
+#include "cpu/region/products.h"
 
 /* After the dialect. */
 #include "lanes/map.h"
@@ -37,58 +37,57 @@ INLINE void fold_tiles(const lam_strip *strip, const lam_instruction *in, const 
 {
     lane_call call = call_of(strip, in);
     lane *total = (lane *)strip->totals + in->detail;
+    const lane copies = lane_of(call.part == LAM_PART_LOWER ? 2 : 1);
     FOR_TILES (tile, call) {
         lane sum = lane_of(0);
         for (int i = 0; i < call.arg[0].rows; i++) {
-            lane row = term_of(&call, multiplies, i, 0);
-            for (int j = 1; j < call.arg[0].cols; j++) row += term_of(&call, multiplies, i, j);
-            sum += row;
+            const int last = call.part == LAM_PART_LOWER ? i : call.arg[0].cols - 1;
+            lane row = lane_of(0);
+            for (int j = 0; j < last; j++) row += term_of(&call, multiplies, i, j);
+            sum += copies * row + term_of(&call, multiplies, i, last);
         }
         *total += live_part(strip, tile, sum);
     }
+}
+
+INLINE lane_matrix totals_of(const lam_strip *strip, const lam_instruction *in)
+{
+    const int rows = in->args->rows, cols = in->args->cols;
+    lane *first = (lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols;
+    return matrix_of(first, rows, cols, cols, 1);
 }
 
 INLINE void total_tiles(const lam_strip *strip, const lam_instruction *in, const bool multiplies,
                         const bool has_padding)
 {
     lane_call call = call_of(strip, in);
-    const int rows = call.arg[0].rows, cols = call.arg[0].cols;
-    lane *first = (lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols;
-    const lane_matrix totals = matrix_of(first, rows, cols, cols, 1);
+    const lane_matrix totals = totals_of(strip, in);
     FOR_TILES (tile, call) {
-        FOR_PART (i, j, totals, LAM_PART_ALL) {
+        FOR_PART (i, j, totals, call.part) {
             const lane term = term_of(&call, multiplies, i, j);
             AT(totals, i, j) += has_padding ? live_part(strip, tile, term) : term;
         }
     }
 }
 
-/* Adds a few entries of one row over all the strip's tiles, in registers. */
-INLINE void total_in_registers(const lam_strip *strip, const lam_instruction *in, lane_call call,
-                               lane *totals)
-{
-    lane sums[BLOCK_COLS];
-    FOR_BLOCK (j, BLOCK_COLS) sums[j] = totals[j];
-    FOR_TILES (tile, call) {
-        FOR_BLOCK (j, BLOCK_COLS) sums[j] += term_of(&call, true, 0, j);
-    }
-    FOR_BLOCK (j, BLOCK_COLS) totals[j] = sums[j];
-}
-
-/* For a column times a row, which is what a shared matrix's gradient is. */
+/* A column times a row is what a shared matrix's gradient is. Their sum over the tiles is a
+ * product. */
 INLINE void total_outer_products(const lam_strip *strip, const lam_instruction *in)
 {
-    const lane_call call = call_of(strip, in);
-    const int rows = call.arg[0].rows, cols = call.arg[0].cols;
-    lane *totals = (lane *)strip->totals + in->detail + (int64_t)strip->layer * rows * cols;
-    for (int i = 0; i < rows; i++) {
-        for (int j = 0; j < cols; j += BLOCK_COLS, totals += BLOCK_COLS) {
-            lane_call block = call;
-            block.arg[0] = matrix_of(&AT(call.arg[0], i, 0), 1, BLOCK_COLS, 0, 0);
-            block.arg[1] = corner(call.arg[1], i, j);
-            total_in_registers(strip, in, block, totals);
-        }
-    }
+    const tiled_matrix totals = {totals_of(strip, in), 0};
+    tile_products sum = {tiled_matrix_in(strip, in->args[0]),
+                         tiled_matrix_in(strip, in->args[1]),
+                         totals,
+                         totals,
+                         .alpha = 1,
+                         .beta = 1,
+                         .adds = true,
+                         .part = in->part,
+                         .n_tiles = 1};
+    sum.a.first.cols = strip->n_tiles;
+    sum.a.first.col_step = (int)sum.a.tile_step;
+    sum.b.first.row_step = (int)sum.b.tile_step;
+    LANES_NAME(multiply)(&sum);
 }
 
 void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
@@ -98,7 +97,7 @@ void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
         multiplies ? fold_tiles(strip, in, true) : fold_tiles(strip, in, false);
     else if (strip->n_matrices < strip->n_tiles * LANES)
         total_tiles(strip, in, multiplies, true);
-    else if (multiplies && in->args->col_step == 0 && in->args->cols % BLOCK_COLS == 0)
+    else if (multiplies && in->args[0].col_step == 0 && in->args[1].row_step == 0)
         total_outer_products(strip, in);
     else
         multiplies ? total_tiles(strip, in, true, false) : total_tiles(strip, in, false, false);

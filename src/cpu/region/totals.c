@@ -36,12 +36,14 @@ static void write_total(const lam_region *region, const lam_instruction *in, con
     void *data = launch->operands[in->operand];
     const int32_t rows = in->args->rows, cols = in->args->cols;
     for (int32_t e = 0; e < lam_total_entries(in); e++) {
-        const int64_t at = e / cols / rows * to->layer_stride + e / cols % rows * to->row_stride +
-                           e % cols * to->col_stride;
+        const int32_t i = e / cols % rows, j = e % cols;
+        const int64_t at =
+            e / cols / rows * to->layer_stride + i * to->row_stride + j * to->col_stride;
+        const double sum = sums[in->part == LAM_PART_LOWER && j > i ? e + (j - i) * (cols - 1) : e];
         if (region->dtype == LAM_FLOAT32)
-            ((float *)data)[at] = (float)(alpha * sums[e]);
+            ((float *)data)[at] = (float)(alpha * sum);
         else
-            ((double *)data)[at] = alpha * sums[e];
+            ((double *)data)[at] = alpha * sum;
     }
 }
 
