@@ -88,16 +88,13 @@ LANE_FN void trsm_forward_narrow(lane_call call)
 {
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
     const bool unit = call.options & LAM_DO_UNIT_DIAGONAL;
-    const bool multiplies = TEAM == 1 && call.options & LAM_DO_TRUST_FACTOR;
     UNROLL_SIZES
     for (int j = 0; j < x.cols; j++) {
         FOR_TEAM (i, 0, x.rows) AT(x, i, j) = call.alpha * AT(b, i, j);
         UNROLL_SIZES
         for (int k = 0; k < x.rows; k++) {
             team_sync();
-            lane known = AT(x, k, j);
-            if (!unit)
-                known = multiplies ? known * (lane_of(1) / AT(t, k, k)) : known / AT(t, k, k);
+            lane known = unit ? AT(x, k, j) : AT(x, k, j) / AT(t, k, k);
             FOR_TEAM (i, k + 1, x.rows) AT(x, i, j) -= AT(t, i, k) * known;
             team_sync();
             if (team_rank() == 0) AT(x, k, j) = known;
