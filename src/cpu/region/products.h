@@ -20,7 +20,8 @@ typedef struct tile_products {
     tiled_matrix a, b, c, result;
     element alpha, beta;
     bool adds;
-    int part, n_tiles;
+    lam_part part;
+    int n_tiles;
 } tile_products;
 
 void LANES_NAME(multiply)(const tile_products *products);
