@@ -70,13 +70,14 @@ LANE_LARGE_FN void reflect_both_sides(lane_matrix v, lane tau, lane_matrix m, la
     team_sync();
 }
 
-/* Leaves the sorted values and their vectors. Returns the lanes that did not converge. */
-LANE_FN mask eigh_factor(lane_call call)
+/* Of the screened matrix. Its vectors so far are the product of the reflectors. */
+LANE_FN band tridiagonalize(lane_call call)
 {
     const lane_matrix v = call.result[0], w = call.result[1];
     const int n = v.rows, vector_rows = call.options & LAM_DO_VECTORS ? n : 0;
-    const band b = {w, row_of(call.work, EIGH_BESIDE), corner(call.work, EIGH_TAU, 0)};
-    if (n == 0) return no_lanes();
+    const band b = {w, row_of(call.work, EIGH_BESIDE), corner(call.work, EIGH_TAU, 0),
+                    top_left(v, vector_rows, n), top_left(v, 0, n)};
+    if (n == 0) return b;
 
     UNROLL_SIZES
     for (int k = 0; k < n - 1; k++) {
@@ -94,11 +95,7 @@ LANE_FN mask eigh_factor(lane_call call)
     if (team_rank() == 0) ENTRY(b.e, n - 1) = lane_of(0);
     team_sync();
     if (vector_rows) form_orthogonal(v, top_left(row_of(call.work, EIGH_TAU), 1, n - 1), 1, v);
-
-    const lane_matrix vectors = top_left(v, vector_rows, n), none = top_left(v, 0, n);
-    const mask stuck = diagonalize(b, false, vectors, none);
-    sort_with_columns(w, BY_SMALLEST, vectors, none);
-    return stuck;
+    return b;
 }
 
 /* Whether the function in `detail` is undefined at one of the ascending values, or overflows. A
@@ -131,12 +128,30 @@ LANE_FN lane eigh_finish(lane_call call, screening found, mask stuck)
     return code;
 }
 
+/* lane_eigh, for up to MOST_ABREAST calls of one size. */
+LANE_FN void eigh_abreast(const lane_call *calls, int count, lane *codes)
+{
+    screening found[MOST_ABREAST];
+    band bands[MOST_ABREAST];
+    mask stuck[MOST_ABREAST];
+    for (int t = 0; t < count; t++) {
+        found[t] = eigh_screen(calls[t], true);
+        bands[t] = tridiagonalize(calls[t]);
+    }
+    diagonalize(bands, count, false, stuck);
+    for (int t = 0; t < count; t++) {
+        sort_with_columns(bands[t].d, BY_SMALLEST, bands[t].right, bands[t].left);
+        codes[t] = eigh_finish(calls[t], found[t], stuck[t]);
+    }
+}
+
 /* a = v diag(w) v^T, with w ascending, from the lower triangle of a, which v may be. Under
  * LAM_DO_SYMMETRIC, the upper triangle must agree with it. */
 LANE_FN lane lane_eigh(lane_call call)
 {
-    const screening found = eigh_screen(call, true);
-    return eigh_finish(call, found, eigh_factor(call));
+    lane code;
+    eigh_abreast(&call, 1, &code);
+    return code;
 }
 
 #endif

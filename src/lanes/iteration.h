@@ -3,7 +3,10 @@
  * All lanes deflate the same position together, from the bottom up. A sweep runs from the top, and
  * starts a new bulge wherever its lane's matrix has split, so lanes need not agree on their splits.
  * A lane that has deflated waits with identity rotations, which change none of its bits. One thread
- * chases the bulge and notes the rotations; then the team applies them to the vectors. */
+ * chases the bulge and notes the rotations; then the team applies them to the vectors.
+ *
+ * Each rotation waits for the root and the division of the one before. A GPU has other threads to
+ * run meanwhile; a CPU takes a few tiles abreast. */
 #ifndef LAM_LANES_ITERATION_H
 #define LAM_LANES_ITERATION_H
 
@@ -18,14 +21,24 @@
  * one position may take as many sweeps as there are rows. */
 enum { PATIENT_SWEEPS = 8, MOST_SWEEPS = 64, MOST_SWEEPS_PER_ROW = 4 };
 
+enum { MOST_ABREAST = LANES > 1 ? LAM_TILES_ABREAST : 1 };
+
 typedef struct band {
     lane_matrix d, e;      /* the diagonal, and the entries beside it; e has a spare, last entry */
     lane_matrix rotations; /* rows of cosines and sines: two for the right, then two for the left */
+    lane_matrix right, left; /* whose columns are rotated along with it; either may have no rows */
 } band;
 
 typedef struct rotation {
     lane cos, sin, length;
 } rotation;
+
+/* A sweep under way. Only a bidiagonal has `left`, `held` and `unshifted`. */
+typedef struct chase {
+    lane shift, diagonal, off, kept, bulge, held;
+    rotation right, left;
+    mask active, starts, unshifted;
+} chase;
 
 /* The rotation that takes (x, z) to (length, 0). It is exactly the identity if z is 0. */
 LANE_FN rotation rotation_onto(lane x, lane z, mask allowed)
@@ -46,30 +59,36 @@ LANE_FN lane wilkinson_shift(lane first, lane beside, lane last)
     return last - coupling / (half_gap + lane_select(half_gap < lane_of(0), -root, root));
 }
 
-LANE_FN void sweep_tridiagonal(band b, int last, mask active)
+LANE_FN void aim_right(chase *c, bool bidiagonal)
 {
-    const lane shift =
-        wilkinson_shift(ENTRY(b.d, last - 1), ENTRY(b.e, last - 1), ENTRY(b.d, last));
-    lane diagonal = ENTRY(b.d, 0), off = ENTRY(b.e, 0), kept = lane_of(0), bulge = lane_of(0);
-    mask starts = all_lanes();
-    FOR_EACH (i, 0, last) {
-        const lane next = ENTRY(b.d, i + 1), next_off = ENTRY(b.e, i + 1);
-        const rotation turn = rotation_onto(lane_select(starts, diagonal - shift, kept),
-                                            lane_select(starts, off, bulge), active);
-        if (i > 0) ENTRY(b.e, i - 1) = lane_select(starts, lane_of(0), turn.length);
-        starts = ENTRY(b.e, i) == lane_of(0);
+    const lane d = c->diagonal;
+    const lane x = bidiagonal ? lane_select(c->unshifted, d, d * d - c->shift) : d - c->shift;
+    const lane z = bidiagonal ? lane_select(c->unshifted, c->off, d * c->off) : c->off;
+    c->right = rotation_onto(lane_select(c->starts, x, c->kept),
+                             lane_select(c->starts, z, c->bulge), c->active);
+}
 
-        const lane mixed = (next - diagonal) * turn.sin + (off + off) * turn.cos;
-        ENTRY(b.d, i) = diagonal + turn.sin * mixed;
-        diagonal = next - turn.sin * mixed;
-        kept = turn.cos * mixed - off;
-        bulge = turn.sin * next_off;
-        off = turn.cos * next_off;
-        AT(b.rotations, 0, i) = turn.cos;
-        AT(b.rotations, 1, i) = turn.sin;
-    }
-    ENTRY(b.d, last) = diagonal;
-    ENTRY(b.e, last - 1) = kept;
+LANE_FN void aim_left(band b, chase *c, int i)
+{
+    c->left = rotation_onto(c->right.cos * c->diagonal + c->right.sin * c->off,
+                            c->right.sin * ENTRY(b.d, i + 1), c->active);
+}
+
+LANE_FN void step_tridiagonal(band b, chase *c, int i)
+{
+    const lane next = ENTRY(b.d, i + 1), next_off = ENTRY(b.e, i + 1);
+    const rotation turn = c->right;
+    if (i > 0) ENTRY(b.e, i - 1) = lane_select(c->starts, lane_of(0), turn.length);
+    c->starts = ENTRY(b.e, i) == lane_of(0);
+
+    const lane mixed = (next - c->diagonal) * turn.sin + (c->off + c->off) * turn.cos;
+    ENTRY(b.d, i) = c->diagonal + turn.sin * mixed;
+    c->diagonal = next - turn.sin * mixed;
+    c->kept = turn.cos * mixed - c->off;
+    c->bulge = turn.sin * next_off;
+    c->off = turn.cos * next_off;
+    AT(b.rotations, 0, i) = turn.cos;
+    AT(b.rotations, 1, i) = turn.sin;
 }
 
 /* Zeroes the negligible diagonal entries that have a neighbour on their right, and says which
@@ -89,42 +108,58 @@ LANE_FN mask find_holes(band b, int last, lane floor, mask active)
 /* Golub and Kahan's sweep, which is the tridiagonal one on b^T b. A matrix with a hole gets Demmel
  * and Kahan's instead, which has no shift and pushes the hole out: it is the same sweep with a
  * common factor, `held`, left out of the bulge and the entry beside it. */
-LANE_FN void sweep_bidiagonal(band b, int last, lane floor, mask active)
+LANE_FN void step_bidiagonal(band b, chase *c, int i)
 {
-    const mask unshifted = find_holes(b, last, floor, active);
+    const lane diagonal = c->diagonal, off = c->off;
+    const rotation right = c->right, left = c->left;
+    if (i > 0) ENTRY(b.e, i - 1) = lane_select(c->starts, lane_of(0), c->held * right.length);
+    c->starts = ENTRY(b.e, i) == lane_of(0);
+
+    const lane next = right.cos * ENTRY(b.d, i + 1), next_off = ENTRY(b.e, i + 1);
+    const lane beside =
+        lane_select(c->unshifted, lane_of(0), right.cos * off - right.sin * diagonal);
+    ENTRY(b.d, i) = left.length;
+    c->diagonal = left.cos * next - left.sin * beside;
+    c->off = left.cos * next_off;
+    c->kept = lane_select(c->unshifted, next, left.cos * beside + left.sin * next);
+    c->bulge = lane_select(c->unshifted, next_off, left.sin * next_off);
+    c->held = lane_select(c->unshifted, left.sin, lane_of(1));
+    AT(b.rotations, 0, i) = right.cos;
+    AT(b.rotations, 1, i) = right.sin;
+    AT(b.rotations, 2, i) = left.cos;
+    AT(b.rotations, 3, i) = left.sin;
+}
+
+LANE_FN void start_chase(band b, chase *c, bool bidiagonal, int last, lane floor)
+{
+    if (bidiagonal) c->unshifted = find_holes(b, last, floor, c->active);
     const lane above = last > 1 ? ENTRY(b.e, last - 2) : lane_of(0);
     const lane f = ENTRY(b.d, last - 1), g = ENTRY(b.e, last - 1), h = ENTRY(b.d, last);
-    const lane shift = wilkinson_shift(above * above + f * f, f * g, g * g + h * h);
+    c->shift = bidiagonal ? wilkinson_shift(above * above + f * f, f * g, g * g + h * h)
+                          : wilkinson_shift(f, g, h);
+    c->diagonal = ENTRY(b.d, 0);
+    c->off = ENTRY(b.e, 0);
+    c->kept = c->bulge = lane_of(0);
+    c->held = lane_of(1);
+    c->starts = all_lanes();
+}
 
-    lane diagonal = ENTRY(b.d, 0), off = ENTRY(b.e, 0);
-    lane kept = lane_of(0), bulge = lane_of(0), held = lane_of(1);
-    mask starts = all_lanes();
+LANE_FN void sweep_bands(const band *bands, chase *chases, int count, bool bidiagonal, int last,
+                         lane floor)
+{
+    for (int t = 0; t < count; t++) start_chase(bands[t], &chases[t], bidiagonal, last, floor);
     FOR_EACH (i, 0, last) {
-        const lane first_x = lane_select(unshifted, diagonal, diagonal * diagonal - shift);
-        const lane first_z = lane_select(unshifted, off, diagonal * off);
-        const rotation right = rotation_onto(lane_select(starts, first_x, kept),
-                                             lane_select(starts, first_z, bulge), active);
-        if (i > 0) ENTRY(b.e, i - 1) = lane_select(starts, lane_of(0), held * right.length);
-        starts = ENTRY(b.e, i) == lane_of(0);
-
-        const lane next = right.cos * ENTRY(b.d, i + 1), next_off = ENTRY(b.e, i + 1);
-        const lane beside =
-            lane_select(unshifted, lane_of(0), right.cos * off - right.sin * diagonal);
-        const rotation left = rotation_onto(right.cos * diagonal + right.sin * off,
-                                            right.sin * ENTRY(b.d, i + 1), active);
-        ENTRY(b.d, i) = left.length;
-        diagonal = left.cos * next - left.sin * beside;
-        off = left.cos * next_off;
-        kept = lane_select(unshifted, next, left.cos * beside + left.sin * next);
-        bulge = lane_select(unshifted, next_off, left.sin * next_off);
-        held = lane_select(unshifted, left.sin, lane_of(1));
-        AT(b.rotations, 0, i) = right.cos;
-        AT(b.rotations, 1, i) = right.sin;
-        AT(b.rotations, 2, i) = left.cos;
-        AT(b.rotations, 3, i) = left.sin;
+        for (int t = 0; t < count; t++) {
+            aim_right(&chases[t], bidiagonal);
+            if (!bidiagonal) step_tridiagonal(bands[t], &chases[t], i);
+        }
+        for (int t = 0; bidiagonal && t < count; t++) aim_left(bands[t], &chases[t], i);
+        for (int t = 0; bidiagonal && t < count; t++) step_bidiagonal(bands[t], &chases[t], i);
     }
-    ENTRY(b.d, last) = diagonal;
-    ENTRY(b.e, last - 1) = held * kept;
+    for (int t = 0; t < count; t++) {
+        ENTRY(bands[t].d, last) = chases[t].diagonal;
+        ENTRY(bands[t].e, last - 1) = bidiagonal ? chases[t].held * chases[t].kept : chases[t].kept;
+    }
 }
 
 /* Applies rotation i to columns i and i + 1, for each i before `last` in turn. */
@@ -158,34 +193,40 @@ LANE_FN void drop_negligible(band b, int last, lane floor, lane tolerance, mask 
     team_sync();
 }
 
-/* Makes the band diagonal, and rotates the columns of `right` along with it; for a bidiagonal,
- * those of `left` too. Either may have no rows. Returns the lanes that did not converge. */
-LANE_FN mask diagonalize(band b, bool bidiagonal, lane_matrix right, lane_matrix left)
+/* Makes up to MOST_ABREAST bands of one size diagonal. Gives the lanes that did not converge. */
+LANE_FN void diagonalize(const band *bands, int count, bool bidiagonal, mask *stuck)
 {
     const double rounding = WORKING_SCALE * LANE_EPSILON / 4;
-    mask stuck = no_lanes();
+    chase chases[MOST_ABREAST];
+    for (int t = 0; t < count; t++) stuck[t] = no_lanes();
     UNROLL_SIZES
-    for (int last = b.d.cols - 1; last > 0; last--) {
-        mask active = all_lanes();
+    for (int last = bands->d.cols - 1; last > 0; last--) {
+        for (int t = 0; t < count; t++) chases[t].active = all_lanes();
         NO_UNROLL
         for (int sweep = 0;; sweep++) {
             const lane floor =
                 lane_of(sweep < PATIENT_SWEEPS ? rounding / (1LL << FRACTION_BITS / 2) : rounding);
             const lane tolerance = lane_of(LANE_EPSILON * (sweep < PATIENT_SWEEPS ? 0.5 : 4));
-            drop_negligible(b, last, floor, tolerance, active);
-            active = ENTRY(b.e, last - 1) != lane_of(0);
+            mask active = no_lanes();
+            for (int t = 0; t < count; t++) {
+                drop_negligible(bands[t], last, floor, tolerance, chases[t].active);
+                chases[t].active = ENTRY(bands[t].e, last - 1) != lane_of(0);
+                active = active | chases[t].active;
+            }
             if (!any(active) || sweep == MOST_SWEEPS + MOST_SWEEPS_PER_ROW * last) break;
 
-            if (team_rank() == 0 && bidiagonal) sweep_bidiagonal(b, last, floor, active);
-            if (team_rank() == 0 && !bidiagonal) sweep_tridiagonal(b, last, active);
+            if (team_rank() == 0) sweep_bands(bands, chases, count, bidiagonal, last, floor);
             team_sync();
-            rotate_columns(right, b.rotations, last);
-            if (bidiagonal) rotate_columns(left, corner(b.rotations, 2, 0), last);
+            for (int t = 0; t < count; t++) {
+                const band b = bands[t];
+                if (count > 1 && !any(chases[t].active)) continue;
+                rotate_columns(b.right, b.rotations, last);
+                if (bidiagonal) rotate_columns(b.left, corner(b.rotations, 2, 0), last);
+            }
         }
-        stuck = stuck | active;
+        for (int t = 0; t < count; t++) stuck[t] = stuck[t] | chases[t].active;
     }
     team_sync();
-    return stuck;
 }
 
 #endif

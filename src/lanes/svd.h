@@ -41,30 +41,35 @@ LANE_FN void bidiagonalize(lane_matrix m, band b, lane_matrix work)
     team_sync();
 }
 
-/* Leaves the sorted values and their vectors. Returns the lanes that did not converge. */
-LANE_FN mask svd_factor(lane_call call)
+/* Of the screened matrix. Its vectors so far are the products of the reflectors. */
+LANE_FN band svd_reduce(lane_call call)
 {
     const int m = call.arg[0].rows, n = call.arg[0].cols;
     const bool vectors = call.options & LAM_DO_VECTORS;
-    const lane_matrix u = call.result[0], s = call.result[1], home = top_left(u, m, n);
-    const lane_matrix left = top_left(u, vectors ? m : 0, n);
-    const lane_matrix right = top_left(transposed(call.result[2]), vectors ? n : 0, n);
-    const band b = {s, row_of(call.work, SVD_BESIDE), corner(call.work, SVD_LEFT_TAU, 0)};
+    const lane_matrix u = call.result[0], home = top_left(u, m, n);
+    const band b = {
+        call.result[1], row_of(call.work, SVD_BESIDE), corner(call.work, SVD_LEFT_TAU, 0),
+        top_left(transposed(call.result[2]), vectors ? n : 0, n), top_left(u, vectors ? m : 0, n)};
 
     bidiagonalize(home, b, call.work);
     if (vectors && n > 0)
         form_orthogonal(transposed(home), top_left(row_of(call.work, SVD_RIGHT_TAU), 1, n - 1), 1,
-                        right);
+                        b.right);
     if (vectors) form_orthogonal(home, row_of(call.work, SVD_LEFT_TAU), 0, u);
+    return b;
+}
 
-    const mask stuck = diagonalize(b, true, right, left);
-    FOR_ENTRIES (i, j, right)
-        AT(right, i, j) = lane_select(ENTRY(s, j) < lane_of(0), -AT(right, i, j), AT(right, i, j));
+/* Makes a diagonal's entries positive and descending. */
+LANE_FN void svd_arrange(band b)
+{
+    FOR_ENTRIES (i, j, b.right) {
+        const lane x = AT(b.right, i, j);
+        AT(b.right, i, j) = lane_select(ENTRY(b.d, j) < lane_of(0), -x, x);
+    }
     team_sync();
-    FOR_TEAM (j, 0, n) ENTRY(s, j) = lane_abs(ENTRY(s, j));
+    FOR_TEAM (j, 0, b.d.cols) ENTRY(b.d, j) = lane_abs(ENTRY(b.d, j));
     team_sync();
-    sort_with_columns(s, BY_LARGEST, left, right);
-    return stuck;
+    sort_with_columns(b.d, BY_LARGEST, b.left, b.right);
 }
 
 LANE_FN lane svd_finish(lane_call call, screening found, mask stuck)
@@ -84,12 +89,30 @@ LANE_FN lane svd_finish(lane_call call, screening found, mask stuck)
     return code;
 }
 
+/* lane_svd, for up to MOST_ABREAST calls of one size. */
+LANE_FN void svd_abreast(const lane_call *calls, int count, lane *codes)
+{
+    screening found[MOST_ABREAST];
+    band bands[MOST_ABREAST];
+    mask stuck[MOST_ABREAST];
+    for (int t = 0; t < count; t++) {
+        found[t] = svd_screen(calls[t]);
+        bands[t] = svd_reduce(calls[t]);
+    }
+    diagonalize(bands, count, true, stuck);
+    for (int t = 0; t < count; t++) {
+        svd_arrange(bands[t]);
+        codes[t] = svd_finish(calls[t], found[t], stuck[t]);
+    }
+}
+
 /* a = u diag(s) vt, with s descending, for an m by n a with m >= n. u has n columns or m, and may
  * be a. */
 LANE_FN lane lane_svd(lane_call call)
 {
-    const screening found = svd_screen(call);
-    return svd_finish(call, found, svd_factor(call));
+    lane code;
+    svd_abreast(&call, 1, &code);
+    return code;
 }
 
 #endif

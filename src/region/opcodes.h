@@ -106,6 +106,9 @@ enum {
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */
 enum { LAM_F_NONE, LAM_F_SQRT, LAM_F_LOG, LAM_F_EXP, LAM_F_PSEUDO_INVERSE };
 
+/* How many tiles a CPU's eigh and svd take together; see lanes/iteration.h. */
+enum { LAM_TILES_ABREAST = 4 };
+
 /* The public LAM_INFO_ codes. A positive code is the position of a pivot. */
 enum {
     LAM_CODE_NOT_FINITE = -1,

@@ -96,10 +96,33 @@ static void run_sumlog(lam_strip *strip, const lam_instruction *in)
     }
 }
 
+typedef void abreast_algorithm(const lane_call *calls, int count, lane *codes);
+
+INLINE void run_abreast(lam_strip *strip, const lam_instruction *in, abreast_algorithm *algorithm)
+{
+    lane_call call = call_of(strip, in), calls[MOST_ABREAST];
+    lane codes[MOST_ABREAST];
+    FOR_TILES (tile, call) {
+        const int last = tile % MOST_ABREAST;
+        calls[last] = call;
+        if (last + 1 < MOST_ABREAST && tile + 1 < count) continue;
+        algorithm(calls, last + 1, codes);
+        for (int t = 0; t <= last; t++) report(strip, in, tile - last + t, codes[t]);
+    }
+}
+
+static void run_eigh(lam_strip *strip, const lam_instruction *in)
+{
+    run_abreast(strip, in, eigh_abreast);
+}
+
+static void run_svd(lam_strip *strip, const lam_instruction *in)
+{
+    run_abreast(strip, in, svd_abreast);
+}
+
 DEFINE_STEP(trmm)
 DEFINE_STEP(qr)
-DEFINE_STEP(eigh)
-DEFINE_STEP(svd)
 DEFINE_STEP(det)
 DEFINE_STEP(squares)
 DEFINE_STEP(spectral)

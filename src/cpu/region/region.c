@@ -80,6 +80,15 @@ static void count_strips(lam_region_kernel *kernel)
     kernel->n_strips = kernel->batch / length * kernel->row_strips;
 }
 
+static bool takes_tiles_abreast(const lam_region *region)
+{
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
+        const lam_opcode opcode = region->instructions[i].opcode;
+        if (opcode == LAM_OP_EIGH || opcode == LAM_OP_SVD) return true;
+    }
+    return false;
+}
+
 /* A strip stays in the first-level cache, unless its instructions are then so short that decoding
  * them would cost more than the second level does. */
 static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int64_t n_tiles)
@@ -96,9 +105,11 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
         decodings +=
             lam_goes_by_entries(&region->instructions[i]) ? 1 : region->instructions[i].layers;
     int64_t tiles = (int64_t)(WORK_PER_DECODING * decodings / (lam_region_work(region, 1) + 1));
-    tiles = lam_min(lam_min(tiles, LONGEST_STRIP_BYTES / tile_bytes), n_tiles / FEWEST_STRIPS);
-    tiles =
-        lam_max(region->n_instructions - first > LONG_REGION ? tiles : 1, STRIP_BYTES / tile_bytes);
+    const int64_t most = lam_min(LONGEST_STRIP_BYTES / tile_bytes, n_tiles / FEWEST_STRIPS);
+    tiles = lam_max(region->n_instructions - first > LONG_REGION ? lam_min(tiles, most) : 1,
+                    STRIP_BYTES / tile_bytes);
+    if (takes_tiles_abreast(region))
+        tiles = lam_max(tiles, lam_min(lam_round_up(lam_max(tiles, 1), LAM_TILES_ABREAST), most));
     return lam_max(
         lam_min(tiles, region->n_totals ? lam_min(n_tiles, LAM_TILES_PER_DRAIN) : n_tiles), 1);
 }
