@@ -118,7 +118,22 @@ LANE_FN lane lane_trsm(lane_call call)
     return code;
 }
 
-/* x = alpha t b. Nothing beyond the triangle is multiplied, not even as a zero. */
+/* Adds what the block's rows, which follow one another, have from their own part of the triangle.
+ * Nothing beyond that is multiplied, not even as a zero. */
+LANE_FN void trmm_finish_block(lane_block *sum, lane_matrix t, lane_matrix b, lane alpha)
+{
+    const int first = sum->row[0];
+    FOR_BLOCK (r, BLOCK_ROWS) {
+        if (block_repeats(sum->row, r)) continue;
+        FOR_BLOCK (c, BLOCK_COLS) {
+            FOR_BLOCK (k, r + 1)
+                sum->at[r][c] += AT(t, first + r, first + k) * AT(b, first + k, sum->col[c]);
+            sum->at[r][c] *= alpha;
+        }
+    }
+}
+
+/* x = alpha t b. */
 LANE_FN lane lane_trmm(lane_call given)
 {
     if (given.result[0].rows == 0) return lane_of(0);
@@ -136,14 +151,7 @@ LANE_FN lane lane_trmm(lane_call given)
         const int top = call.options & LAM_DO_UPPER ? x.rows - first - BLOCK_ROWS : first;
         if (TEAM == 1 && is_block_outside(top, sum.col[0], call.part)) continue;
         block_update(&sum, false, t, b, first);
-        FOR_BLOCK (r, BLOCK_ROWS) {
-            if (block_repeats(sum.row, r)) continue;
-            FOR_BLOCK (c, BLOCK_COLS) {
-                FOR_BLOCK (k, r + 1)
-                    sum.at[r][c] += AT(t, first + r, first + k) * AT(b, first + k, sum.col[c]);
-                sum.at[r][c] *= call.alpha;
-            }
-        }
+        trmm_finish_block(&sum, t, b, call.alpha);
         block_store(&sum, x);
     }
     team_sync();

@@ -19,6 +19,8 @@ lam_strip_step LANES_NAME(load), LANES_NAME(truths), LANES_NAME(gather), LANES_N
 lam_strip_step LANES_NAME(map);
 /* products.c */
 lam_strip_step LANES_NAME(gemm);
+/* triangles.c */
+lam_strip_step LANES_NAME(trmm), LANES_NAME(trsm);
 /* sums.c */
 lam_strip_step LANES_NAME(sum), LANES_NAME(total);
 

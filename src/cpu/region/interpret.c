@@ -28,25 +28,6 @@
     }
 #endif
 
-INLINE void trsm_tiles(lam_strip *strip, const lam_instruction *in, int rows, int cols)
-{
-    lane_call call = call_of(strip, in);
-    call.result[0] = top_left(call.result[0], rows, cols);
-    EACH_TILE(lane_trsm, call);
-}
-
-INLINE void trsm_with_rows(lam_strip *strip, const lam_instruction *in, int rows)
-{
-    int cols = in->results[0].cols;
-    SPECIALISE(cols, trsm_tiles(strip, in, rows, cols));
-}
-
-static void run_trsm(lam_strip *strip, const lam_instruction *in)
-{
-    int rows = in->results[0].rows;
-    SPECIALISE(rows, trsm_with_rows(strip, in, rows));
-}
-
 INLINE void potrf_tiles(lam_strip *strip, const lam_instruction *in, int n)
 {
     lane_call call = call_of(strip, in);
@@ -121,7 +102,16 @@ static void run_svd(lam_strip *strip, const lam_instruction *in)
     run_abreast(strip, in, svd_abreast);
 }
 
+/* Scalar lanes serve too few matrices to repay the code of cpu/region/blocks.h. */
+#ifdef LAM_SCALAR_LANES
+#define IN_BLOCKS(name) run_##name
+DEFINE_STEP(gemm)
 DEFINE_STEP(trmm)
+DEFINE_STEP(trsm)
+#else
+#define IN_BLOCKS(name) LANES_NAME(name)
+#endif
+
 DEFINE_STEP(qr)
 DEFINE_STEP(det)
 DEFINE_STEP(squares)
@@ -138,9 +128,9 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_GATHER] = LANES_NAME(gather),
     [LAM_OP_STORE] = LANES_NAME(store),
     [LAM_OP_TOTAL] = LANES_NAME(total),
-    [LAM_OP_GEMM] = LANES_NAME(gemm),
-    [LAM_OP_TRMM] = run_trmm,
-    [LAM_OP_TRSM] = run_trsm,
+    [LAM_OP_GEMM] = IN_BLOCKS(gemm),
+    [LAM_OP_TRMM] = IN_BLOCKS(trmm),
+    [LAM_OP_TRSM] = IN_BLOCKS(trsm),
     [LAM_OP_POTRF] = run_potrf,
     [LAM_OP_LU] = run_lu,
     [LAM_OP_QR] = run_qr,

@@ -1,7 +1,4 @@
-/* Runs a matrix product over one strip. Compiled once per variant; see cpu/simd.h.
- *
- * With sizes that are not constants, lane_gemm would spend as long on its blocks' edges as on a
- * small product's arithmetic. So each size of block has a kernel of its own. */
+/* Runs a matrix product over one strip. Compiled once per variant; see cpu/simd.h. */
 #include "cpu/region/products.h"
 
 /* After the dialect. */
@@ -16,15 +13,6 @@ typedef struct file_of_blocks {
     int count;
 } file_of_blocks;
 
-/* The matrix's layout, somewhere else. The compiler is not told where, or it would keep a pointer
- * to each entry of a block, and spill them all. */
-INLINE lane_matrix moved(lane_matrix m, lane *data)
-{
-    __asm__("" : "+r"(data));
-    m.data = data;
-    return m;
-}
-
 INLINE void multiply_blocks(const tile_products *p, const file_of_blocks *file, const int rows,
                             const int cols)
 {
@@ -34,9 +22,7 @@ INLINE void multiply_blocks(const tile_products *p, const file_of_blocks *file, 
     const lane alpha = lane_of(p->alpha), beta = lane_of(p->beta);
     const bool scales = p->alpha != 1;
     for (int left = file->count; left > 0; left--) {
-        lane_block sum = {{0}, {0}, {{lane_of(0)}}};
-        block_indices(sum.row, BLOCK_ROWS, 0, 1, rows);
-        block_indices(sum.col, BLOCK_COLS, 0, 1, cols);
+        lane_block sum = solid_block(rows, cols);
         block_update(&sum, false, a, b, a.cols);
         if (scales) {
             FOR_BLOCK (i, rows) {
@@ -44,18 +30,10 @@ INLINE void multiply_blocks(const tile_products *p, const file_of_blocks *file, 
             }
         }
         if (p->adds) {
-            lane_matrix row = c;
-            FOR_BLOCK (i, rows) {
-                FOR_BLOCK (j, cols) sum.at[i][j] += beta * AT(row, 0, j);
-                row = moved(row, &AT(row, 1, 0));
-            }
+            add_to_solid(&sum, beta, c, rows, cols);
             c = moved(c, c.data + file->steps[C]);
         }
-        lane_matrix row = result;
-        FOR_BLOCK (i, rows) {
-            FOR_BLOCK (j, cols) AT(row, 0, j) = sum.at[i][j];
-            row = moved(row, &AT(row, 1, 0));
-        }
+        store_solid(&sum, result, rows, cols);
         a = moved(a, a.data + file->steps[A]);
         b = moved(b, b.data + file->steps[B]);
         result = moved(result, result.data + file->steps[RESULT]);
@@ -64,31 +42,16 @@ INLINE void multiply_blocks(const tile_products *p, const file_of_blocks *file, 
 
 typedef void block_kernel(const tile_products *p, const file_of_blocks *file);
 
-#define KERNEL(rows, cols)                                                                         \
+#define DEFINE_KERNEL(rows, cols)                                                                  \
     static void multiply_##rows##_by_##cols(const tile_products *p, const file_of_blocks *file)    \
     {                                                                                              \
         multiply_blocks(p, file, smaller(rows, BLOCK_ROWS), cols);                                 \
     }
-#define KERNELS(rows) KERNEL(rows, 1) KERNEL(rows, 2) KERNEL(rows, 3) KERNEL(rows, 4)
-/* clang-format off */
-KERNELS(1)
-KERNELS(2)
-KERNELS(3)
-KERNELS(4)
+#define KERNEL(rows, cols) multiply_##rows##_by_##cols,
 
-static block_kernel *const kernels[][BLOCK_COLS] = {
-    {multiply_1_by_1, multiply_1_by_2, multiply_1_by_3, multiply_1_by_4},
-    {multiply_2_by_1, multiply_2_by_2, multiply_2_by_3, multiply_2_by_4},
-    {multiply_3_by_1, multiply_3_by_2, multiply_3_by_3, multiply_3_by_4},
-    {multiply_4_by_1, multiply_4_by_2, multiply_4_by_3, multiply_4_by_4},
-};
-/* clang-format on */
+BLOCK_SIZES(DEFINE_KERNEL)
 
-/* Of the next block, so that the last two share what would leave one of them a single line. */
-INLINE int block_length(int left, const int longest)
-{
-    return left == longest + 1 ? longest - 1 : smaller(left, longest);
-}
+static block_kernel *const kernels[] = {BLOCK_SIZES(KERNEL)};
 
 INLINE void start_file(file_of_blocks *file, const tile_products *p, int64_t tile, int i, int j)
 {
@@ -109,7 +72,7 @@ INLINE void multiply_narrow(const tile_products *p)
     for (int i = 0, rows; i < m; i += rows) {
         rows = block_length(m - i, BLOCK_ROWS);
         start_file(&file, p, 0, i, 0);
-        kernels[rows - 1][n - 1](p, &file);
+        kernels[size_index(rows, n)](p, &file);
     }
 }
 
@@ -127,7 +90,7 @@ INLINE void multiply_wide(const tile_products *p)
                 cols = smaller(end - j, BLOCK_COLS);
                 file.count = cols < BLOCK_COLS ? 1 : (end - j) / BLOCK_COLS;
                 start_file(&file, p, tile, i, j);
-                kernels[rows - 1][cols - 1](p, &file);
+                kernels[size_index(rows, cols)](p, &file);
             }
         }
     }

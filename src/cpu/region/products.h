@@ -2,18 +2,7 @@
 #ifndef LAM_CPU_REGION_PRODUCTS_H
 #define LAM_CPU_REGION_PRODUCTS_H
 
-#include "cpu/region/call.h"
-
-/* A matrix in the first tile, and the lanes from there to the same in the next. */
-typedef struct tiled_matrix {
-    lane_matrix first;
-    int64_t tile_step;
-} tiled_matrix;
-
-INLINE tiled_matrix tiled_matrix_in(const lam_strip *strip, lam_tile_view view)
-{
-    return (tiled_matrix){matrix_in(strip, view), tile_step_of(strip, view)};
-}
+#include "cpu/region/blocks.h"
 
 /* That part of result = alpha a b + beta c. c is read only if it `adds`, and may be the result. */
 typedef struct tile_products {

@@ -97,7 +97,7 @@ void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
         multiplies ? fold_tiles(strip, in, true) : fold_tiles(strip, in, false);
     else if (strip->n_matrices < strip->n_tiles * LANES)
         total_tiles(strip, in, multiplies, true);
-    else if (multiplies && in->args[0].col_step == 0 && in->args[1].row_step == 0)
+    else if (LANES > 1 && multiplies && in->args[0].col_step == 0 && in->args[1].row_step == 0)
         total_outer_products(strip, in);
     else
         multiplies ? total_tiles(strip, in, true, false) : total_tiles(strip, in, false, false);
