@@ -182,8 +182,18 @@ void LANES_NAME(truths)(lam_strip *strip, const lam_instruction *in)
     }
 }
 
-/* Entry (i, j) of each matrix of a tile. An index out of range gives NaN. */
-INLINE lane gather_entry(lam_strip *strip, const lam_instruction *in, int tile, int i, int j)
+static __attribute__((cold, noinline)) element
+missed_pick(lam_strip *strip, const lam_instruction *in, int matrix, int i, int j)
+{
+    if (in->check == LAM_NONE) return NAN;
+    const lam_region_operand *positions = &strip->region->operands[in->check];
+    note_failure(strip, in->check, matrix, i * positions->row_stride + j * positions->col_stride,
+                 0);
+    return NAN;
+}
+
+/* Entry (i, j) of each matrix of a strip. An index out of range gives NaN. */
+INLINE void gather_entry(lam_strip *strip, const lam_instruction *in, int i, int j)
 {
     const lam_region_operand *layouts = strip->region->operands;
     const lam_region_operand *table = &layouts[in->operand], *by = &layouts[in->indices];
@@ -192,31 +202,26 @@ INLINE lane gather_entry(lam_strip *strip, const lam_instruction *in, int tile, 
     const int64_t *indices = (const int64_t *)strip->operands[in->indices].data +
                              lam_strip_start(strip, in->indices) + i * by->row_stride +
                              j * by->col_stride;
-    const int64_t *row_offsets = strip->operands[in->operand].offsets + (int64_t)tile * LANES;
-    const int64_t *index_offsets = strip->operands[in->indices].offsets + (int64_t)tile * LANES;
+    const int64_t *row_offsets = strip->operands[in->operand].offsets;
+    const int64_t *index_offsets = strip->operands[in->indices].offsets;
     const int64_t picks = table->picks, pick_stride = table->pick_stride;
+    const int64_t tile_step = tile_step_of(strip, in->results[0]);
+    lane_parts *entry = (lane_parts *)&AT(matrix_in(strip, in->results[0]), i, j);
 
-    lane_parts entry;
-    for (int l = 0; l < LANES; l++) {
-        int64_t pick = indices[index_offsets[l]];
-        if (__builtin_expect((uint64_t)pick < (uint64_t)picks || (pick < 0 && (pick += picks) >= 0),
-                             1)) {
-            entry.of_matrix[l] = rows[row_offsets[l] + pick * pick_stride];
-            continue;
+    for (int first = 0, end = strip->n_tiles * LANES; first < end;
+         first += LANES, entry += tile_step) {
+        UNROLL
+        for (int l = 0; l < LANES; l++) {
+            int64_t pick = indices[index_offsets[first + l]];
+            const bool is_in_range = __builtin_expect((uint64_t)pick < (uint64_t)picks, 1) ||
+                                     (pick < 0 && (pick += picks) >= 0);
+            entry->of_matrix[l] = is_in_range ? rows[row_offsets[first + l] + pick * pick_stride]
+                                              : missed_pick(strip, in, first + l, i, j);
         }
-        entry.of_matrix[l] = NAN;
-        if (in->check != LAM_NONE)
-            note_failure(strip, in->check, tile * LANES + l,
-                         i * layouts[in->check].row_stride + j * layouts[in->check].col_stride, 0);
     }
-    return entry.whole;
 }
 
 void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
 {
-    lane_call call = call_of(strip, in);
-    FOR_TILES (tile, call) {
-        FOR_PART (i, j, call.result[0], LAM_PART_ALL)
-            AT(call.result[0], i, j) = gather_entry(strip, in, tile, i, j);
-    }
+    FOR_PART (i, j, in->results[0], LAM_PART_ALL) gather_entry(strip, in, i, j);
 }
