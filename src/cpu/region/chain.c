@@ -80,12 +80,14 @@ INLINE void apply_short(const int action, const lam_strip *strip, const lam_link
     FOR_BLOCK (e, LAM_BLOCK) held[e] = act(action, strip, link, first, e, held[e]);
 }
 
-/* Intel's divider takes 11 to 16 cycles for 512 bits. The product with a correctly rounded
- * reciprocal, corrected once by its exact remainder, has the same bits (Brisebarre, Muller and
- * Raina, 2004). Declines where that remainder could overflow or underflow. */
+/* Intel's divider takes 11 to 16 cycles for 512 bits; on Zen 3, this is the slower way. The product
+ * with a correctly rounded reciprocal, corrected once by its exact remainder, has the same bits
+ * (Brisebarre, Muller and Raina, 2004). Declines where that remainder could overflow or underflow.
+ */
 INLINE bool divide_by_reciprocal(lane *held, lane divisor)
 {
 #ifdef LANES_ARE_AVX512
+    if (!__builtin_cpu_is("intel")) return false;
     const double spread = ELEMENT_BYTES == 4 ? 0x1p24 : 0x1p128, range = spread * spread * spread;
     const lane_bits least = bits_of(lane_of(1 / range)), most = bits_of(lane_of(range));
     lane_bits outside = {0}; /* in its sign */
@@ -111,10 +113,14 @@ INLINE bool divide_by_reciprocal(lane *held, lane divisor)
 INLINE bool has_plain_products(const lam_strip *strip, const lam_link *link, int first,
                                const lane *held)
 {
-    const block_spots others = block_in(strip->tiles, link->others[0], first);
-    lane sums[2] = {lane_of(0), lane_of(0)};
-    FOR_BLOCK (e, LAM_BLOCK) sums[e % 2] += held[e] * *entry_in(others, e);
-    return !any(is_nan(sums[0] + sums[1]));
+    block_spots others = block_in(strip->tiles, link->others[0], first);
+    __asm__("" : "+r"(others.base)); /* or the compiler keeps the products, and spills them */
+    lane sums[3];
+    FOR_BLOCK (e, LAM_BLOCK) {
+        const lane product = held[e] * *entry_in(others, e);
+        sums[e % 3] = e < 3 ? product : sums[e % 3] + product;
+    }
+    return !any(is_nan(sums[0] + sums[1] + sums[2]));
 }
 
 /* The action becomes a constant, as it is on a GPU. */

@@ -149,4 +149,4 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_SUM] = LANES_NAME(sum),
 };
 
-const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode};
+const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(drain)};

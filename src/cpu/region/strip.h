@@ -64,11 +64,14 @@ static inline int64_t lam_strip_start(const lam_strip *strip, int32_t operand)
 }
 
 typedef void lam_strip_step(lam_strip *strip, const lam_instruction *in);
+/* Adds the lanes of each of the region's totals to `sums`, in a fixed order, and clears them. */
+typedef void lam_strip_drain(lam_strip *strip, double *sums);
 
 /* The lane algorithms, compiled for one instruction set, dtype and kind of lane. */
 typedef struct lam_lanes {
     int width;
     lam_strip_step *const *steps; /* by opcode */
+    lam_strip_drain *drain;
 } lam_lanes;
 
 /* The stages of lanes/library.h, for a strip of one matrix. */

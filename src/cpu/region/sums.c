@@ -4,11 +4,29 @@
 /* After the dialect. */
 #include "lanes/map.h"
 
+/* A row in each tile, as one matrix. */
+INLINE lane_matrix rows_of_tiles(const lam_strip *strip, lam_tile_view view)
+{
+    return matrix_of(matrix_in(strip, view).data, strip->n_tiles, view.cols,
+                     (int)tile_step_of(strip, view), view.col_step);
+}
+
 INLINE void sum_tiles(lam_strip *strip, const lam_instruction *in, const unsigned multiplies)
 {
     lane_call call = call_of(strip, in);
     call.options = (call.options & LAM_DO_ADD) | multiplies;
-    FOR_TILES (tile, call) lane_sum(call);
+    if (in->results->rows != 1) {
+        FOR_TILES (tile, call) lane_sum(call);
+        return;
+    }
+    FOR_BLOCK (arg, LAM_REGION_MAX_ARGS) call.arg[arg] = rows_of_tiles(strip, in->args[arg]);
+    call.result[0] = rows_of_tiles(strip, in->results[0]);
+    call.part = LAM_PART_ALL;
+    if (in->results->cols == 1) {
+        FOR_BLOCK (arg, LAM_REGION_MAX_ARGS) call.arg[arg] = transposed(call.arg[arg]);
+        call.result[0] = transposed(call.result[0]);
+    }
+    lane_sum(call);
 }
 
 void LANES_NAME(sum)(lam_strip *strip, const lam_instruction *in)
@@ -101,4 +119,15 @@ void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
         total_outer_products(strip, in);
     else
         multiplies ? total_tiles(strip, in, true, false) : total_tiles(strip, in, false, false);
+}
+
+void LANES_NAME(drain)(lam_strip *strip, double *sums)
+{
+    lane_parts *totals = strip->totals;
+    for (int32_t i = 0, n = strip->region->n_totals; i < n; i++) {
+        double sum = totals[i].of_matrix[0];
+        FOR_BLOCK (l, LANES - 1) sum += totals[i].of_matrix[l + 1];
+        sums[i] += sum;
+        totals[i].whole = lane_of(0);
+    }
 }

@@ -1,33 +1,5 @@
 #include "cpu/region/totals.h"
 
-#include <string.h>
-
-/* In several parts, which the processor adds side by side. */
-static inline double sum_of(const void *lanes, int width, bool single)
-{
-    enum { PARTS = 4 };
-    double parts[PARTS] = {0};
-    int l = 0;
-    for (; l + PARTS <= width; l += PARTS)
-        for (int part = 0; part < PARTS; part++)
-            parts[part] +=
-                single ? ((const float *)lanes)[l + part] : ((const double *)lanes)[l + part];
-    for (; l < width; l++)
-        parts[0] += single ? ((const float *)lanes)[l] : ((const double *)lanes)[l];
-    return (parts[0] + parts[2]) + (parts[1] + parts[3]);
-}
-
-void lam_drain_lanes(const lam_region *region, void *lanes, int width, double *sums)
-{
-    const bool single = region->dtype == LAM_FLOAT32;
-    const size_t bytes = width * (single ? sizeof(float) : sizeof(double));
-    for (int32_t i = 0; i < region->n_totals; i++) {
-        const char *own = (const char *)lanes + i * bytes;
-        sums[i] += single ? sum_of(own, width, true) : sum_of(own, width, false);
-    }
-    memset(lanes, 0, region->n_totals * bytes);
-}
-
 static void write_total(const lam_region *region, const lam_instruction *in, const double *sums,
                         const lam_launch *launch)
 {

@@ -5,9 +5,6 @@
 #include "core/backend.h"
 #include "region/region.h"
 
-/* Adds the `width` lanes of each of the region's totals to `sums`, and clears them. */
-void lam_drain_lanes(const lam_region *region, void *lanes, int width, double *sums);
-
 /* Adds the rows of shares[n_shares][region->n_totals] into the first, and stores the results. */
 void lam_write_totals(const lam_region *region, double *shares, int64_t n_shares,
                       const lam_launch *launch);

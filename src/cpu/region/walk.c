@@ -173,7 +173,7 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
         tiles += w->strip.n_tiles;
         if (n_totals == 0 || (tiles + w->strip.n_tiles <= LAM_TILES_PER_DRAIN && strip + 1 < end))
             continue;
-        lam_drain_lanes(&kernel->region, w->strip.totals, kernel->lanes->width, sums);
+        kernel->lanes->drain(&w->strip, sums);
         tiles = 0;
     }
 }
