@@ -150,8 +150,8 @@ static inline bool lam_is_whole(double x)
 
 /* ---- take.c ---- */
 
-/* A gather's inputs are a table and int64 indices along its `axis`; a scatter's, the gather's
- * result and the indices. */
+/* A gather's inputs are a table and int32 or int64 indices along its `axis`; a scatter's, the
+ * gather's result and the indices. */
 typedef struct lam_gather_attrs {
     lam_type result;
     int64_t axis;

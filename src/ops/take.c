@@ -61,7 +61,10 @@ static void expand_take(lam_graph *g, const lam_node *node, lam_value *results)
     const lam_type *x = lam_value_type(g, node->inputs[0]);
     const lam_gather_attrs attrs = {lam_tidy_type(node->types, x->dtype),
                                     lam_axis_param(g, node, x->rank)};
-    const lam_value inputs[] = {node->inputs[0], lam_node_convert(g, node->inputs[1], LAM_INT64)};
+    const lam_value by = node->inputs[1];
+    const lam_value inputs[] = {node->inputs[0], lam_value_type(g, by)->dtype == LAM_INT32
+                                                     ? by
+                                                     : lam_node_convert(g, by, LAM_INT64)};
     results[0] = lam_node_of(g, &lam_gather_primitive, inputs, 2, &attrs);
 }
 

@@ -51,10 +51,13 @@ static void write_contraction(FILE *out, const lam_contraction *c)
             fprintf(out, ", widening %s to float64", lam_dtype_name(c->dtype[side]));
 }
 
-static const char *name_of(const lam_instruction *in)
+static const char *name_of(const lam_region *region, const lam_instruction *in)
 {
-    if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_TRUTHS || in->opcode == LAM_OP_STORE)
-        return NULL;
+    if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) return NULL;
+    if (in->opcode == LAM_OP_CONVERT) {
+        const lam_dtype from = region->operands[in->operand].dtype;
+        return from == LAM_BOOL ? NULL : widens(from, region->dtype) ? "widen" : "convert";
+    }
     if (in->opcode == LAM_OP_GEMM && in->options & LAM_DO_SYMMETRIC) return "syrk";
     if (in->opcode == LAM_OP_TOTAL && in->part != LAM_PART_ALL) return "half-total";
     if (in->opcode != LAM_OP_MAP) return lam_facts_of(in->opcode)->name;
@@ -76,8 +79,8 @@ static void write_region(FILE *out, const lam_region *region)
         if (loops) fprintf(out, " (%" PRId64 " times:", region->turns), count++;
         for (int32_t i = region->section_starts[section]; i < region->section_starts[section + 1];
              i++)
-            if (name_of(&region->instructions[i]))
-                fprintf(out, " %s", name_of(&region->instructions[i])), count++;
+            if (name_of(region, &region->instructions[i]))
+                fprintf(out, " %s", name_of(region, &region->instructions[i])), count++;
         if (loops) fputc(')', out);
     }
     if (count == 0) fprintf(out, " a number");

@@ -24,13 +24,13 @@ static bool is_dense(const lam_place *place, const lam_type *type)
     return lam_is_row_major(type->rank, type->shape, place->strides);
 }
 
-/* A place that has the value in row-major order: its own, or a copy's. */
-static lam_place dense_place(lam_schedule *s, lam_value value)
+/* A place that has the value in row-major order, and in that dtype: its own, or a copy's. */
+static lam_place dense_place(lam_schedule *s, lam_value value, lam_dtype dtype)
 {
-    const lam_type *type = lam_value_type(s->g, value);
-    if (is_dense(&s->places[value], type)) return s->places[value];
-    const lam_place copy = lam_place_temporary(s, type);
-    lam_schedule_copy(s, type, &s->places[value], &copy, type->dtype);
+    const lam_type *type = lam_value_type(s->g, value), wanted = lam_tidy_type(type, dtype);
+    if (type->dtype == dtype && is_dense(&s->places[value], type)) return s->places[value];
+    const lam_place copy = lam_place_temporary(s, &wanted);
+    lam_schedule_copy(s, type, &s->places[value], &copy, dtype);
     return copy;
 }
 
@@ -119,7 +119,8 @@ void lam_schedule_gather(lam_schedule *s, const lam_node *node)
     const bool adds = node->op == &lam_scatter_primitive;
     const lam_type *table = adds ? &attrs->result : lam_value_type(s->g, node->inputs[0]);
     const lam_type *indices = lam_value_type(s->g, node->inputs[1]);
-    const lam_place from = dense_place(s, node->inputs[0]), by = dense_place(s, node->inputs[1]);
+    const lam_place from = dense_place(s, node->inputs[0], table->dtype),
+                    by = dense_place(s, node->inputs[1], LAM_INT64);
     const lam_place to = dense_result(s, node->output);
     lam_task *task =
         lam_type_elements(&attrs->result) ? lam_schedule_add(s, LAM_TASK_GATHER, LAM_SIDES) : NULL;
@@ -145,7 +146,7 @@ void lam_schedule_transfer(lam_schedule *s, const lam_node *node)
     const lam_type *type = node->attrs;
     const lam_runtime *destination = s->runtime;
     s->runtime = s->target->runtimes[destination->device.kind == LAM_CPU ? LAM_CUDA : LAM_CPU];
-    const lam_place from = dense_place(s, node->inputs[0]);
+    const lam_place from = dense_place(s, node->inputs[0], type->dtype);
     s->runtime = destination;
     const lam_place to = dense_result(s, node->output);
     lam_task *task =

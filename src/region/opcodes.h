@@ -8,10 +8,10 @@
 enum { LAM_REGION_MAX_ARGS = 3, LAM_REGION_MAX_RESULTS = 3 };
 
 typedef enum lam_opcode {
-    LAM_OP_LOAD,   /* operand -> value */
-    LAM_OP_TRUTHS, /* a bool operand -> value, of 1 and 0 */
-    LAM_OP_GATHER, /* the entries of an operand that indices pick -> value */
-    LAM_OP_STORE,  /* value -> operand */
+    LAM_OP_LOAD,    /* operand -> value */
+    LAM_OP_CONVERT, /* an operand of another dtype -> value */
+    LAM_OP_GATHER,  /* the entries of an operand that indices pick -> value */
+    LAM_OP_STORE,   /* value -> operand */
     LAM_OP_TOTAL,  /* a, b -> operand: alpha times the sum of a b, entry by entry, over the batch */
     LAM_OP_GEMM,   /* a, b, c -> alpha a b + beta c */
     LAM_OP_TRMM,   /* t, b -> alpha t b */

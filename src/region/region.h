@@ -27,14 +27,15 @@ typedef enum lam_role {
     LAM_TOTALLED,  /* it has no batch */
     LAM_CODES,     /* int32, written */
     LAM_TABLE,     /* what a gather picks from */
-    LAM_INDICES,   /* int64, read */
-    LAM_TRUTHS,    /* bool, read */
+    LAM_INDICES,   /* int32 or int64, read */
+    LAM_CONVERTED, /* read */
     LAM_POSITIONS, /* no memory: an entry's offset is its place among a run's checks */
 } lam_role;
 
 /* A batch of matrices in memory. Strides count elements. */
 typedef struct lam_region_operand {
     lam_role role;
+    lam_dtype dtype; /* of indices, or of what is converted */
     int64_t layer_stride, row_stride, col_stride;
     int64_t turn_stride; /* from one turn of the loop to the next */
     int64_t batch_strides[LAM_MAX_RANK];
@@ -96,7 +97,7 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
 {
     static const lam_opcode_facts facts[] = {
         [LAM_OP_LOAD] = {"load", LAM_NONE, 0, 0, false, false},
-        [LAM_OP_TRUTHS] = {"truths", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_CONVERT] = {"convert", LAM_NONE, 0, 0, false, false},
         [LAM_OP_GATHER] = {"gather", LAM_NONE, 0, 0, false, false},
         [LAM_OP_STORE] = {"store", LAM_NONE, 0, 0, false, false},
         [LAM_OP_TOTAL] = {"total", LAM_NONE, 0, 0, false, false},
@@ -192,9 +193,16 @@ static inline bool lam_is_shared(const lam_region *region, const lam_region_oper
     return lam_region_batch(region) > 1;
 }
 
+/* What a region can convert from. */
+static inline bool lam_is_converted_in_lanes(lam_dtype dtype)
+{
+    return dtype == LAM_BOOL || dtype == LAM_UINT8 || dtype == LAM_INT32 || dtype == LAM_INT64 ||
+           dtype == LAM_FLOAT32 || dtype == LAM_FLOAT64;
+}
+
 static inline bool lam_brings_in(const lam_instruction *in)
 {
-    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_TRUTHS || in->opcode == LAM_OP_GATHER;
+    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_CONVERT || in->opcode == LAM_OP_GATHER;
 }
 
 static inline bool lam_sends_out(const lam_instruction *in)

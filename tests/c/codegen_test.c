@@ -136,7 +136,8 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
 {
     lam_graph *g = lam_graph_create(ctx);
     const lam_var table = lam_input(g, "table", dtype, 2, (int64_t[]){99, n}, 0);
-    const lam_var rows = lam_input(g, "rows", LAM_INT64, 2, (int64_t[]){1000, n}, 0);
+    const lam_dtype of_rows = dtype == LAM_FLOAT32 ? LAM_INT32 : LAM_INT64;
+    const lam_var rows = lam_input(g, "rows", of_rows, 2, (int64_t[]){1000, n}, 0);
     const lam_var w = lam_input(g, "w", dtype, 2, (int64_t[]){n, n}, 0);
     lam_var x = lam_binary(g, "take", table, rows), gradient;
     x = lam_unary(g, "potrf",
@@ -149,7 +150,7 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_grad(g, loss, 1, &w, &gradient);
 
     lam_program *program;
-    const lam_tensor inputs[] = {TENSOR(NULL, dtype, 99, n), TENSOR(NULL, LAM_INT64, 1000, n),
+    const lam_tensor inputs[] = {TENSOR(NULL, dtype, 99, n), TENSOR(NULL, of_rows, 1000, n),
                                  TENSOR(NULL, dtype, n, n)};
     const lam_tensor outputs[] = {{.dtype = dtype}, inputs[2]};
     char text[4096] = "";
@@ -160,6 +161,34 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
                           sizeof text, NULL));
     if (!CHECK(strstr(text, "gather exp syrk add potrf (5 times: gemm tanh) total")))
         fprintf(stderr, "%s", text);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
+/* Adds an array of each dtype that a region converts from. */
+static void test_conversions(lam_context *ctx, lam_dtype dtype)
+{
+    const lam_dtype dtypes[] = {LAM_FLOAT32, LAM_FLOAT64, LAM_BOOL,
+                                LAM_UINT8,   LAM_INT32,   LAM_INT64};
+    lam_graph *g = lam_graph_create(ctx);
+    lam_tensor inputs[LAM_COUNT(dtypes)];
+    const lam_param to = {.text = lam_dtype_name(dtype)};
+    lam_var sum = lam_number(g, 1);
+    for (size_t i = 0; i < LAM_COUNT(dtypes); i++) {
+        inputs[i] = TENSOR(NULL, dtypes[i], 1000, 3);
+        const lam_var x = lam_input(g, lam_dtype_name(dtypes[i]), dtypes[i], 2, inputs[i].shape, 0);
+        sum = lam_binary(g, "add", sum, lam_apply(g, "astype", 1, &x, 1, &to, 0));
+    }
+
+    lam_program *program;
+    const lam_tensor output = TENSOR(NULL, dtype, 1000, 3);
+    char text[4096] = "";
+    label = "conversions";
+    if (CHECK_OK(ctx, lam_program_create(g, 1, &sum, &program)))
+        CHECK_OK(ctx, lam_program_explain(
+                          ctx, &(lam_run){program, inputs, LAM_COUNT(inputs), &output, 1, NULL, 0},
+                          text, sizeof text, NULL));
+    if (!CHECK(strstr(text, "intermediates 0 B"))) fprintf(stderr, "%s", text);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
 }
@@ -192,6 +221,7 @@ static void test_regions(size_t half)
                             sizes[i] != 100);
     test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     test_fused_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
+    test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);
     lam_context_destroy(ctx);

@@ -201,9 +201,11 @@ def test_explain_shows_steps_kernels_widening_and_memory():
         lambda a, b: la.cholesky(a @ b + lm.eye(64)), *[np.ones((64, 64), np.float32)] * 2
     )
     assert "gemm float32, m=64 n=64 k=64  [cpu: tiles]  <- matmul" in text
-    assert "widen 4096 float32 to float64" in text
+    assert "region float64, batch 64: widen" in text
     assert "potrf" in text
     assert "peak memory on cpu" in text.splitlines()[-1]
+    alone = lm.explain(lambda a: lm.astype(a, "float64"), np.ones((64, 64), np.float32))
+    assert "widen 4096 float32 to float64" in alone
 
 
 def leak(x):

@@ -7,7 +7,7 @@ set_source_files_properties(chain.c interpret.c products.c sums.c triangles.c PR
 # Unless asked, GCC for x86 does not interleave a block's entries, and each waits on its own series.
 set_property(SOURCE chain.c APPEND PROPERTY COMPILE_OPTIONS
              "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-lamina_add_variants(vector_lanes SOURCES chain.c interpret.c products.c sums.c transfer.c triangles.c
-                                 ELEMENTS f32 f64)
-lamina_add_variants(scalar_lanes SOURCES chain.c interpret.c stages.c sums.c transfer.c
-                                 ELEMENTS f32 f64 DEFINITIONS LAM_SCALAR_LANES)
+set(in_any_lanes chain.c convert.c gather.c interpret.c sums.c transfer.c)
+lamina_add_variants(vector_lanes SOURCES ${in_any_lanes} products.c triangles.c ELEMENTS f32 f64)
+lamina_add_variants(scalar_lanes SOURCES ${in_any_lanes} stages.c ELEMENTS f32 f64
+                                 DEFINITIONS LAM_SCALAR_LANES)

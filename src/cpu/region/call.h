@@ -14,7 +14,9 @@
 #endif
 
 /* transfer.c */
-lam_strip_step LANES_NAME(load), LANES_NAME(truths), LANES_NAME(gather), LANES_NAME(store);
+lam_strip_step LANES_NAME(load), LANES_NAME(store);
+/* convert.c and gather.c */
+lam_strip_step LANES_NAME(convert), LANES_NAME(gather);
 /* chain.c */
 lam_strip_step LANES_NAME(map);
 /* products.c */

@@ -124,7 +124,7 @@ DEFINE_STEP(cofactor)
 
 static lam_strip_step *const by_opcode[] = {
     [LAM_OP_LOAD] = LANES_NAME(load),
-    [LAM_OP_TRUTHS] = LANES_NAME(truths),
+    [LAM_OP_CONVERT] = LANES_NAME(convert),
     [LAM_OP_GATHER] = LANES_NAME(gather),
     [LAM_OP_STORE] = LANES_NAME(store),
     [LAM_OP_TOTAL] = LANES_NAME(total),

@@ -1,11 +1,6 @@
 /* Loads and stores: transposes between matrices in memory and the lanes of a tile. Compiled once
  * per variant; see cpu/simd.h. */
-#include "cpu/region/call.h"
-
-INLINE element *memory_of(const lam_strip *strip, int32_t operand)
-{
-    return (element *)strip->operands[operand].data + lam_strip_start(strip, operand);
-}
+#include "cpu/region/transfer.h"
 
 /* One element at a time, for any strides. */
 INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruction *in)
@@ -40,27 +35,6 @@ INLINE void move_elements(bool loads, const lam_strip *strip, const lam_instruct
 }
 
 #ifndef LAM_SCALAR_LANES
-
-/* Only as far as the second-level cache, which can wait for many more lines than the first. */
-INLINE void prefetch(const void *address)
-{
-    __builtin_prefetch(address, 0, 1);
-}
-
-INLINE void move_chunk(bool loads, lane *tile, int64_t step, element *memory,
-                       const int64_t *offsets)
-{
-    vector v[CHUNK_WIDTH];
-    if (loads) vector_load_transposed(v, memory, offsets);
-    UNROLL
-    for (int t = 0; t < CHUNK_WIDTH; t++) {
-        if (loads)
-            tile[t * step] = v[t];
-        else
-            v[t] = tile[t * step];
-    }
-    if (!loads) vector_store_transposed(v, memory, offsets);
-}
 
 /* Each chunk that is moved also asks for a little of the next strip. Left alone, the processor
  * would fetch only in bursts, and never during the arithmetic. */
@@ -163,65 +137,4 @@ void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
 {
     if (strip->is_first || !strip->routes[in->operand].is_written_once)
         move_strip(false, strip, in);
-}
-
-void LANES_NAME(truths)(lam_strip *strip, const lam_instruction *in)
-{
-    const lam_region_operand *layout = &strip->region->operands[in->operand];
-    const char *memory =
-        (const char *)strip->operands[in->operand].data + lam_strip_start(strip, in->operand);
-    lane_call call = call_of(strip, in);
-    FOR_TILES (tile, call) {
-        const int64_t *offsets = strip->operands[in->operand].offsets + (int64_t)tile * LANES;
-        FOR_PART (i, j, call.result[0], LAM_PART_ALL) {
-            const char *bytes = memory + i * layout->row_stride + j * layout->col_stride;
-            lane_parts entry;
-            for (int l = 0; l < LANES; l++) entry.of_matrix[l] = (element)(bytes[offsets[l]] != 0);
-            AT(call.result[0], i, j) = entry.whole;
-        }
-    }
-}
-
-static __attribute__((cold, noinline)) element
-missed_pick(lam_strip *strip, const lam_instruction *in, int matrix, int i, int j)
-{
-    if (in->check == LAM_NONE) return NAN;
-    const lam_region_operand *positions = &strip->region->operands[in->check];
-    note_failure(strip, in->check, matrix, i * positions->row_stride + j * positions->col_stride,
-                 0);
-    return NAN;
-}
-
-/* Entry (i, j) of each matrix of a strip. An index out of range gives NaN. */
-INLINE void gather_entry(lam_strip *strip, const lam_instruction *in, int i, int j)
-{
-    const lam_region_operand *layouts = strip->region->operands;
-    const lam_region_operand *table = &layouts[in->operand], *by = &layouts[in->indices];
-    const element *rows =
-        memory_of(strip, in->operand) + i * table->row_stride + j * table->col_stride;
-    const int64_t *indices = (const int64_t *)strip->operands[in->indices].data +
-                             lam_strip_start(strip, in->indices) + i * by->row_stride +
-                             j * by->col_stride;
-    const int64_t *row_offsets = strip->operands[in->operand].offsets;
-    const int64_t *index_offsets = strip->operands[in->indices].offsets;
-    const int64_t picks = table->picks, pick_stride = table->pick_stride;
-    const int64_t tile_step = tile_step_of(strip, in->results[0]);
-    lane_parts *entry = (lane_parts *)&AT(matrix_in(strip, in->results[0]), i, j);
-
-    for (int first = 0, end = strip->n_tiles * LANES; first < end;
-         first += LANES, entry += tile_step) {
-        UNROLL
-        for (int l = 0; l < LANES; l++) {
-            int64_t pick = indices[index_offsets[first + l]];
-            const bool is_in_range = __builtin_expect((uint64_t)pick < (uint64_t)picks, 1) ||
-                                     (pick < 0 && (pick += picks) >= 0);
-            entry->of_matrix[l] = is_in_range ? rows[row_offsets[first + l] + pick * pick_stride]
-                                              : missed_pick(strip, in, first + l, i, j);
-        }
-    }
-}
-
-void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
-{
-    FOR_PART (i, j, in->results[0], LAM_PART_ALL) gather_entry(strip, in, i, j);
 }

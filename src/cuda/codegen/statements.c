@@ -76,6 +76,13 @@ static const char *layout_of(const lam_region *region, const lam_instruction *in
                : "STRIDED";
 }
 
+/* By an operand's dtype. */
+static const char *const type_arguments[] = {
+    [LAM_NO_DTYPE] = "",        [LAM_BOOL] = ", char, true", [LAM_UINT8] = ", unsigned char",
+    [LAM_INT32] = ", int",      [LAM_INT64] = ", int64",     [LAM_FLOAT32] = ", float",
+    [LAM_FLOAT64] = ", double",
+};
+
 void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
                     lam_tile_view view)
 {
@@ -85,9 +92,9 @@ void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *
                              lam_home_of(w->region, w->shape, view, &offset) == LAM_IN_COMMON;
     fprintf(w->out, "        g.%s<", method);
     lam_write_steps(w, view, in->layers);
-    fprintf(w->out, ", %d, %s%s>(", in->part,
-            layout_of(w->region, in, gathers ? in->indices : in->operand),
-            from_common ? ", 0" : "");
+    const int32_t walked = gathers ? in->indices : in->operand;
+    fprintf(w->out, ", %d, %s%s>(", in->part, layout_of(w->region, in, walked),
+            from_common ? ", 0" : type_arguments[w->region->operands[walked].dtype]);
     if (gathers)
         fprintf(w->out, "%d, %d, %d, ", in->indices, in->operand, in->check);
     else

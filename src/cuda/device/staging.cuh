@@ -115,21 +115,25 @@ struct group {
             [=](int, int, int64 at, int in_slots) { start_copy(to + in_slots, data + at); });
     }
 
-    template <class S, int PART, layout LAYOUT> LANE_FN void truths(int operand, lane *to) const
+    /* A bool is any byte. */
+    template <class S, int PART, layout LAYOUT, class T, bool IS_BOOL = false>
+    LANE_FN void convert(int operand, lane *to) const
     {
-        const char *data = (const char *)args.operands[operand].data;
+        const T *data = (const T *)args.operands[operand].data;
         for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
-            operand, [=](int, int, int64 at, int in_slots) { to[in_slots] = data[at] != 0; });
+            operand, [=](int, int, int64 at, int in_slots) {
+                to[in_slots] = IS_BOOL ? (lane)(data[at] != 0) : (lane)data[at];
+            });
     }
 
     /* As load, by way of the indices. One out of range gives NaN. */
-    template <class S, int PART, layout LAYOUT>
+    template <class S, int PART, layout LAYOUT, class Index>
     LANE_FN void gather(int indices, int table, int check, lane *to) const
     {
         const auto &rows = args.operands[table];
         for_elements<S, PART, STRIDED, SLOT>(indices, [&](int matrix, int e, int64 at,
                                                           int in_slots) {
-            int64 pick = __ldg((const int64 *)args.operands[indices].data + at);
+            int64 pick = __ldg((const Index *)args.operands[indices].data + at);
             pick += pick < 0 ? rows.picks : 0;
             if (pick >= 0 && pick < rows.picks) {
                 start_copy(to + in_slots, (const lane *)rows.data + pick * rows.pick_stride +

@@ -94,8 +94,8 @@ static void spread_lone_maps(const lam_survey *survey)
         lam_split *split = &survey->splits[n];
         const lam_type *type = lam_value_type(survey->g, node->output);
         if (split->fit != LAM_IN_LANES || split->device != LAM_CPU || split->batch.rank > 0 ||
-            node->op != &lam_map_primitive || node->n_inputs == 0 ||
-            lam_type_elements(type) <= LAM_LARGEST_SCALAR_MAP)
+            (node->op != &lam_map_primitive && node->op != &lam_convert_primitive) ||
+            node->n_inputs == 0 || lam_type_elements(type) <= LAM_LARGEST_SCALAR_MAP)
             continue;
         int axis = 0;
         while (type->shape[axis] == 1) axis++;

@@ -79,14 +79,15 @@ static void spell_map(lam_schedule *s, const lam_split *split, const lam_node *n
     lam_add_work(s, &work);
 }
 
-static void spell_truths(lam_schedule *s, const lam_split *split, const lam_node *node)
+static void spell_conversion(lam_schedule *s, const lam_split *split, const lam_node *node)
 {
-    const lam_place *mask = &s->places[node->inputs[0]];
+    const lam_place *from = &s->places[node->inputs[0]];
     const lam_reading how = lam_entrywise_reading(split, node->attrs);
-    lam_lane_work work = {LAM_OP_TRUTHS, .alpha = lam_one, .layers = how.extents.layers,
+    lam_lane_work work = {LAM_OP_CONVERT, .alpha = lam_one, .layers = how.extents.layers,
                           .results = {lam_read_result(s, node->output, NULL, &how)},
-                          .operand = lam_read_place(mask, mask->strides, &how)};
-    work.operand.layout.role = LAM_TRUTHS;
+                          .operand = lam_read_place(from, from->strides, &how)};
+    work.operand.layout.role = LAM_CONVERTED;
+    work.operand.layout.dtype = lam_value_type(s->g, node->inputs[0])->dtype;
     lam_add_work(s, &work);
 }
 
@@ -117,6 +118,7 @@ static void spell_gather(lam_schedule *s, const lam_split *split, const lam_node
     work.operand.layout.picks = lam_value_type(s->g, node->inputs[0])->shape[attrs->axis];
     work.operand.layout.pick_stride = table->strides[attrs->axis];
     work.indices.layout.role = LAM_INDICES;
+    work.indices.layout.dtype = picked->dtype;
     if (lam_node_checks(node)) work.check = lam_read_positions(s, node, checked, &how);
     lam_add_work(s, &work);
 }
@@ -155,7 +157,7 @@ void lam_spell_node(lam_schedule *s, const lam_split *split, const void *what)
     else if (node->op == &lam_contract_primitive)
         lam_spell_product(s, split, node, lam_place_result(s, node->output));
     else if (node->op == &lam_convert_primitive)
-        spell_truths(s, split, node);
+        spell_conversion(s, split, node);
     else if (node->op == &lam_gather_primitive)
         spell_gather(s, split, node);
     else if (node->op == &lam_assemble_primitive)

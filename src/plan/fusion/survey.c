@@ -131,8 +131,9 @@ static lam_split split_matrix_node(const lam_survey *survey, const lam_node *nod
     return split;
 }
 
-/* Long rows are better copied whole. */
-static lam_split split_gather(const lam_survey *survey, const lam_node *node)
+/* Long rows are better copied whole, but for those that the CPU loads as it does any matrix. */
+static lam_split split_gather(const lam_survey *survey, const lam_runtime *runtime,
+                              const lam_node *node)
 {
     enum { LONGEST_ROW = 16 };
     const lam_gather_attrs *attrs = node->attrs;
@@ -141,7 +142,8 @@ static lam_split split_gather(const lam_survey *survey, const lam_node *node)
     int64_t row = 1;
     for (int64_t axis = past_indices; axis < attrs->result.rank; axis++)
         row *= attrs->result.shape[axis];
-    const bool fits = row <= LONGEST_ROW &&
+    const bool is_in_core = split.batch.rank > 0 && split.axes[split.batch.rank - 1] < past_indices;
+    const bool fits = (row <= LONGEST_ROW || (runtime->device.kind == LAM_CPU && is_in_core)) &&
                       lam_suits_lanes(survey->g, node->output, attrs->result.dtype) &&
                       lam_suits_lanes(survey->g, node->inputs[0], attrs->result.dtype);
     return fits ? split : lam_alone;
@@ -199,9 +201,9 @@ static lam_split split_node(const lam_target *target, const lam_survey *survey,
     if (op == &lam_map_primitive) return lam_split_of_value(survey, node->output);
     if (!runtime->settings->fusion) return lam_alone;
     if (op == &lam_contract_primitive) return lam_split_contraction(survey, runtime, node);
-    if (op == &lam_gather_primitive) return split_gather(survey, node);
+    if (op == &lam_gather_primitive) return split_gather(survey, runtime, node);
     if (op == &lam_convert_primitive &&
-        lam_value_type(survey->g, node->inputs[0])->dtype == LAM_BOOL &&
+        lam_is_converted_in_lanes(lam_value_type(survey->g, node->inputs[0])->dtype) &&
         lam_suits_lanes(survey->g, node->output, ((const lam_type *)node->attrs)->dtype))
         return lam_split_of_value(survey, node->output);
     if (op == &lam_assemble_primitive) return split_assembly(survey, node);
