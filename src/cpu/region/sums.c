@@ -56,6 +56,8 @@ INLINE void fold_tiles(const lam_strip *strip, const lam_instruction *in, const 
     lane_call call = call_of(strip, in);
     lane *total = (lane *)strip->totals + in->detail;
     const lane copies = lane_of(call.part == LAM_PART_LOWER ? 2 : 1);
+    const int full_tiles = strip->n_matrices / LANES;
+    lane so_far = *total;
     FOR_TILES (tile, call) {
         lane sum = lane_of(0);
         for (int i = 0; i < call.arg[0].rows; i++) {
@@ -64,8 +66,9 @@ INLINE void fold_tiles(const lam_strip *strip, const lam_instruction *in, const 
             for (int j = 0; j < last; j++) row += term_of(&call, multiplies, i, j);
             sum += copies * row + term_of(&call, multiplies, i, last);
         }
-        *total += live_part(strip, tile, sum);
+        so_far += tile < full_tiles ? sum : live_part(strip, tile, sum);
     }
+    *total = so_far;
 }
 
 INLINE lane_matrix totals_of(const lam_strip *strip, const lam_instruction *in)
