@@ -11,6 +11,9 @@ typedef enum symmetry { SKEW = -1, NEITHER = 0, SYMMETRIC = 1 } symmetry;
 typedef struct finder {
     const lam_region *region;
     symmetry *of_value;
+    /* Both zeros of a skew matrix may be +0, so what is made from one may have +0 here and -0
+     * there. Only a division or a power can tell. */
+    bool *has_stray_zeros;
 } finder;
 
 /* An absent argument is like a number. */
@@ -27,13 +30,25 @@ static bool are_transposes(const lam_tile_view *args)
     return lam_same_view(args[0], lam_view_transposed(args[1]));
 }
 
-/* Both zeros of a skew matrix may be +0, and a product with one is then +0 here and -0 there. Only
- * a square is sure to be the same, if it is later divided by. */
+static bool has_stray_zeros(const finder *f, lam_tile_view view)
+{
+    return view.value != LAM_NONE && f->has_stray_zeros[view.value];
+}
+
+static bool makes_stray_zeros(const finder *f, const lam_instruction *in)
+{
+    const lam_tile_view *args = in->args;
+    if (in->opcode == LAM_OP_GEMM) return false;
+    if (in->detail == LAM_FN_ABS || in->detail == LAM_FN_EXP) return false;
+    const bool squares = lam_same_view(args[0], args[1]) &&
+                         (in->opcode == LAM_OP_SUM || in->detail == LAM_FN_MULTIPLY);
+    return f->of_value[in->results->value] == SKEW || has_stray_zeros(f, args[2]) ||
+           (!squares && (has_stray_zeros(f, args[0]) || has_stray_zeros(f, args[1])));
+}
+
 static symmetry of_product(const finder *f, const lam_tile_view *args)
 {
-    const symmetry a = of_view(f, args[0]), b = of_view(f, args[1]);
-    if (are_transposes(args)) return SYMMETRIC;
-    return a == SKEW && b == SKEW && !lam_same_view(args[0], args[1]) ? NEITHER : a * b;
+    return are_transposes(args) ? SYMMETRIC : of_view(f, args[0]) * of_view(f, args[1]);
 }
 
 static symmetry of_map(const finder *f, const lam_instruction *in)
@@ -41,6 +56,7 @@ static symmetry of_map(const finder *f, const lam_instruction *in)
     const symmetry a = of_view(f, in->args[0]), b = of_view(f, in->args[1]),
                    c = of_view(f, in->args[2]);
     const bool are_mirrors = are_transposes(in->args);
+    if (in->detail == LAM_FN_POWER && has_stray_zeros(f, in->args[0])) return NEITHER;
     switch (in->detail) {
     case LAM_FN_COLUMN: return NEITHER;
     case LAM_FN_COPY:
@@ -49,8 +65,8 @@ static symmetry of_map(const finder *f, const lam_instruction *in)
     case LAM_FN_ADD: return are_mirrors ? SYMMETRIC : a == b ? a : NEITHER;
     case LAM_FN_SUBTRACT: return a == b && a != NEITHER ? a : are_mirrors ? SKEW : NEITHER;
     case LAM_FN_MULTIPLY: return of_product(f, in->args);
-    case LAM_FN_DIVIDE: return b == SYMMETRIC ? a : NEITHER;
-    case LAM_FN_CHAIN: return a * b; /* nothing divides by a cotangent */
+    case LAM_FN_DIVIDE: return b == SYMMETRIC && !has_stray_zeros(f, in->args[1]) ? a : NEITHER;
+    case LAM_FN_CHAIN: return a * b;
     case LAM_FN_TRIANGLE:
         return in->options & LAM_DO_DIAGONAL ? b : are_mirrors ? SYMMETRIC : NEITHER;
     default: return a == SYMMETRIC && b == SYMMETRIC && c == SYMMETRIC ? SYMMETRIC : NEITHER;
@@ -72,16 +88,19 @@ static symmetry of_result(const finder *f, const lam_instruction *in)
 
 lam_status lam_use_symmetry(lam_arena *arena, lam_region *region)
 {
-    const finder f = {region, lam_arena_take(arena, region->n_values, sizeof *f.of_value)};
-    if (!f.of_value) return LAM_ERR_NOMEM;
+    const finder f = {region, lam_arena_take(arena, region->n_values, sizeof *f.of_value),
+                      lam_arena_take(arena, region->n_values, sizeof *f.has_stray_zeros)};
+    if (!f.of_value || !f.has_stray_zeros) return LAM_ERR_NOMEM;
     for (lam_instruction *in = region->instructions;
          in < LAM_END(region->instructions, region->n_instructions); in++) {
         const lam_tile_view own = *lam_main_view(in);
         if (own.value == LAM_NONE || own.rows != own.cols || own.rows < 2) continue;
         if (in->opcode == LAM_OP_TOTAL && of_product(&f, in->args) == SYMMETRIC)
             in->part = LAM_PART_LOWER;
-        else if (!lam_sends_out(in) && !region->values[own.value].is_rewritten)
-            f.of_value[own.value] = of_result(&f, in);
+        if (lam_sends_out(in) || region->values[own.value].is_rewritten) continue;
+        f.of_value[own.value] = of_result(&f, in);
+        f.has_stray_zeros[own.value] =
+            f.of_value[own.value] != NEITHER && makes_stray_zeros(&f, in);
     }
     return LAM_OK;
 }

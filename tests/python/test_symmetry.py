@@ -59,16 +59,23 @@ def test_a_matrix_that_is_also_wanted_is_whole(somewhere, name):
         assert_allclose(x, y, rtol=1e-13, atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_the_sign_of_a_zero_gap_is_kept(somewhere):
+def slope(u, v):
+    return lm.grad(lambda z: (z * gaps(v) * gaps(u)).sum())(gaps(u))
+
+
+SIGNS_OF_ZEROS = {
+    "a quotient": lambda u, v: 1 / (gaps(u) * gaps(v)),
+    "a power": lambda u, v: lm.sin(gaps(u) * gaps(v)) ** (0 * u[:, :1, None] - 3),
+    "a quotient by a gradient": lambda u, v: 1 / slope(u, v),
+}
+
+
+@pytest.mark.parametrize("name", SIGNS_OF_ZEROS)
+def test_the_sign_of_a_zero_gap_is_kept(name):
     """Above the diagonal the products are -0, and below it +0."""
-
-    def signs(xp, same, rising):
-        return xp.tanh(1 / (gaps(same) * gaps(rising))).sum(0)
-
-    args = np.ones((300, 3)), np.tile(np.arange(3.0), (300, 1))
-    got = somewhere.call(lm.compile(lambda *x: signs(lm, *x)), *args)
-    assert_array_equal(got, signs(np, *args))
+    f = lm.compile(lambda u, v: lm.tanh(SIGNS_OF_ZEROS[name](u, v)).sum(0))
+    got = f(np.ones((300, 3)), np.tile(np.arange(3.0), (300, 1)))
+    assert_array_equal(got, np.where(np.tri(3), 300, -300))
 
 
 def test_a_kernels_gradient_takes_half():
