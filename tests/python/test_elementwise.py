@@ -13,7 +13,7 @@ UNARY = ["negative", "abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "tan
 UNARY += ["isnan", "logical_not"]
 BINARY = ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "logical_and"]
 BINARY += ["logical_or", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64]
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -90,14 +90,18 @@ def test_promotion_follows_numpy(somewhere):
         assert_same(somewhere.call(lm.astype, a, second), a.astype(second))
 
 
-def test_astype_truncates(backend):
-    x = np.array([-2.7, -0.5, 0, 0.5, 99.9])
-    for source, dtype in itertools.product(
-        [np.float16, np.float32, np.float64], [bool, np.int8, np.int32, np.int64]
-    ):
-        assert_same(
-            backend.call(lm.astype, x.astype(source), dtype), x.astype(source).astype(dtype)
-        )
+REALS = [bool, *INTEGERS, np.float16, np.float32, np.float64]
+
+
+@pytest.mark.parametrize("source", REALS)
+def test_astype_to_every_dtype(backend, source):
+    """Fractions are truncated. A long array would show a write of the wrong width."""
+    for dtype in [*REALS, np.complex64, np.complex128]:
+        is_unsigned = "u" in np.dtype(source).kind + np.dtype(dtype).kind
+        values = [-0.5, 0, 0.5, 99.9, 127, 2.7 if is_unsigned else -2.7]
+        x = np.resize(values, (37, 41)).astype(source)
+        for layout in x, x.T, x[::-1, ::3]:
+            assert_same(backend.call(lm.astype, layout, dtype), layout.astype(dtype))
 
 
 def test_complex_arithmetic(somewhere):

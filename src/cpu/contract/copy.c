@@ -68,7 +68,7 @@ static void choose_dtypes(copy_kernel *self, lam_isa isa, const lam_copy *copy)
 
     /* float32 would round a float64 once more on its way to a half. */
     lam_dtype element =
-        from == LAM_FLOAT64 && self->to_bytes == 2 ? LAM_FLOAT64 : lam_facts(to)->accumulator;
+        from == LAM_FLOAT64 && lam_is_half(to) ? LAM_FLOAT64 : lam_facts(to)->accumulator;
     self->kernels = lam_kernels_for(isa, element);
     self->from.dtype = lam_is_stored_as(from, element) ? element : from;
     self->to.dtype = to;
