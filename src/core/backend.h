@@ -56,6 +56,7 @@ typedef struct lam_launch {
     /* On the device, or NULL. Each failure lowers it: see region/opcodes.h. */
     uint64_t *first_failure;
     int64_t checked_before; /* matrices; a region adds its operands' own positions */
+    int64_t chunk; /* how many batches like the kernel's come before, by which positions move on */
 } lam_launch;
 
 /* A prepared step: immutable, and held in its plan's arena. A back end's own begins with this. */
@@ -84,6 +85,7 @@ typedef struct lam_gather {
     lam_dtype dtype;
     int64_t outer, extent, count, inner;
     bool adds, checks;
+    bool keeps_sums; /* it adds to what c has; only on the CPU */
 } lam_gather;
 
 /* What an index out of range gives: in any inexact dtype, all ones is a NaN. */

@@ -58,7 +58,8 @@ static void add_rows(const lam_gather *gather, const lam_launch *launch, lam_wat
     const int64_t *indices = launch->operands[LAM_B], extent = gather->extent,
                   inner = gather->inner;
     const size_t bytes = inner * lam_facts(gather->dtype)->size;
-    memset((char *)launch->operands[LAM_C] + begin * bytes, 0, (end - begin) * bytes);
+    if (!gather->keeps_sums)
+        memset((char *)launch->operands[LAM_C] + begin * bytes, 0, (end - begin) * bytes);
     for (int64_t outer = begin / extent; outer * extent < end; outer++) {
         for (int64_t at = 0; at < gather->count; at++) {
             if (at % ROWS_PER_LOOK == 0 && lam_should_stop(watch, ROWS_PER_LOOK * inner)) return;
@@ -106,7 +107,8 @@ static lam_status run_gather(const lam_kernel *base, lam_runtime *runtime, const
     gather_job job = {{base, launch, lam_watch_of(runtime)}, INT64_MAX};
     lam_run_team(job.base.watch, kernel->threads, run_share, &job);
     if (job.first_stray != INT64_MAX && kernel->gather.checks)
-        lam_note_failure(launch, job.first_stray * LAM_FAILURE_CAUSES);
+        lam_note_failure(launch, (launch->chunk * kernel->gather.count + job.first_stray) *
+                                     LAM_FAILURE_CAUSES);
     return LAM_OK;
 }
 

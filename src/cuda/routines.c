@@ -31,7 +31,7 @@ static lam_status run_product(lam_cuda *cuda, const lam_cuda_call *call, const l
     double scalars[2];
     lam_routine_scalars(r, site->scalars, scalars);
     return call->product->run(call->product, &cuda->base,
-                              &(lam_launch){operands, scalars, site->workspace, NULL, 0});
+                              &(lam_launch){operands, scalars, .scratch = site->workspace});
 }
 
 static lam_status run_triangle(lam_cuda *cuda, const lam_cuda_call *call, const lam_cuda_site *site)

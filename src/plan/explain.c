@@ -99,13 +99,13 @@ static void write_origins(FILE *out, const lam_task *task)
     }
 }
 
-void lam_explain_task(const lam_target *target, int32_t index, const lam_task *task,
+void lam_explain_task(const lam_target *target, int32_t number, const lam_task *task,
                       const lam_kernel *kernel)
 {
     FILE *out = target->explanation;
-    if (!out) return;
+    if (!out || task->leads_chunks) return;
     const lam_phrase device = lam_device_phrase(target->runtimes[task->device]->device);
-    fprintf(out, "%*d  ", 3 + 5 * target->depth, index + 1);
+    fprintf(out, "%*d  ", 3 + 5 * target->depth, number);
     switch (task->kind) {
     case LAM_TASK_COPY: write_copy(out, task->copy); break;
     case LAM_TASK_CONTRACTION: write_contraction(out, task->contraction); break;
@@ -127,6 +127,9 @@ void lam_explain_task(const lam_target *target, int32_t index, const lam_task *t
     write_origins(out, task);
     fputc('\n', out);
     if (task->ending) fprintf(out, "%*s  ends as %s\n", 3 + 5 * target->depth, "", task->ending);
+    if (task->chunks.n_steps)
+        fprintf(out, "%*s  steps %d to %d are one of %" PRId64 " chunks\n", 3 + 5 * target->depth,
+                "", number + 1 - task->chunks.n_steps, number, task->chunks.count + 1);
     if (target->shows_source && kernel && kernel->source) fprintf(out, "\n%s\n", kernel->source);
 }
 

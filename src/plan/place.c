@@ -137,8 +137,7 @@ void lam_place_view(lam_schedule *s, const lam_node *node)
         lam_place_within(&s->places[input], lam_value_type(s->g, input), node->attrs);
 }
 
-/* An input that is an output goes by the output's number. */
-static int32_t memory_of(const lam_schedule *s, int32_t buffer)
+int32_t lam_memory_of(const lam_schedule *s, int32_t buffer)
 {
     bool is_output = buffer < s->g->n_inputs && s->signature->inputs[buffer].same_as >= 0;
     return is_output ? s->g->n_inputs + s->signature->inputs[buffer].same_as : buffer;
@@ -147,6 +146,6 @@ static int32_t memory_of(const lam_schedule *s, int32_t buffer)
 bool lam_same_place(const lam_schedule *s, const lam_type *type, const lam_place *a,
                     const lam_place *b)
 {
-    return memory_of(s, a->buffer) == memory_of(s, b->buffer) && a->offset == b->offset &&
+    return lam_memory_of(s, a->buffer) == lam_memory_of(s, b->buffer) && a->offset == b->offset &&
            memcmp(a->strides, b->strides, type->rank * sizeof *a->strides) == 0;
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "plan/schedule.h"
+#include "plan/fusion/fuse.h"
 
 typedef struct transfer_kernel {
     lam_kernel base;
@@ -56,8 +56,9 @@ static const lam_kernel *kernel_of_twin(int32_t index, const lam_task *task, con
     return NULL;
 }
 
-static lam_status prepare_step(const lam_target *target, int32_t index, const lam_task *task,
-                               lam_step *step)
+/* `number` is the task's in an explanation. */
+static lam_status prepare_step(const lam_target *target, int32_t index, int32_t number,
+                               const lam_task *task, lam_step *step)
 {
     lam_arena *arena = target->arena;
     *step = (lam_step){
@@ -68,15 +69,20 @@ static lam_status prepare_step(const lam_target *target, int32_t index, const la
         .offsets = lam_arena_copy(arena, task->offsets, task->n_operands, sizeof *step->offsets),
         .scalars = lam_arena_copy(arena, task->scalars, task->n_scalars, sizeof *step->scalars),
         .checked_before = task->checked_before,
+        .chunks = task->chunks,
     };
+    if (task->chunks.strides &&
+        !(step->chunks.strides =
+              lam_arena_copy(arena, task->chunks.strides, task->n_operands, sizeof(int64_t))))
+        return LAM_ERR_NOMEM;
     if (!step->buffers || !step->offsets || !step->scalars) return LAM_ERR_NOMEM;
 
     /* A loop is explained ahead of the steps of its body. */
-    if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, index, task, NULL);
+    if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, number, task, NULL);
     step->kernel = kernel_of_twin(index, task, step);
     lam_status status = step->kernel ? LAM_OK : prepare_kernel(target, task, step);
     if (task->kind != LAM_TASK_LOOP && status == LAM_OK)
-        lam_explain_task(target, index, task, step->kernel);
+        lam_explain_task(target, number, task, step->kernel);
     return status;
 }
 
@@ -108,6 +114,7 @@ lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_sig
     lam_schedule s = {.g = g, .target = target, .signature = signature};
     if (g->status == LAM_OK && lam_schedule_build(&s, true) == LAM_OK && !lam_in_place_is_safe(&s))
         lam_schedule_build(&s, false);
+    if (g->status == LAM_OK) lam_take_in_chunks(&s);
     if (g->status != LAM_OK) return g->status;
 
     lam_step *steps = lam_arena_take(target->arena, s.n_tasks, sizeof *steps);
@@ -128,8 +135,9 @@ lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_sig
         if (s.temporaries[i].constant && s.temporaries[i].is_used)
             lam_graph_ok(g, place_constant(target, &s.temporaries[i], &buffers[i]));
 
-    for (int32_t t = 0; t < s.n_tasks && g->status == LAM_OK; t++) {
-        if (!lam_graph_ok(g, prepare_step(target, t, &s.tasks[t], &steps[t]))) break;
+    for (int32_t t = 0, number = 0; t < s.n_tasks && g->status == LAM_OK; t++) {
+        number += !s.tasks[t].leads_chunks;
+        if (!lam_graph_ok(g, prepare_step(target, t, number, &s.tasks[t], &steps[t]))) break;
         lam_scratch_plan *scratch = &plan->scratch[steps[t].device];
         scratch->is_used = true;
         scratch->bytes =

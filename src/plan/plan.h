@@ -58,6 +58,13 @@ typedef struct lam_check {
     bool reverse;
 } lam_check;
 
+/* Of a step that runs once for each chunk of a batch; else all zero. */
+typedef struct lam_chunks {
+    const int64_t *strides; /* by operand: in bytes, from one chunk to the next */
+    int64_t count;
+    int32_t n_steps; /* that take each chunk in turn, if this is the last of them; else 0 */
+} lam_chunks;
+
 typedef struct lam_step {
     const lam_kernel *kernel;
     lam_device_kind device;
@@ -66,6 +73,7 @@ typedef struct lam_step {
     const int64_t *offsets; /* into them, in bytes */
     const lam_scalar *scalars;
     int64_t checked_before;
+    lam_chunks chunks;
 } lam_step;
 
 typedef struct lam_buffer {

@@ -16,17 +16,27 @@ static char *start_of(const lam_plan *plan, const lam_frame *frames, void *const
     return frames[own->device].scratch ? frames[own->device].scratch + own->offset : NULL;
 }
 
+static const lam_step *step_after(const lam_step *step, int64_t *chunk)
+{
+    if (step->chunks.n_steps == 0) return step + 1;
+    *chunk = (*chunk + 1) % step->chunks.count;
+    return *chunk ? step + 1 - step->chunks.n_steps : step + 1;
+}
+
 lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE_KINDS],
                          void *const *external, const double *scalars, int64_t checked_before)
 {
     void *operands[LAM_LOOP_MAX_OPERANDS];
     double values[LAM_REGION_MAX_SCALARS];
     lam_status status = LAM_OK;
+    int64_t chunk = 0;
     for (const lam_step *step = plan->steps;
-         step < LAM_END(plan->steps, plan->n_steps) && status == LAM_OK; step++) {
+         step < LAM_END(plan->steps, plan->n_steps) && status == LAM_OK;
+         step = step_after(step, &chunk)) {
         for (int32_t i = 0; i < step->n_operands; i++) {
             char *start = start_of(plan, frames, external, step->buffers[i]);
-            operands[i] = start ? start + step->offsets[i] : NULL;
+            const int64_t moved = chunk ? chunk * step->chunks.strides[i] : 0;
+            operands[i] = start ? start + step->offsets[i] + moved : NULL;
         }
         for (int32_t i = 0; i < step->n_scalars; i++) {
             lam_scalar scalar = step->scalars[i];
@@ -35,8 +45,9 @@ lam_status lam_run_steps(const lam_plan *plan, const lam_frame frames[LAM_DEVICE
         const lam_frame *frame = &frames[step->device];
         char *scratch =
             frame->scratch ? frame->scratch + plan->scratch[step->device].kernel_offset : NULL;
-        const lam_launch launch = {operands, values, scratch, frame->first_failure,
-                                   checked_before + step->checked_before};
+        const lam_launch launch = {
+            operands, values, scratch, frame->first_failure, checked_before + step->checked_before,
+            chunk};
         status = step->kernel->run(step->kernel, frame->runtime, &launch);
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a step's device has begun */
         lam_context *ctx = frame->runtime->ctx;

@@ -4,10 +4,9 @@
 #include "ops/scan.h"
 #include "plan/fusion/fuse.h"
 
-/* A region's arrays grow instead. */
-lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands)
+size_t lam_description_size(lam_task_kind kind)
 {
-    static const size_t description_size[] = {
+    static const size_t sizes[] = {
         [LAM_TASK_COPY] = sizeof(lam_copy),
         [LAM_TASK_CONTRACTION] = sizeof(lam_contraction),
         [LAM_TASK_REGION] = sizeof(lam_region),
@@ -15,11 +14,17 @@ lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_ope
         [LAM_TASK_TRANSFER] = sizeof(lam_crossing),
         [LAM_TASK_LOOP] = sizeof(lam_loop),
     };
+    return sizes[kind];
+}
+
+/* A region's arrays grow instead. */
+lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands)
+{
     lam_graph *g = s->g;
     lam_task task = {
         .kind = kind,
         .device = s->runtime->device.kind,
-        .description = lam_graph_take(g, 1, description_size[kind]),
+        .description = lam_graph_take(g, 1, lam_description_size(kind)),
         .buffers = lam_graph_take(g, most_operands, sizeof *task.buffers),
         .offsets = lam_graph_take(g, most_operands, sizeof *task.offsets),
         .scalars = lam_graph_take(g, 2, sizeof *task.scalars),

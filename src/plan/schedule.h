@@ -60,6 +60,8 @@ typedef struct lam_task {
     int64_t checked_before; /* of a gather or a loop; a region's operands have their own */
     lam_origin *origins;    /* the operations that it does a part of */
     const char *ending;     /* why a region goes no further */
+    lam_chunks chunks;
+    bool leads_chunks; /* it takes only the first, and its like follow */
 } lam_task;
 
 static inline bool lam_task_writes(const lam_task *task, int32_t operand)
@@ -114,6 +116,7 @@ typedef struct lam_schedule {
 /* schedule.c. Given the first three fields, fills in the rest. If `in_place` is false, an output
  * that is also an input is computed in a temporary. */
 lam_status lam_schedule_build(lam_schedule *s, bool in_place);
+size_t lam_description_size(lam_task_kind kind);
 /* Appends a task, with room for its operands. NULL on failure. */
 lam_task *lam_schedule_add(lam_schedule *s, lam_task_kind kind, int32_t most_operands);
 /* Notes that the last task does a part of the node at hand. */
@@ -155,7 +158,7 @@ void lam_schedule_loop(lam_schedule *s, const lam_node *node);
 lam_status lam_prepare_loop(const lam_target *target, const lam_task *task, lam_step *step);
 
 /* explain.c. Each writes to the target's explanation, if it has one. */
-void lam_explain_task(const lam_target *target, int32_t index, const lam_task *task,
+void lam_explain_task(const lam_target *target, int32_t number, const lam_task *task,
                       const lam_kernel *kernel);
 void lam_explain_memory(const lam_target *target, const lam_schedule *s, const lam_plan *plan);
 
@@ -174,6 +177,8 @@ lam_place lam_place_within(const lam_place *from, const lam_type *type, const la
 bool lam_place_reshaped(lam_place *place, const lam_type *from, const lam_type *to);
 /* Places a view node's result within its input. */
 void lam_place_view(lam_schedule *s, const lam_node *node);
+/* The buffer itself; but an input that is an output goes by the output's number. */
+int32_t lam_memory_of(const lam_schedule *s, int32_t buffer);
 /* Whether the two places hold the same elements of a value of this type. */
 bool lam_same_place(const lam_schedule *s, const lam_type *type, const lam_place *a,
                     const lam_place *b);

@@ -1,5 +1,7 @@
 /* Programs through the public API: any batch size, modes, failures, scans and allocation. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "check.h"
 #include "ledger.h"
@@ -231,6 +233,47 @@ static void test_what_is_scanned_may_also_be_returned(lam_context *ctx)
     lam_graph_destroy(g);
 }
 
+/* From float32 rows x and float64 weights w: x w in float32, and its sums in float64. The product
+ * is long enough to be taken in chunks, of which the first must not spoil what the last reads. */
+static void test_chunks_in_place(lam_context *ctx, int shift, bool sums_in_place)
+{
+    enum { ROWS = 400000, WIDTH = 8 };
+    float(*x)[WIDTH] = malloc((ROWS + 1) * sizeof *x);
+    double w[WIDTH], sums[WIDTH], *summed = sums_in_place ? w : sums;
+    for (int j = 0; j < WIDTH; j++) {
+        w[j] = j + 2;
+        for (int i = 0; i < ROWS; i++) x[i][j] = (float)(i % 4);
+    }
+    const lam_tensor inputs[] = {TENSOR(x, LAM_FLOAT32, ROWS, WIDTH),
+                                 TENSOR(w, LAM_FLOAT64, WIDTH)};
+    const lam_tensor outputs[] = {TENSOR(x + shift, LAM_FLOAT32, ROWS, WIDTH),
+                                  TENSOR(summed, LAM_FLOAT64, WIDTH)};
+
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_var rows = lam_input(g, "x", LAM_FLOAT32, 2, inputs[0].shape, 0);
+    const lam_var product =
+        lam_binary(g, "multiply", rows, lam_input(g, "w", LAM_FLOAT64, 1, inputs[1].shape, 0));
+    const lam_var results[] = {
+        lam_apply(g, "astype", 1, &product, 1, &(lam_param){.text = "float32"}, 0),
+        lam_apply(g, "sum", 1, &product, 1, &(lam_param){.list = {(int64_t[]){0}, 1}}, 0)};
+    lam_program *program;
+    CHECK_OK(ctx, lam_program_create(g, 2, results, &program));
+    const lam_run run = {program, inputs, 2, outputs, 2, NULL, 0};
+    char text[1024] = "";
+    CHECK_OK(ctx, lam_program_explain(ctx, &run, text, sizeof text, NULL));
+    CHECK(shift || sums_in_place || strstr(text, "chunks"));
+    CHECK_OK(ctx, lam_program_run(ctx, &run));
+
+    for (int j = 0; j < WIDTH; j++) {
+        int n_right = 0;
+        for (int i = 0; i < ROWS; i++) n_right += x[i + shift][j] == (float)(i % 4 * (j + 2));
+        CHECK(n_right == ROWS && summed[j] == 1.5 * ROWS * (j + 2));
+    }
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+    free(x);
+}
+
 /* Fails each allocation in turn, until there are no more. */
 static void test_running_out_of_memory(void)
 {
@@ -269,6 +312,9 @@ int main(void)
     test_a_prepared_run_allocates_nothing(program);
     test_modes(ctx);
     test_what_is_scanned_may_also_be_returned(ctx);
+    test_chunks_in_place(ctx, 0, false);
+    test_chunks_in_place(ctx, 1, false);
+    test_chunks_in_place(ctx, 0, true);
     lam_program_destroy(ctx, program);
     lam_context_destroy(ctx);
     CHECK(memory.live == 0);

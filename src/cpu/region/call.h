@@ -87,7 +87,9 @@ INLINE void advance(lane_call *call, tile_steps steps)
 /* `entry` is the offset of what failed within its matrix. */
 INLINE void note_failure(lam_strip *strip, int32_t check, int matrix, int64_t entry, int code)
 {
-    const uint64_t position = strip->region->operands[check].first_position +
+    const lam_region_operand *positions = &strip->region->operands[check];
+    const int64_t of_chunk = strip->region->batch_shape[0] * positions->batch_strides[0];
+    const uint64_t position = positions->first_position + strip->chunk * of_chunk +
                               lam_strip_start(strip, check) +
                               strip->operands[check].offsets[matrix] + entry;
     const uint64_t failure = position * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);

@@ -51,6 +51,7 @@ typedef struct lam_strip {
     bool is_even;     /* its tiles are full, and it lies along the last batch axis */
     int32_t layer;    /* of the instruction at hand */
     int64_t turn;     /* of the loop */
+    int64_t chunk;    /* as in lam_launch */
     uint64_t failure; /* the first so far; see region/opcodes.h */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;

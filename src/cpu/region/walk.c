@@ -28,6 +28,7 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->strip.tile_step = kernel->region.tile_size - kernel->region.common_size;
     w->strip.layer = 0;
     w->strip.turn = 0;
+    w->strip.chunk = launch->chunk;
     w->strip.failure = LAM_NO_FAILURE;
     w->strip.totals = scratch + kernel->totals_at;
     memset(w->strip.totals, 0, kernel->totals_bytes);

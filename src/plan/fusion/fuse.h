@@ -69,10 +69,16 @@ void lam_reserve(lam_schedule *s, const lam_matrices *matrices);
 void lam_put(lam_schedule *s, const lam_matrices *from, const lam_matrices *to, bool stays);
 
 lam_region *lam_last_region(const lam_schedule *s);
+
 /* ---- finish.c ---- */
 
 /* Drops the stores that no later task reads, and finishes every region. */
 void lam_finish_regions(lam_schedule *s);
+
+/* ---- chunks.c ---- */
+
+/* Of a finished schedule. Has tasks that hand on large temporaries take them a part at a time. */
+void lam_take_in_chunks(lam_schedule *s);
 
 /* ---- readings.c ---- */
 
