@@ -63,6 +63,7 @@ typedef struct lane_matrix {
 
 /* One instruction, for the matrices in flight. The first result may be one of the arguments, where
  * the algorithm says so; nothing else overlaps. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are never many */
 typedef struct lane_call {
     lane_matrix arg[LAM_REGION_MAX_ARGS], result[LAM_REGION_MAX_RESULTS];
     lane_matrix work; /* a few rows, as long as the first argument's */

@@ -24,6 +24,11 @@ INLINE lane converted(const void *first, const int64_t *offsets, const lam_dtype
     return dtype == LAM_BOOL ? lane_min(entry.whole, lane_of(1)) : entry.whole;
 }
 
+INLINE int64_t spacing_of(const lam_strip *strip, const lam_instruction *in)
+{
+    return strip->region->operands[in->operand].batch_strides[strip->region->batch_rank - 1];
+}
+
 /* Each entry also asks for a little of the next strip, or of the next turn. Only numbers are taken
  * `in_a_row`. */
 INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, const lam_dtype dtype,
@@ -31,7 +36,7 @@ INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, con
 {
     const lam_region_operand *layout = &strip->region->operands[in->operand];
     const int64_t size = lam_facts(dtype)->size, tile_step = strip->tile_step;
-    const int64_t spacing = layout->batch_strides[strip->region->batch_rank - 1];
+    const int64_t spacing = spacing_of(strip, in);
     const int64_t *const offsets = strip->operands[in->operand].offsets;
     const int64_t *const end = offsets + (int64_t)strip->n_tiles * LANES;
     const char *const first = (const char *)strip->operands[in->operand].data +
@@ -52,9 +57,8 @@ INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, con
 
 INLINE void convert_from(const lam_strip *strip, const lam_instruction *in, const lam_dtype dtype)
 {
-    const lam_region *region = strip->region;
     if (LANES > 1 && strip->is_even && in->results->rows * in->results->cols == 1 &&
-        region->operands[in->operand].batch_strides[region->batch_rank - 1] == 1)
+        spacing_of(strip, in) == 1)
         convert_tiles(strip, in, dtype, true);
     else
         convert_tiles(strip, in, dtype, false);
