@@ -9,14 +9,6 @@ LANE_FN lane truth_of(mask holds)
     return lane_select(holds, lane_of(1), lane_of(0));
 }
 
-/* Past half of log 2, the subtraction loses under two bits. */
-LANE_FN lane lane_expm1(lane x)
-{
-    const mask is_small = lane_abs(x) < lane_of(LANE_LN2 / 2);
-    const lane small = lane_select(is_small, x, lane_of(0));
-    return lane_select(is_small, small * exp_series(small), lane_exp(x) - lane_of(1));
-}
-
 /* The quotient undoes the rounding of 1 + x. */
 LANE_FN lane lane_log1p(lane x)
 {

@@ -83,16 +83,43 @@ LANE_FN lane exp_series(lane r)
     return series;
 }
 
-#if !DIALECT_HAS_EXP
-/* With x = k log 2 + r, exp x is 2^k times a Taylor series in r. */
-LANE_FN lane lane_exp(lane x)
+#if DIALECT_HAS_EXP
+/* Past half of log 2, the subtraction loses under two bits. */
+LANE_FN lane lane_expm1(lane x)
+{
+    const mask is_small = lane_abs(x) < lane_of(LANE_LN2 / 2);
+    const lane small = lane_select(is_small, x, lane_of(0));
+    return lane_select(is_small, small * exp_series(small), lane_exp(x) - lane_of(1));
+}
+#else
+/* With x = k log 2 + r, exp x is 2^k (1 + tail), where the tail is a Taylor series in r. */
+typedef struct exponential {
+    lane k, tail;
+} exponential;
+
+LANE_FN exponential exponential_of(lane x, double least, double most)
 {
     /* log 2 in two parts, the first short enough that its product with k is exact. */
     const double high = 0x1.62ep-1, low = 3.1946184945309415e-05;
-    lane bounded = lane_max(lane_of(-EXPONENT_BIAS), lane_min(lane_of(EXPONENT_BIAS), x));
-    lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
-    lane r = (bounded - k * lane_of(high)) - k * lane_of(low);
-    return lane_ldexp(exp_series(r) * r + lane_of(1), k);
+    const lane bounded = lane_max(lane_of(least), lane_min(lane_of(most), x));
+    const lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
+    const lane r = (bounded - k * lane_of(high)) - k * lane_of(low);
+    const exponential parts = {k, exp_series(r) * r};
+    return parts;
+}
+
+LANE_FN lane lane_exp(lane x)
+{
+    const exponential e = exponential_of(x, -EXPONENT_BIAS, EXPONENT_BIAS);
+    return lane_ldexp(e.tail + lane_of(1), e.k);
+}
+
+/* By halves, since 2^k may overflow where the result does not. */
+LANE_FN lane lane_expm1(lane x)
+{
+    const exponential e = exponential_of(x, -FRACTION_BITS, (EXPONENT_BIAS + 1.25) * LANE_LN2);
+    const lane half = power_of_two(e.k - lane_of(1)), sum = half * e.tail + (half - lane_of(0.5));
+    return lane_select(e.k == lane_of(0), e.tail, sum + sum);
 }
 #endif
 

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def awkward(dtype):
     info = np.finfo(dtype)
     edges = [0, info.smallest_subnormal, info.tiny, info.eps, 1, 2, info.max, np.inf, np.nan]
+    edges += [np.log(info.max) - 0.01, np.log(info.max) + 0.01]
     scales = np.geomspace(1e-6, 800, 150)
     positive = np.concatenate([edges, scales, np.linspace(0, 3, 50)]).astype(dtype)
     return np.stack([positive, -positive])
