@@ -275,3 +275,43 @@ def test_what_would_be_slower_in_a_region_stays_out():
     assert steps(shared_carry, definite((), 8), np.ones((5000, 8)))[2].startswith("loop")
     plan = steps(lambda x, w: lm.tanh(x @ w), np.ones((5000, 48)), np.ones((48, 48)))
     assert plan[0].startswith("gemm")
+
+
+@pytest.mark.parametrize("batch", [2, 64, 1003])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_recurrent_matrixs_gradient_is_totalled_in_the_loop(backend, batch, reverse):
+    def loss(w, v, h, xs):
+        def step(h, x):
+            return lm.tanh(h @ w + lm.matvec(v, x)), None
+
+        return (lm.scan(step, h, xs, reverse=reverse)[0] ** 2).sum() / 2
+
+    rng = np.random.default_rng(batch)
+    w, v, h, xs = (rng.normal(size=s) / 2 for s in [(7, 7), (7, 5), (batch, 7), (6, batch, 5)])
+    ordered, hs = xs[::-1] if reverse else xs, [h]
+    for x in ordered:
+        hs.append(np.tanh(hs[-1] @ w + x @ v.T))
+    of_h, of_w, of_v = hs[-1], 0, 0
+    for t in reversed(range(len(xs))):
+        inner = of_h * (1 - hs[t + 1] ** 2)
+        of_h, of_w, of_v = inner @ w.T, of_w + hs[t].T @ inner, of_v + inner.T @ ordered[t]
+
+    f = lm.grad(loss, (0, 1))
+    assert_agree(run(backend, f, w, v, h, xs), [of_w, of_v], 1e-13)
+    lm.configure(engine="own")
+    assert batch < 64 or re.search(r"times:[^)]* total[^)]* total", lm.explain(f, w, v, h, xs))
+
+
+@pytest.mark.parametrize("start", [0, 3])
+@pytest.mark.parametrize("decay", [1, 0.5])
+def test_outer_products_that_a_loop_carries(somewhere, start, decay):
+    def f(xs):
+        def step(so_far, x):
+            return decay * so_far + lm.einsum("bki,bkj->kij", x, lm.sin(x)), None
+
+        zeros = lm.zeros_like(xs[0, 0, :, :, None] * xs[0, 0, :, None])
+        return lm.scan(step, zeros + start if start else zeros, xs)[0]
+
+    xs = np.random.default_rng(0).normal(size=(4, 301, 2, 3))
+    expected = np.einsum("t,tbki,tbkj->kij", decay ** np.arange(4.0)[::-1], xs, np.sin(xs))
+    assert_agree(run(somewhere, lm.compile(f), xs), [expected + start * decay**4], 1e-13)

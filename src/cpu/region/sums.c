@@ -91,13 +91,19 @@ INLINE void total_tiles(const lam_strip *strip, const lam_instruction *in, const
     }
 }
 
+INLINE bool is_outer(lam_tile_view column, lam_tile_view row)
+{
+    return column.col_step == 0 && row.row_step == 0;
+}
+
 /* A column times a row is what a shared matrix's gradient is. Their sum over the tiles is a
  * product. */
 INLINE void total_outer_products(const lam_strip *strip, const lam_instruction *in)
 {
+    const int column = is_outer(in->args[0], in->args[1]) ? 0 : 1;
     const tiled_matrix totals = {totals_of(strip, in), 0};
-    tile_products sum = {tiled_matrix_in(strip, in->args[0]),
-                         tiled_matrix_in(strip, in->args[1]),
+    tile_products sum = {tiled_matrix_in(strip, in->args[column]),
+                         tiled_matrix_in(strip, in->args[1 - column]),
                          totals,
                          totals,
                          .alpha = 1,
@@ -118,7 +124,8 @@ void LANES_NAME(total)(lam_strip *strip, const lam_instruction *in)
         multiplies ? fold_tiles(strip, in, true) : fold_tiles(strip, in, false);
     else if (strip->n_matrices < strip->n_tiles * LANES)
         total_tiles(strip, in, multiplies, true);
-    else if (LANES > 1 && multiplies && in->args[0].col_step == 0 && in->args[1].row_step == 0)
+    else if (LANES > 1 && multiplies &&
+             (is_outer(in->args[0], in->args[1]) || is_outer(in->args[1], in->args[0])))
         total_outer_products(strip, in);
     else
         multiplies ? total_tiles(strip, in, true, false) : total_tiles(strip, in, false, false);

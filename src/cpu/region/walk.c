@@ -171,7 +171,7 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
          strip++) {
         run_strip(w, strip);
-        tiles += w->strip.n_tiles;
+        tiles += w->strip.n_tiles * lam_max(kernel->region.turns, 1); /* a loop may add in each */
         if (n_totals == 0 || (tiles + w->strip.n_tiles <= LAM_TILES_PER_DRAIN && strip + 1 < end))
             continue;
         kernel->lanes->drain(&w->strip, sums);

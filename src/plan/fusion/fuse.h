@@ -125,6 +125,9 @@ void lam_replace_masks(lam_schedule *s, lam_lane_work *map);
  */
 void lam_spell_product(lam_schedule *s, const lam_split *split, const lam_node *node,
                        const lam_place *result);
+/* Likewise for a sum over the batch, which in a loop is then over the turns too. */
+void lam_spell_total(lam_schedule *s, const lam_split *split, const lam_node *node,
+                     const lam_place *result);
 /* Schedules a batch of tiny real products as a region, if the back end is faster that way. */
 bool lam_schedule_as_lanes(lam_schedule *s, const lam_contraction *contraction,
                            const lam_place *const places[LAM_SIDES], lam_scalar alpha,

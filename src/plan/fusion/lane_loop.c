@@ -14,6 +14,7 @@ typedef struct loop {
     /* By output of the body: how it is read. */
     lam_split *splits;
     lam_reading *readings;
+    bool *is_totalled; /* by carry; see totals_as_it_goes */
 } loop;
 
 /* One step's slice of a tensor whose first axis is time. */
@@ -40,6 +41,37 @@ static void copy(lam_schedule *s, const lam_matrices *from, const lam_matrices *
     lam_add_work(s, &work);
 }
 
+static int count_readers(const lam_schedule *s, const loop *l, lam_value value)
+{
+    const lam_graph *g = l->body->g;
+    int count = 0;
+    for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
+        for (size_t i = 0; i < node->n_inputs; i++)
+            count += node->inputs[i] == value && lam_is_needed(l->body->needed, node);
+    for (int32_t i = 0; i < g->n_outputs; i++)
+        count += g->outputs[i] == value &&
+                 (i < l->attrs->n_carried || s->survey->needed[l->node->output + i]);
+    return count;
+}
+
+/* Whether a carry only adds up outer products from zero, as a shared matrix's gradient does. The
+ * CPU then keeps no copy for each matrix: a turn's terms are one product across the strip. */
+static bool totals_as_it_goes(const lam_schedule *s, const loop *l, int32_t i)
+{
+    const lam_graph *body = l->body->g;
+    const lam_node *sum = lam_made_by(body, body->outputs[i], &lam_contract_primitive);
+    double start;
+    if (s->runtime->backend->compiles_regions || !sum || sum->inputs[2] != i ||
+        !s->survey->needed[l->node->output + i] ||
+        !lam_is_number(s->g, l->node->inputs[i], &start) || start != 0)
+        return false;
+    const lam_split *split = &l->body->splits[sum - body->nodes];
+    const lam_labels labels = lam_labels_of(body, sum, split);
+    return split->sums_batch && labels.is_gemm && labels.m >= 0 && labels.n >= 0 && labels.k < 0 &&
+           lam_scalar_is(((const lam_contract_attrs *)sum->attrs)->beta, 1) &&
+           count_readers(s, l, i) == 1 && count_readers(s, l, sum->output) == 1;
+}
+
 static void begin_loop(lam_schedule *s, const loop *l)
 {
     const lam_graph *body = l->body->g;
@@ -58,6 +90,11 @@ static void begin_loop(lam_schedule *s, const loop *l)
                 is_sliced ? slice_in_turn(l, given, lam_value_type(body, i)->dtype) : *given;
             continue;
         }
+        l->is_totalled[i] = totals_as_it_goes(s, l, i);
+        if (l->is_totalled[i]) {
+            l->places[body->outputs[i]] = *lam_place_result(s, l->node->output + i);
+            continue;
+        }
         l->places[i] = lam_place_temporary(s, lam_value_type(body, i));
         const lam_matrices first = lam_read_value(s, l->node->inputs[i], NULL, &l->readings[i]),
                            carry = carry_of(l, i);
@@ -74,6 +111,12 @@ static void begin_loop(lam_schedule *s, const loop *l)
     }
 }
 
+static bool adds_to_total(const loop *l, const lam_node *node)
+{
+    const lam_value added = node->op == &lam_contract_primitive ? node->inputs[2] : LAM_NO_VALUE;
+    return added != LAM_NO_VALUE && added < l->attrs->n_carried && l->is_totalled[added];
+}
+
 static void spell_body(lam_schedule *s, const loop *l)
 {
     for (int32_t n = 0; n < s->g->n_nodes && !s->open.refusal; n++) {
@@ -87,12 +130,15 @@ static void spell_body(lam_schedule *s, const loop *l)
             if (lam_is_number(s->g, node->inputs[i], &number))
                 lam_refuse(s, "a loop needs a number in memory");
         if (s->open.refusal) return;
-        if (l->body->splits[n].fit == LAM_IN_LANES) {
-            lam_spell_node(s, &l->body->splits[n], node);
-            lam_note_origin(s);
-        } else {
+        if (l->body->splits[n].fit != LAM_IN_LANES) {
             lam_schedule_alone(s, node);
+            continue;
         }
+        if (adds_to_total(l, node))
+            lam_spell_total(s, &l->body->splits[n], node, &s->places[node->output]);
+        else
+            lam_spell_node(s, &l->body->splits[n], node);
+        lam_note_origin(s);
     }
 }
 
@@ -102,10 +148,11 @@ static void hand_on_carries(lam_schedule *s, const loop *l)
     const int32_t n_carried = l->attrs->n_carried;
     lam_matrices *next = lam_graph_take(s->g, n_carried, sizeof *next);
     for (int32_t i = 0; next && i < n_carried; i++) {
+        if (l->is_totalled[i]) continue;
         const lam_value value = s->g->outputs[i];
         next[i] = lam_read_value(s, value, NULL, &l->readings[i]);
         for (int32_t other = 0; other < n_carried && value != i; other++) {
-            if (next[i].buffer != l->places[other].buffer) continue;
+            if (l->is_totalled[other] || next[i].buffer != l->places[other].buffer) continue;
             const lam_place place = lam_place_temporary(s, lam_value_type(s->g, value));
             const lam_matrices aside = lam_read_place(&place, place.strides, &l->readings[i]);
             copy(s, &next[i], &aside, false);
@@ -114,7 +161,7 @@ static void hand_on_carries(lam_schedule *s, const loop *l)
     }
     for (int32_t i = 0; next && i < n_carried; i++) {
         const lam_matrices carry = carry_of(l, i);
-        if (s->g->outputs[i] != i) copy(s, &next[i], &carry, true);
+        if (s->g->outputs[i] != i && !l->is_totalled[i]) copy(s, &next[i], &carry, true);
     }
 }
 
@@ -157,7 +204,7 @@ static void spell_turn(lam_schedule *s, const loop *l)
 static void end_loop(lam_schedule *s, const loop *l)
 {
     for (int32_t i = 0; i < l->attrs->n_carried; i++) {
-        if (!s->survey->needed[l->node->output + i]) continue;
+        if (!s->survey->needed[l->node->output + i] || l->is_totalled[i]) continue;
         const lam_matrices carry = carry_of(l, i);
         lam_matrices result = lam_read_result(s, l->node->output + i, NULL, &l->readings[i]);
         if (!l->body->is_summand[i]) {
@@ -180,11 +227,12 @@ void lam_spell_loop(lam_schedule *s, const lam_split *split, const lam_node *nod
                     split->body,
                     lam_graph_take(s->g, body->n_values, sizeof *l.places),
                     lam_graph_take(s->g, body->n_outputs, sizeof *l.splits),
-                    lam_graph_take(s->g, body->n_outputs, sizeof *l.readings)};
+                    lam_graph_take(s->g, body->n_outputs, sizeof *l.readings),
+                    lam_graph_take(s->g, body->n_outputs, sizeof *l.is_totalled)};
     if (lam_last_region(s)->turns) lam_refuse(s, "a region has one loop");
     for (int32_t i = l.attrs->n_carried; i < node->n_results; i++)
         if (s->survey->needed[node->output + i]) lam_place_result(s, node->output + i);
-    if (!l.places || !l.splits || !l.readings || s->open.refusal) return;
+    if (!l.places || !l.splits || !l.readings || !l.is_totalled || s->open.refusal) return;
     lam_last_region(s)->turns = l.attrs->length;
     begin_loop(s, &l);
     spell_turn(s, &l);

@@ -144,24 +144,38 @@ static void spell_total(lam_schedule *s, product p)
     lam_add_work(s, &work);
 }
 
-void lam_spell_product(lam_schedule *s, const lam_split *split, const lam_node *node,
-                       const lam_place *result)
+/* But for what it adds. */
+static product product_of(const lam_schedule *s, const lam_split *split, const lam_node *node,
+                          const lam_place *result)
 {
     const lam_contract_attrs *attrs = node->attrs;
-    const bool in_loop = s->open.section == LAM_IN_LOOP, totals = split->sums_batch && !in_loop;
     product p = {split,
                  lam_labels_of(s->g, node, split),
                  factor_of(s, node->inputs[0], &attrs->a),
                  factor_of(s, node->inputs[1], &attrs->b),
-                 factor_of(s, totals ? LAM_NO_VALUE : node->inputs[2], &attrs->out),
-                 factor_at(result, &attrs->out),
-                 attrs->alpha,
-                 attrs->beta};
-    if (!in_loop) p.result.last_read = s->last_reads[node->output];
-    if (totals)
+                 .result = factor_at(result, &attrs->out),
+                 .alpha = attrs->alpha,
+                 .beta = attrs->beta};
+    if (s->open.section != LAM_IN_LOOP) p.result.last_read = s->last_reads[node->output];
+    return p;
+}
+
+void lam_spell_total(lam_schedule *s, const lam_split *split, const lam_node *node,
+                     const lam_place *result)
+{
+    spell_total(s, product_of(s, split, node, result));
+}
+
+void lam_spell_product(lam_schedule *s, const lam_split *split, const lam_node *node,
+                       const lam_place *result)
+{
+    product p = product_of(s, split, node, result);
+    if (split->sums_batch && s->open.section != LAM_IN_LOOP) {
         spell_total(s, p);
-    else
-        spell_for_each(s, &p);
+        return;
+    }
+    p.c = factor_of(s, node->inputs[2], &((const lam_contract_attrs *)node->attrs)->out);
+    spell_for_each(s, &p);
 }
 
 typedef struct addition {
