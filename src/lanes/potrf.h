@@ -73,12 +73,12 @@ LANE_FN void potrf_below_head(const potrf_head *head, int n, lane_matrix a, lane
     }
 }
 
-/* The head, with the zeros beside it and above it. */
-LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first)
+/* The head, with the zeros beside it, and those above it if they are read. */
+LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first, int part)
 {
     FOR_BLOCK (c, BLOCK_COLS) {
         if (block_repeats(head->index, c)) continue;
-        FOR_TEAM (i, 0, first) AT(l, i, first + c) = lane_of(0);
+        FOR_TEAM (i, 0, part == LAM_PART_LOWER ? 0 : first) AT(l, i, first + c) = lane_of(0);
         FOR_BLOCK (r, BLOCK_COLS)
             if (team_rank() == 0 && !block_repeats(head->index, r))
                 AT(l, first + r, first + c) = r < c ? lane_of(0) : head->at[r][c];
@@ -101,7 +101,7 @@ LANE_FN lane lane_potrf(lane_call call)
         potrf_below_head(&head, n, a, l, first);
         /* The next panel reads none of this head, so one barrier serves both. */
         team_sync();
-        potrf_store_head(&head, l, first);
+        potrf_store_head(&head, l, first, call.part);
     }
     team_sync();
     spoil(l, code);

@@ -106,7 +106,7 @@ enum {
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */
 enum { LAM_F_NONE, LAM_F_SQRT, LAM_F_LOG, LAM_F_EXP, LAM_F_PSEUDO_INVERSE };
 
-/* How many tiles a CPU's eigh and svd take together; see lanes/iteration.h. */
+/* How many tiles a CPU takes together: in eigh and svd, and as a shared matrix's columns. */
 enum { LAM_TILES_ABREAST = 4 };
 
 /* The public LAM_INFO_ codes. A positive code is the position of a pivot. */

@@ -90,8 +90,9 @@ static lam_part part_read(const lam_instruction *in, int arg)
 static bool can_leave_out(const lam_region *region, const lam_instruction *in)
 {
     if (in->opcode == LAM_OP_LOAD) return true;
-    return !region->singly && (lam_goes_by_entries(in) || in->opcode == LAM_OP_TRMM ||
-                               (in->opcode == LAM_OP_GEMM && !(in->options & LAM_DO_SYMMETRIC)));
+    return !region->singly &&
+           (lam_goes_by_entries(in) || in->opcode == LAM_OP_TRMM || in->opcode == LAM_OP_POTRF ||
+            (in->opcode == LAM_OP_GEMM && !(in->options & LAM_DO_SYMMETRIC)));
 }
 
 lam_status lam_use_structure(lam_arena *arena, lam_region *region)

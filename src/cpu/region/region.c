@@ -108,8 +108,8 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
     const int64_t most = lam_min(LONGEST_STRIP_BYTES / tile_bytes, n_tiles / FEWEST_STRIPS);
     tiles = lam_max(region->n_instructions - first > LONG_REGION ? lam_min(tiles, most) : 1,
                     STRIP_BYTES / tile_bytes);
-    if (takes_tiles_abreast(region))
-        tiles = lam_max(tiles, lam_min(lam_round_up(lam_max(tiles, 1), LAM_TILES_ABREAST), most));
+    if (takes_tiles_abreast(region)) tiles = lam_max(tiles, lam_min(LAM_TILES_ABREAST, most));
+    if (tiles > LAM_TILES_ABREAST) tiles = lam_round_up(tiles - 1, LAM_TILES_ABREAST);
     return lam_max(
         lam_min(tiles, region->n_totals ? lam_min(n_tiles, LAM_TILES_PER_DRAIN) : n_tiles), 1);
 }
