@@ -195,8 +195,8 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results)
     if (!e.factors || !e.indices) return;
 
     /* Scaling by a fraction makes sense if what is added is inexact, even if the factors are not.
-     */
-    if (n < node->n_inputs && lam_is_exact(e.dtype))
+     * Nor is a product rounded to a half on its way to something wider. */
+    if (n < node->n_inputs && (lam_is_exact(e.dtype) || lam_is_half(e.dtype)))
         e.dtype = lam_dtype_promote(e.dtype, network->types[n]->dtype);
 
     for (size_t t = 0; t < n; t++) {

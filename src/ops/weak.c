@@ -18,7 +18,7 @@ static void relate_adapt(lam_relation *r)
     const lam_dtype weak = r->in->dtype, met = lam_promote_inputs(r, 1);
     lam_relate_shapes(r, r->in, r->out);
     lam_dtype dtype = kind_of(met) >= kind_of(weak) ? met : weak;
-    if (lam_is_complex(weak) && met == LAM_FLOAT32) dtype = LAM_COMPLEX64;
+    if (lam_is_complex(weak) && (met == LAM_FLOAT32 || lam_is_half(met))) dtype = LAM_COMPLEX64;
     lam_relate_promotion(r, 1, weak && met ? dtype : LAM_NO_DTYPE);
 }
 
@@ -36,13 +36,14 @@ static const lam_rules adapt = {
     .inputs_apart = true,
 };
 
-/* An argument may not fit the integers that it is compared with, so it is not narrowed to them. */
+/* An argument may not fit the integers that it meets, so it is narrowed to them only where the
+ * result has their dtype. */
 static bool keeps_its_range(const lam_graph *g, const lam_node *node, lam_value weak, int strongest)
 {
-    bool compares = false;
-    for (lam_function f = LAM_FN_EQUAL; f <= LAM_FN_GREATER_EQUAL; f++)
-        compares |= node->op == &lam_elementwise_ops[f];
-    return compares && strongest < LAM_KIND_FLOAT && !lam_made_by(g, weak, &lam_constant_primitive);
+    bool keeps = node->op == &lam_elementwise_ops[LAM_FN_DIVIDE];
+    for (lam_function f = LAM_FN_EQUAL; f <= LAM_FN_OR; f++)
+        keeps |= node->op == &lam_elementwise_ops[f];
+    return keeps && strongest < LAM_KIND_FLOAT && !lam_made_by(g, weak, &lam_constant_primitive);
 }
 
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
@@ -64,10 +65,9 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
         if (!g->values[inputs[i]].is_weak) continue;
         const int kind = kind_of(lam_value_type(g, meeting[0] = inputs[i])->dtype);
-        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT) ||
-            keeps_its_range(g, node, inputs[i], strongest))
+        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT))
             stays_weak = true;
-        else
+        else if (!keeps_its_range(g, node, inputs[i], strongest))
             inputs[i] = lam_node_of(g, &adapt, meeting, count, NULL);
     }
 

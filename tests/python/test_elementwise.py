@@ -105,6 +105,21 @@ def test_astype_to_every_dtype(backend, source):
             assert_same(backend.call(lm.astype, layout, dtype), layout.astype(dtype))
 
 
+@pytest.mark.parametrize("name", ["divide", "logical_and", "logical_or", "less"])
+def test_an_integer_argument_keeps_its_range(name):
+    f = lm.compile(lambda x, s: getattr(lm, name)(x, s) * np.ones(3, np.float32))
+    for dtype, scalar in (np.uint8, 256), (np.uint8, -1), (np.int16, 32768), (np.int8, 2):
+        x = np.array([0, 30, 100], dtype)
+        assert_same(f(x, scalar), getattr(np, name)(x, np.array(scalar)) * np.ones(3, np.float32))
+
+
+def test_halves_widen_no_more_and_no_less_than_they_must():
+    x = np.full((1, 2), 300, np.float16)
+    assert_same(lm.add(x, 1j), x + 1j)
+    assert_same(lm.compile(lm.add)(x, 1j), x + 1j)
+    assert_same(lm.linalg.gemm(x, x.T, np.ones((1, 1), np.float32)), np.float32([[180_001]]))
+
+
 def test_complex_arithmetic(somewhere):
     a, b = np.array([1 + 2j, 3 - 1j], np.complex64), np.array([[2.0], [-4.0]], np.float32)
     assert_same(

@@ -57,7 +57,7 @@ static bool cut_gather(const lam_task *task, lam_cut *cut)
     cut->spans[rows] = span_at(task->offsets[rows], row, row);
     cut->spans[LAM_B] = span_at(task->offsets[LAM_B], sizeof(int64_t), sizeof(int64_t));
     cut->extent = gather->count;
-    return gather->outer == 1;
+    return gather->outer == 1 && gather->count > 0;
 }
 
 /* Of a copy, which has only the first, or of a contraction. */
