@@ -89,6 +89,16 @@ static bool takes_tiles_abreast(const lam_region *region)
     return false;
 }
 
+/* Whatever the strip's length. A shared matrix times columns starts anew with each band of rows. */
+static int64_t decodings_of(const lam_region *region, const lam_instruction *in)
+{
+    enum { BAND = 3 };
+    if (lam_goes_by_entries(in)) return 1;
+    const bool is_joined = in->opcode == LAM_OP_GEMM && in->results->cols == 1 &&
+                           in->args->value != LAM_NONE && region->values[in->args->value].is_common;
+    return in->layers * (is_joined ? lam_ceil_div(in->results->rows, BAND) : 1);
+}
+
 /* A strip stays in the first-level cache, unless its instructions are then so short that decoding
  * them would cost more than the second level does. */
 static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int64_t n_tiles)
@@ -100,11 +110,11 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
         FEWEST_STRIPS = 16
     };
     const int32_t first = region->section_starts[LAM_BEFORE_LOOP];
-    double decodings = 0;
+    int64_t decodings = 0;
     for (int32_t i = first; i < region->n_instructions; i++)
-        decodings +=
-            lam_goes_by_entries(&region->instructions[i]) ? 1 : region->instructions[i].layers;
-    int64_t tiles = (int64_t)(WORK_PER_DECODING * decodings / (lam_region_work(region, 1) + 1));
+        decodings += decodings_of(region, &region->instructions[i]);
+    int64_t tiles =
+        (int64_t)(WORK_PER_DECODING * (double)decodings / (lam_region_work(region, 1) + 1));
     const int64_t most = lam_min(LONGEST_STRIP_BYTES / tile_bytes, n_tiles / FEWEST_STRIPS);
     tiles = lam_max(region->n_instructions - first > LONG_REGION ? lam_min(tiles, most) : 1,
                     STRIP_BYTES / tile_bytes);
