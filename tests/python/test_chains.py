@@ -105,6 +105,18 @@ def test_products_of_which_a_triangle_is_read(backend, n):
     assert_allclose(got, triangles(np, a, b), atol=1e-12)
 
 
+@pytest.mark.parametrize("n", [1, 2, 5, 9])
+def test_a_shared_triangle_meets_columns(backend, n):
+    def both(t, x):
+        solved = lm.linalg.solve_triangular(t, lm.tanh(x), lower=True)
+        return solved, lm.linalg.trmm(t, solved, transpose=True)
+
+    rng = np.random.default_rng(n)
+    t, x = np.tril(rng.uniform(1, 2, (3, n, n))) + np.eye(n), rng.normal(size=(1003, 3, n, 1))
+    solved = np.linalg.solve(t, np.tanh(x))
+    assert_allclose(backend.call(lm.compile(both), t, x), (solved, t.mT @ solved), atol=1e-14)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_factors_log_determinant_at_any_scale(backend, dtype):
     info, rng = np.finfo(dtype), np.random.default_rng(0)

@@ -87,14 +87,25 @@ BLOCK_SIZES(DEFINE_KERNELS)
 static band_kernel *const solvers[] = {BLOCK_SIZES(SOLVER)};
 static band_kernel *const multipliers[] = {BLOCK_SIZES(MULTIPLIER)};
 
+/* A triangle that the batch shares takes the column of each tile as one matrix. */
+static void join_columns(band_of_blocks *band)
+{
+    band->call.arg[1].col_step = (int)band->steps.of_args[1];
+    band->call.result->col_step = (int)band->steps.of_results;
+    band->call.result->cols = band->n_tiles;
+    band->n_tiles = 1;
+}
+
 static void run_bands(const lam_strip *strip, const lam_instruction *in,
                       band_kernel *const *kernels)
 {
-    const int m = in->results->rows, n = in->results->cols;
+    const int m = in->results->rows;
     if (m == 0) return;
-    band_of_blocks band = {with_lower_triangle(call_of(strip, in)), tile_steps_of(strip, in),
-                           strip->n_tiles,
-                           .multiplies = in->options & LAM_DO_TRUST_FACTOR && n > 1};
+    band_of_blocks band = {
+        with_lower_triangle(call_of(strip, in)), tile_steps_of(strip, in), strip->n_tiles,
+        .multiplies = in->options & LAM_DO_TRUST_FACTOR && in->results->cols > 1};
+    if (in->results->cols == 1 && band.steps.of_args[0] == 0) join_columns(&band);
+    const int n = band.call.result->cols;
     for (int rows; band.top < m; band.top += rows) {
         rows = block_length(m - band.top, BLOCK_ROWS);
         const int first_row = in->options & LAM_DO_UPPER ? m - band.top - rows : band.top;
