@@ -71,6 +71,8 @@ lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled
 lam_status lam_recompute_matrices(lam_arena *arena, lam_region *region);
 /* symmetry.c. Has an interpreted total read half of a symmetric matrix. */
 lam_status lam_use_symmetry(lam_arena *arena, lam_region *region);
+/* determinants.c. Has an interpreted determinant factor a tiny matrix in registers. */
+lam_status lam_spare_factors(lam_arena *arena, lam_region *region);
 /* structure.c. Spares the zeros of triangular factors, and sets the part of each instruction. */
 lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */

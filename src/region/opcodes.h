@@ -101,6 +101,7 @@ enum {
     LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b */
     LAM_DO_TRUST_FACTOR = 1 << 11, /* trsm's diagonal, or sumlog's, is a Cholesky factor's */
     LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
+    LAM_DO_FACTOR = 1 << 13,       /* a CPU's det is given the matrix itself, and no sign */
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */

@@ -18,6 +18,9 @@ enum { LAM_REGION_MAX_OPERANDS = 128, LAM_REGION_MAX_SCALARS = 128, LAM_REGION_M
 /* A chain has an entry of each layer in a register. */
 enum { LAM_MOST_CHAINED_LAYERS = 16 };
 
+/* The largest side of a matrix under LAM_DO_FACTOR. */
+enum { LAM_LARGEST_UNFACTORED = 4 };
+
 /* An index that refers to nothing. */
 enum { LAM_NONE = -1 };
 

@@ -56,6 +56,51 @@ def test_no_partial_product_overflows(solver):
     assert_array_equal(solver.call(det, np.eye(3) * [[[1e200]], [[-1e-200]]]), [np.inf, 0])
 
 
+@pytest.mark.parametrize("n", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_tiny_determinant_whose_columns_have_any_scale(solver, n, dtype):
+    """Powers of two scale it exactly, though products of entries leave the range on both sides."""
+    rng, info = np.random.default_rng(n), np.finfo(dtype)
+    rows = rng.permuted(np.tile(np.arange(n), (400, 1)), axis=1)
+    base = (rng.integers(-2, 3, (400, n, n)) + 20 * np.eye(n)[rows]).astype(dtype)
+    exponents = rng.integers(info.minexp + 12, info.maxexp - 12, (400, 1, n))
+    with np.errstate(over="ignore"):
+        want = np.ldexp(np.linalg.det(base).round(), exponents.sum((1, 2)))
+    got = solver.call(det, np.ldexp(base, exponents))
+    assert_allclose(got, want, rtol=4 * n * info.eps, atol=info.smallest_subnormal)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_tiny_determinant_ignores_its_neighbours(solver, n):
+    a = np.random.default_rng(n).standard_normal((32, n, n))
+    alone = solver.call(det, a)
+    a[1], a[9, 0, 0], a[17, -1, -1], a[25] = 0, np.inf, np.nan, 1e200 * a[25]
+    alone[1::8] = 0, np.nan, np.nan, np.inf * alone[25]
+    assert_array_equal(solver.call(det, a), alone)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_tiny_determinant_with_a_repeated_row_is_zero(n):
+    a = np.random.default_rng(n).standard_normal((100, n, n))
+    a[:, 0] = a[:, -1]
+    assert not det(a).any()
+
+
+def test_a_tiny_determinant_keeps_its_factors_only_for_another_reader():
+    a = np.random.default_rng(0).standard_normal((300, 5, 3, 3))
+    assert ": det " in lm.explain(det, a)
+    assert ": lu det " in lm.explain(lm.grad(lambda a: det(a).sum()), a)
+    in_layers = lm.compile(lambda a: det(a.mT[..., 1:, ::2]).sum(-1))
+    assert_allclose(in_layers(a), np.linalg.det(a.mT[..., 1:, ::2]).sum(-1), atol=1e-13)
+
+
+def test_a_tiny_determinant_of_a_carry():
+    a, xs = np.split(np.random.default_rng(0).standard_normal((4, 300, 3, 3)), [1])
+    run = lm.compile(lambda a, xs: lm.scan(lambda c, x: (c + x, det(c)), a, xs)[1])
+    want = np.linalg.det(np.concatenate([a, xs[:-1]]).cumsum(0))
+    assert_allclose(run(a[0], xs), want, atol=1e-12)
+
+
 def test_a_tiny_matrix_with_subnormal_pivots(solver):
     a = np.array([[1, 1, 1], [1, 1 + 2.0**-40, 1], [1, 1 + 2.0**-41, 3]]) * 2.0**-1000
     assert_allclose(solver.call(slogdet, a), [1, -3039 * np.log(2)], rtol=1e-15)

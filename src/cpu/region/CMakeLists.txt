@@ -2,12 +2,13 @@ target_sources(lamina_core PRIVATE crossover.c links.c region.c route.c singly.c
                                    walk.c)
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
-set_source_files_properties(chain.c interpret.c products.c sums.c triangles.c PROPERTIES
-                            COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-fno-tree-vectorize>")
+set_source_files_properties(chain.c determinants.c interpret.c products.c sums.c triangles.c
+                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-fno-tree-vectorize>")
 # Unless asked, GCC for x86 does not interleave a block's entries, and each waits on its own series.
 set_property(SOURCE chain.c APPEND PROPERTY COMPILE_OPTIONS
              "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-set(in_any_lanes chain.c convert.c gather.c interpret.c sums.c transfer.c)
+set_property(SOURCE determinants.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+set(in_any_lanes chain.c convert.c determinants.c gather.c interpret.c sums.c transfer.c)
 lamina_add_variants(vector_lanes SOURCES ${in_any_lanes} products.c triangles.c ELEMENTS f32 f64)
 lamina_add_variants(scalar_lanes SOURCES ${in_any_lanes} stages.c ELEMENTS f32 f64
                                  DEFINITIONS LAM_SCALAR_LANES)

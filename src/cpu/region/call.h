@@ -23,6 +23,8 @@ lam_strip_step LANES_NAME(map);
 lam_strip_step LANES_NAME(gemm);
 /* triangles.c */
 lam_strip_step LANES_NAME(trmm), LANES_NAME(trsm);
+/* determinants.c */
+lam_strip_step LANES_NAME(det);
 /* sums.c */
 lam_strip_step LANES_NAME(sum), LANES_NAME(total);
 lam_strip_drain LANES_NAME(drain);

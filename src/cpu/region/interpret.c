@@ -113,7 +113,6 @@ DEFINE_STEP(trsm)
 #endif
 
 DEFINE_STEP(qr)
-DEFINE_STEP(det)
 DEFINE_STEP(squares)
 DEFINE_STEP(spectral)
 DEFINE_STEP(permute)
@@ -136,7 +135,7 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_QR] = run_qr,
     [LAM_OP_EIGH] = run_eigh,
     [LAM_OP_SVD] = run_svd,
-    [LAM_OP_DET] = run_det,
+    [LAM_OP_DET] = LANES_NAME(det),
     [LAM_OP_SUMLOG] = run_sumlog,
     [LAM_OP_SQUARES] = run_squares,
     [LAM_OP_SPECTRAL] = run_spectral,
