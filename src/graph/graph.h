@@ -82,8 +82,9 @@ static inline size_t lam_result_count(const lam_rules *op)
 
 typedef struct lam_value_info {
     const lam_type *type;
-    int32_t node; /* that computes it, or -1 for an input */
-    int32_t uses; /* during a pass */
+    int32_t node;      /* that computes it, or -1 for an input */
+    int32_t uses;      /* during a pass */
+    lam_value factors; /* among primitives: the first result of its LU node, or 0 */
     lam_site site;
     bool is_weak;    /* in a recording; see lamina/graph.h */
     bool is_watched; /* in a recording: a gradient is taken with respect to it */

@@ -66,10 +66,9 @@ LANE_FN void exchange_rows(int k, lane index, lane_matrix a, lane_matrix b, lane
     team_sync();
 }
 
-/* Row i of the result is row order[i] of b. */
-LANE_FN lane lane_permute(lane_call call)
+/* Row i of x is row order[i] of b. */
+LANE_FN void gather_rows(lane_matrix order, lane_matrix b, lane_matrix x)
 {
-    const lane_matrix order = call.arg[0], b = call.arg[1], x = call.result[0];
     FOR_ENTRIES (i, j, x) {
         lane entry = lane_of(0);
         FOR_EACH (nth, 0, candidate_count(0, x.rows)) {
@@ -78,11 +77,31 @@ LANE_FN lane lane_permute(lane_call call)
         }
         AT(x, i, j) = entry;
     }
+}
+
+/* Row order[i] of x is row i of b. Where a team shares the work, each entry has one candidate. */
+LANE_FN void scatter_rows(lane_matrix order, lane_matrix b, lane_matrix x)
+{
+    FOR_ENTRIES (i, j, x) {
+        FOR_EACH (nth, 0, candidate_count(0, x.rows)) {
+            const int row = candidate(ENTRY(order, i), 0, x.rows, nth);
+            AT(x, row, j) =
+                lane_select(ENTRY(order, i) == lane_of(row), AT(b, i, j), AT(x, row, j));
+        }
+    }
+}
+
+LANE_FN lane lane_permute(lane_call call)
+{
+    if (call.options & LAM_DO_UNDO)
+        scatter_rows(call.arg[0], call.arg[1], call.result[0]);
+    else
+        gather_rows(call.arg[0], call.arg[1], call.result[0]);
     team_sync();
     return lane_of(0);
 }
 
-/* The identity; under LAM_DO_REORDER, as lane_permute would leave it. */
+/* The identity; under LAM_DO_REORDER, as gather_rows would leave it. */
 LANE_FN lane lane_eye(lane_call call)
 {
     const lane_matrix x = call.result[0];

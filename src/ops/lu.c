@@ -10,6 +10,19 @@ static lam_made substitute(lam_graph *g, lam_value lu, lam_value b)
                                LAM_DO_UPPER | LAM_DO_CHECK);
 }
 
+/* a^-T b, from the factors of a. */
+static lam_made substitute_transposed(lam_graph *g, lam_value lu, lam_value order, lam_value b)
+{
+    lam_made y =
+        lam_node_triangular(g, LAM_OP_TRSM, lam_one, lu, true, b, LAM_DO_UPPER | LAM_DO_CHECK);
+    y.x = lam_node_triangular(g, LAM_OP_TRSM, lam_one, lu, true, y.x, LAM_DO_UNIT_DIAGONAL).x;
+    y.x = lam_node_permute(g, order, y.x, LAM_DO_UNDO);
+    return y;
+}
+
+/* Each of the two solves has the other as its gradient, so one factorization serves them all. */
+static const lam_rules solve_transposed;
+
 /* A matrix that many right-hand sides share is factored once. */
 static void expand_solve(lam_graph *g, const lam_node *node, lam_value *results)
 {
@@ -18,21 +31,35 @@ static void expand_solve(lam_graph *g, const lam_node *node, lam_value *results)
     lam_made factors = lam_node_lu(g, a);
     lam_value order = lam_node_broadcast_batch(g, factors.order, &in.batch);
     lam_value lu = lam_node_broadcast_batch(g, factors.lu, &in.batch);
-    lam_made x = substitute(g, lu, lam_node_permute(g, order, in.b));
+    lam_made x = node->op == &solve_transposed
+                     ? substitute_transposed(g, lu, order, in.b)
+                     : substitute(g, lu, lam_node_permute(g, order, in.b, 0));
     results[0] = lam_as_solution(g, node, x.x);
     results[1] = x.codes;
 }
 
-/* b gets z = a^-T G, and a gets -z x^T. */
+/* b gets z = op(a)^-T G, and op(a) gets -z x^T. */
 static void solve_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_solution y = lam_solution_of(b);
-    const lam_value inputs[] = {flipped(g, lam_real_input(g, b->node, 0)), y.cotangent};
-    const lam_value z = lam_node_of(g, &lam_op_solve, inputs, 2, NULL);
+    const bool transposes = b->node->op == &solve_transposed;
+    const lam_value inputs[] = {lam_real_input(g, b->node, 0), y.cotangent};
+    const lam_value z =
+        lam_node_of(g, transposes ? &lam_op_solve : &solve_transposed, inputs, 2, NULL);
     lam_give_matrices(b, 1, lam_as_solution(g, b->node, z));
-    if (lam_wants(b, 0)) lam_give_matrices(b, 0, negated(g, product(g, z, flipped(g, y.x))));
+    if (!lam_wants(b, 0)) return;
+    const lam_value outer = product(g, transposes ? y.x : z, flipped(g, transposes ? z : y.x));
+    lam_give_matrices(b, 0, negated(g, outer));
 }
+
+static const lam_rules solve_transposed = {
+    .about = {"solve_transposed", "a^-T b", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
+              .failure = lam_singular},
+    .infer = lam_infer_solve,
+    .expand = expand_solve,
+    .gradient = solve_gradient,
+};
 
 const lam_rules lam_op_solve = {
     .about = {"solve", "a^-1 b, as numpy.linalg.solve", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,

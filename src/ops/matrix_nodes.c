@@ -101,9 +101,14 @@ lam_made lam_node_potrf(lam_graph *g, lam_value a)
 
 lam_made lam_node_lu(lam_graph *g, lam_value a)
 {
+    const lam_value known = g->status == LAM_OK ? g->values[a].factors : 0;
+    if (known) return (lam_made){{{known, known + 1, known + 2}}, known + 3};
+
     lam_core core = lam_core_of(g, a);
     lam_matrix_step step = {LAM_OP_LU, .results = {core, LAM_MATRIX(1, core.rows), LAM_NUMBER}};
-    return add(g, step, &a, 1);
+    const lam_made made = add(g, step, &a, 1);
+    if (g->status == LAM_OK) g->values[a].factors = made.lu;
+    return made;
 }
 
 lam_made lam_node_det(lam_graph *g, lam_made factors, unsigned options)
@@ -119,9 +124,9 @@ lam_value lam_node_cofactor(lam_graph *g, lam_value lu, lam_value b, lam_value g
     return add(g, step, (lam_value[]){lu, b, guess}, 3).x;
 }
 
-lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b)
+lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b, unsigned options)
 {
-    lam_matrix_step step = {LAM_OP_PERMUTE, .results = {lam_core_of(g, b)}};
+    lam_matrix_step step = {LAM_OP_PERMUTE, options, .results = {lam_core_of(g, b)}};
     return add(g, step, (lam_value[]){order, b}, 2).x;
 }
 

@@ -79,12 +79,12 @@ lam_value lam_node_syrk(lam_graph *g, lam_scalar alpha, lam_value a);
 lam_made lam_node_triangular(lam_graph *g, lam_opcode opcode, lam_scalar alpha, lam_value t,
                              bool transpose, lam_value b, unsigned options);
 lam_made lam_node_potrf(lam_graph *g, lam_value a);
-/* `order` is a matrix of one row. */
+/* `order` is a matrix of one row. A value is factored once, however many operations ask. */
 lam_made lam_node_lu(lam_graph *g, lam_value a);
 lam_made lam_node_det(lam_graph *g, lam_made factors, unsigned options);
 /* adj(u) b, given what det(u) u^-1 b came to. */
 lam_value lam_node_cofactor(lam_graph *g, lam_value lu, lam_value b, lam_value guess);
-lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b);
+lam_value lam_node_permute(lam_graph *g, lam_value order, lam_value b, unsigned options);
 /* The identity, as large as the square `like`; in the given order of rows, unless LAM_NO_VALUE. */
 lam_value lam_node_eye(lam_graph *g, lam_value like, lam_value order);
 lam_made lam_node_qr(lam_graph *g, lam_value a, bool complete, unsigned options);

@@ -102,6 +102,7 @@ enum {
     LAM_DO_TRUST_FACTOR = 1 << 11, /* trsm's diagonal, or sumlog's, is a Cholesky factor's */
     LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
     LAM_DO_FACTOR = 1 << 13,       /* a CPU's det is given the matrix itself, and no sign */
+    LAM_DO_UNDO = 1 << 14,         /* permute puts rows that are in the order back */
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */

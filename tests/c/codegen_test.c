@@ -100,7 +100,7 @@ static void test_region(lam_context *ctx, const char *name, lam_dtype dtype, int
     label = NULL;
 }
 
-/* Takes every function in turn, and the gradient of a determinant. */
+/* Takes every function in turn, and the gradients of a determinant and a solve. */
 static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
 {
     static const char *const unary[] = {"abs",  "sqrt", "exp", "expm1",    "log", "log1p",
@@ -112,7 +112,11 @@ static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_var x = lam_unary(g, "tril", lam_binary(g, "multiply", a, lam_number(g, 2))), gradient;
     for (size_t i = 0; i < LAM_COUNT(binary); i++) x = lam_binary(g, binary[i], x, a);
     for (size_t i = 0; i < LAM_COUNT(unary); i++) x = lam_unary(g, unary[i], x);
-    lam_grad(g, lam_unary(g, "sum", lam_unary(g, "det", a)), 1, &a, &gradient);
+    const lam_var solved = lam_binary(g, "solve", a, lam_unary(g, "tril", a));
+    lam_grad(g,
+             lam_binary(g, "add", lam_unary(g, "sum", lam_unary(g, "det", a)),
+                        lam_unary(g, "sum", solved)),
+             1, &a, &gradient);
 
     lam_program *program;
     const lam_tensor matrices = TENSOR(NULL, dtype, 1000, n, n);

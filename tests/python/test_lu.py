@@ -21,6 +21,35 @@ def test_hard_matrices(solver, n, dtype):
 
 
 @pytest.mark.parametrize(("n", "dtype"), SQUARE_CASES)
+def test_the_gradient_of_a_solve_solves_with_the_transpose(solver, n, dtype):
+    a = matrices.general(n, n, dtype, full_rank=True)
+    b = np.random.default_rng(n).standard_normal((len(a), n, 1 + n % 3)).astype(dtype)
+    got = solver.call(lm.grad(lambda x, a, b: lm.sum(b * solve(a, x))), b, a, b)
+    assert ratios.solve(a.mT, b, got) < ratios.THRESHOLD
+
+
+def test_a_matrix_is_factored_once(solver):
+    def loss(a, b):
+        return lm.sum(slogdet(a)[1]) + lm.sum(b * solve(a, b)) + lm.sum(inv(a)) + lm.sum(det(a))
+
+    a, b = np.split(np.random.default_rng(0).standard_normal((300, 5, 6)), [5], axis=-1)
+    program = lm.value_and_grad(loss)
+    assert lm.explain(program, a, b).split().count("lu") == 1
+    it = np.linalg.inv(a).mT
+    want = it * (1 + np.linalg.det(a)[:, None, None]) - it @ (b @ b.mT + 1) @ it
+    assert_allclose(solver.call(program, a, b)[1], want, rtol=1e-7)
+
+
+def test_a_singular_matrix_spoils_only_its_own_gradient(solver):
+    a = np.random.default_rng(0).standard_normal((20, 5, 5))
+    a[3, :, 1] = 0
+    slope = lm.grad(lambda b, a: lm.sum(solve(a, b)), check=False)
+    got = solver.call(slope, np.ones((20, 5, 1)), a)
+    assert np.isnan(got[3]).all()
+    assert np.isfinite(np.delete(got, 3, axis=0)).all()
+
+
+@pytest.mark.parametrize(("n", "dtype"), SQUARE_CASES)
 def test_determinants(solver, n, dtype):
     """Of p l u, whose determinant is known."""
     rng = np.random.default_rng(n)
