@@ -14,8 +14,8 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     route->is_shared = spacing == 0;
     route->is_written_once = lam_is_shared(region, operand);
     if (width == 1) return true;
-    if (elements <= LAM_LARGEST_DENSE && spacing == elements &&
-        (rows == 1 || operand->row_stride == cols) && (cols == 1 || operand->col_stride == 1))
+    if (spacing == elements && (rows == 1 || operand->row_stride == cols) &&
+        (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;
 
     lam_part part = move->part;

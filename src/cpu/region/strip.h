@@ -15,7 +15,6 @@ typedef struct lam_strip_operand {
 
 enum {
     LAM_CACHE_LINE = 64,
-    LAM_LARGEST_DENSE = 4,
     LAM_FEWEST_VECTOR_LANES = 3, /* a shorter batch is faster in scalar lanes */
 };
 
@@ -28,7 +27,7 @@ typedef struct lam_hop {
 typedef struct lam_route {
     const lam_hop *hops;
     int32_t n_hops;
-    int32_t dense_size;   /* if the matrices are tiny and lie end to end, the elements of each */
+    int32_t dense_size;   /* if the matrices lie end to end, the elements of each */
     bool is_shared;       /* by the matrices of an even strip */
     bool is_written_once; /* since the whole batch shares it */
     int64_t prefetch_distance, prefetch_pace; /* bytes to the next strip, and bytes for each hop */

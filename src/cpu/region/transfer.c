@@ -59,35 +59,55 @@ INLINE void move_chunks(bool loads, const lam_strip *strip, const lam_instructio
     }
 }
 
-/* A tile's matrices are `size` whole vectors. Compilers know the shuffles that sort those out. */
+/* Deals `ways` vectors' worth of memory out to as many parts, which are `step` apart; or gathers
+ * them up. Compilers know the shuffles for up to four ways. */
+INLINE void deal(bool loads, element *restrict memory, lane_parts *restrict parts, const int ways,
+                 const int step)
+{
+    _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++)
+    {
+        FOR_BLOCK (e, ways) {
+            if (loads)
+                parts[e * step].of_matrix[l] = memory[l * ways + e];
+            else
+                memory[l * ways + e] = parts[e * step].of_matrix[l];
+        }
+    }
+}
+
+/* Nine ways are three, twice. */
+INLINE void deal_nine(bool loads, element *memory, lane_parts *parts)
+{
+    lane_parts thirds[9];
+    FOR_BLOCK (i, 3 * loads) deal(true, memory + 3 * i * LANES, thirds + i, 3, 3);
+    FOR_BLOCK (i, 3) deal(loads, (element *)(thirds + 3 * i), parts + i, 3, 3);
+    FOR_BLOCK (i, 3 * !loads) deal(false, memory + 3 * i * LANES, thirds + i, 3, 3);
+}
+
+/* A tile's matrices are `size` whole vectors. */
 INLINE void move_dense(bool loads, const lam_strip *strip, const lam_instruction *in,
                        const int size)
 {
+    enum { LARGEST = 9 };
     const lam_tile_view view = loads ? in->results[0] : in->args[0];
     const lane_matrix m = matrix_in(strip, view);
     const int64_t tile_step = tile_step_of(strip, view), ahead = (int64_t)strip->n_matrices * size;
     element *memory = memory_of(strip, in->operand);
-    lane *entries[LAM_LARGEST_DENSE];
+    lane *entries[LARGEST];
     for (int e = 0; e < size; e++) entries[e] = &AT(m, e / m.cols, e % m.cols);
 
     for (int64_t t = 0, left = strip->n_tiles; left > 0;
          left--, t += tile_step, memory += size * LANES) {
-        lane_parts parts[LAM_LARGEST_DENSE];
-        for (int e = 0; e < size; e++) {
+        lane_parts parts[LARGEST];
+        FOR_BLOCK (e, size) {
             prefetch(memory + ahead + e * LANES);
             if (!loads) parts[e].whole = entries[e][t];
         }
-        _Pragma("GCC unroll 1") for (int l = 0; l < LANES; l++)
-        {
-            UNROLL
-            for (int e = 0; e < size; e++) {
-                if (loads)
-                    parts[e].of_matrix[l] = memory[l * size + e];
-                else
-                    memory[l * size + e] = parts[e].of_matrix[l];
-            }
-        }
-        for (int e = 0; loads && e < size; e++) entries[e][t] = parts[e].whole;
+        if (size == 9)
+            deal_nine(loads, memory, parts);
+        else
+            deal(loads, memory, parts, size, 1);
+        FOR_BLOCK (e, size * loads) entries[e][t] = parts[e].whole;
     }
 }
 
@@ -118,6 +138,9 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
     case 2: move_dense(loads, strip, in, 2); return;
     case 3: move_dense(loads, strip, in, 3); return;
     case 4: move_dense(loads, strip, in, 4); return;
+#if VECTOR_BYTES > 16 /* a vector of one chunk does better by hops */
+    case 9: move_dense(loads, strip, in, 9); return;
+#endif
     default: break;
     }
     if (route->n_hops) {
