@@ -10,11 +10,15 @@ enum { TINY = LAM_LARGEST_UNFACTORED };
 /* Right at any scale. */
 LANE_LARGE_FN lane det_by_factors(lane_matrix a)
 {
-    lane entries[TINY * TINY], order[TINY], sign, det;
-    const lane_matrix lu = matrix_of(entries, a.rows, a.rows, a.rows, 1);
-    const lane_matrix signs = matrix_of(&sign, 1, 1, 1, 1);
-    lane_lu((lane_call){.arg = {a}, .result = {lu, matrix_of(order, 1, a.rows, 1, 1), signs}});
-    lane_det((lane_call){.arg = {lu, signs}, .result = {matrix_of(&det, 1, 1, 1, 1)}});
+    lane entries[TINY * TINY], order[TINY], sign, det = lane_of(0);
+    lane_call factoring = {.options = 0}, multiplying = factoring;
+    factoring.arg[0] = a;
+    factoring.result[0] = multiplying.arg[0] = matrix_of(entries, a.rows, a.rows, a.rows, 1);
+    factoring.result[1] = matrix_of(order, 1, a.rows, 1, 1);
+    factoring.result[2] = multiplying.arg[1] = matrix_of(&sign, 1, 1, 1, 1);
+    multiplying.result[0] = matrix_of(&det, 1, 1, 1, 1);
+    lane_lu(factoring);
+    lane_det(multiplying);
     return det;
 }
 

@@ -59,8 +59,9 @@ LANE_FN lane lane_rsqrt(lane x)
      * half as long as a root and a division. */
     const lane y = NATIVE(rsqrt14)(x), e = lane_of(1) - x * y * y;
     const lane start = lane_of(1.0 / 2) + lane_of(3.0 / 8) * e;
+    if (ELEMENT_BYTES == 4) return y + y * e * start;
     const lane rest = lane_of(5.0 / 16) + lane_of(35.0 / 128) * e;
-    return y + y * e * (ELEMENT_BYTES == 4 ? start : start + e * e * rest);
+    return y + y * e * (start + e * e * rest);
 #else
     return lane_of(1) / lane_sqrt(x);
 #endif
