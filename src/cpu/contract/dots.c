@@ -1,7 +1,8 @@
 /* Inner products, with the vectors along the sum. */
 #include "cpu/contract/variant.h"
 
-typedef enum arithmetic { REAL, COMPLEX, PARTWISE } arithmetic;
+/* The last is real too, where the products in flight share their b, and load it once. */
+typedef enum arithmetic { REAL, COMPLEX, PARTWISE, SHARING } arithmetic;
 
 /* Sums in flight: four products at once, or four stretches of a lone one. */
 enum { DOT_CHAINS = 4 };
@@ -44,7 +45,7 @@ INLINE void store_sum(arithmetic kind, const lam_block *block, int column, chain
     element straight[2], crossed[2];
     add_lanes(sum.straight, straight);
     add_lanes(sum.crossed, crossed);
-    if (kind == REAL) {
+    if (kind == REAL || kind == SHARING) {
         update(block, 0, column, straight[0] + straight[1]);
     } else {
         update(block, 0, column, kind == COMPLEX ? straight[0] - straight[1] : straight[0]);
@@ -60,7 +61,8 @@ INLINE void multiply_columns(arithmetic kind, int count, const lam_block *block,
     UNROLL
     for (int i = 0; i < DOT_CHAINS; i++) {
         a[i] = (const element *)block->a.data + block->a.lines[column + i % count];
-        b[i] = (const element *)block->b.data + block->b.lines[column + i % count];
+        b[i] = (const element *)block->b.data +
+               block->b.lines[column + (kind == SHARING ? 0 : i % count)];
         sum[i] = (chain){{0}, {0}};
     }
 
@@ -90,16 +92,35 @@ INLINE void multiply_columns(arithmetic kind, int count, const lam_block *block,
     for (int i = 0; i < count; i++) store_sum(kind, block, column + i, sum[i]);
 }
 
+INLINE bool are_one_line(const int64_t lines[DOT_CHAINS])
+{
+    bool are_one = true;
+    UNROLL
+    for (int i = 1; i < DOT_CHAINS; i++) are_one &= lines[i] == lines[0];
+    return are_one;
+}
+
 INLINE void multiply_dots(arithmetic kind, const lam_block *block)
 {
     int j = 0;
-    for (; j + DOT_CHAINS <= block->columns; j += DOT_CHAINS)
-        multiply_columns(kind, DOT_CHAINS, block, j);
+    for (; j + DOT_CHAINS <= block->columns; j += DOT_CHAINS) {
+        if (kind == REAL && are_one_line(block->b.lines + j))
+            multiply_columns(SHARING, DOT_CHAINS, block, j);
+        else
+            multiply_columns(kind, DOT_CHAINS, block, j);
+    }
     for (; j < block->columns; j++) multiply_columns(kind, 1, block, j);
 }
 
 void VARIANT(lam_dots)(const lam_block *block)
 {
+    lam_block swapped;
+    if (block->columns >= DOT_CHAINS && are_one_line(block->a.lines)) {
+        swapped = *block;
+        swapped.a = block->b;
+        swapped.b = block->a;
+        block = &swapped;
+    }
     multiply_dots(REAL, block);
 }
 
