@@ -28,17 +28,22 @@ static double break_even_size(lam_opcode opcode, lam_dtype dtype)
     }
 }
 
+/* Up to this size, even scalar lanes beat a library. */
+static double scalar_size(lam_opcode opcode)
+{
+    if (opcode == LAM_OP_GEMM) return 12;
+    return opcode == LAM_OP_TRSM || opcode == LAM_OP_TRMM ? 24 : 32;
+}
+
 bool lam_cpu_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                             const lam_sizes *sizes)
 {
-    /* Up to these sizes, even scalar lanes beat a library. */
-    enum { SCALAR_SIZE = 24, SCALAR_PRODUCT_SIZE = 12 };
     const lam_settings *settings = runtime->settings;
     const bool has_routine = lam_facts_of(opcode)->has_routine;
     if (settings->engine == LAM_ENGINE_BLAS && has_routine) return true;
 
     double size = lam_side_of(sizes), break_even = break_even_size(opcode, dtype);
-    if (size <= (opcode == LAM_OP_GEMM ? SCALAR_PRODUCT_SIZE : SCALAR_SIZE)) return false;
+    if (size <= scalar_size(opcode)) return false;
     bool has_library = has_routine && settings->engine != LAM_ENGINE_OWN && lam_cpu_has_blas();
     if (!has_library && opcode != LAM_OP_GEMM)
         return batch < LAM_FEWEST_VECTOR_LANES || size > break_even_size(LAM_OP_LU, dtype);
