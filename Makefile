@@ -50,10 +50,10 @@ test-without-avx: build
 	set -e; for name in api products factorizations entrywise program convolution; do \
 	    qemu-x86_64 -cpu qemu64 $(BUILD)/$${name}_test; done
 
-# Lines of C outside src/cuda that the tests reach. LAM_SANITIZE stops forced inlining.
+# Lines of C outside src/cuda that the tests reach.
 coverage: $(call packages,coverage)
 	$(MAKE) test BUILD=$(BUILD)-coverage ARGS='-k "not (portable or avx2 or huge or c_package)"' CMAKE_ARGS="\
-	    -DLAMINA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS='--coverage -DLAM_SANITIZE'"
+	    -DLAMINA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=--coverage"
 	$(python) -m gcovr $(BUILD)-coverage --filter 'src/|cli/|python/src/' --fail-under-line 90 \
 	    --gcov-ignore-parse-errors all --merge-mode-functions separate
 

@@ -17,5 +17,5 @@ def run_python(code, *, prelude=PRELUDE, timeout=120, **variables):
         text=True,
         timeout=timeout,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
     return done.stdout.strip()
