@@ -27,6 +27,7 @@
 #define INLINE static inline
 #define UNROLL
 #else
+#define FORCES_UNROLLING
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #endif

@@ -161,10 +161,11 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
 
 lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled)
 {
+    const bool is_interpreted = !compiled && !region->singly;
     merge_batch_axes(region);
     lam_status status = compiled ? lam_recompute_matrices(arena, region) : LAM_OK;
-    if (status == LAM_OK && !compiled && !region->singly) status = lam_use_symmetry(arena, region);
-    if (status == LAM_OK && !compiled && !region->singly) status = lam_spare_factors(arena, region);
+    if (status == LAM_OK && is_interpreted) status = lam_use_symmetry(arena, region);
+    if (status == LAM_OK && is_interpreted) status = lam_spare_factors(arena, region);
     if (status == LAM_OK) status = lam_use_structure(arena, region);
     if (status == LAM_OK) status = lam_sort_into_sections(arena, region, compiled);
     if (status == LAM_OK && !compiled) lam_update_carries_in_place(region);

@@ -7,7 +7,7 @@
 
 /* Given a count, Clang unrolls a loop before inlining has told it the real one, and then leaves the
  * loop's arrays in memory. */
-#if defined(__clang__) && !defined(LAM_SANITIZE)
+#if defined(__clang__) && defined(FORCES_UNROLLING)
 #undef UNROLL
 #define UNROLL _Pragma("clang loop unroll(full)")
 #endif
