@@ -94,6 +94,29 @@ static bool repays_registers(const lam_region *region)
            peak_registers(region) * size <= REGISTER_BYTES;
 }
 
+/* In a region that is one product, the register blocks are those that share it out most evenly. */
+static void fit_blocks(const lam_region *region, lam_region_shape *shape)
+{
+    enum { WIDEST = 6, READ_COST = 4 }; /* of shared memory, in multiply-adds */
+    const lam_tile_view *result = NULL;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (lam_brings_in(in) || lam_sends_out(in)) continue;
+        if (result || in->opcode != LAM_OP_GEMM) return;
+        result = &in->results[0];
+    }
+    int64_t least = INT64_MAX;
+    for (int rows = WIDEST; result && rows >= 2; rows--) {
+        for (int cols = 2; cols <= WIDEST; cols++) {
+            const int64_t blocks =
+                lam_ceil_div(result->rows, rows) * lam_ceil_div(result->cols, cols);
+            const int64_t cost =
+                lam_ceil_div(blocks, shape->team) * (rows * cols + READ_COST * (rows + cols));
+            if (cost < least) least = cost, shape->block_rows = rows, shape->block_cols = cols;
+        }
+    }
+}
+
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
     enum { BYTES_PER_THREAD_IF_LONG = 700 };
@@ -127,6 +150,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
         2 * tile_bytes <= 3L * WARP * most.bytes_per_thread)
         shape->team = WARP;
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, WARP);
+    fit_blocks(region, shape);
     if (has_potrf && !multiplies) shape->block_rows = 2;
     if (narrows)
         shape->block_cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
