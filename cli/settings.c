@@ -12,7 +12,7 @@ const char settings_help[] =
     "  --threads N          the most CPU threads; 0 (default) follows OMP_NUM_THREADS\n"
     "  --engine ENGINE      whose kernels do the work: auto (default), own or blas\n"
     "  --isa ISA            auto (default), portable, avx2, avx512 or neon\n"
-    "  --precision MODE     exact (default), or tf32 for float32 products on a GPU\n"
+    "  --precision MODE     of float32 products on a GPU: exact (default), tf32 or split\n"
     "  -h, --help           describe the command\n"
     "  --                   treat the remaining words as operands\n";
 

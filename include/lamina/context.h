@@ -49,7 +49,10 @@ LAM_API void lam_set_interrupt(lam_context *ctx, lam_interrupt *interrupt, void 
  *                products, and the factorizations and solves on any device. Under "blas", Lamina's
  *                still take what the library cannot.
  *   "isa"        "auto" (the best that the processor has), "portable", "avx2", "avx512", "neon".
- *   "precision"  "exact", or "tf32" to let float32 products on a GPU round their operands.
+ *   "precision"  Of float32 products on a GPU: "exact"; "tf32", which may round their operands; or
+ *                "split", which may use the tensor cores at float32's accuracy.
+ *   "strategy"   Of products on a GPU: "auto"; or "gemm", "permute", "tiles" or "strided" to force
+ *                that way wherever it can be taken.
  *   "rewrites"   "on", or "off" to run programs as they were written.
  *   "fusion"     "on", or "off" to give each operation of a program a step of its own.
  *   "subnormals" "keep", or "flush" to let small-matrix and elementwise work on the CPU take

@@ -51,6 +51,7 @@ def configure(
     rewrites: str | None,
     fusion: str | None,
     subnormals: str | None,
+    strategy: str | None,
     /,
 ) -> None: ...
 def settings() -> dict[str, Any]: ...

@@ -14,18 +14,21 @@ def configure(
     rewrites: str | None = None,
     fusion: str | None = None,
     subnormals: str | None = None,
+    strategy: str | None = None,
 ) -> None:
     """Changes the settings that are given; if one is refused, none changes.
 
     threads: the most CPU threads that a call may use; 0 restores OpenMP's default.
     engine: "auto", "own" or "blas": whether Lamina's kernels or a library's do the work.
     isa: "auto", "portable", "avx2", "avx512" or "neon".
-    precision: "exact", or "tf32" to let float32 products on a GPU round their operands.
+    precision: of float32 products on a GPU. "exact"; "tf32", which may round their operands; or
+        "split", which may use the tensor cores at float32's accuracy.
     rewrites: "on", or "off" to run programs as they were written.
     fusion: "on", or "off" to give each operation of a program a step of its own.
     subnormals: "keep", or "flush" to let regions on the CPU take them as zero.
+    strategy: of products on a GPU. "auto"; or "gemm", "permute", "tiles" or "strided" to force it.
     """
-    _core.configure(threads, engine, isa, precision, rewrites, fusion, subnormals)
+    _core.configure(threads, engine, isa, precision, rewrites, fusion, subnormals, strategy)
 
 
 def info() -> dict[str, Any]:

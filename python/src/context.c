@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static const char *const option_names[] = {"engine",   "isa",    "precision",
-                                           "rewrites", "fusion", "subnormals"};
+static const char *const option_names[] = {"engine", "isa",        "precision", "rewrites",
+                                           "fusion", "subnormals", "strategy"};
 enum { N_OPTIONS = sizeof option_names / sizeof *option_names };
 
 typedef struct choices {
@@ -14,7 +14,7 @@ typedef struct choices {
 } choices;
 
 /* Guarded by the GIL. A context takes `chosen` on when it finds that it is a generation behind. */
-static choices chosen = {0, {"auto", "auto", "exact", "on", "on", "keep"}};
+static choices chosen = {0, {"auto", "auto", "exact", "on", "on", "keep", "auto"}};
 static unsigned long generation = 1;
 
 static pthread_key_t owner_key; /* destroys a context with its thread */
@@ -118,8 +118,8 @@ PyObject *configure(PyObject *module, PyObject *args)
     choices wanted = chosen;
     PyObject *threads;
     const char *given[N_OPTIONS];
-    if (!PyArg_ParseTuple(args, "Ozzzzzz:configure", &threads, &given[0], &given[1], &given[2],
-                          &given[3], &given[4], &given[5]) ||
+    if (!PyArg_ParseTuple(args, "Ozzzzzzz:configure", &threads, &given[0], &given[1], &given[2],
+                          &given[3], &given[4], &given[5], &given[6]) ||
         (threads != Py_None && !PyArg_Parse(threads, "i", &wanted.threads)))
         return NULL;
     for (int i = 0; i < N_OPTIONS; i++)
@@ -151,8 +151,9 @@ PyObject *settings(PyObject *module, PyObject *unused)
     char blas[256];
     lam_describe_blas(blas, sizeof blas);
     return Py_BuildValue(
-        "{ss ss si ss ss ss ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas, "threads",
+        "{ss ss si ss ss ss ss ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas, "threads",
         lam_get_threads(ctx), "engine", lam_get_option(ctx, "engine"), "precision",
         lam_get_option(ctx, "precision"), "rewrites", lam_get_option(ctx, "rewrites"), "fusion",
-        lam_get_option(ctx, "fusion"), "subnormals", lam_get_option(ctx, "subnormals"));
+        lam_get_option(ctx, "fusion"), "subnormals", lam_get_option(ctx, "subnormals"), "strategy",
+        lam_get_option(ctx, "strategy"));
 }

@@ -22,9 +22,10 @@ typedef struct lam_contraction {
     lam_axes batch, m, n, k;
     lam_dtype dtype[LAM_SIDES];
     bool conjugate_a;
-    bool b_is_one;      /* b is the real number 1: its pointer is NULL and its strides are 0 */
-    bool alpha_is_zero; /* vendor libraries would skip the product, and lose its NaNs */
-    bool reads_c;       /* false if beta is 0 */
+    bool b_is_one;       /* b is the real number 1: its pointer is NULL and its strides are 0 */
+    bool alpha_is_zero;  /* vendor libraries would skip the product, and lose its NaNs */
+    bool reads_c;        /* false if beta is 0 */
+    bool forbids_copies; /* of its tensors: scratch memory must stay bounded */
     /* c also gets bias[batch, m], which is dense and of the accumulator's dtype. Then neither group
      * has more than one axis. */
     bool has_bias;

@@ -7,7 +7,7 @@
 #include "core/axes.h"
 
 /* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
-#define LAM_BACKEND_VERSION 7
+#define LAM_BACKEND_VERSION 8
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -15,7 +15,18 @@ enum { LAM_SCRATCH_ALIGNMENT = 256 };
 
 typedef enum lam_engine { LAM_ENGINE_AUTO, LAM_ENGINE_OWN, LAM_ENGINE_BLAS } lam_engine;
 typedef enum lam_isa { LAM_ISA_PORTABLE, LAM_ISA_NEON, LAM_ISA_AVX2, LAM_ISA_AVX512 } lam_isa;
-typedef enum lam_precision { LAM_PRECISION_EXACT, LAM_PRECISION_TF32 } lam_precision;
+typedef enum lam_precision {
+    LAM_PRECISION_EXACT,
+    LAM_PRECISION_TF32,
+    LAM_PRECISION_SPLIT,
+} lam_precision;
+typedef enum lam_strategy {
+    LAM_STRATEGY_AUTO,
+    LAM_STRATEGY_GEMM,
+    LAM_STRATEGY_PERMUTE,
+    LAM_STRATEGY_TILES,
+    LAM_STRATEGY_STRIDED,
+} lam_strategy;
 
 /* Part of a plan's key, so a kernel may build them in. */
 typedef struct lam_settings {
@@ -23,6 +34,7 @@ typedef struct lam_settings {
     lam_engine engine;
     lam_isa isa;
     lam_precision precision;
+    lam_strategy strategy;
     bool rewrites, fusion, flushes_subnormals;
 } lam_settings;
 

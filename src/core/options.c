@@ -8,7 +8,8 @@
 /* In the order of their enums. */
 static const char *const engines[] = {"auto", "own", "blas", NULL};
 static const char *const isas[] = {"portable", "neon", "avx2", "avx512", NULL};
-static const char *const precisions[] = {"exact", "tf32", NULL};
+static const char *const precisions[] = {"exact", "tf32", "split", NULL};
+static const char *const strategies[] = {"auto", "gemm", "permute", "tiles", "strided", NULL};
 static const char *const switches[] = {"off", "on", NULL};
 static const char *const treatments[] = {"keep", "flush", NULL};
 
@@ -51,8 +52,17 @@ static lam_status set_isa(lam_context *ctx, const char *value)
 static lam_status set_precision(lam_context *ctx, const char *value)
 {
     int precision = index_of(precisions, value);
-    if (precision < 0) return refuse_value(ctx, "precision", value, "exact or tf32");
+    if (precision < 0) return refuse_value(ctx, "precision", value, "exact, tf32 or split");
     ctx->settings.precision = precision;
+    return LAM_OK;
+}
+
+static lam_status set_strategy(lam_context *ctx, const char *value)
+{
+    int strategy = index_of(strategies, value);
+    if (strategy < 0)
+        return refuse_value(ctx, "strategy", value, "auto, gemm, permute, tiles or strided");
+    ctx->settings.strategy = strategy;
     return LAM_OK;
 }
 
@@ -80,11 +90,12 @@ lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
     if (strcmp(name, "engine") == 0) return set_engine(ctx, value);
     if (strcmp(name, "isa") == 0) return set_isa(ctx, value);
     if (strcmp(name, "precision") == 0) return set_precision(ctx, value);
+    if (strcmp(name, "strategy") == 0) return set_strategy(ctx, value);
     if (strcmp(name, "rewrites") == 0) return set_switch(ctx, name, value, &ctx->settings.rewrites);
     if (strcmp(name, "fusion") == 0) return set_switch(ctx, name, value, &ctx->settings.fusion);
     if (strcmp(name, "subnormals") == 0) return set_subnormals(ctx, value);
     return refuse_value(ctx, "an option", name,
-                        "engine, isa, precision, rewrites, fusion or subnormals");
+                        "engine, isa, precision, strategy, rewrites, fusion or subnormals");
 }
 
 const char *lam_get_option(const lam_context *ctx, const char *name)
@@ -93,6 +104,7 @@ const char *lam_get_option(const lam_context *ctx, const char *name)
     if (strcmp(name, "engine") == 0) return engines[ctx->settings.engine];
     if (strcmp(name, "isa") == 0) return isas[ctx->settings.isa];
     if (strcmp(name, "precision") == 0) return precisions[ctx->settings.precision];
+    if (strcmp(name, "strategy") == 0) return strategies[ctx->settings.strategy];
     if (strcmp(name, "rewrites") == 0) return switches[ctx->settings.rewrites];
     if (strcmp(name, "fusion") == 0) return switches[ctx->settings.fusion];
     if (strcmp(name, "subnormals") == 0) return treatments[ctx->settings.flushes_subnormals];

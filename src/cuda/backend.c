@@ -207,6 +207,7 @@ LAM_API const lam_backend lam_plugin_backend = {
     .stop_timer = stop_timer,
     .prefers_region = lam_cuda_prefers_region,
     .prefers_singly = lam_cuda_prefers_singly,
+    .takes_bias = lam_cuda_takes_bias,
     .prepare_contraction = lam_cuda_prepare_contraction,
     .prepare_region = lam_cuda_prepare_region,
     .prepare_copy = lam_cuda_prepare_copy,

@@ -93,13 +93,16 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
     return status;
 }
 
-/* A short batch would not repay compiling a kernel. */
+/* A short batch would not repay compiling a kernel. Larger matrices are bound by a region's reads
+ * of shared memory, which tiles make as vectors. */
 bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                              int64_t n, int64_t k)
 {
-    (void)runtime, (void)dtype;
     enum { SHORTEST_BATCH = 256, LARGEST_SIZE = 32 };
-    return batch >= SHORTEST_BATCH && lam_max(lam_max(m, n), k) <= LARGEST_SIZE && m * n > 1;
+    const int64_t side = dtype == LAM_FLOAT32 ? 20 : 28;
+    return runtime->settings->strategy == LAM_STRATEGY_AUTO && batch >= SHORTEST_BATCH &&
+           lam_max(lam_max(m, n), k) <= LARGEST_SIZE && m * n > 1 &&
+           m * n * k <= side * side * side;
 }
 
 /* One block takes about as long as a library for one matrix of this size. Its time grows faster

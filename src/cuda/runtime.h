@@ -70,18 +70,16 @@ bool lam_cuda_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_
 lam_status lam_cuda_prepare_singly(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                    const lam_kernel **prepared);
 
-/* strided.c */
+/* contract/copy.c */
 lam_status lam_cuda_prepare_copy(lam_runtime *runtime, lam_arena *arena, const lam_copy *copy,
                                  const lam_kernel **prepared);
-lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
-                                    const lam_contraction *contraction,
-                                    const lam_kernel **prepared);
 
 /* gather.c */
 lam_status lam_cuda_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
                                    const lam_kernel **prepared);
 
-/* contraction.c */
+/* contract/choice.c */
+bool lam_cuda_takes_bias(const lam_runtime *runtime, const lam_contraction *contraction);
 lam_status lam_cuda_prepare_contraction(lam_runtime *runtime, lam_arena *arena,
                                         const lam_contraction *contraction,
                                         const lam_kernel **prepared);

@@ -79,7 +79,16 @@ static double elements_of(int tensor, const box *chunk)
     return elements;
 }
 
-/* The CPU packs straight from the strides. A GPU may need a dense copy of each tensor. */
+/* Kernels gather the patches straight from the strides. But a GPU's tensor cores are worth a dense
+ * copy of each tensor. */
+static bool may_copy(const lam_schedule *s, const lam_windowed *p)
+{
+    const lam_dtype dtype = p->tensor[p->unknown].dtype;
+    return s->runtime->device.kind != LAM_CPU &&
+           (lam_is_half(dtype) ||
+            (dtype == LAM_FLOAT32 && s->runtime->settings->precision == LAM_PRECISION_TF32));
+}
+
 static double chunk_bytes(const lam_windowed *p, bool is_padded, bool copies, const box *chunk)
 {
     const lam_dtype dtype = p->tensor[p->unknown].dtype;
@@ -92,20 +101,21 @@ static double chunk_bytes(const lam_windowed *p, bool is_padded, bool copies, co
 }
 
 /* Halves the earliest loop that saves nearly as much as any, until the chunk fits. */
-static box choose_chunk(const lam_windowed *p, bool on_gpu)
+static box choose_chunk(const lam_schedule *s, const lam_windowed *p)
 {
+    const bool on_gpu = s->runtime->device.kind != LAM_CPU, copies = may_copy(s, p);
     box chunk = {.first = {0}};
     memcpy(chunk.count, p->extent, sizeof chunk.count);
     box span = span_of(p, &chunk);
     const bool is_padded = clip(p, &span);
     for (;;) {
-        const double bytes = chunk_bytes(p, is_padded, on_gpu, &chunk);
+        const double bytes = chunk_bytes(p, is_padded, copies, &chunk);
         if (bytes <= (on_gpu ? GPU_CHUNK_BYTES : CPU_CHUNK_BYTES)) return chunk;
         double saves[LAM_LOOPS], most = 0;
         for (int loop = 0; loop < LAM_LOOPS; loop++) {
             box half = chunk;
             half.count[loop] = lam_ceil_div(half.count[loop], 2);
-            saves[loop] = bytes - chunk_bytes(p, is_padded, on_gpu, &half);
+            saves[loop] = bytes - chunk_bytes(p, is_padded, copies, &half);
             if (saves[loop] > most) most = saves[loop];
         }
         int loop = 0;
@@ -198,7 +208,7 @@ static bool is_loop(const walk *w, const lam_looped *sum, const lam_axes *axes, 
 }
 
 /* Gives the bias to the contraction's kernel if that can add it, which saves a pass over the
- * result. Else the sums start from a copy of it. Returns where the copy is. */
+ * result. Else the sums start from a copy of it. Returns where the kernel finds it. */
 static lam_place place_bias(walk *w, const lam_looped *sum, lam_contraction *c)
 {
     const lam_runtime *runtime = w->s->runtime;
@@ -208,12 +218,15 @@ static lam_place place_bias(walk *w, const lam_looped *sum, lam_contraction *c)
     c->reads_c = !c->has_bias;
     lam_type type = type_of(w->product, LAM_RESPONSES, &w->chunk);
     lam_looped copy = *sum;
+    const lam_place from = place_at(w->product->bias, w->chunk.first);
     if (c->has_bias) {
         type.shape[LAM_LOOP_IMAGE] = type.shape[LAM_LOOP_ROW] = type.shape[LAM_LOOP_COLUMN] = 1;
         type.dtype = lam_facts(sum->dtype)->accumulator;
+        if (type.dtype == w->product->bias->dtype && from.strides[LAM_LOOP_FILTER] == 1 &&
+            type.shape[LAM_LOOP_GROUP] == 1)
+            return from;
         copy = (lam_looped){type.dtype, lam_place_temporary(w->s, &type)};
     }
-    const lam_place from = place_at(w->product->bias, w->chunk.first);
     type.dtype = w->product->bias->dtype;
     lam_schedule_copy(w->s, &type, &from, &copy.place, copy.dtype);
     return copy.place;
@@ -233,7 +246,7 @@ static void multiply_chunk(walk *w, const lam_looped *sum, bool adds)
     lam_term kept = all;
     for (int loop = 0; loop < LAM_LOOPS; loop++)
         if (!has_loop[p->unknown][loop]) kept.label[loop] += LAM_LOOPS;
-    lam_contraction contraction = {.reads_c = adds};
+    lam_contraction contraction = {.reads_c = adds, .forbids_copies = !may_copy(w->s, p)};
     lam_fold((const lam_labelled[]){{&all, &types[LAM_A], factor.strides},
                                     {&all, &types[LAM_B], windows.strides},
                                     {&kept, &types[LAM_C], sum->place.strides}},
@@ -306,7 +319,7 @@ void lam_schedule_windows(lam_schedule *s, const lam_windowed *product)
 {
     lam_windowed p = *product;
     align_filters(s, &p);
-    const box largest = choose_chunk(&p, s->runtime->device.kind != LAM_CPU);
+    const box largest = choose_chunk(s, &p);
     walk w = {s, &p, largest, largest,
               .padded = {product->tensor[LAM_IMAGES].dtype, {.buffer = LAM_NONE}}};
     do sum_chunks(&w);

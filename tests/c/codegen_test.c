@@ -6,7 +6,7 @@
 
 #include "check.h"
 #include "core/context.h"
-#include "cuda/codegen/codegen.h"
+#include "cuda/codegen/contract.h"
 
 static lam_gpu gpu = {"test", 90, 132, 227 << 10, 0};
 static const char *folder, *label;
@@ -231,13 +231,42 @@ static void test_regions(size_t half)
     lam_context_destroy(ctx);
 }
 
-static void test_strided(lam_strided_form form)
+static void test_form(const char *name, void (*write)(FILE *, const void *), const void *form)
 {
     lam_bytes source;
-    label = lam_dtype_name(form.dtype[LAM_C]);
+    label = name;
     FILE *stream = open_memstream(&source.data, &source.size);
-    lam_write_strided(stream, &form);
+    write(stream, form);
     compile(stream, &source);
+}
+
+/* Each dtype is read and written by each kernel, and every option is both on and off. */
+static void test_contractions(lam_dtype to)
+{
+    const lam_dtype from = to == LAM_BOOL ? to : to - 1;
+    const lam_walk_form copy = {{from, from, to}, to % 2, 12};
+    const lam_walk_form product = {{to, from, to}, to % 4 == 0, 12};
+    test_form("copy", lam_write_strided, &(lam_strided_form){copy, true, 3, 1, .team = 1});
+    test_form("strided", lam_write_strided,
+              &(lam_strided_form){product, false, 2, 2, to % 2 ? 32 : 1, .conjugate_a = true,
+                                  .b_is_one = to % 3 == 0, .reads_c = true});
+    if (to / 2 % (100 / percent_of_cases())) return;
+    test_form("permute", lam_write_permute, &copy);
+    test_form("tiles", lam_write_tiles,
+              &(lam_tiles_form){product,
+                                {{4, 6}, {8, 4}, {3, 1}, 8, 3},
+                                .along_terms = {to % 2, to % 4 < 2},
+                                .has_bias = {to % 4 == 1, to % 4 == 2},
+                                .reads_c = to % 2 == 0,
+                                .uses_tensor_cores = to == LAM_FLOAT64});
+}
+
+static void test_split(bool is_huge)
+{
+    const lam_walk_form walk = {{LAM_FLOAT32, LAM_FLOAT32, LAM_FLOAT32}, is_huge, 12};
+    test_form("split", lam_write_split, &(lam_split_form){walk, 2, is_huge});
+    test_form("finish", lam_write_tiles,
+              &(lam_tiles_form){walk, {{4, 8}, {16, 2}, {2, 4}, 8, 3}, .finishes_split = true});
 }
 
 static void test_gather(lam_dtype dtype, bool adds)
@@ -257,20 +286,10 @@ int main(int argc, char **argv)
     test_regions(half);
     test_gather(half ? LAM_FLOAT32 : LAM_FLOAT64, true);
     test_gather(half ? LAM_FLOAT16 : LAM_COMPLEX128, false);
-    test_strided((lam_strided_form){
-        true, {LAM_FLOAT32, LAM_FLOAT32, half ? LAM_BOOL : LAM_INT64}, 1, 1, .team = 1});
-    for (lam_dtype to = LAM_BOOL + half; to <= LAM_COMPLEX128; to += 2) {
-        lam_dtype from = to == LAM_BOOL ? to : to - 1;
-        test_strided((lam_strided_form){true, {from, from, to}, 3, 1, 1, .is_huge = to % 2});
-        test_strided((lam_strided_form){false,
-                                        {to, from, to},
-                                        2,
-                                        2,
-                                        to % 2 ? 32 : 1,
-                                        false,
-                                        .conjugate_a = true,
-                                        .b_is_one = to % 3 == 0,
-                                        .reads_c = true});
-    }
+    const lam_walk_form truncating = {
+        {LAM_FLOAT32, LAM_FLOAT32, half ? LAM_BOOL : LAM_INT64}, 0, 1};
+    test_form("copy", lam_write_strided, &(lam_strided_form){truncating, true, 1, 1, .team = 1});
+    for (lam_dtype to = LAM_BOOL + half; to <= LAM_COMPLEX128; to += 2) test_contractions(to);
+    test_split(half);
     return finish_checks();
 }

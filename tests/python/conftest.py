@@ -16,6 +16,7 @@ DEFAULTS = {
     "rewrites": "on",
     "fusion": "on",
     "subnormals": "keep",
+    "strategy": "auto",
 }
 
 
@@ -50,7 +51,8 @@ class Host:
 
 
 class Gpu(Host):
-    """Mirrors whole allocations, so that views keep their strides and their overlaps."""
+    """Mirrors whole allocations, so that views keep their strides and their overlaps. One that the
+    host has changed is mirrored anew."""
 
     def __init__(self):
         self.mirrors = {}
@@ -59,9 +61,11 @@ class Gpu(Host):
         whole = array
         while getattr(whole, "base", None) is not None:
             whole = whole.base
-        if id(whole) not in self.mirrors:
-            self.mirrors[id(whole)] = whole, lm.to_device(whole.ravel(order="K"))
-        mirror = self.mirrors[id(whole)][1]
+        flat = whole.ravel(order="K")
+        _, mirror, contents = self.mirrors.get(id(whole), (None, None, None))
+        if contents != flat.tobytes():
+            mirror = lm.to_device(flat)
+            self.mirrors[id(whole)] = whole, mirror, flat.tobytes()
         return dataclasses.replace(
             mirror,
             shape=array.shape,
@@ -83,7 +87,12 @@ CPU_SETTINGS = {
     "blas": {"engine": "blas"},
     "auto": {"threads": 3},
 }
-GPU_SETTINGS = {"cuda": {}, "cusolver": {"engine": "blas"}}
+STRATEGIES = ["gemm", "permute", "tiles", "strided"]
+GPU_SETTINGS = {
+    "cuda": {},
+    "cusolver": {"engine": "blas"},
+    **{name: {"strategy": name} for name in STRATEGIES},
+}
 BACKENDS = [name for name, settings in CPU_SETTINGS.items() if accepts(**settings)]
 GPUS = ["cuda"] if lm.gpu_count() else []
 
@@ -117,12 +126,21 @@ def start(name):
     return made
 
 
-@pytest.fixture(params=[name for name in BACKENDS if name != "auto"] + GPUS)
+EACH_BACKEND = [name for name in BACKENDS if name != "auto"] + GPUS
+
+
+@pytest.fixture(params=EACH_BACKEND)
 def backend(request):
     return start(request.param)
 
 
-@pytest.fixture(params=BACKENDS + list(GPU_SETTINGS if GPUS else ()))
+@pytest.fixture(params=EACH_BACKEND + (STRATEGIES if GPUS else []))
+def contractor(request):
+    """A back end; or a GPU that is forced to contract in one way."""
+    return start(request.param)
+
+
+@pytest.fixture(params=BACKENDS + (["cuda", "cusolver"] if GPUS else []))
 def solver(request):
     """A back end; or one with the choice between lanes and a library made in the other ways."""
     return start(request.param)

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import lamina as lm
 from command import Command
+from conftest import start
 from samples import BFLOAT16, scattered, whole
 
 
@@ -96,6 +97,14 @@ def test_values_and_gradients(backend, name, dtype):
     check(backend, *CASES[name], dtype, channels_last)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("strategy", ["gemm", "tiles"])
+def test_a_gpus_strategies(strategy, name):
+    check(start(strategy), *CASES[name], "float32")
+    check(start(strategy), *CASES[name], "float16", channels_last)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_geometry_and_strides(somewhere, seed):
     rng = np.random.default_rng(seed)
@@ -104,6 +113,7 @@ def test_random_geometry_and_strides(somewhere, seed):
     padding = rng.integers(0, 5, 2)
     pixels = np.maximum(dilation * (taps - 1) + 1 - 2 * padding, 1) + rng.integers(0, 24, 2)
     options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    options = {name: value.tolist() for name, value in options.items()}
     shapes = (images, groups * each, *pixels), (groups * filters, each, *taps)
     check(
         somewhere, *shapes, options, rng.choice(["float32", "float64"]), lambda a: scattered(rng, a)

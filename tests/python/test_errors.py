@@ -77,7 +77,8 @@ BAD_VALUES = [
     (lambda: linalg.solve_triangular(M, 1.0), "b is (), but must have at least one axis"),
     (lambda: linalg.solve_triangular(M, V, trans="X"), "trans must be"),
     (lambda: lm.configure(engine="fast"), "engine must be auto, own or blas, not 'fast'"),
-    (lambda: lm.configure(precision="half"), "precision must be exact or tf32"),
+    (lambda: lm.configure(precision="half"), "precision must be exact, tf32 or split"),
+    (lambda: lm.configure(strategy="best"), "strategy must be auto, gemm, permute, tiles or"),
     (lambda: lm.configure(threads=-1), "threads must be from 1 to 1024"),
 ]  # fmt: skip
 

@@ -1,11 +1,11 @@
-"""PyTorch tensors, CuPy arrays and DeviceArrays: kinds, streams, capture and precision."""
+"""PyTorch tensors, CuPy arrays and DeviceArrays: kinds, streams and capture."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
-from samples import positive_definite, whole
+from samples import positive_definite
 
 A = np.arange(60.0).reshape(6, 10)
 
@@ -126,15 +126,6 @@ def test_a_captured_graph_outlives_larger_calls(torch):
     a.copy_(torch.tensor(values))
     graph.replay()
     assert_allclose(total.cpu(), values.sum(0), atol=1e-9)
-
-
-@pytest.mark.gpu
-def test_tf32_is_off_unless_asked_for():
-    a = whole(np.random.default_rng(2), (512, 512), np.float32) + np.float32(2**-12)
-    operands = lm.to_device(a), lm.to_device(np.eye(512, dtype=np.float32))
-    assert_array_equal(lm.to_host(lm.matmul(*operands)), a)
-    lm.configure(precision="tf32")
-    assert 0 < abs(lm.to_host(lm.matmul(*operands)) - a).max() <= 2**-12
 
 
 def test_a_dtype_may_be_given_as_pytorch_names_it(torch):

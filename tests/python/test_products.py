@@ -63,6 +63,11 @@ every_case = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture
+def backend(contractor):
+    return contractor
+
+
 def reference(name, lead, operands, keywords):
     """Exact, and then rounded once."""
     dtype = np.result_type(*operands)

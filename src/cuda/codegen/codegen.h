@@ -71,20 +71,6 @@ typedef struct lam_singly_layout {
 lam_singly_layout lam_lay_out_singly(const lam_region *region, const lam_gpu *gpu);
 void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layout *layout);
 
-/* strided.c */
-
-/* What identifies a strided kernel. Extents and strides are its arguments. */
-typedef struct lam_strided_form {
-    bool copies; /* from a to c; else it contracts */
-    lam_dtype dtype[LAM_SIDES];
-    int kept_rank, summed_rank; /* at least 1 */
-    int team;                   /* threads for each output, up to 32 */
-    bool is_huge;               /* positions need 64 bits */
-    bool conjugate_a, b_is_one, reads_c;
-} lam_strided_form;
-
-void lam_write_strided(FILE *out, const lam_strided_form *form);
-
 /* gather.c. Only the dtype and the direction are part of the source. */
 void lam_write_gather(FILE *out, const lam_gather *gather);
 

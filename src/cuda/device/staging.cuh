@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/device/arguments.cuh"
+#include "cuda/device/fetch.cuh"
 
 constexpr int GROUP = THREADS / TEAM;
 
@@ -13,17 +14,12 @@ constexpr int GROUP = THREADS / TEAM;
  * each element. */
 __shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
 
-/* It needs no register, so a whole group can be in flight at once. */
 LANE_FN void start_copy(lane *slot, const lane *memory)
 {
-#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
-    asm volatile(
-        "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"((unsigned)__cvta_generic_to_shared(slot)),
-        "l"(memory), "n"(sizeof(lane))
-        : "memory");
-#else
-    *slot = *memory;
-#endif
+    if constexpr (SLOTS_ARE_SHARED)
+        start_fetch(slot, memory, true);
+    else
+        *slot = *memory;
 }
 
 struct group {
@@ -151,9 +147,7 @@ struct group {
 
     LANE_FN void finish_loads() const
     {
-#if __CUDA_ARCH__ >= 800 && SLOTS_ARE_SHARED
-        asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
+        if constexpr (SLOTS_ARE_SHARED) await_fetches<0>();
         __syncthreads();
     }
 

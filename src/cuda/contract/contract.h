@@ -1,0 +1,112 @@
+/* The ways to contract on a GPU, among which choice.c picks the one that it expects to be fastest.
+ * Estimates are in cycles of a multiprocessor's clock, and were fitted on an H200. */
+#ifndef LAM_CUDA_CONTRACT_CONTRACT_H
+#define LAM_CUDA_CONTRACT_CONTRACT_H
+
+#include <math.h>
+
+#include "cuda/contract/walk.h"
+#include "cuda/runtime.h"
+
+enum { LAM_LAUNCH_CYCLES = 4000 };
+
+static inline double lam_memory_cycles(const lam_gpu *gpu, double bytes)
+{
+    return bytes / (15.0 * gpu->multiprocessors);
+}
+
+/* An operand's own group of axes: m for a, and n for b. */
+static inline const lam_axes *lam_lines_of(const lam_contraction *c, int side)
+{
+    return side == LAM_A ? &c->m : &c->n;
+}
+
+/* strided.c: a thread, or a few, for each result. Only this takes every contraction but one with a
+ * bias. */
+lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,
+                                    const lam_contraction *c, const lam_kernel **prepared);
+lam_status lam_cuda_prepare_strided_copy(lam_runtime *runtime, lam_arena *arena,
+                                         const lam_copy *copy, const lam_kernel **prepared);
+
+/* layers.c. Few results with long sums would leave most of a GPU idle. So the terms are dealt out
+ * to layers, each with a dense c of its own in scratch memory, and these are then added in order.
+ */
+
+/* Prepares a kernel whose blockIdx.y is the layer. */
+typedef lam_status lam_prepare_layer(lam_runtime *runtime, lam_arena *arena,
+                                     const lam_contraction *c, int64_t layers, const void *how,
+                                     const lam_kernel **prepared);
+
+lam_status lam_cuda_prepare_layers(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,
+                                   int64_t layers, lam_prepare_layer *prepare, const void *how,
+                                   const lam_kernel **prepared);
+lam_prepare_layer lam_cuda_prepare_strided_layer;
+
+static inline int64_t lam_results_of(const lam_contraction *c)
+{
+    return lam_axes_size(&c->batch) * lam_axes_size(&c->m) * lam_axes_size(&c->n);
+}
+
+/* tiling.c and tiles.c: a block for each tile of c. */
+
+typedef struct lam_tiling {
+    lam_tile_shape shape;
+    /* The tile's rows, along which a warp stores, are b's lines, since c is contiguous along n. */
+    bool is_transposed;
+    /* For a, then b. If the operand is contiguous along another of its lines' axes than c is, a
+     * tile takes so many of c's, and then moves along the operand's. */
+    int64_t run[2];
+    bool along_terms[2], uses_tensor_cores;
+    int64_t layers;
+    double cycles;
+} lam_tiling;
+
+lam_tiling lam_choose_tiling(const lam_gpu *gpu, const lam_contraction *c);
+/* Square tiles in one layer, with the lines in their given order. */
+lam_tiling lam_plain_tiling(const lam_contraction *c);
+
+lam_status lam_cuda_prepare_tiles(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,
+                                  const lam_tiling *tiling, const lam_kernel **prepared);
+
+/* `split_product` in device/halves.cuh. */
+typedef struct lam_split_product {
+    const void *sums;
+    int64_t leading;
+    const void *scales[2];
+} lam_split_product;
+
+/* Its launch has a lam_split_product for a bias. */
+lam_status lam_cuda_prepare_split_finish(lam_runtime *runtime, lam_arena *arena,
+                                         const lam_contraction *c, const lam_kernel **prepared);
+
+/* gemm_layout.c and gemm.c: cuBLAS, on tensors as they lie or on dense copies. */
+
+typedef struct lam_gemm_operand {
+    lam_blas_matrix matrix;
+    int64_t batch_stride;
+    bool is_staged;
+} lam_gemm_operand;
+
+typedef struct lam_gemm_layout {
+    lam_contraction regrouped;
+    lam_dtype dtype; /* of all three tensors, as cuBLAS sees them */
+    lam_gemm_operand operands[LAM_SIDES];
+    bool copies, is_plain; /* is_plain: one gemm on the contraction's own groups, with no copy */
+    double cycles;
+} lam_gemm_layout;
+
+void lam_choose_gemm_layout(const lam_cuda *cuda, const lam_contraction *c, lam_gemm_layout *best);
+
+/* A staged tensor's axes, outermost first: from the tensor, as a, to its dense copy, as c. False if
+ * there are too many, or their size overflows. */
+bool lam_staging_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes);
+
+lam_status lam_cuda_prepare_gemm(lam_runtime *runtime, lam_arena *arena,
+                                 const lam_gemm_layout *layout, const lam_kernel **prepared);
+
+/* split.c: float32 on the tensor cores, as three products of halves. */
+double lam_split_cycles(const lam_gpu *gpu, const lam_contraction *c);
+lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,
+                                  const lam_kernel **prepared);
+
+#endif

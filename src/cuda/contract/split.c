@@ -1,0 +1,183 @@
+/* A float32 product on the tensor cores. With each operand as the halves of device/halves.cuh,
+ *
+ *     a b = high(a) high(b) + (high(a) low(b) + low(a) high(b)) / 2^11
+ *
+ * A last kernel undoes the scaling, and computes in float32 any tile that it cannot trust. */
+#include "cuda/contract/contract.h"
+#include "cuda/libraries.h"
+
+enum {
+    /* The tensor cores truncate as they add, so their error grows with the length of a sum, and not
+     * with its root. cuBLAS rounds as it adds one gemm to the last. */
+    CHUNK_TERMS = 320,
+    ALIGNED = 8, /* elements, for cuBLAS's fastest kernels */
+    HALF_BYTES = 2,
+};
+
+/* `arguments` in device/split.cuh. */
+typedef struct split_arguments {
+    const void *operand, *high, *low, *scales;
+    int64_t padded_terms, batch_stride, line_stride, term_stride;
+    lam_nest batch, lines, terms;
+    lam_walk walk;
+} split_arguments;
+
+/* The halves follow one another along the terms: the rows' high first, and the columns' low. So one
+ * gemm of twice the length has both cross products. */
+typedef struct halved_operand {
+    int side;
+    CUfunction function;
+    lam_grid grid;
+    bool along_terms;
+    size_t halves_at, scales_at; /* in scratch memory */
+    int64_t high_term, low_term; /* where each half begins */
+    split_arguments arguments;
+} halved_operand;
+
+typedef struct split_kernel {
+    lam_kernel base;
+    halved_operand rows, columns;
+    size_t sums_at;
+    int64_t leading; /* of the sums */
+    const lam_kernel *finish;
+} split_kernel;
+
+static char *term_of(const halved_operand *operand, char *scratch, int64_t term)
+{
+    return scratch + operand->halves_at + term * operand->arguments.term_stride * HALF_BYTES;
+}
+
+static lam_status halve(lam_cuda *cuda, const halved_operand *operand, const lam_launch *launch)
+{
+    split_arguments arguments = operand->arguments;
+    arguments.operand = launch->operands[operand->side];
+    arguments.high = term_of(operand, launch->scratch, operand->high_term);
+    arguments.low = term_of(operand, launch->scratch, operand->low_term);
+    arguments.scales = (char *)launch->scratch + operand->scales_at;
+    return lam_cuda_launch(cuda, operand->function, operand->grid, &arguments);
+}
+
+/* sums = alpha * rows * columns + beta * sums, over so many terms from each one's `first`. */
+static cublasStatus_t multiply(const split_kernel *kernel, cublasHandle_t handle, char *scratch,
+                               const int64_t first[2], int64_t terms, float alpha, float beta)
+{
+    const halved_operand *x = &kernel->rows, *y = &kernel->columns;
+    const split_arguments *of_x = &x->arguments, *of_y = &y->arguments;
+    return cublasGemmStridedBatchedEx_64(
+        handle, x->along_terms ? CUBLAS_OP_T : CUBLAS_OP_N,
+        y->along_terms ? CUBLAS_OP_N : CUBLAS_OP_T, of_x->lines.size, of_y->lines.size, terms,
+        &alpha, term_of(x, scratch, first[0]), CUDA_R_16F, of_x->line_stride * of_x->term_stride,
+        of_x->batch_stride, term_of(y, scratch, first[1]), CUDA_R_16F,
+        of_y->line_stride * of_y->term_stride, of_y->batch_stride, &beta, scratch + kernel->sums_at,
+        CUDA_R_32F, kernel->leading, kernel->leading * of_y->lines.size, of_x->batch.size,
+        CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
+
+static lam_status run_split(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+{
+    const split_kernel *kernel = (const split_kernel *)base;
+    lam_cuda *cuda = (lam_cuda *)runtime;
+    char *scratch = launch->scratch;
+    lam_status status = halve(cuda, &kernel->rows, launch);
+    if (status == LAM_OK) status = halve(cuda, &kernel->columns, launch);
+    if (status != LAM_OK) return status;
+
+    const int64_t terms = kernel->rows.arguments.padded_terms;
+    cublasStatus_t result = lam_cuda_aim_blas(cuda, scratch);
+    if (result == CUBLAS_STATUS_SUCCESS)
+        result = multiply(kernel, cuda->blas, scratch, (int64_t[]){0, 0}, 2 * terms, 0x1p-11F, 0);
+    for (int64_t done = 0; done < terms && result == CUBLAS_STATUS_SUCCESS; done += CHUNK_TERMS)
+        result = multiply(kernel, cuda->blas, scratch, (int64_t[]){done, terms + done},
+                          lam_min(terms - done, CHUNK_TERMS), 1, 1);
+    if (result != CUBLAS_STATUS_SUCCESS) return lam_cuda_check_blas(cuda, result);
+
+    lam_split_product product = {
+        scratch + kernel->sums_at,
+        kernel->leading,
+        {scratch + kernel->rows.scales_at, scratch + kernel->columns.scales_at}};
+    void *const *given = launch->operands;
+    const lam_launch last = {.operands =
+                                 (void *[]){given[LAM_A], given[LAM_B], given[LAM_C], &product},
+                             .scalars = launch->scalars};
+    return kernel->finish->run(kernel->finish, runtime, &last);
+}
+
+static size_t take_scratch(split_kernel *kernel, int64_t bytes)
+{
+    const size_t at = kernel->base.scratch_bytes;
+    kernel->base.scratch_bytes += lam_round_up(bytes, LAM_SCRATCH_ALIGNMENT);
+    return at;
+}
+
+/* With one operand's strides as a's. */
+static lam_nest add_own(lam_walk *walk, lam_axes axes, int side)
+{
+    for (lam_axis *axis = axes.axis; axis < axes.axis + axes.count; axis++)
+        *axis = (lam_axis){axis->extent, {axis->stride[side]}};
+    return lam_walk_add(walk, &axes);
+}
+
+static lam_status prepare_operand(lam_cuda *cuda, const lam_contraction *c, split_kernel *kernel,
+                                  halved_operand *operand)
+{
+    split_arguments *arguments = &operand->arguments;
+    arguments->terms = add_own(&arguments->walk, c->k, operand->side);
+    arguments->lines = add_own(&arguments->walk, *lam_lines_of(c, operand->side), operand->side);
+    arguments->batch = add_own(&arguments->walk, c->batch, operand->side);
+    const int64_t batch = arguments->batch.size, lines = arguments->lines.size;
+    const int64_t terms = arguments->padded_terms = lam_round_up(arguments->terms.size, ALIGNED);
+    arguments->line_stride = operand->along_terms ? 2 * terms : 1;
+    arguments->term_stride = operand->along_terms ? 1 : lam_round_up(lines, ALIGNED);
+    arguments->batch_stride = 2 * terms * lam_round_up(lines, ALIGNED);
+
+    *(operand == &kernel->rows ? &operand->low_term : &operand->high_term) = terms;
+    operand->halves_at = take_scratch(kernel, batch * arguments->batch_stride * HALF_BYTES);
+    operand->scales_at = take_scratch(kernel, batch * lines * LAM_SCALE_BYTES);
+    operand->grid =
+        (lam_grid){batch * lam_ceil_div(lines, LAM_SPLIT_LINES), 1, LAM_SPLIT_THREADS, 0};
+    const lam_split_form form = {lam_walk_form_of(&arguments->walk, c->dtype),
+                                 arguments->terms.rank, operand->along_terms};
+    return lam_cuda_load(cuda, lam_write_split, &form, 0, &kernel->base, &operand->function);
+}
+
+lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,
+                                  const lam_kernel **prepared)
+{
+    lam_cuda *cuda = (lam_cuda *)runtime;
+    split_kernel *kernel = runtime->host->arena_take(arena, 1, sizeof *kernel);
+    if (!kernel) return LAM_ERR_NOMEM;
+    const lam_tiling tiling = lam_plain_tiling(c);
+    const int rows = tiling.is_transposed ? LAM_B : LAM_A, columns = LAM_A + LAM_B - rows;
+    *kernel = (split_kernel){
+        .base = {"split float16 gemms", LAM_BLAS_WORKSPACE_BYTES, run_split, NULL},
+        .rows = {.side = rows, .along_terms = tiling.along_terms[rows]},
+        .columns = {.side = columns, .along_terms = tiling.along_terms[columns]},
+        .leading = lam_round_up(lam_axes_size(lam_lines_of(c, rows)), ALIGNED),
+    };
+    kernel->sums_at = take_scratch(kernel, lam_axes_size(&c->batch) * kernel->leading *
+                                               lam_axes_size(lam_lines_of(c, columns)) * 4);
+    *prepared = &kernel->base;
+
+    lam_status status = lam_cuda_open_blas(cuda);
+    if (status == LAM_OK) status = prepare_operand(cuda, c, kernel, &kernel->rows);
+    if (status == LAM_OK) status = prepare_operand(cuda, c, kernel, &kernel->columns);
+    if (status == LAM_OK)
+        status = lam_cuda_prepare_split_finish(runtime, arena, c, &kernel->finish);
+    return status;
+}
+
+/* Splitting has a block for every 32 lines, so few lines are slow to split. */
+double lam_split_cycles(const lam_gpu *gpu, const lam_contraction *c)
+{
+    enum { TILE = 128, PRODUCTS_PER_CYCLE = 1200 };
+    const double batch = (double)lam_axes_size(&c->batch), k = (double)lam_axes_size(&c->k);
+    const double chunks = ceil(k / CHUNK_TERMS);
+    double tiles = batch, bytes = 4 * (double)lam_results_of(c) * (3 + chunks);
+    for (int side = LAM_A; side <= LAM_B; side++) {
+        const double lines = (double)lam_axes_size(lam_lines_of(c, side));
+        tiles *= ceil(lines / TILE);
+        bytes += 3 * 4 * k * fmax(batch * lines, LAM_SPLIT_LINES * gpu->multiprocessors / 3.0);
+    }
+    return (4 + chunks) * 2 * LAM_LAUNCH_CYCLES + lam_memory_cycles(gpu, bytes) +
+           ceil(tiles / gpu->multiprocessors) * 3 * k * TILE * TILE / PRODUCTS_PER_CYCLE;
+}
