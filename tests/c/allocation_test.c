@@ -4,6 +4,19 @@
 
 enum { BATCH = 40, N = 3, ELEMENTS = BATCH * N * N, CHAIN = 12 };
 
+/* Its allocations never fail. It holds the tensors, which are on the device under test. */
+static lam_context *keeper;
+static lam_tensor input, output, filter;
+
+static lam_tensor placed(lam_tensor host, lam_device device)
+{
+    lam_tensor tensor = host;
+    tensor.device = device;
+    if (CHECK_OK(keeper, lam_tensor_allocate(keeper, &tensor)))
+        CHECK_OK(keeper, lam_transfer(keeper, &host, &tensor));
+    return tensor;
+}
+
 /* Each job maps twice the identity to a multiple of it. */
 static lam_status chain(lam_context *ctx, const lam_tensor *a, const lam_tensor *out)
 {
@@ -32,20 +45,17 @@ static lam_status pseudo_invert(lam_context *ctx, const lam_tensor *a, const lam
 /* Each matrix as an image, under a filter that is 3 in its middle. */
 static lam_status convolve(lam_context *ctx, const lam_tensor *a, const lam_tensor *out)
 {
-    const lam_tensor x = TENSOR(a->data, LAM_FLOAT64, BATCH, 1, N, N),
-                     y = TENSOR(out->data, LAM_FLOAT64, BATCH, 1, N, N),
-                     w = TENSOR(((double[9]){[4] = 3}), LAM_FLOAT64, 1, 1, 3, 3);
-    return lam_conv2d(ctx, &x, &w, NULL, NULL, (int64_t[]){1, 1}, NULL, 1, &y, 0);
+    lam_tensor x = TENSOR(a->data, LAM_FLOAT64, BATCH, 1, N, N),
+               y = TENSOR(out->data, LAM_FLOAT64, BATCH, 1, N, N);
+    x.device = y.device = a->device;
+    return lam_conv2d(ctx, &x, &filter, NULL, NULL, (int64_t[]){1, 1}, NULL, 1, &y, 0);
 }
 
 static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const lam_tensor *),
                      double want, bool keeps_failing)
 {
-    double a[ELEMENTS], out[ELEMENTS];
-    for (int i = 0; i < ELEMENTS; i++) a[i] = i % (N * N) % (N + 1) ? 0 : 2;
-    lam_tensor input = TENSOR(a, LAM_FLOAT64, BATCH, N, N),
-               output = TENSOR(out, LAM_FLOAT64, BATCH, N, N);
-
+    double out[ELEMENTS] = {0};
+    const lam_tensor seen = TENSOR(out, LAM_FLOAT64, BATCH, N, N);
     bool failed = true;
     for (long fail_at = 1; failed; fail_at++) {
         ledger l = {.fail_at = fail_at, .keeps_failing = keeps_failing};
@@ -55,14 +65,17 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
             continue;
         }
         out[0] = -1;
+        CHECK_OK(keeper, lam_transfer(keeper, &seen, &output));
         lam_status status = job(ctx, &input, &output);
         failed = has_failed(&l);
         if (failed) {
             CHECK_FAILS(ctx, status, LAM_ERR_NOMEM, "out of memory");
+            CHECK_OK(keeper, lam_transfer(keeper, &output, &seen));
             CHECK(out[0] == -1);
         }
         l.fail_at = 0;
         CHECK_OK(ctx, job(ctx, &input, &output));
+        CHECK_OK(keeper, lam_transfer(keeper, &output, &seen));
         CHECK(out[0] == want && out[ELEMENTS - 1] == want && out[1] == 0);
 
         long made = l.asked;
@@ -73,8 +86,13 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
     }
 }
 
-int main(void)
+static void test_device(lam_device device)
 {
+    double a[ELEMENTS];
+    for (int i = 0; i < ELEMENTS; i++) a[i] = i % (N * N) % (N + 1) ? 0 : 2;
+    input = placed(TENSOR(a, LAM_FLOAT64, BATCH, N, N), device);
+    output = placed(TENSOR(a, LAM_FLOAT64, BATCH, N, N), device);
+    filter = placed(TENSOR(((double[9]){[4] = 3}), LAM_FLOAT64, 1, 1, 3, 3), device);
     for (int keeps_failing = 0; keeps_failing < 2; keeps_failing++) {
         test_job(chain, 1 << CHAIN, keeps_failing);
         test_job(crosswise, 8 * BATCH, keeps_failing);
@@ -82,5 +100,17 @@ int main(void)
         test_job(pseudo_invert, 0.5, keeps_failing);
         test_job(convolve, 6, keeps_failing);
     }
+    lam_tensor_free(keeper, &input);
+    lam_tensor_free(keeper, &output);
+    lam_tensor_free(keeper, &filter);
+}
+
+int main(void)
+{
+    int gpus;
+    if (!CHECK(lam_context_create(NULL, &keeper) == LAM_OK)) return finish_checks();
+    test_device((lam_device){LAM_CPU, 0});
+    if (lam_gpu_count(keeper, &gpus) == LAM_OK) test_device((lam_device){LAM_CUDA, 0});
+    lam_context_destroy(keeper);
     return finish_checks();
 }
