@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Case:
     check: Callable[..., None]  # takes each result; raises WrongResult
     flops: int = 0
     traffic: int = 0  # the bytes of the operands and the results
+    checks_in_place: bool = False  # `check` takes a result where it lies, as its library gave it
     trial: "Case | None" = None  # a short batch of the same, that shows which peers are hopeless
 
 
@@ -37,6 +39,11 @@ def random_array(shape: Sequence[int], dtype: str, seed: int) -> Array:
     for piece in np.array_split(array.reshape(-1), array.size // 2**15 + 1):
         piece[:] = generator.uniform(-1, 1, piece.size)
     return array
+
+
+def cyclic_array(shape: Sequence[int], dtype: str, seed: int) -> Array:
+    """Random numbers that repeat with a prime period, which is far quicker to fill."""
+    return np.resize(random_array([100_003], dtype, seed), shape)
 
 
 def require_form(result: Array, shape: Sequence[int], dtype: str) -> None:
@@ -59,5 +66,16 @@ def matches(reference: Array, dtype: str, *, contiguous: bool = False) -> Callab
         if contiguous and not result.flags.c_contiguous:
             raise WrongResult("not contiguous")
         require_close(result, reference, dtype)
+
+    return check
+
+
+def matches_on_gpu(reference: Any, dtype: str) -> Callable[[Any], None]:
+    """The same of a contiguous result, against a CuPy array. Downloads would take the most time."""
+    cupy = import_module("cupy")
+
+    def check(given: Any) -> None:
+        result = cupy.from_dlpack(given)
+        matches(reference, dtype, contiguous=True)(result)
 
     return check

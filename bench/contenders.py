@@ -34,7 +34,8 @@ class Contender:
 
     def check(self, case: Case, result: Any) -> None:
         several = isinstance(result, tuple | list)
-        case.check(*map(self.download, result if several else [result]))
+        results = result if several else [result]
+        case.check(*(results if case.checks_in_place else map(self.download, results)))
 
     def download(self, result: Any) -> Array:
         return np.asarray(result)

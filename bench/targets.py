@@ -1,5 +1,6 @@
 """Ratios, and whether they meet a target."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -11,7 +12,9 @@ Seconds = Mapping[str, float]  # of one case, by contender
 
 @dataclass(frozen=True)
 class Target:
-    mean: float | None = None  # the geometric mean to reach; None only reports it
+    mean: float | None = (
+        None  # the geometric mean to reach; with None, `share` is the target if any
+    )
     floor: float | None = None  # the ratio that no case may fall under
     share: float | None = None  # a case at this share of the bandwidth limit is excused
     each: float | None = None  # the mean that no operation may fall under
@@ -40,6 +43,11 @@ class Target:
             f"{subject}: geometric mean **{mean:.2f}×** over {len(ratios)} cases; "
             f"worst {ratios[worst]:.2f}× ({worst})."
         )
+        if self.mean is None and self.share is not None:
+            shares = [s for s in map(share, cases.values()) if s] or [math.nan]
+            text += f" Of the limit: {geometric_mean(shares):.0%}, and at least {min(shares):.0%}."
+            met = geometric_mean(shares) >= self.share
+            return f"{text} {judge(f'{self.share:.0%} of the bandwidth limit', met)}"
         if self.mean is None:
             return text
 

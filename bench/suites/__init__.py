@@ -16,13 +16,14 @@ from . import (
     memory,
     programs,
     scaling,
+    split,
     tccg,
     workers,
 )
 
 SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cpu": {
-        "tccg": tccg.run,
+        "tccg": tccg.run_on_cpu,
         "gemm": gemm.run_on_cpu,
         "conv": convolution.run,
         "depthwise": convolution.run_depthwise,
@@ -46,7 +47,9 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
     "cuda": {
         "cholesky": batched.run_cholesky,
         "first-call": first_call.run,
+        "tccg": tccg.run_on_gpu,
         "gemm": gemm.run_on_gpu,
+        "split": split.run,
         "conv": convolution.run,
         "depthwise": convolution.run_depthwise,
         "batched-gemm": batched.run_gemm,

@@ -128,7 +128,7 @@ def run(
 
 
 def run_gemm(session: Session) -> None:
-    run(session, "Batched products", gemm, GPU_POWERS_OF_TWO, Target())
+    run(session, "Batched products", gemm, CPU_SIZES, Target(share=0.8))
 
 
 def run_cholesky(session: Session) -> None:

@@ -99,6 +99,18 @@ def test_a_missing_peer_is_named(monkeypatch):
     assert "pytblis" in missing["TBLIS"]
 
 
+def test_extents_grow_alike_but_for_the_short_one():
+    given = {"a": 40, "b": 48, "c": 24, "d": 24}
+    got = tccg.scaled("adb,cd->cba", "intensli", given, 8 * 40 * 48 * 24)
+    assert got == {"a": 80, "b": 96, "c": 24, "d": 48}
+
+
+@pytest.mark.parametrize(("limit", "word"), [(0.9, "met"), (0.7, "missed")])
+def test_a_share_of_the_limit_may_be_the_whole_target(limit, word):
+    cases = {"x": {"Lamina": 1.0, "NumPy": 9.0, "Limit": limit}}
+    assert f"**{word}**" in Target(share=0.8).verdict(cases, ["NumPy"])
+
+
 SMALL_CASES = {
     "tccg": lambda: tccg.contraction("adb,cd->cba", {"a": 3, "b": 4, "c": 5, "d": 6}, "float32"),
     "gemm": lambda: gemm.product(gemm.Shape(5, 6, 7, 1, 0), "float32"),
