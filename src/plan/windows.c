@@ -6,7 +6,9 @@
 
 enum {
     CPU_CHUNK_BYTES = 4 << 20,
-    GPU_CHUNK_BYTES = 24 << 20, /* with cuBLAS's workspace, under 64 MB */
+    /* With cuBLAS's workspace, under 64 MB. One product's padding may be in memory beside another's
+     * copies, so with copies there must be room for two chunks. */
+    GPU_CHUNK_BYTES = 28 << 20,
 };
 
 /* By tensor, the loops that it has. An image has those of its windows. */
@@ -104,13 +106,14 @@ static double chunk_bytes(const lam_windowed *p, bool is_padded, bool copies, co
 static box choose_chunk(const lam_schedule *s, const lam_windowed *p)
 {
     const bool on_gpu = s->runtime->device.kind != LAM_CPU, copies = may_copy(s, p);
+    const int budget = on_gpu ? GPU_CHUNK_BYTES / (copies ? 2 : 1) : CPU_CHUNK_BYTES;
     box chunk = {.first = {0}};
     memcpy(chunk.count, p->extent, sizeof chunk.count);
     box span = span_of(p, &chunk);
     const bool is_padded = clip(p, &span);
     for (;;) {
         const double bytes = chunk_bytes(p, is_padded, copies, &chunk);
-        if (bytes <= (on_gpu ? GPU_CHUNK_BYTES : CPU_CHUNK_BYTES)) return chunk;
+        if (bytes <= budget) return chunk;
         double saves[LAM_LOOPS], most = 0;
         for (int loop = 0; loop < LAM_LOOPS; loop++) {
             box half = chunk;

@@ -136,16 +136,21 @@ def test_chunks_add_up_and_round_once(somewhere, name, dtype):
     check(somewhere, *LARGE[name], dtype)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "tf32"])
 @pytest.mark.parametrize(
     ("x_shape", "w_shape", "options"),
     [
         ((512, 64, 112, 112), (64, 64, 3, 3), {"padding": 1}),
         ((1, 3, 20_000, 20_000), (8, 3, 7, 7), {"padding": 3, "stride": 2}),
         ((1, 64, 10, 10), (8, 64, 3, 3), {"padding": 20_000, "dilation": 20_000}),
+        ((17, 154, 75, 75), (1814, 77, 3, 3), {"padding": 1, "stride": 3, "groups": 2}),
     ],
 )
 def test_scratch_does_not_grow_with_the_images(somewhere, x_shape, w_shape, options, dtype):
+    if dtype == "tf32":
+        lm.configure(precision=dtype)
+        dtype = "float32"
+
     def one(shape):
         return somewhere.put(np.broadcast_to(np.ones((), dtype), shape))
 
