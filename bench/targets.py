@@ -47,7 +47,7 @@ class Target:
             shares = [s for s in map(share, cases.values()) if s] or [math.nan]
             text += f" Of the limit: {geometric_mean(shares):.0%}, and at least {min(shares):.0%}."
             met = geometric_mean(shares) >= self.share
-            return f"{text} {judge(f'{self.share:.0%} of the bandwidth limit', met)}"
+            return f"{text} {judge(f'a mean of {self.share:.0%} of the limit', met)}"
         if self.mean is None:
             return text
 

@@ -57,6 +57,7 @@ def report_errors(session: Session, ours: Lamina) -> None:
 
 
 def run(session: Session) -> None:
+    precision = session.lamina.module.info()["precision"]
     ours = Lamina("cuda", {**session.lamina.settings, "precision": "split"})
     splitting = replace(session, lamina=ours, dtype="float32")
     try:
@@ -72,5 +73,5 @@ def run(session: Session) -> None:
         )
         report_errors(session, ours)
     finally:
-        ours.module.configure(precision="exact")
+        ours.module.configure(precision=precision)
     session.failed |= splitting.failed

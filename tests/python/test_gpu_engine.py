@@ -112,3 +112,11 @@ def test_a_strategy_can_be_forced(strategy):
 )
 def test_the_choice_suits_the_contraction(equation, extents, dtype, strategy):
     assert KERNELS[strategy] in kernel_for(equation, extents, dtype)
+
+
+@pytest.mark.parametrize("precision", ["exact", "split"])
+def test_copies_that_could_not_fit_are_not_chosen(precision):
+    lm.configure(precision=precision)
+    windows = np.lib.stride_tricks.sliding_window_view(np.ones(2**23, np.float32), 2**14)
+    operands = map(start("cuda").put, [windows, np.ones((2**14, 1024), np.float32)])
+    assert KERNELS["tiles"] in lm.explain(lm.matmul, *operands)

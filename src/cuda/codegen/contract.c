@@ -55,7 +55,7 @@ void lam_write_permute(FILE *out, const void *walk_form)
 int lam_tile_bytes(const lam_tiles_form *form, int stages)
 {
     const lam_tile_shape *shape = &form->shape;
-    const int lines = lam_tile_lines(shape, LAM_A) + lam_tile_lines(shape, LAM_B);
+    const int lines = lam_tile_lines(shape, LAM_ROWS) + lam_tile_lines(shape, LAM_COLUMNS);
     const int offset_bytes = form->walk.is_huge ? 8 : 4, padding = 2 * 4, alignment = 2 * 16;
     const int tables = (3 * lines + 4 * lam_tile_threads(shape)) * offset_bytes + alignment;
     return tables +
@@ -66,7 +66,8 @@ int lam_tile_residents(const lam_tiles_form *form)
 {
     const lam_tile_shape *shape = &form->shape;
     const int words = lam_facts(sum_of(&form->walk))->size / 4;
-    const int registers = (shape->each[LAM_A] * shape->each[LAM_B] + 8) * words + SPARE_REGISTERS;
+    const int registers =
+        (shape->each[LAM_ROWS] * shape->each[LAM_COLUMNS] + 8) * words + SPARE_REGISTERS;
     return (int)lam_max(lam_min(REGISTERS / (registers * lam_tile_threads(shape)), 16), 1);
 }
 
@@ -76,17 +77,17 @@ void lam_write_tiles(FILE *out, const void *tiles_form)
     const lam_tile_shape *shape = &form->shape;
     write_types(out, &form->walk);
     fprintf(out, "constexpr int THREAD_ROWS = %d, THREAD_COLUMNS = %d, LANES_DOWN = %d;\n",
-            shape->each[LAM_A], shape->each[LAM_B], shape->lanes[LAM_A]);
+            shape->each[LAM_ROWS], shape->each[LAM_COLUMNS], shape->lanes[LAM_ROWS]);
     fprintf(out, "constexpr int WARPS_DOWN = %d, WARPS_ACROSS = %d, DEPTH = %d, STAGES = %d;\n",
-            shape->warps[LAM_A], shape->warps[LAM_B], shape->depth, shape->stages);
+            shape->warps[LAM_ROWS], shape->warps[LAM_COLUMNS], shape->depth, shape->stages);
     fprintf(out,
             "constexpr int THREADS = %d, RESIDENTS = %d, TABLE_BYTES = %d, STAGE_BYTES = %d;\n",
             lam_tile_threads(shape), lam_tile_residents(form), lam_tile_bytes(form, 0),
             lam_tile_bytes(form, 1) - lam_tile_bytes(form, 0));
     fprintf(out, "constexpr bool A_ALONG_TERMS = %d, B_ALONG_TERMS = %d, READS_C = %d;\n",
-            form->along_terms[LAM_A], form->along_terms[LAM_B], form->reads_c);
-    fprintf(out, "constexpr bool BIASED_ROWS = %d, BIASED_COLUMNS = %d;\n", form->has_bias[LAM_A],
-            form->has_bias[LAM_B]);
+            form->along_terms[LAM_ROWS], form->along_terms[LAM_COLUMNS], form->reads_c);
+    fprintf(out, "constexpr bool BIASED_ROWS = %d, BIASED_COLUMNS = %d;\n",
+            form->has_bias[LAM_ROWS], form->has_bias[LAM_COLUMNS]);
     fprintf(out, "#define FINISHES_SPLIT %d\n#define USES_TENSOR_CORES %d\n", form->finishes_split,
             form->uses_tensor_cores);
     write_entry(out, "tiles", "__launch_bounds__(THREADS, RESIDENTS)", "contract_tile");
@@ -96,8 +97,8 @@ void lam_write_split(FILE *out, const void *split_form)
 {
     const lam_split_form *form = split_form;
     write_types(out, &form->walk);
-    fprintf(out, "constexpr int THREADS = %d, TERMS_RANK = %d;\n", LAM_SPLIT_THREADS,
-            form->terms_rank);
+    fprintf(out, "constexpr int THREADS = %d, LINES = %d, SCALE_BYTES = %d, TERMS_RANK = %d;\n",
+            LAM_SPLIT_THREADS, LAM_SPLIT_LINES, LAM_SCALE_BYTES, form->terms_rank);
     fprintf(out, "constexpr bool ALONG_TERMS = %d;\n", form->along_terms);
     write_entry(out, "split", "__launch_bounds__(THREADS)", "split");
 }

@@ -29,6 +29,8 @@ static inline int lam_permute_side(lam_dtype to)
     return lam_facts(to)->size <= 4 ? 64 : 32;
 }
 
+enum { LAM_ROWS, LAM_COLUMNS }; /* of a tile */
+
 /* How a block's threads share a tile. Each pair is for its rows, then its columns. */
 typedef struct lam_tile_shape {
     int each[2];  /* of a thread */
@@ -53,7 +55,7 @@ static inline int lam_tile_lines(const lam_tile_shape *shape, int side)
 
 static inline int lam_tile_threads(const lam_tile_shape *shape)
 {
-    return LAM_WARP * shape->warps[LAM_A] * shape->warps[LAM_B];
+    return LAM_WARP * shape->warps[LAM_ROWS] * shape->warps[LAM_COLUMNS];
 }
 
 /* The shared memory of a block that fills so many stages. */

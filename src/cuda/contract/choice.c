@@ -44,41 +44,49 @@ static bool is_small_batched(const lam_contraction *c)
     return c->batch.count && lam_max(lam_axes_size(&c->m), lam_axes_size(&c->n)) <= SMALL;
 }
 
+/* The bound on its error needs tensor cores that add with a guard bit. */
 static bool may_split(const lam_cuda *cuda, const lam_contraction *c)
 {
-    return cuda->base.settings->precision == LAM_PRECISION_SPLIT && !c->forbids_copies &&
-           c->dtype[LAM_A] == LAM_FLOAT32 && c->dtype[LAM_B] == LAM_FLOAT32 &&
+    return cuda->base.settings->precision == LAM_PRECISION_SPLIT && cuda->gpu.architecture >= 80 &&
+           !c->forbids_copies && c->dtype[LAM_A] == LAM_FLOAT32 && c->dtype[LAM_B] == LAM_FLOAT32 &&
            c->dtype[LAM_C] == LAM_FLOAT32;
 }
 
 /* For alpha = 0, cuBLAS would skip the product and lose its NaNs. */
 static bool find_gemm(const lam_cuda *cuda, const lam_contraction *c, lam_gemm_layout *layout)
 {
-    if (lam_is_exact(c->dtype[LAM_C]) || c->alpha_is_zero || c->has_bias) return false;
+    if (lam_is_exact(c->dtype[LAM_C]) || c->alpha_is_zero) return false;
     lam_choose_gemm_layout(cuda, c, layout);
     return layout->cycles < INFINITY;
 }
 
-static way choose_way(const lam_cuda *cuda, const lam_contraction *c, choice *chosen)
+static way choose_forced(const lam_cuda *cuda, const lam_contraction *c, choice *chosen)
 {
     const lam_strategy forced = cuda->base.settings->strategy;
-    if (forced == LAM_STRATEGY_STRIDED || !is_matrix_product(c)) return BY_ENTRIES;
-    if (forced == LAM_STRATEGY_AUTO && is_thin(c)) return BY_ENTRIES;
-    chosen->tiling = lam_choose_tiling(&cuda->gpu, c);
-    const bool has_gemm = forced != LAM_STRATEGY_TILES && find_gemm(cuda, c, &chosen->layout);
-    const bool has_tiles = chosen->tiling.cycles < INFINITY;
-    if (forced == LAM_STRATEGY_TILES && has_tiles) return BY_TILES;
-    if (forced == LAM_STRATEGY_PERMUTE && has_gemm && may_split(cuda, c)) return BY_HALVES;
-    if (forced != LAM_STRATEGY_AUTO) return has_gemm ? BY_GEMM : BY_ENTRIES;
+    if (forced == LAM_STRATEGY_TILES)
+        return chosen->tiling.cycles < INFINITY ? BY_TILES : BY_ENTRIES;
+    if (forced == LAM_STRATEGY_STRIDED || !find_gemm(cuda, c, &chosen->layout)) return BY_ENTRIES;
+    return forced == LAM_STRATEGY_PERMUTE && may_split(cuda, c) ? BY_HALVES : BY_GEMM;
+}
 
-    const double by_gemm = has_gemm ? chosen->layout.cycles : INFINITY;
+static way choose_way(const lam_cuda *cuda, const lam_contraction *c, choice *chosen)
+{
+    if (!is_matrix_product(c)) return BY_ENTRIES;
+    chosen->tiling = lam_choose_tiling(&cuda->gpu, c);
+    if (c->has_bias) return BY_TILES;
+    if (cuda->base.settings->strategy != LAM_STRATEGY_AUTO) return choose_forced(cuda, c, chosen);
+    if (is_thin(c)) return BY_ENTRIES;
+
+    const double by_tiles = chosen->tiling.cycles;
+    const bool has_gemm = find_gemm(cuda, c, &chosen->layout);
     if (has_gemm && may_split(cuda, c) &&
-        lam_split_cycles(&cuda->gpu, c) < fmin(by_gemm, chosen->tiling.cycles))
+        lam_split_cycles(&cuda->gpu, c) < fmin(chosen->layout.cycles, by_tiles))
         return BY_HALVES;
     if (has_gemm && chosen->layout.is_plain && (is_slight(c) || !is_small_batched(c)))
         return BY_GEMM;
     if (is_slight(c) || is_plain_sweep(c, &chosen->tiling)) return BY_ENTRIES;
-    return by_gemm <= chosen->tiling.cycles ? (has_gemm ? BY_GEMM : BY_ENTRIES) : BY_TILES;
+    if (has_gemm && chosen->layout.cycles <= by_tiles) return BY_GEMM;
+    return by_tiles < INFINITY ? BY_TILES : BY_ENTRIES;
 }
 
 /* Any other way starts from a copy of the bias, which is a pass over c to write it and one to read.

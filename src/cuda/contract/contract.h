@@ -1,5 +1,5 @@
-/* The ways to contract on a GPU, among which choice.c picks the one that it expects to be fastest.
- * Estimates are in cycles of a multiprocessor's clock, and were fitted on an H200. */
+/* The ways to contract on a GPU, among which choice.c picks. Their estimates are in cycles of a
+ * multiprocessor's clock, and were fitted on an H200. */
 #ifndef LAM_CUDA_CONTRACT_CONTRACT_H
 #define LAM_CUDA_CONTRACT_CONTRACT_H
 
@@ -13,6 +13,13 @@ enum { LAM_LAUNCH_CYCLES = 4000 };
 static inline double lam_memory_cycles(const lam_gpu *gpu, double bytes)
 {
     return bytes / (15.0 * gpu->multiprocessors);
+}
+
+/* Whether copies of that size are likely to fit beside the tensors themselves. The limit is fixed,
+ * so that a choice does not depend on what else is in memory. */
+static inline bool lam_can_spare(const lam_gpu *gpu, double bytes)
+{
+    return bytes <= (double)gpu->memory_bytes / 4;
 }
 
 /* An operand's own group of axes: m for a, and n for b. */
@@ -75,9 +82,11 @@ typedef struct lam_split_product {
     const void *scales[2];
 } lam_split_product;
 
-/* Its launch has a lam_split_product for a bias. */
+/* The kernel that ends a split product, and its run. */
 lam_status lam_cuda_prepare_split_finish(lam_runtime *runtime, lam_arena *arena,
                                          const lam_contraction *c, const lam_kernel **prepared);
+lam_status lam_cuda_finish_split(const lam_kernel *finish, lam_runtime *runtime,
+                                 const lam_launch *launch, const lam_split_product *product);
 
 /* gemm_layout.c and gemm.c: cuBLAS, on tensors as they lie or on dense copies. */
 
@@ -98,7 +107,7 @@ typedef struct lam_gemm_layout {
 void lam_choose_gemm_layout(const lam_cuda *cuda, const lam_contraction *c, lam_gemm_layout *best);
 
 /* A staged tensor's axes, outermost first: from the tensor, as a, to its dense copy, as c. False if
- * there are too many, or their size overflows. */
+ * there are too many, or their size overflows; never so for a layout that was chosen. */
 bool lam_staging_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes);
 
 lam_status lam_cuda_prepare_gemm(lam_runtime *runtime, lam_arena *arena,

@@ -90,7 +90,8 @@ static double estimate(const lam_cuda *cuda, const lam_gemm_layout *layout)
 {
     enum { RAMP_TERMS = 32 };
     const lam_contraction *c = &layout->regrouped;
-    double cycles = LAM_LAUNCH_CYCLES, bytes = 0;
+    const double copy_passes = 2.2; /* a read and a write, a little short of memory speed */
+    double cycles = LAM_LAUNCH_CYCLES, bytes = 0, staged = 0;
     for (int side = 0; side < LAM_SIDES; side++) {
         const groups g = groups_of(c, side);
         double own = lam_facts(layout->dtype)->size;
@@ -98,8 +99,11 @@ static double estimate(const lam_cuda *cuda, const lam_gemm_layout *layout)
         bytes += own;
         if (!layout->operands[side].matrix.fits) return INFINITY;
         if (!layout->operands[side].is_staged) continue;
-        if (c->forbids_copies) return INFINITY;
-        cycles += (LAM_LAUNCH_CYCLES + 2.2 * lam_memory_cycles(&cuda->gpu, own)) *
+        staged += own;
+        if (c->forbids_copies || !(lam_can_spare(&cuda->gpu, staged) ||
+                                   cuda->base.settings->strategy != LAM_STRATEGY_AUTO))
+            return INFINITY;
+        cycles += (LAM_LAUNCH_CYCLES + copy_passes * lam_memory_cycles(&cuda->gpu, own)) *
                   (side == LAM_C && c->reads_c ? 2 : 1);
     }
     const double products = (double)lam_axes_size(&c->batch) * in_whole_tiles(&c->m) *
@@ -109,21 +113,26 @@ static double estimate(const lam_cuda *cuda, const lam_gemm_layout *layout)
            hypot(products / rate / cuda->gpu.multiprocessors, lam_memory_cycles(&cuda->gpu, bytes));
 }
 
-/* Bits 0 to 2 of `variant` put m, n and k in their other order. Above them, 1 and 2 send the outer
- * axes of m and n to the batch. */
-enum { VARIANTS = 3 << 3 };
+/* A variant is a set of these, with at most one of the last two. */
+enum {
+    M_AS_IN_A = 1, /* else in c's order */
+    N_AS_IN_B = 2,
+    K_AS_IN_B = 4, /* else in a's */
+    BATCHES_M = 8, /* its outer axes */
+    BATCHES_N = 16,
+    VARIANTS = BATCHES_M + BATCHES_N,
+};
 
 static void regroup(lam_contraction *c, int variant)
 {
-    if (variant & 1) lam_axes_sort(&c->m, LAM_A);
-    if (variant & 2) lam_axes_sort(&c->n, LAM_B);
-    lam_axes_sort(&c->k, variant & 4 ? LAM_B : LAM_A);
+    if (variant & M_AS_IN_A) lam_axes_sort(&c->m, LAM_A);
+    if (variant & N_AS_IN_B) lam_axes_sort(&c->n, LAM_B);
+    lam_axes_sort(&c->k, variant & K_AS_IN_B ? LAM_B : LAM_A);
     lam_axes *all[] = {&c->m, &c->n, &c->k};
     for (int g = 0; g < 3; g++) lam_axes_merge(all[g]);
-    if (variant >> 3 == 0) return;
 
-    lam_axes *batched = all[(variant >> 3) - 1];
-    if (batched->count < 2) return;
+    lam_axes *batched = variant & BATCHES_M ? &c->m : &c->n;
+    if (variant < BATCHES_M || batched->count < 2) return;
     for (int i = 0; i < batched->count - 1; i++) c->batch.axis[c->batch.count++] = batched->axis[i];
     *batched = (lam_axes){1, {lam_axes_inner(batched)}};
     lam_axes_sort(&c->batch, LAM_C);
@@ -148,7 +157,7 @@ void lam_choose_gemm_layout(const lam_cuda *cuda, const lam_contraction *c, lam_
                          c->dtype[side] != layout.dtype || forced == LAM_STRATEGY_PERMUTE);
             layout.copies |= layout.operands[side].is_staged;
         }
-        layout.is_plain = !layout.copies && variant >> 3 == 0;
+        layout.is_plain = !layout.copies && variant < BATCHES_M;
         layout.cycles = estimate(cuda, &layout);
         const bool is_wanted = layout.is_plain || (forced == LAM_STRATEGY_GEMM && !layout.copies);
         if (layout.cycles < best->cycles || is_wanted) *best = layout;

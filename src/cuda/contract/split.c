@@ -12,6 +12,7 @@ enum {
     CHUNK_TERMS = 320,
     ALIGNED = 8, /* elements, for cuBLAS's fastest kernels */
     HALF_BYTES = 2,
+    FLOAT_BYTES = 4,
 };
 
 /* `arguments` in device/split.cuh. */
@@ -91,15 +92,11 @@ static lam_status run_split(const lam_kernel *base, lam_runtime *runtime, const 
                           lam_min(terms - done, CHUNK_TERMS), 1, 1);
     if (result != CUBLAS_STATUS_SUCCESS) return lam_cuda_check_blas(cuda, result);
 
-    lam_split_product product = {
+    const lam_split_product product = {
         scratch + kernel->sums_at,
         kernel->leading,
         {scratch + kernel->rows.scales_at, scratch + kernel->columns.scales_at}};
-    void *const *given = launch->operands;
-    const lam_launch last = {.operands =
-                                 (void *[]){given[LAM_A], given[LAM_B], given[LAM_C], &product},
-                             .scalars = launch->scalars};
-    return kernel->finish->run(kernel->finish, runtime, &last);
+    return lam_cuda_finish_split(kernel->finish, runtime, launch, &product);
 }
 
 static size_t take_scratch(split_kernel *kernel, int64_t bytes)
@@ -130,7 +127,6 @@ static lam_status prepare_operand(lam_cuda *cuda, const lam_contraction *c, spli
     arguments->term_stride = operand->along_terms ? 1 : lam_round_up(lines, ALIGNED);
     arguments->batch_stride = 2 * terms * lam_round_up(lines, ALIGNED);
 
-    *(operand == &kernel->rows ? &operand->low_term : &operand->high_term) = terms;
     operand->halves_at = take_scratch(kernel, batch * arguments->batch_stride * HALF_BYTES);
     operand->scales_at = take_scratch(kernel, batch * lines * LAM_SCALE_BYTES);
     operand->grid =
@@ -154,8 +150,10 @@ lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const 
         .columns = {.side = columns, .along_terms = tiling.along_terms[columns]},
         .leading = lam_round_up(lam_axes_size(lam_lines_of(c, rows)), ALIGNED),
     };
-    kernel->sums_at = take_scratch(kernel, lam_axes_size(&c->batch) * kernel->leading *
-                                               lam_axes_size(lam_lines_of(c, columns)) * 4);
+    kernel->rows.low_term = kernel->columns.high_term = lam_round_up(lam_axes_size(&c->k), ALIGNED);
+    kernel->sums_at =
+        take_scratch(kernel, lam_axes_size(&c->batch) * kernel->leading *
+                                 lam_axes_size(lam_lines_of(c, columns)) * FLOAT_BYTES);
     *prepared = &kernel->base;
 
     lam_status status = lam_cuda_open_blas(cuda);
@@ -172,12 +170,15 @@ double lam_split_cycles(const lam_gpu *gpu, const lam_contraction *c)
     enum { TILE = 128, PRODUCTS_PER_CYCLE = 1200 };
     const double batch = (double)lam_axes_size(&c->batch), k = (double)lam_axes_size(&c->k);
     const double chunks = ceil(k / CHUNK_TERMS);
-    double tiles = batch, bytes = 4 * (double)lam_results_of(c) * (3 + chunks);
+    double tiles = batch, scratch = FLOAT_BYTES * (double)lam_results_of(c);
+    double bytes = scratch * (3 + chunks);
     for (int side = LAM_A; side <= LAM_B; side++) {
         const double lines = (double)lam_axes_size(lam_lines_of(c, side));
         tiles *= ceil(lines / TILE);
-        bytes += 3 * 4 * k * fmax(batch * lines, LAM_SPLIT_LINES * gpu->multiprocessors / 3.0);
+        scratch += FLOAT_BYTES * k * batch * lines;
+        bytes += FLOAT_BYTES * k * fmax(3 * batch * lines, LAM_SPLIT_LINES * gpu->multiprocessors);
     }
+    if (!lam_can_spare(gpu, scratch)) return INFINITY;
     return (4 + chunks) * 2 * LAM_LAUNCH_CYCLES + lam_memory_cycles(gpu, bytes) +
            ceil(tiles / gpu->multiprocessors) * 3 * k * TILE * TILE / PRODUCTS_PER_CYCLE;
 }

@@ -25,7 +25,7 @@ typedef struct tiles_kernel {
     lam_kernel base;
     CUfunction function;
     lam_grid grid;
-    bool is_transposed, has_bias, finishes_split;
+    bool is_transposed, has_bias;
     tiles_arguments arguments;
 } tiles_kernel;
 
@@ -34,7 +34,8 @@ typedef struct tiles_recipe {
     bool finishes_split;
 } tiles_recipe;
 
-static lam_status run_tiles(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+static lam_status launch_tiles(const lam_kernel *base, lam_runtime *runtime,
+                               const lam_launch *launch, const lam_split_product *product)
 {
     const tiles_kernel *kernel = (const tiles_kernel *)base;
     tiles_arguments arguments = kernel->arguments;
@@ -42,10 +43,15 @@ static lam_status run_tiles(const lam_kernel *base, lam_runtime *runtime, const 
         arguments.operands[side ^ kernel->is_transposed] = launch->operands[side];
     arguments.c = launch->operands[LAM_C];
     if (kernel->has_bias) arguments.bias = launch->operands[LAM_BIAS];
-    if (kernel->finishes_split) arguments.split = *(lam_split_product *)launch->operands[LAM_BIAS];
+    if (product) arguments.split = *product;
     arguments.alpha = launch->scalars[0];
     arguments.beta = launch->scalars[1];
     return lam_cuda_launch((lam_cuda *)runtime, kernel->function, kernel->grid, &arguments);
+}
+
+static lam_status run_tiles(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
+{
+    return launch_tiles(base, runtime, launch, NULL);
 }
 
 /* With the rows' operand as a. */
@@ -83,11 +89,12 @@ static lines_argument add_lines(lam_walk *walk, const lam_axes *given, int side,
 static lam_nest add_blocks(tiles_arguments *arguments, const lam_tile_shape *shape,
                            int element_size)
 {
-    const int64_t rows = arguments->lines[0].nest.size, columns = arguments->lines[1].nest.size;
+    const int64_t rows = arguments->lines[LAM_ROWS].nest.size,
+                  columns = arguments->lines[LAM_COLUMNS].nest.size;
     const bool goes_across =
         rows > columns && rows > CACHED_BYTES / element_size / arguments->share;
     lam_axes axes = {3, {{arguments->batch.size, {[LAM_C] = 1}}}};
-    for (int own = 0; own < 2; own++) {
+    for (int own = LAM_ROWS; own <= LAM_COLUMNS; own++) {
         lam_axis *axis = &axes.axis[2 - (own ^ goes_across)];
         axis->stride[own] = lam_tile_lines(shape, own);
         axis->extent = lam_ceil_div(arguments->lines[own].nest.size, axis->stride[own]);
@@ -105,8 +112,7 @@ static lam_status prepare_layer(lam_runtime *runtime, lam_arena *arena, const la
     if (!kernel) return LAM_ERR_NOMEM;
     *kernel = (tiles_kernel){.base = {"strided tiles", 0, run_tiles, NULL},
                              .is_transposed = tiling->is_transposed,
-                             .has_bias = c->has_bias,
-                             .finishes_split = recipe->finishes_split};
+                             .has_bias = c->has_bias};
     lam_tiles_form form = {.shape = tiling->shape,
                            .reads_c = c->reads_c,
                            .finishes_split = recipe->finishes_split,
@@ -127,7 +133,7 @@ static lam_status prepare_layer(lam_runtime *runtime, lam_arena *arena, const la
     const int64_t steps = lam_ceil_div(arguments->terms.size, layers * form.shape.depth);
     arguments->share = steps * form.shape.depth;
     arguments->layer_stride = lam_results_of(c);
-    arguments->blocks = add_blocks(arguments, &form.shape, lam_facts(dtypes[0])->size);
+    arguments->blocks = add_blocks(arguments, &form.shape, lam_facts(dtypes[LAM_ROWS])->size);
     form.walk = lam_walk_form_of(&arguments->walk, dtypes);
     kernel->grid = (lam_grid){arguments->blocks.size, layers, lam_tile_threads(&form.shape),
                               lam_tile_bytes(&form, (int)lam_min(steps, form.shape.stages))};
@@ -149,4 +155,10 @@ lam_status lam_cuda_prepare_split_finish(lam_runtime *runtime, lam_arena *arena,
 {
     return prepare_layer(runtime, arena, c, 1, &(tiles_recipe){lam_plain_tiling(c), true},
                          prepared);
+}
+
+lam_status lam_cuda_finish_split(const lam_kernel *finish, lam_runtime *runtime,
+                                 const lam_launch *launch, const lam_split_product *product)
+{
+    return launch_tiles(finish, runtime, launch, product);
 }

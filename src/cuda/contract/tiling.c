@@ -4,7 +4,7 @@
 
 enum {
     SECTOR_BYTES = 32,
-    REQUEST_BYTES = 16, /* that could be moved in the time that a request costs */
+    REQUEST_BYTES = 16,              /* that could be moved in the time that a request costs */
     RESERVED_SHARED_BYTES = 1 << 10, /* that each block costs besides its own */
     MOST_LAYERS = 512,
     MOST_LAYERED_BYTES = 24 << 20,
@@ -91,7 +91,7 @@ static side_cost choose_run(const lam_contraction *c, const lam_tiling *t, int s
     if (t->along_terms[side] || fastest < 0 || fastest == axes->count - 1) return best;
 
     const double reads = (double)lam_axes_size(&c->k);
-    const double writes = own == 0 ? lam_tile_lines(&t->shape, 1) : 0;
+    const double writes = own == LAM_ROWS ? lam_tile_lines(&t->shape, LAM_COLUMNS) : 0;
     const int64_t longest = lam_min(lam_axes_inner(axes).extent, lam_tile_lines(&t->shape, own));
     double least = INFINITY;
     for (int64_t run = 0; run <= longest; run++) {
@@ -125,10 +125,12 @@ static block_cost cost_of_block(const lam_tiling *t, lam_dtype sum, const side_c
 {
     enum { FETCH_CYCLES = 18, STORE_CYCLES = 11 }; /* with their addresses and their stalls */
     const lam_tile_shape *shape = &t->shape;
-    const double rows = lam_tile_lines(shape, 0), columns = lam_tile_lines(shape, 1);
-    const double threads = lam_tile_threads(shape), sums = shape->each[0] * shape->each[1];
-    const double vectors = (shape->each[0] + shape->each[1]) * lam_facts(sum)->size /
-                           (t->uses_tensor_cores ? 64.0 : 16.0);
+    const double rows = lam_tile_lines(shape, LAM_ROWS),
+                 columns = lam_tile_lines(shape, LAM_COLUMNS);
+    const double threads = lam_tile_threads(shape),
+                 sums = shape->each[LAM_ROWS] * shape->each[LAM_COLUMNS];
+    const double vectors = (shape->each[LAM_ROWS] + shape->each[LAM_COLUMNS]) *
+                           lam_facts(sum)->size / (t->uses_tensor_cores ? 64.0 : 16.0);
     const double products = sums * (t->uses_tensor_cores ? 0.87 : product_cycles(sum));
     const side_cost *down = &sides[t->is_transposed], *across = &sides[!t->is_transposed];
     const double terms = steps * shape->depth;
@@ -191,7 +193,7 @@ lam_tiling lam_choose_tiling(const lam_gpu *gpu, const lam_contraction *c)
         t.uses_tensor_cores ? LAM_COUNT(tensor_core_shapes) : LAM_COUNT(plain_shapes);
     for (size_t i = 0; i < count; i++) {
         t.shape = shapes[i];
-        if (t.shape.each[0] * t.shape.each[1] * size > MOST_SUM_BYTES) continue;
+        if (t.shape.each[LAM_ROWS] * t.shape.each[LAM_COLUMNS] * size > MOST_SUM_BYTES) continue;
         const side_cost sides[2] = {choose_run(c, &t, LAM_A), choose_run(c, &t, LAM_B)};
         for (int side = LAM_A; side <= LAM_B; side++) t.run[side] = sides[side].run;
         for (t.layers = 1; t.layers <= lam_max(most_layers, 1); t.layers += 1 + t.layers / 8) {

@@ -16,13 +16,13 @@ typedef struct lam_nest {
     int32_t first, rank;
 } lam_nest;
 
-/* The last member of a kernel's arguments. A launch reads only as many axes as the kernel declares,
- * and nothing after them. */
+/* It ends a kernel's arguments on the host. A launch reads only as many of the axes as the kernel
+ * declares; the rest is for choosing that kernel. */
 typedef struct lam_walk {
     lam_walked_axis axes[LAM_MOST_WALKED];
     int count;
     int64_t reach[LAM_SIDES]; /* how far the offsets go, either way */
-    int64_t longest;          /* nest */
+    int64_t longest;          /* the most positions that a nest has */
 } lam_walk;
 
 lam_nest lam_walk_add(lam_walk *walk, const lam_axes *axes);

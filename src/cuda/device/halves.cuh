@@ -8,7 +8,6 @@
 
 #include "cuda/device/axes.cuh"
 
-/* As LAM_SCALE_BYTES on the host. */
 struct alignas(8) line_scale {
     int exponent; /* the line was divided by this power of two */
     int is_wide;  /* an entry that is not zero fell under 2^-14 */

@@ -1,4 +1,4 @@
-/* Splits an operand into the halves of device/halves.cuh. A block takes 32 lines, and passes over
+/* Splits an operand into the halves of device/halves.cuh. A block takes some lines, and passes over
  * them twice: for their scales, and then to write them.
  *
  * The generated source has defined what codegen/contract.c lists. */
@@ -17,7 +17,8 @@ struct arguments {
     axis axes[N_AXES];
 };
 
-constexpr int LINES = 32, SHARERS = THREADS / LINES, AT_ONCE = 8;
+static_assert(sizeof(line_scale) == SCALE_BYTES);
+constexpr int SHARERS = THREADS / LINES, AT_ONCE = 8;
 
 /* Calls `visit` with each of this thread's terms of a line, and its value. */
 template <class Visit> DEVICE void for_terms(const arguments &args, const float *line, Visit visit)
