@@ -244,6 +244,7 @@ static void test_form(const char *name, void (*write)(FILE *, const void *), con
 static void test_contractions(lam_dtype to)
 {
     const lam_dtype from = to == LAM_BOOL ? to : to - 1;
+    gpu.architecture = to % 3 == 0 && to != LAM_FLOAT64 ? 75 : 90;
     const lam_walk_form copy = {{from, from, to}, to % 2, 12};
     const lam_walk_form product = {{to, from, to}, to % 4 == 0, 12};
     test_form("copy", lam_write_strided, &(lam_strided_form){copy, true, 3, 1, .team = 1});
