@@ -33,6 +33,7 @@ typedef struct lam_region_shape {
     /* One thread has the tile in its registers, and its slot holds only what is on the way in or
      * out. Otherwise the slot is the tile. */
     bool in_registers;
+    int direct_entries; /* the most that such a thread loads or stores by itself */
     bool slots_are_shared;
     int64_t slot;                               /* elements from one matrix's slot to the next */
     int32_t common;                             /* elements of shared memory, ahead of the slots */
@@ -46,7 +47,7 @@ static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instru
     const int64_t size = (int64_t)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
     if (in->opcode == LAM_OP_TOTAL) return lam_folds(in);
     return shape->in_registers && (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
-           in->section != LAM_COMMON && size <= 4;
+           in->section != LAM_COMMON && size <= shape->direct_entries;
 }
 
 /* The entries of a view, leaving out those that it repeats. */

@@ -198,6 +198,8 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
     lam_region_shape shape = {
         .team = 1, .threads = 128, .block_rows = 4, .block_cols = 4, .common = region->common_size};
     choose_team(region, slot * element_size, &shape);
+    /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */
+    shape.direct_entries = is_long(region) || region->turns ? 4 : 16 / element_size;
     if (shape.in_registers) slot = lay_out_staging(region, &shape);
     const int64_t block_bytes = lam_max(BLOCK_BYTES, 4L * shape.common * element_size);
     while (shape.threads > WARP && (region->n_totals || region->turns ||
