@@ -89,6 +89,7 @@ def test_each_program_passes_over_its_batch_once(program, batch):
 
 @pytest.mark.parametrize("name", ["kalman-step 8x4", "vecchia n=16", "mixture d=8 k=8"])
 def test_memory_does_not_grow_with_the_batch(name):
+    lm.configure(threads=2)  # each has scratch of its own
     program = BY_NAME[name]
     f = lm.value_and_grad(program.loss(LAMINA), program.argnums)
     short, long = (lm.explain(f, *program.inputs(batch, "float32")) for batch in (8192, 40_000))
