@@ -334,6 +334,9 @@ class CuPy(Library):
     def wait(self, result: Any) -> None:
         self.module.cuda.runtime.deviceSynchronize()
 
+    def release(self) -> None:
+        self.module.get_default_memory_pool().free_all_blocks()
+
 
 class Cublas(CuPy):
     """cuBLAS on CuPy's memory. A spelling takes the handle, and returns the call to be timed."""
