@@ -31,6 +31,7 @@ def spellings(equation: str) -> dict[str, list[Spelling]]:
     axes = [left.index(i) for i in summed], [right.index(i) for i in summed]
     kept = [index for index in left + right if index not in summed]
     order = [kept.index(index) for index in output]
+    swapped = f"{right},{left}->{output}"
     through_numpy: list[Spelling] = [
         lambda xp, a, b: xp.ascontiguousarray(xp.einsum(equation, a, b, optimize=True)),
         lambda xp, a, b: xp.ascontiguousarray(xp.tensordot(a, b, axes).transpose(order)),
@@ -42,9 +43,12 @@ def spellings(equation: str) -> dict[str, list[Spelling]]:
         # The order of the operands decides which transposes are made.
         "torch": [
             lambda torch, a, b: torch.einsum(equation, a, b).contiguous(),
-            lambda torch, a, b: torch.einsum(f"{right},{left}->{output}", b, a).contiguous(),
+            lambda torch, a, b: torch.einsum(swapped, b, a).contiguous(),
         ],
-        "jax": [lambda jax, a, b: jax.numpy.einsum(equation, a, b)],
+        "jax": [
+            lambda jax, a, b: jax.numpy.einsum(equation, a, b),
+            lambda jax, a, b: jax.numpy.einsum(swapped, b, a),
+        ],
         "pytblis": [lambda tblis, a, b: tblis.contract(equation, a, b)],
     }
 
