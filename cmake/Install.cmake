@@ -18,6 +18,8 @@ install(TARGETS lamina_command)
 if(TARGET lamina_cuda)
   if(SKBUILD)
     set(cuda_extra ../../nvidia/cu13/lib) # where NVIDIA's wheels put their libraries
+    # NVRTC 13.0 opens its builtins by name. It inherits an RPATH, but not a RUNPATH.
+    target_link_options(lamina_cuda PRIVATE LINKER:--disable-new-dtags)
   endif()
   lamina_search_from(lamina_cuda ${cuda_extra})
   install(TARGETS lamina_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

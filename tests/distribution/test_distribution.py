@@ -146,6 +146,8 @@ def test_the_plugin_prefers_nvidias_wheels_to_the_toolkit(from_wheel):
     for library in map(Path, libraries()):
         (extra / library.name).symlink_to(library)
     assert [Path(library).parent.resolve() for library in libraries()] == [extra, extra]
+    # Only this kind of path is handed down to NVRTC, which needs it to find its builtins.
+    assert re.search(r"\(RPATH\).*nvidia/cu13/lib", run("readelf", "--dynamic", plugin))
 
 
 def test_fetch_content(scratch):
