@@ -72,10 +72,5 @@ def matches(reference: Array, dtype: str, *, contiguous: bool = False) -> Callab
 
 def matches_on_gpu(reference: Any, dtype: str) -> Callable[[Any], None]:
     """The same of a contiguous result, against a CuPy array. Downloads would take the most time."""
-    cupy = import_module("cupy")
-
-    def check(given: Any) -> None:
-        result = cupy.from_dlpack(given)
-        matches(reference, dtype, contiguous=True)(result)
-
-    return check
+    cupy, check = import_module("cupy"), matches(reference, dtype, contiguous=True)
+    return lambda result: check(cupy.from_dlpack(result))

@@ -12,11 +12,10 @@ Seconds = Mapping[str, float]  # of one case, by contender
 
 @dataclass(frozen=True)
 class Target:
-    mean: float | None = (
-        None  # the geometric mean to reach; with None, `share` is the target if any
-    )
+    mean: float | None = None  # the geometric mean to reach; None only reports it
     floor: float | None = None  # the ratio that no case may fall under
-    share: float | None = None  # a case at this share of the bandwidth limit is excused
+    # A case at this share of the bandwidth limit is excused. With no `mean`, it is the target.
+    share: float | None = None
     each: float | None = None  # the mean that no operation may fall under
     against: tuple[str, ...] = ()  # the fastest of these peers; by default, of all
     ours: str = "Lamina"
