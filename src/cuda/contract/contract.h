@@ -69,7 +69,7 @@ typedef struct lam_tiling {
 } lam_tiling;
 
 lam_tiling lam_choose_tiling(const lam_gpu *gpu, const lam_contraction *c);
-/* Square tiles in one layer, with the lines in their given order. */
+/* Tiles of one fixed shape in one layer, with the lines in their given order. */
 lam_tiling lam_plain_tiling(const lam_contraction *c);
 
 lam_status lam_cuda_prepare_tiles(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,

@@ -11,8 +11,8 @@ enum {
     MOST_SUM_BYTES = 384, /* of one thread's registers */
 };
 
-/* Of two dozen that were timed, these came within a few percent of the best on each contraction and
- * convolution of the benchmarks. The last two are for products with a few lines on one side. */
+/* Of two dozen that were timed on the benchmarks, a choice among these was on average 5% behind the
+ * best. The last two are for products with a few lines on one side. */
 static const lam_tile_shape plain_shapes[] = {
     {{8, 8}, {16, 2}, {1, 4}, 16, 3},  /* 128 x 64 */
     {{8, 8}, {8, 4}, {1, 2}, 16, 3},   /* 64 x 64 */
