@@ -134,12 +134,12 @@ LANE_FN void eigh_abreast(const lane_call *calls, int count, lane *codes)
     screening found[MOST_ABREAST];
     band bands[MOST_ABREAST];
     mask stuck[MOST_ABREAST];
-    for (int t = 0; t < count; t++) {
+    FOR_ABREAST (t, count) {
         found[t] = eigh_screen(calls[t], true);
         bands[t] = tridiagonalize(calls[t]);
     }
     diagonalize(bands, count, false, stuck);
-    for (int t = 0; t < count; t++) {
+    FOR_ABREAST (t, count) {
         sort_with_columns(bands[t].d, BY_SMALLEST, bands[t].right, bands[t].left);
         codes[t] = eigh_finish(calls[t], found[t], stuck[t]);
     }

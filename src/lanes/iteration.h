@@ -23,6 +23,11 @@ enum { PATIENT_SWEEPS = 8, MOST_SWEEPS = 64, MOST_SWEEPS_PER_ROW = 4 };
 
 enum { MOST_ABREAST = LANES > 1 ? LAM_TILES_ABREAST : 1 };
 
+#ifndef FOR_ABREAST /* unless the dialect has only ever one */
+#define FOR_ABREAST(t, count)                                                                      \
+    for (int t = 0; t < (count); t++) /* NOLINT(bugprone-macro-parentheses) */
+#endif
+
 typedef struct band {
     lane_matrix d, e;      /* the diagonal, and the entries beside it; e has a spare, last entry */
     lane_matrix rotations; /* rows of cosines and sines: two for the right, then two for the left */
@@ -147,16 +152,17 @@ LANE_FN void start_chase(band b, chase *c, bool bidiagonal, int last, lane floor
 LANE_FN void sweep_bands(const band *bands, chase *chases, int count, bool bidiagonal, int last,
                          lane floor)
 {
-    for (int t = 0; t < count; t++) start_chase(bands[t], &chases[t], bidiagonal, last, floor);
+    FOR_ABREAST (t, count) start_chase(bands[t], &chases[t], bidiagonal, last, floor);
     FOR_EACH (i, 0, last) {
-        for (int t = 0; t < count; t++) {
+        FOR_ABREAST (t, count) {
             aim_right(&chases[t], bidiagonal);
             if (!bidiagonal) step_tridiagonal(bands[t], &chases[t], i);
         }
-        for (int t = 0; bidiagonal && t < count; t++) aim_left(bands[t], &chases[t], i);
-        for (int t = 0; bidiagonal && t < count; t++) step_bidiagonal(bands[t], &chases[t], i);
+        if (!bidiagonal) continue;
+        FOR_ABREAST (t, count) aim_left(bands[t], &chases[t], i);
+        FOR_ABREAST (t, count) step_bidiagonal(bands[t], &chases[t], i);
     }
-    for (int t = 0; t < count; t++) {
+    FOR_ABREAST (t, count) {
         ENTRY(bands[t].d, last) = chases[t].diagonal;
         ENTRY(bands[t].e, last - 1) = bidiagonal ? chases[t].held * chases[t].kept : chases[t].kept;
     }
@@ -198,17 +204,17 @@ LANE_FN void diagonalize(const band *bands, int count, bool bidiagonal, mask *st
 {
     const double rounding = WORKING_SCALE * LANE_EPSILON / 4;
     chase chases[MOST_ABREAST];
-    for (int t = 0; t < count; t++) stuck[t] = no_lanes();
+    FOR_ABREAST (t, count) stuck[t] = no_lanes();
     UNROLL_SIZES
     for (int last = bands->d.cols - 1; last > 0; last--) {
-        for (int t = 0; t < count; t++) chases[t].active = all_lanes();
+        FOR_ABREAST (t, count) chases[t].active = all_lanes();
         NO_UNROLL
         for (int sweep = 0;; sweep++) {
             const lane floor =
                 lane_of(sweep < PATIENT_SWEEPS ? rounding / (1LL << FRACTION_BITS / 2) : rounding);
             const lane tolerance = lane_of(LANE_EPSILON * (sweep < PATIENT_SWEEPS ? 0.5 : 4));
             mask active = no_lanes();
-            for (int t = 0; t < count; t++) {
+            FOR_ABREAST (t, count) {
                 drop_negligible(bands[t], last, floor, tolerance, chases[t].active);
                 chases[t].active = ENTRY(bands[t].e, last - 1) != lane_of(0);
                 active = active | chases[t].active;
@@ -217,14 +223,15 @@ LANE_FN void diagonalize(const band *bands, int count, bool bidiagonal, mask *st
 
             if (team_rank() == 0) sweep_bands(bands, chases, count, bidiagonal, last, floor);
             team_sync();
-            for (int t = 0; t < count; t++) {
+            FOR_ABREAST (t, count) {
                 const band b = bands[t];
-                if (count > 1 && !any(chases[t].active)) continue;
-                rotate_columns(b.right, b.rotations, last);
-                if (bidiagonal) rotate_columns(b.left, corner(b.rotations, 2, 0), last);
+                const bool has_turned = count == 1 || any(chases[t].active);
+                if (has_turned) rotate_columns(b.right, b.rotations, last);
+                if (has_turned && bidiagonal)
+                    rotate_columns(b.left, corner(b.rotations, 2, 0), last);
             }
         }
-        for (int t = 0; t < count; t++) stuck[t] = stuck[t] | chases[t].active;
+        FOR_ABREAST (t, count) stuck[t] = stuck[t] | chases[t].active;
     }
     team_sync();
 }

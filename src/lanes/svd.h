@@ -95,12 +95,12 @@ LANE_FN void svd_abreast(const lane_call *calls, int count, lane *codes)
     screening found[MOST_ABREAST];
     band bands[MOST_ABREAST];
     mask stuck[MOST_ABREAST];
-    for (int t = 0; t < count; t++) {
+    FOR_ABREAST (t, count) {
         found[t] = svd_screen(calls[t]);
         bands[t] = svd_reduce(calls[t]);
     }
     diagonalize(bands, count, true, stuck);
-    for (int t = 0; t < count; t++) {
+    FOR_ABREAST (t, count) {
         svd_arrange(bands[t]);
         codes[t] = svd_finish(calls[t], found[t], stuck[t]);
     }
