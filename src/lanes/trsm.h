@@ -83,22 +83,35 @@ LANE_FN void trsm_forward(lane_call call)
     }
 }
 
-/* Substitution by columns of t, for too few right-hand sides to keep a team or a block busy. */
-LANE_FN void trsm_forward_narrow(lane_call call)
+/* The rows of column j from `first` on, one for each thread. A thread keeps its row's sum to
+ * itself, so that the others wait only for its last operation. */
+LANE_FN void trsm_solve_rows(lane_call call, int j, int first)
 {
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
     const bool unit = call.options & LAM_DO_UNIT_DIAGONAL;
+    const bool multiplies = call.options & LAM_DO_TRUST_FACTOR;
+    const int i = first + team_rank(), end = first + TEAM < x.rows ? first + TEAM : x.rows;
+    lane rest = lane_of(0), scale = lane_of(1);
+    if (i < end) {
+        rest = call.alpha * AT(b, i, j);
+        FOR_EACH (k, 0, first) rest -= AT(t, i, k) * AT(x, k, j);
+        if (!unit) scale = multiplies ? lane_of(1) / AT(t, i, i) : AT(t, i, i);
+    }
+    FOR_EACH (k, first, end) {
+        if (k == i) AT(x, i, j) = unit ? rest : multiplies ? rest * scale : rest / scale;
+        team_sync();
+        if (k < i && i < end) rest -= AT(t, i, k) * AT(x, k, j);
+    }
+}
+
+/* For too few right-hand sides to keep a team or a block busy. */
+LANE_FN void trsm_forward_narrow(lane_call call)
+{
     UNROLL_SIZES
-    for (int j = 0; j < x.cols; j++) {
-        FOR_TEAM (i, 0, x.rows) AT(x, i, j) = call.alpha * AT(b, i, j);
+    for (int j = 0; j < call.result[0].cols; j++) {
         UNROLL_SIZES
-        for (int k = 0; k < x.rows; k++) {
-            team_sync();
-            lane known = unit ? AT(x, k, j) : AT(x, k, j) / AT(t, k, k);
-            FOR_TEAM (i, k + 1, x.rows) AT(x, i, j) -= AT(t, i, k) * known;
-            team_sync();
-            if (team_rank() == 0) AT(x, k, j) = known;
-        }
+        for (int first = 0; first < call.result[0].rows; first += TEAM)
+            trsm_solve_rows(call, j, first);
     }
 }
 
