@@ -71,11 +71,11 @@ static way choose_forced(const lam_cuda *cuda, const lam_contraction *c, choice 
 
 static way choose_way(const lam_cuda *cuda, const lam_contraction *c, choice *chosen)
 {
-    if (!is_matrix_product(c)) return BY_ENTRIES;
+    const bool is_forced = cuda->base.settings->strategy != LAM_STRATEGY_AUTO;
+    if (!is_matrix_product(c) || (is_thin(c) && !is_forced && !c->has_bias)) return BY_ENTRIES;
     chosen->tiling = lam_choose_tiling(&cuda->gpu, c);
     if (c->has_bias) return BY_TILES;
-    if (cuda->base.settings->strategy != LAM_STRATEGY_AUTO) return choose_forced(cuda, c, chosen);
-    if (is_thin(c)) return BY_ENTRIES;
+    if (is_forced) return choose_forced(cuda, c, chosen);
 
     const double by_tiles = chosen->tiling.cycles;
     const bool has_gemm = find_gemm(cuda, c, &chosen->layout);

@@ -28,6 +28,23 @@ static inline const lam_axes *lam_lines_of(const lam_contraction *c, int side)
     return side == LAM_A ? &c->m : &c->n;
 }
 
+enum { LAM_NO_SIDE = -1 };
+
+/* The same axes for a kernel whose a, b and c are those sides. It does not move along LAM_NO_SIDE.
+ */
+static inline lam_axes lam_axes_recast(const lam_axes *given, int a, int b, int c)
+{
+    const int from[LAM_SIDES] = {a, b, c};
+    lam_axes axes = {.count = given->count};
+    for (int i = 0; i < axes.count; i++) {
+        axes.axis[i].extent = given->axis[i].extent;
+        for (int side = 0; side < LAM_SIDES; side++)
+            if (from[side] != LAM_NO_SIDE)
+                axes.axis[i].stride[side] = given->axis[i].stride[from[side]];
+    }
+    return axes;
+}
+
 /* strided.c: a thread, or a few, for each result. Only this takes every contraction but one with a
  * bias. */
 lam_status lam_cuda_prepare_strided(lam_runtime *runtime, lam_arena *arena,

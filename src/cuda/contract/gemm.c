@@ -104,9 +104,7 @@ static lam_status stage(lam_runtime *runtime, lam_arena *arena, const lam_gemm_l
     if (side != LAM_C || c->reads_c) status = prepare_copy(runtime, arena, in, &operand->copy_in);
     if (side != LAM_C || status != LAM_OK) return status;
 
-    lam_copy out = {in.to, in.from, in.axes};
-    for (lam_axis *axis = out.axes.axis; axis < out.axes.axis + out.axes.count; axis++)
-        *axis = (lam_axis){axis->extent, {axis->stride[LAM_C], 0, axis->stride[LAM_A]}};
+    const lam_copy out = {in.to, in.from, lam_axes_recast(&in.axes, LAM_C, LAM_NO_SIDE, LAM_A)};
     return prepare_copy(runtime, arena, out, &operand->copy_out);
 }
 

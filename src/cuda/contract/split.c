@@ -107,10 +107,9 @@ static size_t take_scratch(split_kernel *kernel, int64_t bytes)
 }
 
 /* With one operand's strides as a's. */
-static lam_nest add_own(lam_walk *walk, lam_axes axes, int side)
+static lam_nest add_own(lam_walk *walk, const lam_axes *given, int side)
 {
-    for (lam_axis *axis = axes.axis; axis < axes.axis + axes.count; axis++)
-        *axis = (lam_axis){axis->extent, {axis->stride[side]}};
+    const lam_axes axes = lam_axes_recast(given, side, LAM_NO_SIDE, LAM_NO_SIDE);
     return lam_walk_add(walk, &axes);
 }
 
@@ -118,9 +117,9 @@ static lam_status prepare_operand(lam_cuda *cuda, const lam_contraction *c, spli
                                   halved_operand *operand)
 {
     split_arguments *arguments = &operand->arguments;
-    arguments->terms = add_own(&arguments->walk, c->k, operand->side);
-    arguments->lines = add_own(&arguments->walk, *lam_lines_of(c, operand->side), operand->side);
-    arguments->batch = add_own(&arguments->walk, c->batch, operand->side);
+    arguments->terms = add_own(&arguments->walk, &c->k, operand->side);
+    arguments->lines = add_own(&arguments->walk, lam_lines_of(c, operand->side), operand->side);
+    arguments->batch = add_own(&arguments->walk, &c->batch, operand->side);
     const int64_t batch = arguments->batch.size, lines = arguments->lines.size;
     const int64_t terms = arguments->padded_terms = lam_round_up(arguments->terms.size, ALIGNED);
     arguments->line_stride = operand->along_terms ? 2 * terms : 1;

@@ -55,11 +55,10 @@ static lam_status run_tiles(const lam_kernel *base, lam_runtime *runtime, const 
 }
 
 /* With the rows' operand as a. */
-static lam_nest add_shared_axes(lam_walk *walk, lam_axes axes, bool is_transposed)
+static lam_nest add_shared_axes(lam_walk *walk, const lam_axes *given, bool is_transposed)
 {
-    for (lam_axis *axis = axes.axis; is_transposed && axis < axes.axis + axes.count; axis++)
-        *axis = (lam_axis){axis->extent,
-                           {axis->stride[LAM_B], axis->stride[LAM_A], axis->stride[LAM_C]}};
+    const lam_axes axes =
+        lam_axes_recast(given, LAM_A ^ is_transposed, LAM_B ^ is_transposed, LAM_C);
     return lam_walk_add(walk, &axes);
 }
 
@@ -67,12 +66,7 @@ static lam_nest add_shared_axes(lam_walk *walk, lam_axes axes, bool is_transpose
 static lines_argument add_lines(lam_walk *walk, const lam_axes *given, int side, int64_t run)
 {
     const int last = given->count - 1, fastest = lam_fastest_axis(given, side);
-    lam_axes axes = {0};
-    for (int i = 0; i < given->count; i++) {
-        const lam_axis *axis = &given->axis[i];
-        axes.axis[i] = (lam_axis){axis->extent, {axis->stride[side], 0, axis->stride[LAM_C]}};
-    }
-    axes.count = given->count;
+    lam_axes axes = lam_axes_recast(given, side, LAM_NO_SIDE, LAM_C);
     if (!run) return (lines_argument){lam_walk_add(walk, &axes), .cut_extent = 1, .run = 1};
 
     const lam_axis own = axes.axis[fastest], cut = axes.axis[last];
@@ -120,8 +114,8 @@ static lam_status prepare_layer(lam_runtime *runtime, lam_arena *arena, const la
     lam_dtype dtypes[LAM_SIDES] = {[LAM_C] = c->dtype[LAM_C]};
 
     tiles_arguments *arguments = &kernel->arguments;
-    arguments->batch = add_shared_axes(&arguments->walk, c->batch, tiling->is_transposed);
-    arguments->terms = add_shared_axes(&arguments->walk, c->k, tiling->is_transposed);
+    arguments->batch = add_shared_axes(&arguments->walk, &c->batch, tiling->is_transposed);
+    arguments->terms = add_shared_axes(&arguments->walk, &c->k, tiling->is_transposed);
     for (int side = LAM_A; side <= LAM_B; side++) {
         const int own = side ^ tiling->is_transposed;
         arguments->lines[own] =
