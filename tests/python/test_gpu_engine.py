@@ -107,6 +107,7 @@ def test_a_strategy_can_be_forced(strategy):
         ("fbea,ecfd->dcba", (64,) * 6, "f4", "permute"),
         ("adb,cd->cba", (300, 300, 24, 300), "f4", "tiles"),
         ("ac,cb->ab", (2000, 2000, 2000), "i4", "tiles"),
+        ("tbi,tbj->bij", (8, 8, 8, 1_000_000), "f4", "tiles"),
         ("ab,ab->a", (2000, 2000), "f4", "strided"),
     ],
 )

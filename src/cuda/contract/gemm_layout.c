@@ -16,11 +16,7 @@ static groups groups_of(const lam_contraction *c, int side)
 /* Whether one tensor walks a group as a single axis, and that axis. */
 static bool as_one_axis(const lam_axes *group, int side, lam_axis *axis)
 {
-    lam_axes own = {.count = group->count};
-    for (int i = 0; i < group->count; i++) {
-        own.axis[i].extent = group->axis[i].extent;
-        own.axis[i].stride[side] = group->axis[i].stride[side];
-    }
+    lam_axes own = lam_axes_recast(group, side, side, side);
     lam_axes_merge(&own);
     *axis = lam_axes_inner(&own);
     return own.count <= 1;
@@ -106,11 +102,14 @@ static double estimate(const lam_cuda *cuda, const lam_gemm_layout *layout)
         cycles += (LAM_LAUNCH_CYCLES + copy_passes * lam_memory_cycles(&cuda->gpu, own)) *
                   (side == LAM_C && c->reads_c ? 2 : 1);
     }
-    const double products = (double)lam_axes_size(&c->batch) * in_whole_tiles(&c->m) *
-                            in_whole_tiles(&c->n) * (double)(lam_axes_size(&c->k) + RAMP_TERMS);
+    const double results =
+        (double)lam_axes_size(&c->batch) * in_whole_tiles(&c->m) * in_whole_tiles(&c->n);
+    const double products = results * (double)(lam_axes_size(&c->k) + RAMP_TERMS);
     const double rate = products_per_cycle(layout->dtype, cuda->base.settings->precision);
-    return cycles +
-           hypot(products / rate / cuda->gpu.multiprocessors, lam_memory_cycles(&cuda->gpu, bytes));
+    /* cuBLAS shares out a long sum only if there is no batch. */
+    const double busy =
+        fmin(cuda->gpu.multiprocessors, c->batch.count ? results / (32 * 32) : INFINITY);
+    return cycles + hypot(products / rate / busy, lam_memory_cycles(&cuda->gpu, bytes));
 }
 
 /* A variant is a set of these, with at most one of the last two. */
