@@ -8,6 +8,7 @@ differentiated again. Only inputs are saved: a fused program has no intermediate
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import compress, count
 from typing import Any
 
 import torch
@@ -37,21 +38,12 @@ def _refuse_complex(recording: Recording, xs: Positions) -> None:
             )
 
 
-def _is_a_loss(recording: Recording, xs: Positions) -> bool:
-    """Whether its gradient is known, but for a factor, before the cotangent is.
-
-    That of half precision is not: it may underflow without the factor.
-    """
-    results = recording.result_types
-    return [type_.shape for type_ in results] == [()] and all(
-        type_.dtype in ("float32", "float64")
-        for type_ in (*results, *(recording.types[i] for i in xs))
-    )
-
-
-def _scaled(gradients: Sequence[Any], cotangent: Any) -> Sequence[Any]:
-    is_readable = type(cotangent) is torch.Tensor and cotangent.is_cpu
-    if is_readable and cotangent.item() == 1:
+def _scaled(gradients: list[Any], cotangent: Any) -> list[Any]:
+    if type(cotangent) is torch.Tensor and cotangent.is_cpu and cotangent.item() == 1:
+        return gradients
+    device = cotangent.device
+    if len(gradients) > 1 and all(gradient.device == device for gradient in gradients):
+        torch._foreach_mul_(gradients, cotangent)  # in one launch
         return gradients
     return [gradient.mul_(cotangent.to(gradient.device)) for gradient in gradients]
 
@@ -63,17 +55,17 @@ class Lamina(torch.autograd.Function):
     def forward(ctx: Any, *args: Any) -> tuple[Any, ...]:
         *inputs, ctx.how = args
         run, recording, check = ctx.how
-        ctx.xs = tuple(i for i, is_needed in enumerate(ctx.needs_input_grad) if is_needed)
-        _refuse_complex(recording, ctx.xs)
+        ctx.xs = tuple(compress(count(), ctx.needs_input_grad))
         ctx.save_for_backward(*inputs)
         ctx.set_materialize_grads(False)
 
         ctx.gradients = None
-        if _is_a_loss(recording, ctx.xs):
+        if with_gradient := recording.with_gradient(ctx.xs):
             # If only the gradient fails, that is for the backward pass to report.
             with suppress(FailedMatrixError):
-                value, *ctx.gradients = run(recording.with_gradient(ctx.xs), inputs, check)
+                value, *ctx.gradients = run(with_gradient, inputs, check)
                 return (value,)
+        _refuse_complex(recording, ctx.xs)
         results: tuple[Any, ...] = run(recording, inputs, check)
         return results
 
@@ -83,7 +75,7 @@ class Lamina(torch.autograd.Function):
         inputs = ctx.saved_tensors  # raises if one has been changed in place
         # These are given away, so a second pass must compute its own.
         gradients, ctx.gradients = ctx.gradients, None
-        ys = tuple(i for i, y in enumerate(cotangents) if not (y is None or y._is_zerotensor()))
+        ys = tuple([i for i, y in enumerate(cotangents) if not (y is None or y._is_zerotensor())])
         if not ys:
             return (None,) * (len(inputs) + 1)
 

@@ -56,6 +56,8 @@ def configure(
 ) -> None: ...
 def settings() -> dict[str, Any]: ...
 def set_device_array_type(device_array: type, /) -> None: ...
+def set_torch_types(tensor: type, parameter: type, /) -> None: ...
+def set_cupy_type(ndarray: type, /) -> None: ...
 def gpu_count() -> int: ...
 def describe_gpu(gpu: int, /) -> str: ...
 def allocate(size: int, gpu: int, /) -> tuple[object, int]:
@@ -94,25 +96,25 @@ def program_create(graph: object, outputs: tuple[int, ...], /) -> object: ...
 def fingerprint(args: tuple[Any, ...], /) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
     """A key for the structure, shapes, dtypes and devices of the arguments, and their leaves.
 
-    None unless they are plain containers of what program_call takes.
+    None unless they are plain containers of plain arrays, of any kind, and Python's scalars.
     """
 
 def program_call(program: object, leaves: tuple[Any, ...], check: bool, /) -> tuple[Any, ...]:
-    """Takes plain ndarrays, DeviceArrays and Python's scalars."""
+    """Gives ndarrays and DeviceArrays. Here and below, a leaf may also be a capsule."""
 
 def program_infer(
-    program: object, capsules: tuple[object, ...], /
+    program: object, leaves: tuple[object, ...], /
 ) -> list[tuple[tuple[int, ...], str, int]]:
     """The shape, the dtype's name and the GPU, or -1, of each result."""
 
 def program_run(
     program: object,
-    capsules: tuple[object, ...],
+    leaves: tuple[object, ...],
     outputs: tuple[object, ...],
     check: bool,
     stream: int,
     /,
 ) -> None: ...
 def program_explain(
-    program: object, capsules: tuple[object, ...], check: bool, source: bool, /
+    program: object, leaves: tuple[object, ...], check: bool, source: bool, /
 ) -> str: ...

@@ -6,12 +6,12 @@ PyTorch and CuPy are never imported here: whoever passes their arrays has done t
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from lamina import _device, _host
+from lamina import _core, _device, _host
 from lamina._host import CPU
 
 Result = TypeVar("Result")
@@ -39,10 +39,17 @@ class Kind(ABC):
     def host_copy(self, array: Any) -> object:
         """A capsule of a copy of the array, on the host."""
 
+    def introduce(self, module: Any) -> None:  # noqa: B027
+        """Lets the extension read the kind's plain arrays, once its library is loaded."""
+
+    def maker(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Callable[[], Any]:
+        """`empty`, to be called many times."""
+        return functools.partial(self.empty, shape, dtype, gpu)
+
     def dtype_of(self, array: Any) -> str:
         return str(array.dtype.name)
 
-    def tracks(self, values: Iterable[Any]) -> bool:
+    def tracks(self, values: Sequence[Any]) -> bool:
         """Whether the kind's owner is differentiating what is computed from any of these."""
         return False
 
@@ -112,6 +119,11 @@ def _check_torch_dtype(dtype: Any) -> None:
     _host.code_named(_host.name_of(dtype))
 
 
+def _is_lazy(tensor: Any) -> bool:
+    """Whether its memory does not hold its values."""
+    return bool(tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+
+
 class PyTorch(Kind):
     name = "a PyTorch tensor"
 
@@ -124,17 +136,23 @@ class PyTorch(Kind):
         return sys.modules["torch"].from_dlpack(NUMPY.host_copy(value)).to(self._device(gpu))
 
     def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+        return self.maker(shape, dtype, gpu)()
+
+    def maker(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Callable[[], Any]:
         torch = sys.modules["torch"]
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device(gpu))
+        options = {"dtype": getattr(torch, dtype), "device": self._device(gpu)}
+        return functools.partial(torch.empty, *shape or [()], **options)  # quicker than a tuple
+
+    def introduce(self, module: Any) -> None:
+        _core.set_torch_types(module.Tensor, module.nn.Parameter)
 
     def capsule(self, array: Any) -> object:
         torch = sys.modules["torch"]
         if array.layout != torch.strided:
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         _check_torch_dtype(array.dtype)
-        is_lazy = array.is_conj() or array.is_neg()
         try:
-            return torch.to_dlpack(array.resolve_conj().resolve_neg() if is_lazy else array)
+            return torch.to_dlpack(array.clone() if _is_lazy(array) else array)
         except RuntimeError:
             refuse_torch_func()
             raise
@@ -142,14 +160,14 @@ class PyTorch(Kind):
     def host_copy(self, array: Any) -> object:
         return self.capsule(array.to("cpu", copy=True))
 
-    def tracks(self, values: Iterable[Any]) -> bool:
+    def tracks(self, values: Sequence[Any]) -> bool:
         torch = sys.modules["torch"]
-        tensors = [value for value in values if isinstance(value, torch.Tensor)]
         forward = torch.autograd.forward_ad
-        may_be_dual = getattr(forward, "_current_level", 0) >= 0  # cheaper than asking each
-        if may_be_dual and any(forward.unpack_dual(x).tangent is not None for x in tensors):
-            raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
-        return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        if getattr(forward, "_current_level", 0) >= 0:  # cheaper than asking each
+            tensors = [value for value in values if isinstance(value, torch.Tensor)]
+            if any(forward.unpack_dual(x).tangent is not None for x in tensors):
+                raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
+        return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*values))
 
     def at(self, gpu: int) -> Kind:
         return self
@@ -158,7 +176,7 @@ class PyTorch(Kind):
         return str(array.dtype).removeprefix("torch.")
 
     def writable_capsule(self, array: Any) -> object | None:
-        if array.is_conj() or array.is_neg():
+        if _is_lazy(array):
             return None
         capsule = self.capsule(array)
         # So that autograd notices if it had saved the old contents.
@@ -166,11 +184,12 @@ class PyTorch(Kind):
         return capsule
 
     def stream(self, gpu: int) -> int:
-        return 0 if gpu == CPU else int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+        return 0 if gpu == CPU else int(sys.modules["torch"]._C._cuda_getCurrentRawStream(gpu))
 
     @staticmethod
-    def _device(gpu: int) -> str | int:
-        return "cpu" if gpu == CPU else gpu
+    @functools.cache
+    def _device(gpu: int) -> Any:
+        return sys.modules["torch"].device("cpu" if gpu == CPU else f"cuda:{gpu}")
 
 
 class CuPy(Kind):
@@ -186,8 +205,13 @@ class CuPy(Kind):
 
     def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
         cupy = sys.modules["cupy"]
+        if cupy.cuda.runtime.getDevice() == gpu:
+            return cupy.ndarray(shape, _host.dtype_named(dtype))
         with cupy.cuda.Device(gpu):
-            return cupy.empty(shape, _host.dtype_named(dtype))
+            return self.empty(shape, dtype, gpu)
+
+    def introduce(self, module: Any) -> None:
+        _core.set_cupy_type(module.ndarray)
 
     def capsule(self, array: Any) -> object:
         # CuPy's own export turns a negative stride into a huge positive one.
@@ -214,10 +238,12 @@ def kind_of(value: Any) -> Kind | None:
     if isinstance(value, _device.DeviceArray):
         return LAMINA
     for module, name, kind in _FOREIGN:
-        if (array_type := getattr(sys.modules.get(module), name, None)) is not None:
-            _by_type[array_type] = kind
-            if isinstance(value, array_type):
-                return kind
+        array_type = getattr(sys.modules.get(module), name, None)
+        if array_type is not None and isinstance(value, array_type):
+            if array_type not in _by_type:
+                kind.introduce(sys.modules[module])
+                _by_type[array_type] = kind
+            return kind
     return None
 
 
@@ -241,34 +267,8 @@ def imported(value: Any) -> Any:
     return np.asarray(value) if has_array else np.from_dlpack(value)
 
 
-def foreign_fingerprint(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Any]] | None:
-    """What the extension's `fingerprint` is to NumPy arrays: a quick key, and the leaves.
-
-    None unless they are all PyTorch tensors, CuPy arrays or floats, in plain containers.
-    """
-    key: list[Any] = []
-    leaves: list[Any] = []
-    return (tuple(key), leaves) if _take_print(args, key, leaves) else None
-
-
-def _take_print(nodes: Iterable[Any], key: list[Any], leaves: list[Any]) -> bool:
-    for node in nodes:
-        type_ = type(node)
-        if type_ is tuple or type_ is list or type_ is dict:
-            key.append((type_, tuple(node) if type_ is dict else len(node)))
-            if not _take_print(node.values() if type_ is dict else node, key, leaves):
-                return False
-        elif node is None:
-            key.append(None)
-        elif type_ is float:
-            key.append(float)
-            leaves.append(node)
-        elif (kind := kind_of(node)) and kind is not NUMPY and kind is not LAMINA:
-            key.append((kind, node.shape, node.dtype, kind.gpu_of(node)))
-            leaves.append(node)
-        else:
-            return False
-    return True
+def capsule_of(leaf: Any) -> object:
+    return (kind_of(leaf) or NUMPY).capsule(leaf)
 
 
 def mixture(subject: str, first: Kind, second: Kind) -> TypeError:

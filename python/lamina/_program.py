@@ -13,16 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from lamina import _core, _host, _trace
-from lamina._kinds import (
-    LAMINA,
-    NUMPY,
-    Kind,
-    foreign_fingerprint,
-    imported,
-    kind_of,
-    mixture,
-    torch_is_compiling,
-)
+from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture, torch_is_compiling
 from lamina._recording import Recording, Type, type_of
 from lamina._trace import SCALARS, Tracer
 from lamina._trees import LEAF, Tree, flatten
@@ -117,10 +108,11 @@ class Program:
         if not kwargs and _trace.current.trace is None:
             plain = _core.fingerprint(args)
             if plain and (traced := self._traces.get(plain[0])):
-                program = traced.recording.program
-                return traced.build(_core.program_call(program, plain[1], self._check))
-            if not plain and (foreign := foreign_fingerprint(args)):
-                return self._call_with_foreign(args, *foreign)
+                recording, leaves = traced.recording, plain[1]
+                if recording.kind is LAMINA:
+                    return traced.build(_core.program_call(recording.program, leaves, self._check))
+                if not recording.may_hide_a_gradient():
+                    return traced.build(recording.call(leaves, self._check))
 
         check = self._pop_check(kwargs)
         if _trace.current.trace:
@@ -141,14 +133,6 @@ class Program:
         source = is_ours and bool(kwargs.pop("source"))
         traced, leaves = self._look_up(args, kwargs)
         return traced.recording.explain(leaves, check, source)
-
-    def _call_with_foreign(self, args: tuple[Any, ...], key: Any, leaves: list[Any]) -> Any:
-        traced = self._traces.get(key)
-        if traced is None or traced.recording.may_hide_a_gradient():
-            traced, leaves = self._look_up(args, {})
-            if not self._split(args, {})[0]:
-                self._traces[key] = traced
-        return traced.build(traced.recording.call(leaves, self._check))
 
     def _pop_check(self, kwargs: dict[str, Any]) -> bool:
         if "check" in kwargs and not _has_parameter(self._function, "check"):
@@ -178,12 +162,12 @@ class Program:
         args, kwargs = _replaced(dynamic[0], dynamic[1], statics)
         return self._function(*args, **kwargs)
 
-    def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, list[Any]]:
+    def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
         statics, dynamic = self._split(args, kwargs)
         given, tree = flatten(dynamic)
         if _trace.has_tracer(given):
             raise _trace.escaped()
-        leaves = [_as_argument(leaf) for leaf in given]
+        leaves = tuple(map(_as_argument, given))
         kind, types = _kind_of_results(leaves), tuple(map(type_of, leaves))
         key = tree, kind, types, tuple((i, type(arg), arg) for i, arg in statics.items())
         try:

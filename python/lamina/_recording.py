@@ -1,6 +1,7 @@
 """A function of a flat list of arrays, as it was traced for one set of their types."""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -30,10 +31,6 @@ def type_of(leaf: Any) -> Type:
     return Type(tuple(map(int, leaf.shape)), kind.dtype_of(leaf), kind.gpu_of(leaf))
 
 
-def _capsules(leaves: Iterable[Any]) -> tuple[object, ...]:
-    return tuple([(kind_of(leaf) or NUMPY).capsule(leaf) for leaf in leaves])
-
-
 def _capsule_without_data(type_: Type) -> object:
     code, strides = _host.code_named(type_.dtype), (0,) * len(type_.shape)
     return _core.make_capsule(None, 0, code, type_.gpu, type_.shape, strides, False)
@@ -42,6 +39,13 @@ def _capsule_without_data(type_: Type) -> object:
 def _input(trace: Trace, type_: Type) -> Tracer:
     code = _host.code_named(type_.dtype)
     return Tracer(trace, _core.graph_input(trace.graph, code, type_.shape, type_.is_weak))
+
+
+@functools.cache
+def _autograd_call() -> Callable[..., tuple[Any, ...]]:
+    from lamina import _autograd  # which imports PyTorch
+
+    return _autograd.call
 
 
 class Recording:
@@ -74,23 +78,26 @@ class Recording:
     def _gpu(self) -> int:
         return max((type_.gpu for type_ in (*self.types, *self.result_types)), default=CPU)
 
+    @functools.cached_property
+    def _makers(self) -> list[Callable[[], Any]]:
+        return [self.kind.at(t.gpu).maker(t.shape, t.dtype, t.gpu) for t in self.result_types]
+
     def call(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
         """Runs, as a node of autograd's graph if that is following any of the leaves."""
         if not self.kind.tracks(leaves):
             return self.run(leaves, check)
-        from lamina import _autograd  # which imports PyTorch
-
-        return _autograd.call(Recording.run, self, leaves, check)
+        return _autograd_call()(Recording.run, self, leaves, check)
 
     def run(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
-        kind, capsules = self.kind, _capsules(leaves)
-        results = [kind.at(t.gpu).empty(t.shape, t.dtype, t.gpu) for t in self.result_types]
-        stream = 0 if self._gpu == CPU else kind.stream(self._gpu)
-        _core.program_run(self.program, capsules, _capsules(results), check, stream)
+        results = tuple(map(operator.call, self._makers))
+        stream = 0 if self._gpu == CPU else self.kind.stream(self._gpu)
+        _core.program_run(self.program, tuple(leaves), results, check, stream)
+        if self.kind is PYTORCH:
+            return results
         return tuple([x[()] if type(x) is np.ndarray and x.ndim == 0 else x for x in results])
 
     def explain(self, leaves: Sequence[Any], check: bool, source: bool) -> str:
-        return _core.program_explain(self.program, _capsules(leaves), check, source)
+        return _core.program_explain(self.program, tuple(leaves), check, source)
 
     def may_hide_a_gradient(self) -> bool:
         """Whether autograd may now want one for a tensor that was captured as a constant."""
@@ -110,16 +117,25 @@ class Recording:
             self._derivatives[xs, ys] = Recording(function, self.kind, types)
         return self._derivatives[xs, ys]
 
-    def with_gradient(self, xs: Positions) -> "Recording":
-        """From the inputs, to the one scalar result and then its gradients for the xs."""
+    def with_gradient(self, xs: Positions) -> "Recording | None":
+        """From the inputs, to the one scalar result and then its gradients for the xs.
+
+        None unless those are known, but for a factor, before the cotangent is. In half precision
+        they are not: they may underflow without the factor.
+        """
+        if known := self._derivatives.get((xs, None)):
+            return known
+        types = *self.result_types, *(self.types[i] for i in xs)
+        if [type_.shape for type_ in self.result_types] != [()] or any(
+            type_.dtype not in ("float32", "float64") for type_ in types
+        ):
+            return None
 
         def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
             results = self._replay(trace, inputs)
             return results + trace.pull_back(results, None, [inputs[i] for i in xs])
 
-        if (xs, None) not in self._derivatives:
-            self._derivatives[xs, None] = Recording(function, self.kind, self.types)
-        return self._derivatives[xs, None]
+        return self._derivatives.setdefault((xs, None), Recording(function, self.kind, self.types))
 
     def _replay(self, trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
         values = dict(zip(self._inputs, inputs, strict=False))

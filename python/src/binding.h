@@ -43,6 +43,19 @@ PyObject *descriptor_of(lam_dtype dtype);
 bool view_capsule(PyObject *capsule, lam_tensor *tensor);
 PyObject *make_capsule(PyObject *module, PyObject *args);
 PyObject *describe_capsule(PyObject *module, PyObject *capsule);
+/* The functions by which an array type lends its arrays; or NULL, with no exception. */
+const struct dl_exchange *exchange_of(PyObject *type);
+bool view_by_exchange(const struct dl_exchange *exchange, PyObject *array, lam_tensor *tensor);
+
+/* Which of the arguments that the extension reads by itself a program was given. */
+typedef enum leaf_sort { NOT_PLAIN, OWN_LEAF, SCALAR_LEAF, TORCH_LEAF, CUPY_LEAF } leaf_sort;
+
+/* foreign.c */
+bool foreign_init(void);
+/* Sets no exception. */
+leaf_sort view_foreign(PyObject *object, lam_tensor *tensor);
+PyObject *set_torch_types(PyObject *module, PyObject *args);
+PyObject *set_cupy_type(PyObject *module, PyObject *type);
 
 /* device.c */
 extern const array_kind device_arrays;

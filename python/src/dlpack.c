@@ -1,4 +1,4 @@
-/* DLPack capsules, in which every array but a plain ndarray reaches the library. */
+/* DLPack, by which other libraries' arrays reach ours, and ours reach theirs. */
 #include "binding.h"
 
 /* The layout that DLPack 1.x specifies. */
@@ -29,6 +29,13 @@ typedef struct dl_versioned {
     uint64_t flags;
     dl_tensor tensor;
 } dl_versioned;
+
+typedef struct dl_exchange {
+    uint32_t major, minor;
+    const struct dl_exchange *older;
+    void (*unused[3])(void);
+    int (*view)(void *array, dl_tensor *tensor); /* may be NULL */
+} dl_exchange;
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_BOOL = 6 };
@@ -63,10 +70,8 @@ static const dl_tensor *open_capsule(PyObject *capsule)
     return NULL;
 }
 
-bool view_capsule(PyObject *capsule, lam_tensor *tensor)
+static bool view_dl_tensor(const dl_tensor *dl, lam_tensor *tensor)
 {
-    const dl_tensor *dl = open_capsule(capsule);
-    if (!dl) return false;
     if (dl->rank > LAM_MAX_RANK) return refuse_rank(dl->rank);
 
     lam_dtype dtype = LAM_BOOL;
@@ -93,6 +98,29 @@ bool view_capsule(PyObject *capsule, lam_tensor *tensor)
     for (int axis = 0; dl->strides && axis < dl->rank; axis++)
         tensor->strides[axis] = dl->strides[axis];
     return true;
+}
+
+bool view_capsule(PyObject *capsule, lam_tensor *tensor)
+{
+    const dl_tensor *dl = open_capsule(capsule);
+    return dl && view_dl_tensor(dl, tensor);
+}
+
+const dl_exchange *exchange_of(PyObject *type)
+{
+    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
+    const dl_exchange *exchange =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    PyErr_Clear();
+    while (exchange && exchange->major != 1) exchange = exchange->older;
+    return exchange && exchange->view ? exchange : NULL;
+}
+
+bool view_by_exchange(const dl_exchange *exchange, PyObject *array, lam_tensor *tensor)
+{
+    dl_tensor dl;
+    return exchange->view(array, &dl) == 0 && view_dl_tensor(&dl, tensor);
 }
 
 PyObject *describe_capsule(PyObject *module, PyObject *capsule)

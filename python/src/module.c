@@ -41,6 +41,8 @@ static PyMethodDef functions[] = {
     {"configure", configure, METH_VARARGS, NULL},
     {"settings", settings, METH_NOARGS, NULL},
     {"set_device_array_type", set_device_array_type, METH_O, NULL},
+    {"set_torch_types", set_torch_types, METH_VARARGS, NULL},
+    {"set_cupy_type", set_cupy_type, METH_O, NULL},
     {"gpu_count", gpu_count, METH_NOARGS, NULL},
     {"describe_gpu", describe_gpu, METH_O, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},
@@ -68,7 +70,7 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    if (!numpy_init() || !contexts_init()) return NULL;
+    if (!numpy_init() || !foreign_init() || !contexts_init()) return NULL;
     PyObject *module = PyModule_Create(&definition);
     PyObject *codes = module ? dtype_codes() : NULL;
     if (!codes || PyModule_AddFunctions(module, graph_functions) < 0 ||

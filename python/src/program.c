@@ -1,5 +1,5 @@
-/* Running a program. Plain ndarrays, DeviceArrays and scalars go straight through; lamina._program
- * prepares the rest. */
+/* Running a program. Plain arrays and scalars go straight through; lamina._kinds turns the rest
+ * into capsules. */
 #include "binding.h"
 
 typedef struct held_program {
@@ -47,9 +47,9 @@ typedef union scalar {
 } scalar;
 
 /* Sets no exception. A scalar's tensor is a view of `room`. */
-static bool view_leaf(PyObject *leaf, lam_tensor *tensor, scalar *room)
+static leaf_sort view_leaf(PyObject *leaf, lam_tensor *tensor, scalar *room)
 {
-    if (ndarrays.view(leaf, false, tensor)) return true;
+    if (ndarrays.view(leaf, false, tensor)) return OWN_LEAF;
     int overflows = 0;
     if (PyFloat_Check(leaf))
         room->real = PyFloat_AsDouble(leaf), tensor->dtype = LAM_FLOAT64;
@@ -58,11 +58,11 @@ static bool view_leaf(PyObject *leaf, lam_tensor *tensor, scalar *room)
     else if (PyLong_CheckExact(leaf))
         room->integer = PyLong_AsLongLongAndOverflow(leaf, &overflows), tensor->dtype = LAM_INT64;
     else
-        return device_arrays.view(leaf, false, tensor);
+        return device_arrays.view(leaf, false, tensor) ? OWN_LEAF : view_foreign(leaf, tensor);
     tensor->data = room;
     tensor->device = (lam_device){LAM_CPU, 0};
     tensor->rank = 0;
-    return !overflows;
+    return overflows ? NOT_PLAIN : SCALAR_LEAF;
 }
 
 /* Steals `item`. */
@@ -82,10 +82,10 @@ static bool take_print(PyObject *node, int depth, PyObject *key, PyObject *leave
         lam_tensor t;
         scalar room;
         if (node == Py_None) return PyList_Append(key, node) == 0;
-        if (!view_leaf(node, &t, &room)) return false;
+        const leaf_sort sort = view_leaf(node, &t, &room);
+        if (sort == NOT_PLAIN) return false;
         int64_t words[1 + LAM_MAX_RANK];
-        words[0] =
-            (int64_t)t.device.index << 32 | t.device.kind << 16 | (t.data == &room) << 8 | t.dtype;
+        words[0] = (int64_t)t.device.index << 32 | t.device.kind << 16 | sort << 8 | t.dtype;
         memcpy(words + 1, t.shape, t.rank * sizeof *words);
         return append(key, PyBytes_FromStringAndSize((char *)words,
                                                      (1 + t.rank) * (Py_ssize_t)sizeof *words)) &&
@@ -123,13 +123,40 @@ typedef struct prepared_run {
     lam_run run;
     lam_tensor *inputs, *outputs, few_tensors[8];
     scalar *scalars, few_scalars[8];
+    PyObject *capsules; /* a list of those that it has views of, or NULL */
 } prepared_run;
 
-/* Whatever the result, finish_run must follow. */
+static bool view_through_python(prepared_run *p, PyObject *leaf, lam_tensor *tensor)
+{
+    static PyObject *capsule_of;
+    if (!capsule_of && !(capsule_of = import_from("lamina._kinds", "capsule_of"))) return false;
+    if (!p->capsules && !(p->capsules = PyList_New(0))) return false;
+    PyObject *capsule = PyObject_CallFunctionObjArgs(capsule_of, leaf, NULL);
+    return append(p->capsules, capsule) && view_capsule(capsule, tensor);
+}
+
+/* Of the run's tensors from `first` on, which are its inputs and then its outputs. */
+static bool view_leaves(prepared_run *p, PyObject *leaves, size_t first, size_t count)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        PyObject *leaf = PyTuple_GetItem(leaves, (Py_ssize_t)i);
+        lam_tensor *tensor = &p->inputs[first + i];
+        if (leaf && PyCapsule_CheckExact(leaf))
+            ok = view_capsule(leaf, tensor);
+        else
+            ok = leaf && (view_leaf(leaf, tensor, &p->scalars[first + i]) ||
+                          view_through_python(p, leaf, tensor));
+    }
+    return ok;
+}
+
+/* Whatever the result, finish_run must follow. It describes the outputs. */
 static bool start_run(prepared_run *p, PyObject *program, PyObject *inputs, bool check)
 {
     p->inputs = p->few_tensors;
     p->scalars = p->few_scalars;
+    p->capsules = NULL;
     const held_program *held = PyCapsule_GetPointer(program, program_name);
     const Py_ssize_t n_inputs = held ? PyTuple_Size(inputs) : -1;
     if (n_inputs < 0 || !(p->ctx = thread_context())) return false;
@@ -144,12 +171,14 @@ static bool start_run(prepared_run *p, PyObject *program, PyObject *inputs, bool
     p->outputs = p->inputs + n_inputs;
     p->run = (lam_run){held->program,        p->inputs, n_inputs, p->outputs, held->n_outputs, NULL,
                        check ? LAM_CHECK : 0};
-    return true;
+    return view_leaves(p, inputs, 0, n_inputs) &&
+           succeeded(p->ctx, lam_program_infer(p->ctx, &p->run, p->outputs));
 }
 
 static void finish_run(prepared_run *p)
 {
     if (p->inputs != p->few_tensors) PyMem_Free(p->inputs);
+    Py_XDECREF(p->capsules);
 }
 
 /* Small tensors say little of how long a program takes, so the GIL is always released. */
@@ -164,9 +193,7 @@ static bool execute(const prepared_run *p)
 static PyObject *call_for_new_arrays(prepared_run *p)
 {
     const Py_ssize_t count = (Py_ssize_t)p->run.n_outputs;
-    PyObject *arrays = succeeded(p->ctx, lam_program_infer(p->ctx, &p->run, p->outputs))
-                           ? PyTuple_New(count)
-                           : NULL;
+    PyObject *arrays = PyTuple_New(count);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
         const array_kind *kind = p->outputs[i].device.kind == LAM_CPU ? &ndarrays : &device_arrays;
         PyObject *array = kind->make(p->ctx, &p->outputs[i]);
@@ -186,39 +213,19 @@ static PyObject *program_call(PyObject *module, PyObject *const *args, Py_ssize_
     (void)module;
     if (n_args != 3) return PyErr_Format(PyExc_TypeError, "program_call takes 3 arguments");
     prepared_run p;
-    bool ok = start_run(&p, args[0], args[1], args[2] != Py_False);
-    for (size_t i = 0; ok && i < p.run.n_inputs; i++)
-        ok = view_leaf(PyTuple_GetItem(args[1], (Py_ssize_t)i), &p.inputs[i], &p.scalars[i]) ||
-             PyErr_Format(PyExc_TypeError, "argument %zu is not plain", i);
+    const bool ok = start_run(&p, args[0], args[1], args[2] != Py_False);
     PyObject *results = ok ? call_for_new_arrays(&p) : NULL;
     finish_run(&p);
     return results;
 }
 
-static bool view_capsules(PyObject *capsules, size_t count, lam_tensor *tensors)
-{
-    for (size_t i = 0; i < count; i++) {
-        PyObject *capsule = PyTuple_GetItem(capsules, (Py_ssize_t)i);
-        if (!capsule || !view_capsule(capsule, &tensors[i])) return false;
-    }
-    return true;
-}
-
-/* Whatever the result, finish_run must follow. It describes the outputs. */
-static bool start_on_capsules(prepared_run *p, PyObject *program, PyObject *capsules, bool check)
-{
-    return start_run(p, program, capsules, check) &&
-           view_capsules(capsules, p->run.n_inputs, p->inputs) &&
-           succeeded(p->ctx, lam_program_infer(p->ctx, &p->run, p->outputs));
-}
-
 static PyObject *program_infer(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *program, *capsules;
-    if (!PyArg_ParseTuple(args, "OO", &program, &capsules)) return NULL;
+    PyObject *program, *leaves;
+    if (!PyArg_ParseTuple(args, "OO", &program, &leaves)) return NULL;
     prepared_run p;
-    PyObject *types = start_on_capsules(&p, program, capsules, false) ? PyList_New(0) : NULL;
+    PyObject *types = start_run(&p, program, leaves, false) ? PyList_New(0) : NULL;
     for (size_t i = 0; types && i < p.run.n_outputs; i++) {
         const lam_tensor *t = &p.outputs[i];
         if (!append(types,
@@ -233,15 +240,14 @@ static PyObject *program_infer(PyObject *module, PyObject *args)
 static PyObject *program_run(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *program, *capsules, *outputs, *handle;
+    PyObject *program, *leaves, *outputs, *handle;
     int check;
-    if (!PyArg_ParseTuple(args, "OOOpO", &program, &capsules, &outputs, &check, &handle))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "OOOpO", &program, &leaves, &outputs, &check, &handle)) return NULL;
     void *stream = PyLong_AsVoidPtr(handle);
     if (PyErr_Occurred()) return NULL;
     prepared_run p;
-    bool ok = start_on_capsules(&p, program, capsules, check) &&
-              view_capsules(outputs, p.run.n_outputs, p.outputs);
+    bool ok = start_run(&p, program, leaves, check) &&
+              view_leaves(&p, outputs, p.run.n_inputs, p.run.n_outputs);
     for (size_t i = 0; ok && i < p.run.n_inputs + p.run.n_outputs; i++)
         if (p.inputs[i].device.kind == LAM_CUDA)
             ok = succeeded(p.ctx, lam_set_stream(p.ctx, p.inputs[i].device, stream));
@@ -253,12 +259,12 @@ static PyObject *program_run(PyObject *module, PyObject *args)
 static PyObject *program_explain(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *program, *capsules, *result = NULL;
+    PyObject *program, *leaves, *result = NULL;
     int check, source;
-    if (!PyArg_ParseTuple(args, "OOpp", &program, &capsules, &check, &source)) return NULL;
+    if (!PyArg_ParseTuple(args, "OOpp", &program, &leaves, &check, &source)) return NULL;
     prepared_run p;
     size_t length;
-    const bool started = start_on_capsules(&p, program, capsules, check);
+    const bool started = start_run(&p, program, leaves, check);
     if (started && source) p.run.flags |= LAM_SOURCE;
     if (started && succeeded(p.ctx, lam_program_explain(p.ctx, &p.run, NULL, 0, &length))) {
         char *text = PyMem_Malloc(length + 1);

@@ -59,6 +59,24 @@ def test_a_program_tells_its_tensor_arguments_apart(torch):
     assert len(traces) == len(calls)
 
 
+def test_a_program_reads_each_sort_of_tensor_as_its_values(torch, device):
+    """They all have the shape and dtype of the first, for which the program is then known."""
+
+    class Marked(torch.Tensor):
+        pass
+
+    double = lm.compile(lambda x: lm.dot(x, 2))
+    x, z = torch.arange(6.0, device=device), torch.full((6,), 1 + 2j, device=device)
+    zeros = torch._efficientzerotensor(6, device=device)
+    plain = x, x[:1].expand(6), z.imag, torch.nn.Parameter(x), x.as_subclass(Marked), z
+    for tensor in (*plain, z.conj(), z.conj().imag, zeros) * 2:
+        assert double(tensor).tolist() == [2 * entry for entry in tensor.clone().tolist()]
+    assert double(torch.nn.Parameter(x)).requires_grad
+    with pytest.raises(TypeError, match="make it dense first"):
+        double(x.to_sparse())
+    assert type(double(x.cpu().numpy())) is np.ndarray
+
+
 def test_a_static_float_among_tensors_stays_static(torch):
     program = lm.compile(lambda x, power: x**power, static_argnums=1)
     assert [program(torch.tensor(2.0), power).item() for power in (2.0, 3.0)] == [4, 8]
@@ -90,6 +108,17 @@ def test_cupy_arrays_give_cupy_arrays(cupy):
     with cupy.cuda.Stream(non_blocking=True):
         cupy.cuda.Device().synchronize()
         assert_array_equal(lm.matmul(a[::-1, ::-2], a.T[::2]).get(), A[::-1, ::-2] @ A.T[::2])
+
+
+@pytest.mark.gpu
+def test_a_program_reads_cupy_arrays_as_they_lie(cupy):
+    program = lm.compile(lambda a, b, scale: (scale * a @ b.mT, lm.sum(a)))
+    a = cupy.asarray(A)
+    for key in [np.s_[:], np.s_[::-1, ::-2], np.s_[:, ::2], np.s_[2:2]] * 2:
+        product, total = program(a[key], a[key], 3.0)
+        assert_array_equal(product.get(), 3 * A[key] @ A[key].T, strict=True)
+        assert total.get() == A[key].sum()
+    assert type(program(lm.to_device(A), lm.to_device(A), 3.0)[0]) is lm.DeviceArray
 
 
 @pytest.mark.gpu
