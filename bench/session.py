@@ -106,10 +106,10 @@ class Session:
             self._summarize_alone(results.values(), names)
         self.report.failures(failures)
 
-    def run_between(self, ours: Lamina, baseline: Lamina, table: Table) -> None:
-        """Races two ways of using Lamina, of which the baseline stands in the peers' place."""
+    def run_between(self, ours: Lamina, baselines: Sequence[Lamina], table: Table) -> None:
+        """Races several ways of using Lamina, of which the baselines stand in the peers' place."""
         start = len(self.report.records)
-        replace(self, lamina=ours, peers=[baseline]).run(table)
+        replace(self, lamina=ours, peers=baselines).run(table)
         self.failed |= any(record["failures"] for record in self.report.records[start:])
 
     def _summarize_alone(self, results: Collection[Seconds], names: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from ..case import Array
 from . import draws, models
 from .ops import LAMINA, NUMPY, Function, Ops
 
-__all__ = ["BY_NAME", "LAMINA", "NUMPY", "PROGRAMS", "Program"]
+__all__ = ["BY_NAME", "LAMINA", "LARGER_PROGRAMS", "NUMPY", "PROGRAMS", "Program"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Program:
         return [np.ascontiguousarray(x, dtype if x.dtype.kind == "f" else "int64") for x in drawn]
 
 
-def _kalman_step(n: int, m: int, cpu_batch: int) -> Program:
+def _kalman_step(n: int, m: int, cpu_batch: int, gpu_batch: int) -> Program:
     """Each filter has its own F, Q, H and R."""
     return Program(
         f"kalman-step {n}x{m}",
@@ -54,11 +54,25 @@ def _kalman_step(n: int, m: int, cpu_batch: int) -> Program:
         argnums=(3, 4, 5, 6),
         batch_axes=(0,) * 7,
         cpu_batch=cpu_batch,
-        gpu_batch=262_144,
+        gpu_batch=gpu_batch,
     )
 
 
-def _gp(n: int, cpu_batch: int) -> Program:
+def _kalman_filter(n: int, m: int, cpu_batch: int, gpu_batch: int) -> Program:
+    return Program(
+        f"kalman-filter {n}x{m}",
+        models.kalman_filter,
+        models.kalman_filter,
+        partial(draws.kalman_filter, n=n, m=m, steps=100),
+        argnums=(3, 4, 5, 6),
+        batch_axes=(0, 0, 1, None, None, None, None),
+        cpu_batch=cpu_batch,
+        gpu_batch=gpu_batch,
+        has_loop=True,
+    )
+
+
+def _gp(n: int, cpu_batch: int, gpu_batch: int) -> Program:
     return Program(
         f"gp n={n}",
         models.gp_likelihood,
@@ -67,28 +81,58 @@ def _gp(n: int, cpu_batch: int) -> Program:
         argnums=(0,),
         batch_axes=(None, 0, 0),
         cpu_batch=cpu_batch,
-        gpu_batch=65_536,
+        gpu_batch=gpu_batch,
+    )
+
+
+def _mixture(d: int, k: int, cpu_batch: int, gpu_batch: int) -> Program:
+    return Program(
+        f"mixture d={d} k={k}",
+        models.mixture_density,
+        models.mixture_loss,
+        partial(draws.mixture, d=d, k=k),
+        argnums=(1, 2, 3),
+        batch_axes=(0, None, None, None),
+        cpu_batch=cpu_batch,
+        gpu_batch=gpu_batch,
+    )
+
+
+def _log_euclidean(n: int, cpu_batch: int, gpu_batch: int) -> Program:
+    return Program(
+        f"log-euclidean {n}x{n}",
+        models.log_euclidean_mean,
+        models.log_euclidean_loss,
+        partial(draws.log_euclidean, n=n),
+        argnums=(0,),
+        batch_axes=(0,),
+        cpu_batch=cpu_batch,
+        gpu_batch=gpu_batch,
+        averages=True,
+    )
+
+
+def _chain(n: int, cpu_batch: int, gpu_batch: int) -> Program:
+    return Program(
+        f"chain n={n}",
+        models.chain,
+        models.chain_loss,
+        partial(draws.chain, n=n),
+        argnums=(0, 1, 2, 3),
+        batch_axes=(0,) * 4,
+        cpu_batch=cpu_batch,
+        gpu_batch=gpu_batch,
     )
 
 
 PROGRAMS = (
-    _kalman_step(4, 2, cpu_batch=32_768),
-    _kalman_step(8, 4, cpu_batch=16_384),
-    _kalman_step(16, 8, cpu_batch=4096),
-    Program(
-        "kalman-filter 4x2",
-        models.kalman_filter,
-        models.kalman_filter,
-        partial(draws.kalman_filter, n=4, m=2, steps=100),
-        argnums=(3, 4, 5, 6),
-        batch_axes=(0, 0, 1, None, None, None, None),
-        cpu_batch=1024,
-        gpu_batch=16_384,
-        has_loop=True,
-    ),
-    _gp(8, cpu_batch=32_768),
-    _gp(16, cpu_batch=8192),
-    _gp(32, cpu_batch=2048),
+    _kalman_step(4, 2, cpu_batch=32_768, gpu_batch=262_144),
+    _kalman_step(8, 4, cpu_batch=16_384, gpu_batch=262_144),
+    _kalman_step(16, 8, cpu_batch=4096, gpu_batch=262_144),
+    _kalman_filter(4, 2, cpu_batch=1024, gpu_batch=16_384),
+    _gp(8, cpu_batch=32_768, gpu_batch=65_536),
+    _gp(16, cpu_batch=8192, gpu_batch=65_536),
+    _gp(32, cpu_batch=2048, gpu_batch=65_536),
     Program(
         "vecchia n=16",
         models.vecchia_likelihood,
@@ -99,16 +143,7 @@ PROGRAMS = (
         cpu_batch=8192,
         gpu_batch=65_536,
     ),
-    Program(
-        "mixture d=8 k=8",
-        models.mixture_density,
-        models.mixture_loss,
-        partial(draws.mixture, d=8, k=8),
-        argnums=(1, 2, 3),
-        batch_axes=(0, None, None, None),
-        cpu_batch=131_072,
-        gpu_batch=1_048_576,
-    ),
+    _mixture(8, 8, cpu_batch=131_072, gpu_batch=1_048_576),
     Program(
         "kabsch 3x3",
         models.kabsch,
@@ -119,16 +154,23 @@ PROGRAMS = (
         cpu_batch=16_384,
         gpu_batch=65_536,
     ),
-    Program(
-        "log-euclidean 8x8",
-        models.log_euclidean_mean,
-        models.log_euclidean_loss,
-        partial(draws.log_euclidean, n=8),
-        argnums=(0,),
-        batch_axes=(0,),
-        cpu_batch=8192,
-        gpu_batch=65_536,
-        averages=True,
-    ),
+    _log_euclidean(8, cpu_batch=8192, gpu_batch=65_536),
 )
-BY_NAME = {program.name: program for program in PROGRAMS}
+
+# Where fusing has least to gain: the matrices crowd fast memory, and arithmetic outweighs traffic.
+LARGER_PROGRAMS = (
+    _kalman_step(24, 12, cpu_batch=1024, gpu_batch=16_384),
+    _kalman_step(32, 16, cpu_batch=512, gpu_batch=16_384),
+    _kalman_step(48, 24, cpu_batch=256, gpu_batch=8192),
+    _kalman_step(64, 32, cpu_batch=256, gpu_batch=4096),
+    _kalman_filter(16, 8, cpu_batch=256, gpu_batch=4096),
+    _kalman_filter(32, 16, cpu_batch=256, gpu_batch=2048),
+    _gp(64, cpu_batch=512, gpu_batch=8192),
+    _mixture(16, 8, cpu_batch=16_384, gpu_batch=262_144),
+    _log_euclidean(32, cpu_batch=256, gpu_batch=8192),
+    _chain(16, cpu_batch=4096, gpu_batch=65_536),
+    _chain(24, cpu_batch=2048, gpu_batch=32_768),
+    _chain(32, cpu_batch=1024, gpu_batch=16_384),
+    _chain(48, cpu_batch=512, gpu_batch=8192),
+)
+BY_NAME = {program.name: program for program in (*PROGRAMS, *LARGER_PROGRAMS)}

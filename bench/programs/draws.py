@@ -65,3 +65,7 @@ def kabsch(rng: Generator, batch: int, points: int) -> list[Array]:
 def log_euclidean(rng: Generator, batch: int, n: int) -> list[Array]:
     """Unequal variances keep the mean's eigenvalues apart, as the peers' gradients need."""
     return [covariances(rng, (batch,), n) + np.diag(np.arange(n) / 2)]
+
+
+def chain(rng: Generator, batch: int, n: int) -> list[Array]:
+    return list(rng.normal(size=(4, batch, n, n)) / np.sqrt(n))

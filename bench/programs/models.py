@@ -94,3 +94,12 @@ def log_euclidean_mean(ops: Ops, covs: Any) -> Any:
 
 def log_euclidean_loss(ops: Ops, covs: Any) -> Any:
     return (log_euclidean_mean(ops, covs) ** 2).sum()
+
+
+def chain(ops: Ops, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Nothing but products, as along a matrix product state."""
+    return a @ b @ c @ d
+
+
+def chain_loss(ops: Ops, *operands: Any) -> Any:
+    return (chain(ops, *operands) ** 2).sum()

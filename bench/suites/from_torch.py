@@ -12,28 +12,26 @@ from ..session import Session, Table
 from ..targets import Target
 from . import programs
 
-KEY = "lamina-torch"
 
+class OnArraysOf(Lamina):
+    """Lamina, on another library's arrays."""
 
-class OnTensors(Lamina):
-    """Lamina, on PyTorch's tensors."""
-
-    def __init__(self, lamina: Lamina, torch: Library) -> None:
-        self.torch = torch
-        super().__init__(lamina.device, lamina.settings, "From PyTorch")
-        self.key = KEY
+    def __init__(self, library: Library, lamina: Lamina) -> None:
+        self.library = library
+        super().__init__(lamina.device, lamina.settings, f"From {library.name}")
+        self.key = f"lamina-{library.key}"
 
     def upload(self, array: Array) -> Any:
-        return self.torch.upload(array)
+        return self.library.upload(array)
 
     def download(self, result: Any) -> Array:
-        return self.torch.download(result)
+        return self.library.download(result)
 
     def wait(self, result: Any) -> None:
-        self.torch.wait(result)
+        self.library.wait(result)
 
     def release(self) -> None:
-        self.torch.release()
+        self.library.release()
 
 
 def through_autograd(program: Program, torch: Any, lm: Any) -> Callable[..., Any]:
@@ -44,28 +42,30 @@ def through_autograd(program: Program, torch: Any, lm: Any) -> Callable[..., Any
 def case(program: Program, gradient: bool, device: str, torch: Any, dtype: str) -> Case:
     plain = programs.case(program, gradient, programs.batch_on(device, program), dtype)
     backward = [programs.built_once(partial(through_autograd, program, torch))]
-    spellings = {**plain.spellings, KEY: backward if gradient else plain.spellings["lamina"]}
+    own = plain.spellings["lamina"]
+    spellings = {"lamina": own, "lamina-cupy": own, "lamina-torch": backward if gradient else own}
     return replace(plain, spellings=spellings)
 
 
 def run(session: Session) -> None:
-    torch = next((peer for peer in session.peers if peer.key == "torch"), None)
-    if torch is None:
+    lamina = session.lamina
+    on = {p.key: OnArraysOf(p, lamina) for p in session.peers if p.key in ("torch", "cupy")}
+    if not (ours := on.pop("torch", None)):
         session.report.paragraph("Skipped the calls from PyTorch, which is not among the peers.")
         return
-    lamina, ours = session.lamina, OnTensors(session.lamina, torch)
+    baselines, torch = [*on.values(), lamina], ours.library.module
     table = Table(
         "Programs called from PyTorch",
-        f"The cases of `programs`, on {'DeviceArrays' if session.on_gpu else 'NumPy arrays'} and "
-        "on tensors. `grad` is `value_and_grad` for the first, and for the second a compiled loss "
-        "and then `torch.autograd.grad`.",
+        "The cases of `programs`, on tensors and on other arrays. The column of Lamina alone has "
+        f"{'DeviceArrays' if session.on_gpu else 'NumPy arrays'}. `grad` is, for tensors, a "
+        "compiled loss and then `torch.autograd.grad`, and for the others `value_and_grad`.",
         {
-            program.name + suffix: partial(case, program, bool(suffix), lamina.device, torch.module)
+            program.name + suffix: partial(case, program, bool(suffix), lamina.device, torch)
             for program in PROGRAMS
             for suffix in ("", programs.GRADIENT)
         },
-        peers=(lamina.key,),
-        targets=[Target(0.7, against=(lamina.name,), ours=ours.name)],
+        peers=[baseline.key for baseline in baselines],
+        targets=[Target(0.7, against=(baseline.name,), ours=ours.name) for baseline in baselines],
     )
-    session.run_between(ours, lamina, table)
+    session.run_between(ours, baselines, table)
     programs.repeated.cache_clear()

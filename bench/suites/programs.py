@@ -97,10 +97,10 @@ def batch_on(device: str, program: Program) -> int:
     return program.gpu_batch if device == "cuda" else program.cpu_batch
 
 
-def cases_on(device: str) -> dict[str, Callable[[str], Case]]:
+def cases_on(device: str, chosen: Sequence[Program] = PROGRAMS) -> dict[str, Callable[[str], Case]]:
     return {
         program.name + suffix: partial(case, program, bool(suffix), batch_on(device, program))
-        for program in PROGRAMS
+        for program in chosen
         for suffix in ("", GRADIENT)
     }
 

@@ -109,4 +109,4 @@ def run(session: Session) -> None:
             peers=(one.key,),
             targets=[Target(1.6, against=(one.name,), ours=two.name)],
         )
-        session.run_between(two, one, table)
+        session.run_between(two, [one], table)

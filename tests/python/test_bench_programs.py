@@ -77,6 +77,7 @@ def log_euclidean(covs):
 
 
 REFERENCES = {
+    "chain": lambda *factors: np.einsum("bij,bjk,bkl,blm->bim", *factors, optimize=True),
     "kalman-step": kalman_step,
     "kalman-filter": kalman_filter,
     "gp": gp,
@@ -137,7 +138,7 @@ def test_calls_from_pytorch_race_those_on_arrays(session, monkeypatch, is_right)
     pytest.importorskip("torch")
     monkeypatch.setattr(programs, "batch_on", lambda device, program: 2 * DISTINCT)
     if not is_right:
-        monkeypatch.setattr(from_torch.OnTensors, "download", lambda self, x: 2 * x.numpy())
+        monkeypatch.setattr(from_torch.OnArraysOf, "download", lambda self, x: 2 * x.numpy())
     session.peers, session.pattern = [contenders.PyTorch("cpu")], "vecchia"
     session.dtype = "float32"
     from_torch.run(session)
