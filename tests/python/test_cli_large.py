@@ -84,6 +84,20 @@ def test_a_failed_matrix_is_named_by_its_index_in_the_whole_batch(lamina, tmp_pa
     assert_identical(lamina.result(*words, "--no-check"), a)
 
 
+@pytest.mark.gpu
+def test_a_gpu_is_sent_a_piece_at_a_time(lamina, tmp_path):
+    """With its result, the input has 2.3 GB, which makes two pieces."""
+    roots = np.arange(1.0, 2_200_000)[:, None, None]
+    a = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", float, (len(roots), 8, 8))
+    np.multiply(roots**2, np.eye(8), out=a)
+    a[-5] = -1
+    words = "potrf", "a.npy", "--device=cuda", "-o", "low.npy"
+    assert f"index ({len(a) - 5},) is not positive definite" in lamina.error(*words)
+    lamina.run(*words, "--no-check")
+    roots[-5] = np.nan
+    assert np.array_equal(np.load(tmp_path / "low.npy", "r"), roots * np.eye(8), equal_nan=True)
+
+
 def test_a_mapped_input_may_be_the_output(lamina, tmp_path):
     np.save(tmp_path / "a.npy", np.tile(4 * np.eye(8), (20_000, 1, 1)))
     lamina.run("potrf", "a.npy", "-o", "a.npy", "--threads=1")
