@@ -20,7 +20,8 @@ void *lam_arena_take(lam_arena *arena, size_t count, size_t size);
 void *lam_arena_copy(lam_arena *arena, const void *items, size_t count, size_t size);
 
 /* An array with room for one more than its `count` items: `items` itself, or a larger copy. The
- * array must start as NULL and grow through this function alone. */
+ * array must start as NULL, or with room for twice its count, and grow through this function alone.
+ */
 void *lam_arena_grow(lam_arena *arena, void *items, size_t count, size_t size);
 
 void lam_arena_free(lam_arena *arena);

@@ -7,7 +7,7 @@
 #include "core/axes.h"
 
 /* Raise it when anything that a back end sees changes: here, in contraction.h or under region/. */
-#define LAM_BACKEND_VERSION 8
+#define LAM_BACKEND_VERSION 9
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -57,6 +57,9 @@ typedef struct lam_runtime {
     lam_device device;
     void *stream;
     bool is_capturing; /* the last run that took scratch memory went into a CUDA graph */
+    /* A chunk of a batch has room for these bytes between its steps, or for so many matrices if
+     * that is more: enough to keep the device busy. */
+    int64_t chunk_bytes, chunk_matrices;
 } lam_runtime;
 
 /* The run-time arguments of a step. For a contraction or a copy, the operands are indexed by
@@ -97,7 +100,7 @@ typedef struct lam_gather {
     lam_dtype dtype;
     int64_t outer, extent, count, inner;
     bool adds, checks;
-    bool keeps_sums; /* it adds to what c has; only on the CPU */
+    bool keeps_sums; /* it adds to what c has */
 } lam_gather;
 
 /* What an index out of range gives: in any inexact dtype, all ones is a NaN. */
@@ -135,6 +138,9 @@ typedef struct lam_backend {
      * time. */
     bool (*prefers_singly)(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                            const struct lam_sizes *sizes);
+    /* Whether a finished region holds so much at once that it would be faster in parts. NULL if
+     * none does. */
+    bool (*spills)(const lam_runtime *runtime, const struct lam_region *region);
     /* Whether this contraction may be given a bias. NULL if none may. */
     bool (*takes_bias)(const lam_runtime *runtime, const struct lam_contraction *contraction);
     /* Each keeps nothing of its description but what it copies into `arena`. */

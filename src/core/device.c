@@ -27,7 +27,7 @@ lam_status lam_runtime_of(lam_context *ctx, lam_device device, lam_runtime **run
     lam_runtime **slot = is_gpu ? &ctx->gpus[device.index] : &ctx->cpu;
     lam_status status = LAM_OK;
     if (!*slot) {
-        lam_runtime base = {&lam_cpu_backend, &host, ctx, &ctx->settings, device, NULL, false};
+        lam_runtime base = {&lam_cpu_backend, &host, ctx, &ctx->settings, .device = device};
         if (is_gpu) status = lam_load_cuda(ctx, &base.backend);
         if (status == LAM_OK) status = base.backend->open(&base, slot);
     }

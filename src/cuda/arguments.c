@@ -42,6 +42,7 @@ void lam_arguments_fill(const lam_arguments *arguments, const lam_launch *launch
     memcpy(words, arguments->words, arguments->scalars_at * sizeof *words);
     words[LAM_FAILURE_WORD].pointer = launch->first_failure;
     words[LAM_CHECKED_WORD].integer = launch->checked_before;
+    words[LAM_EARLIER_WORD].integer = launch->chunk * words[LAM_BATCH_WORD].integer;
     words[LAM_WORKSPACE_WORD].pointer = launch->scratch;
     for (int i = 0; i < arguments->n_operands; i++)
         words[arguments->operands_at + i * arguments->operand_words].pointer = launch->operands[i];

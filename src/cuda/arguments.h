@@ -17,6 +17,7 @@ enum {
     LAM_SHARES_WORD = LAM_MATRIX_WORD,
     LAM_SEGMENT_WORD,
     LAM_CHECKED_WORD,
+    LAM_EARLIER_WORD,
     LAM_TURNS_WORD,
     LAM_BATCH_WORD,
     LAM_OPERAND_WORDS = 7, /* before its batch strides */

@@ -4,6 +4,10 @@
 /* Freed memory is kept for reuse, up to this part of the GPU's. */
 enum { POOL_DIVISOR = 16 };
 
+/* For each multiprocessor. Every kernel of a chunk ends with the GPU partly idle, which at this
+ * size costs up to a tenth of the time; at half of it, a quarter. */
+enum { CHUNK_BYTES = 4 << 20, CHUNK_MATRICES = 32 };
+
 static const char *text_of(CUresult result)
 {
     const char *text = NULL;
@@ -107,6 +111,8 @@ static lam_status open_runtime(const lam_runtime *base, lam_runtime **runtime)
     if (result == CUDA_SUCCESS) result = cuDevicePrimaryCtxRetain(&opened.context, device);
     if (result != CUDA_SUCCESS) return lam_cuda_check(&opened, result, "starting");
     inspect(device, &opened.gpu);
+    opened.base.chunk_bytes = (int64_t)CHUNK_BYTES * opened.gpu.multiprocessors;
+    opened.base.chunk_matrices = (int64_t)CHUNK_MATRICES * opened.gpu.multiprocessors;
 
     lam_cuda *cuda = base->host->allocate(base->ctx, sizeof *cuda);
     if (!cuda) return LAM_ERR_NOMEM;
@@ -207,6 +213,7 @@ LAM_API const lam_backend lam_plugin_backend = {
     .stop_timer = stop_timer,
     .prefers_region = lam_cuda_prefers_region,
     .prefers_singly = lam_cuda_prefers_singly,
+    .spills = lam_cuda_spills,
     .takes_bias = lam_cuda_takes_bias,
     .prepare_contraction = lam_cuda_prepare_contraction,
     .prepare_region = lam_cuda_prepare_region,

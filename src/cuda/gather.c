@@ -7,7 +7,7 @@ enum { THREADS = 256, WARP = 32, BLOCKS_PER_MULTIPROCESSOR = 16 };
 typedef struct gather_arguments {
     const void *from, *indices;
     void *to, *first_failure;
-    int64_t checked_before, filler;
+    int64_t checked_before, filler, keeps_sums;
     int64_t outer, extent, count, inner;
 } gather_arguments;
 
@@ -27,8 +27,9 @@ static lam_status run_gather(const lam_kernel *base, lam_runtime *runtime, const
         .indices = launch->operands[LAM_B],
         .to = launch->operands[LAM_C],
         .first_failure = gather->checks ? launch->first_failure : NULL,
-        .checked_before = launch->checked_before,
+        .checked_before = launch->checked_before + launch->chunk * gather->count,
         .filler = lam_gather_filler(gather->dtype),
+        .keeps_sums = gather->keeps_sums,
         .outer = gather->outer,
         .extent = gather->extent,
         .count = gather->count,

@@ -12,6 +12,7 @@ typedef struct region_kernel {
     CUfunction function;
     lam_grid grid;
     int32_t n_totals;
+    bool keeps_sums;
     lam_arguments arguments;
 } region_kernel;
 
@@ -24,7 +25,7 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
     words[LAM_SHARES_WORD].integer = kernel->grid.blocks;
     const lam_status status = lam_cuda_launch(cuda, kernel->function, kernel->grid, words);
     if (status != LAM_OK || kernel->n_totals == 0) return status;
-    words[LAM_SEGMENT_WORD].integer = 1;
+    words[LAM_SEGMENT_WORD].integer = kernel->keeps_sums ? 2 : 1;
     const lam_grid finishing = {lam_min(kernel->n_totals, MOST_FINISHING_BLOCKS), 1, LAM_WARP, 0};
     return lam_cuda_launch(cuda, kernel->function, finishing, words);
 }
@@ -82,6 +83,7 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
                  NULL},
         .grid = {0, 1, shape->threads, shared_bytes},
         .n_totals = region->n_totals,
+        .keeps_sums = region->keeps_sums,
     };
     if (!lam_arguments_prepare(runtime, arena, region, &kernel->arguments)) return LAM_ERR_NOMEM;
     *prepared = &kernel->base;
@@ -91,6 +93,11 @@ lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const
     kernel->base.scratch_bytes = kernel->grid.blocks * (region->n_totals * sizeof(double) +
                                                         (shape->slots_are_shared ? 0 : slot_bytes));
     return status;
+}
+
+bool lam_cuda_spills(const lam_runtime *runtime, const lam_region *region)
+{
+    return lam_is_tile_too_large(region, &((const lam_cuda *)runtime)->gpu);
 }
 
 /* A short batch would not repay compiling a kernel. Larger matrices are bound by a region's reads

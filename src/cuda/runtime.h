@@ -61,6 +61,7 @@ void lam_cuda_free_scratch(lam_cuda *cuda);
 /* region.c */
 lam_status lam_cuda_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                    const lam_kernel **prepared);
+bool lam_cuda_spills(const lam_runtime *runtime, const lam_region *region);
 bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                              int64_t n, int64_t k);
 bool lam_cuda_prefers_singly(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,

@@ -112,8 +112,12 @@ lam_status lam_plan_create(const lam_target *target, lam_graph *g, const lam_sig
                            lam_plan *plan)
 {
     lam_schedule s = {.g = g, .target = target, .signature = signature};
-    if (g->status == LAM_OK && lam_schedule_build(&s, true) == LAM_OK && !lam_in_place_is_safe(&s))
-        lam_schedule_build(&s, false);
+    if (g->status == LAM_OK && lam_schedule_build(&s, true) == LAM_OK &&
+        lam_has_spilling_region(&s)) {
+        s.avoids_spills = true;
+        lam_schedule_build(&s, true);
+    }
+    if (g->status == LAM_OK && !lam_in_place_is_safe(&s)) lam_schedule_build(&s, false);
     if (g->status == LAM_OK) lam_take_in_chunks(&s);
     if (g->status != LAM_OK) return g->status;
 

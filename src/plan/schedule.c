@@ -252,7 +252,8 @@ static void schedule_outputs(lam_schedule *s, bool sets_aside, const bool *is_ou
 lam_status lam_schedule_build(lam_schedule *s, bool in_place)
 {
     lam_graph *g = s->g;
-    *s = (lam_schedule){.g = g, .target = s->target, .signature = s->signature};
+    *s = (lam_schedule){
+        .g = g, .target = s->target, .signature = s->signature, .avoids_spills = s->avoids_spills};
     s->n_external = g->n_inputs + s->signature->n_outputs;
     bool *needed = lam_graph_take(g, g->n_values, sizeof *needed);
     bool *is_out = lam_graph_take(g, s->signature->n_outputs, sizeof *is_out);

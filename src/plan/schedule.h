@@ -96,6 +96,7 @@ typedef struct lam_schedule {
     lam_graph *g;
     const lam_target *target;
     const lam_signature *signature;
+    bool avoids_spills;         /* see fusion/spills.c */
     const lam_survey *survey;   /* of `g`, which is the body while a loop in lanes is scheduled */
     lam_place *places;          /* by value of `g` */
     int64_t checked_before;     /* `g`, in a loop's first turn */
@@ -113,7 +114,7 @@ typedef struct lam_schedule {
     lam_open_region open;
 } lam_schedule;
 
-/* schedule.c. Given the first three fields, fills in the rest. If `in_place` is false, an output
+/* schedule.c. Given the first four fields, fills in the rest. If `in_place` is false, an output
  * that is also an input is computed in a temporary. */
 lam_status lam_schedule_build(lam_schedule *s, bool in_place);
 size_t lam_description_size(lam_task_kind kind);

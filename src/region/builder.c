@@ -92,6 +92,22 @@ lam_status lam_region_add(lam_arena *arena, lam_region *region, const lam_instru
     return LAM_OK;
 }
 
+static void *growable_copy(lam_arena *arena, const void *items, size_t count, size_t size)
+{
+    void *copy = lam_arena_take(arena, 2 * count, size);
+    return copy && count ? memcpy(copy, items, count * size) : copy;
+}
+
+lam_status lam_region_detach(lam_arena *arena, lam_region *region)
+{
+    region->operands =
+        growable_copy(arena, region->operands, region->n_operands, sizeof *region->operands);
+    region->values = growable_copy(arena, region->values, region->n_values, sizeof *region->values);
+    region->instructions = growable_copy(arena, region->instructions, region->n_instructions,
+                                         sizeof *region->instructions);
+    return region->operands && region->values && region->instructions ? LAM_OK : LAM_ERR_NOMEM;
+}
+
 lam_instruction lam_instruction_for(lam_opcode opcode, lam_section section)
 {
     return (lam_instruction){

@@ -41,6 +41,9 @@ lam_status lam_region_add_operand(lam_arena *arena, lam_region *region,
 
 lam_status lam_region_add(lam_arena *arena, lam_region *region, const lam_instruction *instruction);
 
+/* Gives `region` arrays of its own, in that arena. */
+lam_status lam_region_detach(lam_arena *arena, lam_region *region);
+
 /* With one layer, and no views, operands or scalars. */
 lam_instruction lam_instruction_for(lam_opcode opcode, lam_section section);
 
@@ -76,7 +79,8 @@ lam_status lam_spare_factors(lam_arena *arena, lam_region *region);
 /* structure.c. Spares the zeros of triangular factors, and sets the part of each instruction. */
 lam_status lam_use_structure(lam_arena *arena, lam_region *region);
 /* sections.c. Moves each instruction to where it runs least often, and sorts them. */
-lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled);
+lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled,
+                                  bool loads_lead);
 /* carries.c. Spares an interpreted loop some copies. */
 void lam_update_carries_in_place(lam_region *region);
 /* chains.c. Brings together the instructions that can take one entry at a time. */

@@ -1,5 +1,6 @@
 /* Finishes a region: the fewest batch axes, and the smallest tile. */
 #include "core/arith.h"
+#include "core/dtype.h"
 #include "core/error.h"
 #include "core/intervals.h"
 #include "region/builder.h"
@@ -159,6 +160,30 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
     return LAM_OK;
 }
 
+static lam_status arrange(lam_arena *arena, lam_region *region, bool compiled, bool loads_lead)
+{
+    lam_status status = lam_sort_into_sections(arena, region, compiled, loads_lead);
+    if (status == LAM_OK && !compiled) lam_update_carries_in_place(region);
+    if (status == LAM_OK) status = lam_form_chains(arena, region, compiled);
+    return status == LAM_OK ? lay_out_tile(arena, region) : status;
+}
+
+/* Compiled code starts all of a section's loads at once, so that it waits for memory only once;
+ * unless they then take so much room that fewer matrices are in flight. */
+static lam_status arrange_compiled(lam_arena *arena, lam_region *region)
+{
+    enum { SPARE_BYTES = 1 << 10, SPARE_PART = 8 };
+    lam_region lean = *region;
+    lam_status status = lam_region_detach(arena, &lean);
+    if (status == LAM_OK) status = arrange(arena, region, true, true);
+    const int64_t spare =
+        lam_max(SPARE_BYTES / lam_facts(region->dtype)->size, region->tile_size / SPARE_PART);
+    if (status != LAM_OK || region->tile_size <= spare) return status;
+    status = arrange(arena, &lean, true, false);
+    if (status == LAM_OK && region->tile_size - lean.tile_size > spare) *region = lean;
+    return status;
+}
+
 lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled)
 {
     const bool is_interpreted = !compiled && !region->singly;
@@ -167,8 +192,7 @@ lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled
     if (status == LAM_OK && is_interpreted) status = lam_use_symmetry(arena, region);
     if (status == LAM_OK && is_interpreted) status = lam_spare_factors(arena, region);
     if (status == LAM_OK) status = lam_use_structure(arena, region);
-    if (status == LAM_OK) status = lam_sort_into_sections(arena, region, compiled);
-    if (status == LAM_OK && !compiled) lam_update_carries_in_place(region);
-    if (status == LAM_OK) status = lam_form_chains(arena, region, compiled);
-    return status == LAM_OK ? lay_out_tile(arena, region) : status;
+    if (status != LAM_OK) return status;
+    return compiled && !region->singly ? arrange_compiled(arena, region)
+                                       : arrange(arena, region, compiled, false);
 }

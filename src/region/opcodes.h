@@ -91,7 +91,7 @@ enum {
     LAM_DO_CHECK = 1 << 0,         /* a code other than 0 is a failed matrix */
     LAM_DO_UPPER = 1 << 1,         /* the triangle is the upper one */
     LAM_DO_UNIT_DIAGONAL = 1 << 2, /* of the triangle */
-    LAM_DO_ADD = 1 << 3,           /* gemm, or sum, has a c; a CPU's total adds to its operand */
+    LAM_DO_ADD = 1 << 3,           /* gemm, or sum, has a c */
     LAM_DO_SYMMETRIC = 1 << 4,     /* gemm's result is made so; eigh's argument must be so */
     LAM_DO_VECTORS = 1 << 5,       /* without it, q, v, u and vt are mere workspace */
     LAM_DO_ORIENT_RIGHT = 1 << 6,  /* svd fixes the signs of its right vectors, not its left */

@@ -162,6 +162,7 @@ static inline double lam_work_of(lam_opcode opcode, const lam_sizes *sizes)
 typedef struct lam_region {
     lam_dtype dtype; /* float32 or float64 */
     bool singly;     /* the matrices go one at a time, through a library where it has a routine */
+    bool keeps_sums; /* its totals add to what their operands have */
     int batch_rank;  /* at least 1, once finished; the batch is never empty */
     int64_t batch_shape[LAM_MAX_RANK];
     int64_t turns; /* of its loop; 0 if it has none */

@@ -58,15 +58,14 @@ static void hoist(lam_region *region, bool compiled, lam_section *made_in)
     }
 }
 
-/* Compiled code starts all of a section's loads at once, so that it waits for memory only once. */
-lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled)
+lam_status lam_sort_into_sections(lam_arena *arena, lam_region *region, bool compiled,
+                                  bool loads_lead)
 {
     lam_section *made_in = lam_arena_take(arena, region->n_values, sizeof *made_in);
     lam_instruction *sorted = lam_arena_take(arena, region->n_instructions, sizeof *sorted);
     if (!made_in || !sorted) return LAM_ERR_NOMEM;
     hoist(region, compiled, made_in);
 
-    const bool loads_lead = compiled && !region->singly;
     int32_t count = 0;
     for (lam_section section = 0; section < LAM_SECTIONS; section++) {
         for (int leads = 1; leads >= 0; leads--) {

@@ -10,7 +10,8 @@
 
 static lam_gpu gpu = {"test", 90, 132, 227 << 10, 0};
 static const char *folder, *label;
-static int n_compiled;
+static int n_compiled, n_on_tensor_cores;
+static int64_t last_stack_bytes;
 
 static void keep(const char *suffix, lam_bytes bytes)
 {
@@ -18,6 +19,17 @@ static void keep(const char *suffix, lam_bytes bytes)
     snprintf(path, sizeof path, "%s/%s-%d.%s", folder ? folder : "", label, n_compiled, suffix);
     FILE *file = folder ? fopen(path, "wb") : NULL;
     if (file) CHECK(fwrite(bytes.data, 1, bytes.size, file) == bytes.size && fclose(file) == 0);
+}
+
+/* A cubin notes a kernel's local memory as a tag, a symbol and a size. -1 if it has no such note.
+ */
+static int64_t stack_bytes(lam_bytes code)
+{
+    static const char tag[] = {4, 0x12, 8, 0};
+    const char *note = memmem(code.data, code.size, tag, sizeof tag);
+    uint32_t words[3];
+    if (note) memcpy(words, note, sizeof words);
+    return note ? (int64_t)words[2] : -1;
 }
 
 static void compile(FILE *stream, lam_bytes *source)
@@ -28,6 +40,8 @@ static void compile(FILE *stream, lam_bytes *source)
         CHECK(memcmp(code.data, "\177ELF", 4) == 0);
     else
         fprintf(stderr, "%s\n%s\n", source->data, code.data);
+    n_on_tensor_cores += strstr(source->data, "tensor_gemm<") != NULL;
+    last_stack_bytes = stack_bytes(code);
     keep("cu", *source);
     keep("cubin", code);
     n_compiled++;
@@ -98,6 +112,19 @@ static void test_region(lam_context *ctx, const char *name, lam_dtype dtype, int
     }
     CHECK(lam_call_run(ctx, &call, written, NULL, 0) == LAM_ERR_UNAVAILABLE);
     label = NULL;
+}
+
+/* One index that is not a constant would move a whole matrix to local memory. */
+static void test_registers(lam_context *ctx, size_t half)
+{
+    static const struct {
+        const char *name;
+        int n;
+    } cases[] = {{"potrf", 8}, {"solve", 6}, {"inv", 6}, {"qr", 6}, {"eigh", 8}, {"svd", 6}};
+    for (size_t i = half; i < LAM_COUNT(cases); i += 2) {
+        test_region(ctx, cases[i].name, LAM_FLOAT32, cases[i].n, true);
+        if (!CHECK(last_stack_bytes == 0)) fprintf(stderr, "%s has a stack\n", cases[i].name);
+    }
 }
 
 /* Takes every function in turn, and the gradients of a determinant and a solve. */
@@ -223,8 +250,11 @@ static void test_regions(size_t half)
             if ((op + i) % (100 / percent_of_cases()) == 0)
                 test_region(ctx, names[op], (op + i) % 2 ? LAM_FLOAT64 : LAM_FLOAT32, sizes[i],
                             sizes[i] != 100);
+    test_registers(ctx, half);
     test_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
     test_fused_program(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 16 : 3);
+    test_region(ctx, "matmul", LAM_FLOAT64, half ? 23 : 32, true);
+    CHECK(n_on_tensor_cores > 0);
     test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);

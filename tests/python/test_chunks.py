@@ -80,6 +80,22 @@ def test_chunks_change_only_the_rounding(name):
         assert np.abs(x - y).max() <= np.sqrt(8 * BATCH) * np.finfo(x.dtype).eps * np.abs(y).max()
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_a_gpu_takes_longer_chunks(name):
+    """The operands that have a long batch are repeated, along its first axis."""
+    f, make = CASES[name]
+    args = [np.concatenate([x] * 60) if len(x) == 251 or len(x) >= BATCH else x for x in make()]
+    args = [lm.to_device(x) for x in args]
+    assert intermediates(f, *args) < 600
+    chunked = f(*args)
+    lm.configure(fusion="off")
+    assert re.search(r"intermediates [\d.]+ GB", lm.explain(f, *args))
+    for pair in zip(chunked, f(*args), strict=True):
+        x, y = map(lm.to_host, pair)
+        assert np.abs(x - y).max() <= np.sqrt(480 * BATCH) * np.finfo(x.dtype).eps * np.abs(y).max()
+
+
 def test_large_matrices_meet_small_work_in_chunks():
     if not accepts(engine="blas"):
         pytest.skip("no BLAS")

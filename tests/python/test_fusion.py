@@ -7,7 +7,7 @@ import pytest
 
 import lamina as lm
 import random_programs
-from bench.programs import BY_NAME, LAMINA, PROGRAMS
+from bench.programs import BY_NAME, LAMINA, LARGER_PROGRAMS, PROGRAMS
 from lamina import linalg as la
 
 
@@ -59,9 +59,9 @@ def test_long_random_programs_agree_on_the_cpu(seed):
     check_random_program(type("Host", (), {"put": staticmethod(np.asarray)}), seed, length=8)
 
 
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+@pytest.mark.parametrize("program", PROGRAMS + LARGER_PROGRAMS, ids=lambda program: program.name)
 def test_benchmark_programs_agree_fused_and_unfused(somewhere, program):
-    args = program.inputs(203, "float64")
+    args = program.inputs(259, "float64")
     f = lm.value_and_grad(program.loss(LAMINA), program.argnums)
     fused = run(somewhere, f, *args)
     lm.configure(fusion="off")
@@ -236,6 +236,39 @@ def test_a_new_batch_size_compiles_nothing_and_no_name_reaches_the_source():
     assert "secret" not in "".join(sources(300))
 
 
+@pytest.mark.gpu
+def test_a_region_that_would_leave_shared_memory_is_split():
+    def f(*factors):
+        return sum(la.cholesky(a) * (i + 1) for i, a in enumerate(factors))
+
+    factors = [definite((300,), 48) + i * np.eye(48) for i in range(16)]
+    placed = [lm.to_device(a) for a in factors]
+    text = lm.explain(f, *placed, source=True)
+    assert "ends as it would hold too much at once" in text
+    assert set(re.findall(r"SLOTS_ARE_SHARED (\d)", text)) == {"1"}
+    expected = sum(np.linalg.cholesky(a) * (i + 1) for i, a in enumerate(factors))
+    assert_agree(leaves(lm.compile(f)(*placed)), [expected], 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(5, 47, 3), (24, 24, 16), (33, 9, 38), (40, 41, 17), (48, 7, 47)]
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_that_no_block_divides(somewhere, dtype, m, n, k):
+    """Small whole numbers make every sum exact. An infinity must reach only its own line."""
+
+    def f(a, b, c):
+        return abs(2 * (a @ b) - c), abs(a @ a.mT), abs(b.mT @ a.mT[:, :, ::-1])
+
+    rng = np.random.default_rng(m)
+    args = [rng.integers(1, 9, (259, *core)).astype(dtype) for core in [(m, k), (k, n), (m, n)]]
+    args[0][-1, -1, -1] = args[1][3, 0, -1] = np.inf
+    with np.errstate(invalid="ignore"):
+        expected = f(*args)
+    for result, value in zip(run(somewhere, lm.compile(f), *args), expected, strict=True):
+        np.testing.assert_array_equal(result, value)
+
+
 def test_masks_fuse_in_either_dtype(somewhere):
     rng = np.random.default_rng(0)
     ys, seen = rng.normal(size=(9, 100, 3)), rng.uniform(size=(9, 100, 3)) < 0.7
@@ -276,6 +309,13 @@ def test_what_would_be_slower_in_a_region_stays_out():
     assert steps(shared_carry, definite((), 8), np.ones((5000, 8)))[2].startswith("loop")
     plan = steps(lambda x, w: lm.tanh(x @ w), np.ones((5000, 48)), np.ones((48, 48)))
     assert plan[0].startswith("gemm")
+
+
+def test_a_wide_shared_matrix_stays_in_a_region_that_has_heavier_work():
+    lm.configure(engine="own")
+    program = BY_NAME["kalman-filter 32x16"]
+    (step,) = steps(program.function(LAMINA), *program.inputs(300, "float32"))
+    assert "100 times" in step
 
 
 @pytest.mark.parametrize("batch", [2, 64, 1003])

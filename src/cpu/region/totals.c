@@ -12,7 +12,7 @@ static void write_total(const lam_region *region, const lam_instruction *in, con
         const int64_t at =
             e / cols / rows * to->layer_stride + i * to->row_stride + j * to->col_stride;
         const double sum = sums[in->part == LAM_PART_LOWER && j > i ? e + (j - i) * (cols - 1) : e];
-        const bool adds = in->options & LAM_DO_ADD;
+        const bool adds = region->keeps_sums;
         if (region->dtype == LAM_FLOAT32)
             ((float *)data)[at] = (float)(adds ? ((float *)data)[at] + alpha * sum : alpha * sum);
         else

@@ -25,11 +25,16 @@ typedef struct lam_gpu {
 
 enum { LAM_WARP = 32 };
 
+typedef struct lam_block {
+    int rows, cols;
+} lam_block;
+
 /* How a region is spread over threads. Each matrix has a slot, in shared memory or the workspace.
  */
 typedef struct lam_region_shape {
-    int team, threads; /* for each matrix, and in each block */
-    int block_rows, block_cols;
+    int team, threads;     /* for each matrix, and in each block */
+    lam_block block;       /* of a thread's registers */
+    bool has_tensor_cores; /* for its dtype */
     /* One thread has the tile in its registers, and its slot holds only what is on the way in or
      * out. Otherwise the slot is the tile. */
     bool in_registers;
@@ -58,6 +63,8 @@ static inline int32_t lam_distinct_entries(lam_tile_view view, int32_t layers)
 }
 
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu);
+/* Whether its matrices would be better off in several regions, each with a smaller tile. */
+bool lam_is_tile_too_large(const lam_region *region, const lam_gpu *gpu);
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape);
 
 /* singly.c. The kernel takes one matrix, and runs one segment: the first ends with the stage before

@@ -191,9 +191,10 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
             "#define SLOTS_ARE_SHARED %d\n"
             "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_TOTALS = %d;\n",
             shape->slots_are_shared, shape->common, shape->slot, region->n_totals);
-    lam_write_opening(out, "totals.cuh", "algorithms.h");
+    lam_write_opening(out, (const char *[]){"cuda/device/totals.cuh", "lanes/algorithms.h",
+                                            "cuda/device/tensor_cores.cuh", NULL});
     if (region->n_totals) {
-        fprintf(out, "    if (args.segment == 1) {\n");
+        fprintf(out, "    if (args.segment != 0) {\n");
         write_totals(&w.base, FINISHING);
         fprintf(out, "        return;\n    }\n");
     }

@@ -94,35 +94,12 @@ static bool repays_registers(const lam_region *region)
            peak_registers(region) * size <= REGISTER_BYTES;
 }
 
-/* In a region that is one product, the register blocks are those that share it out most evenly. */
-static void fit_blocks(const lam_region *region, lam_region_shape *shape)
-{
-    enum { WIDEST = 6, READ_COST = 4 }; /* of shared memory, in multiply-adds */
-    const lam_tile_view *result = NULL;
-    for (int32_t i = 0; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
-        if (lam_brings_in(in) || lam_sends_out(in)) continue;
-        if (result || in->opcode != LAM_OP_GEMM) return;
-        result = &in->results[0];
-    }
-    int64_t least = INT64_MAX;
-    for (int rows = WIDEST; result && rows >= 2; rows--) {
-        for (int cols = 2; cols <= WIDEST; cols++) {
-            const int64_t blocks =
-                lam_ceil_div(result->rows, rows) * lam_ceil_div(result->cols, cols);
-            const int64_t cost =
-                lam_ceil_div(blocks, shape->team) * (rows * cols + READ_COST * (rows + cols));
-            if (cost < least) least = cost, shape->block_rows = rows, shape->block_cols = cols;
-        }
-    }
-}
-
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
     enum { BYTES_PER_THREAD_IF_LONG = 700 };
     appetite most = {.bytes_per_thread = is_long(region) ? BYTES_PER_THREAD_IF_LONG : 0};
-    int64_t columns = 0, longest = 0;
-    bool narrows = false, multiplies = false, has_potrf = false;
+    int64_t columns = 0, longest = 0, n_products = 0;
+    bool narrows = false, has_potrf = false;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         const appetite own = appetite_of(in->opcode);
@@ -130,7 +107,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
         most.register_work = (int)lam_max(most.register_work, own.register_work);
         most.bytes_per_thread = (int)lam_max(most.bytes_per_thread, own.bytes_per_thread);
         narrows |= iterates_or_pivots(in->opcode);
-        multiplies |= in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
+        n_products += in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
         has_potrf |= in->opcode == LAM_OP_POTRF;
         if (!own.takes_columns) continue;
         columns = lam_max(columns, in->results[0].cols);
@@ -146,14 +123,14 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     while (shape->team < useful && tile_bytes > (int64_t)shape->team * most.bytes_per_thread)
         shape->team *= 2;
     /* A team of two warps pays for real barriers, and must need them badly. */
-    if (is_long(region) && shape->team == 2 * WARP &&
+    if ((is_long(region) || n_products > 1) && shape->team == 2 * WARP &&
         2 * tile_bytes <= 3L * WARP * most.bytes_per_thread)
         shape->team = WARP;
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, WARP);
-    fit_blocks(region, shape);
-    if (has_potrf && !multiplies) shape->block_rows = 2;
+    lam_fit_blocks(region, shape);
+    if (has_potrf && n_products == 0) shape->block.rows = 2;
     if (narrows)
-        shape->block_cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
+        shape->block.cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
 }
 
 /* What an instruction puts in the slot of a tile that is in registers. */
@@ -195,8 +172,12 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
 {
     const int element_size = lam_facts(region->dtype)->size;
     int64_t slot = region->tile_size - region->common_size;
-    lam_region_shape shape = {
-        .team = 1, .threads = 128, .block_rows = 4, .block_cols = 4, .common = region->common_size};
+    lam_region_shape shape = {.team = 1,
+                              .threads = 128,
+                              .block = {4, 4},
+                              .has_tensor_cores =
+                                  region->dtype == LAM_FLOAT64 && gpu->architecture >= 90,
+                              .common = region->common_size};
     choose_team(region, slot * element_size, &shape);
     /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */
     shape.direct_entries = is_long(region) || region->turns ? 4 : 16 / element_size;
@@ -215,4 +196,42 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
         (shape.common + shape.slot * (shape.threads / shape.team)) * element_size <=
         gpu->shared_bytes - STATIC_SHARED_BYTES;
     return shape;
+}
+
+/* The part of the tile that an instruction uses. A result may lie where an argument does. */
+static int64_t footprint(const lam_region *region, const lam_instruction *in)
+{
+    enum { VIEWS = LAM_REGION_MAX_ARGS + LAM_REGION_MAX_RESULTS + 1 };
+    const lam_tile_value *used[VIEWS];
+    int64_t size = 0;
+    for (int i = 0, count = 0; i < VIEWS; i++) {
+        const lam_tile_view view = i < LAM_REGION_MAX_ARGS ? in->args[i]
+                                   : i < VIEWS - 1         ? in->results[i - LAM_REGION_MAX_ARGS]
+                                                           : in->work;
+        if (view.value == LAM_NONE) continue;
+        const lam_tile_value *value = &region->values[view.value];
+        bool is_new = !value->is_fleeting && !value->is_common;
+        for (int earlier = 0; earlier < count; earlier++)
+            is_new &= used[earlier]->offset != value->offset;
+        if (is_new) size += lam_value_size(used[count++] = value);
+    }
+    return size;
+}
+
+/* A multiprocessor hides latency only if it holds several tiles, which a short batch would not give
+ * it anyway. No part is smaller than the largest instruction, so a tile near that size stays whole,
+ * unless it then leaves shared memory. */
+bool lam_is_tile_too_large(const lam_region *region, const lam_gpu *gpu)
+{
+    enum { LONG_BATCH = 256, RESIDENT_TILES = 4 };
+    if (region->singly) return false;
+    const int64_t size = lam_facts(region->dtype)->size;
+    const int64_t tile = region->tile_size - region->common_size;
+    const int64_t room = (gpu->shared_bytes - STATIC_SHARED_BYTES) / size - region->common_size;
+    int64_t largest = 0;
+    for (int32_t i = 0; i < region->n_instructions; i++)
+        largest = lam_max(largest, footprint(region, &region->instructions[i]));
+    if (tile > room && largest <= room) return true;
+    return lam_region_batch(region) >= LONG_BATCH && tile > room / RESIDENT_TILES &&
+           5 * tile > 8 * largest;
 }

@@ -27,12 +27,12 @@ lam_singly_layout lam_lay_out_singly(const lam_region *region, const lam_gpu *gp
 void lam_write_singly(FILE *out, const lam_region *region, const lam_singly_layout *layout)
 {
     const lam_region_shape shape = {layout->blocks * layout->threads, layout->threads,
-                                    .block_rows = 2, .block_cols = 1};
+                                    .block = {2, 1}};
     const lam_writer w = {out, region, &shape};
     lam_write_constants(&w);
     fprintf(out, "constexpr long long HANDOVER_AT = %" PRId64 ", TILE_AT = %" PRId64 ";\n",
             layout->handover_at, layout->tile_at);
-    lam_write_opening(out, "singly.cuh", "library.h");
+    lam_write_opening(out, (const char *[]){"cuda/device/singly.cuh", "lanes/library.h", NULL});
     fprintf(out, "    const lone_matrix g(args);\n"
                  "    lane *const slot = g.tile;\n"
                  "    if (args.segment == 0) {\n");

@@ -23,20 +23,17 @@ void lam_write_constants(const lam_writer *w)
     fprintf(w->out, "typedef %s lane;\n", region->dtype == LAM_FLOAT32 ? "float" : "double");
     fprintf(w->out, "#define IN_REGISTERS %d\n", shape->in_registers);
     fprintf(w->out, "constexpr int TEAM = %d, THREADS = %d, BLOCK_ROWS = %d, BLOCK_COLS = %d;\n",
-            shape->team, shape->threads, shape->block_rows, shape->block_cols);
+            shape->team, shape->threads, shape->block.rows, shape->block.cols);
     fprintf(w->out, "constexpr int BATCH_RANK = %d, N_OPERANDS = %d, N_SCALARS = %d;\n",
             region->batch_rank, region->n_operands, region->n_scalars);
 }
 
-void lam_write_opening(FILE *out, const char *device_header, const char *lanes_header)
+void lam_write_opening(FILE *out, const char *const headers[])
 {
-    fprintf(out,
-            "#include \"cuda/device/%s\"\n"
-            "#include \"lanes/%s\"\n"
-            "extern \"C\" __global__ void __launch_bounds__(THREADS)\n" LAM_KERNEL_NAME
-            "(const __grid_constant__ arguments args)\n"
-            "{\n",
-            device_header, lanes_header);
+    for (; *headers; headers++) fprintf(out, "#include \"%s\"\n", *headers);
+    fprintf(out, "extern \"C\" __global__ void __launch_bounds__(THREADS)\n" LAM_KERNEL_NAME
+                 "(const __grid_constant__ arguments args)\n"
+                 "{\n");
 }
 
 void lam_write_address(const lam_writer *w, lam_tile_view view)
@@ -122,8 +119,12 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_stage st
     if (in->layers > 1) fprintf(out, "UNROLL_SIZES for (int l = 0; l < %d; l++) ", in->layers);
     if (reports)
         fprintf(out, "g.report(%d, %d, %s, ", in->operand, in->check, in->layers > 1 ? "l" : "0");
-    fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
-            suffixes[stage]);
+    const lam_block squares = lam_tensor_block(w->shape, in);
+    if (squares.rows)
+        fprintf(out, "tensor_gemm<%d, %d>({{", squares.rows, squares.cols);
+    else
+        fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
+                suffixes[stage]);
     write_views(w, in, in->args, LAM_REGION_MAX_ARGS);
     fprintf(out, "}, {");
     write_views(w, in, in->results, LAM_REGION_MAX_RESULTS);

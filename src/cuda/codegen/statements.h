@@ -20,8 +20,8 @@ lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, la
 
 /* The constants that the dialect and the arguments need. */
 void lam_write_constants(const lam_writer *w);
-/* The includes, and all up to the kernel's opening brace. */
-void lam_write_opening(FILE *out, const char *device_header, const char *lanes_header);
+/* The includes, whose list ends with NULL, and all up to the kernel's opening brace. */
+void lam_write_opening(FILE *out, const char *const headers[]);
 
 /* Expressions: a pointer to the view's first entry; its `steps` type; a scalar, or `otherwise`. */
 void lam_write_address(const lam_writer *w, lam_tile_view view);
@@ -34,6 +34,12 @@ void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *
 
 typedef enum lam_stage { LAM_WHOLE_ALGORITHM, LAM_STAGE_BEFORE, LAM_STAGE_AFTER } lam_stage;
 void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_stage stage);
+
+/* products.c */
+/* How many of a tensor core's squares each warp takes at once; none, if the threads do the work. */
+lam_block lam_tensor_block(const lam_region_shape *shape, const lam_instruction *in);
+/* If a region's only algorithms are products, sets the block that shares them out most evenly. */
+void lam_fit_blocks(const lam_region *region, lam_region_shape *shape);
 
 /* chain.c. One loop over the entries, for the instructions from `head` up to `end`. */
 void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam_instruction *end);

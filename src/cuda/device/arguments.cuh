@@ -13,12 +13,15 @@ struct arguments {
     unsigned long long *first_failure;
     char *workspace;
     /* A region that goes singly is launched for each matrix and segment. One with totals has a
-     * second segment, which adds up the shares of so many blocks. */
+     * second launch, which adds the shares of so many blocks to the totals in segment 2, and to
+     * nothing in segment 1. */
     union {
         int64 matrix, n_shares;
     };
     int64 segment;
-    int64 checked_before, turns;
+    int64 checked_before;
+    int64 earlier; /* matrices, in the chunks before this one */
+    int64 turns;
     int64 batch, batch_shape[BATCH_RANK];
     struct operand {
         void *data;
@@ -50,8 +53,8 @@ struct arguments {
     /* `entry` is the offset of what failed within its matrix. */
     LANE_FN void note_failure(int check, int64 index, int64 turn, int64 entry, int code) const
     {
-        const int64 position =
-            checked_before + operands[check].first_position + offset_of(check, index, turn) + entry;
+        const int64 position = checked_before + operands[check].first_position +
+                               offset_of(check, earlier + index, turn) + entry;
         if (first_failure)
             atomicMin(first_failure,
                       (unsigned long long)position * LAM_FAILURE_CAUSES + max(-code, 0));

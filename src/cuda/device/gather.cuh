@@ -11,7 +11,7 @@ struct arguments {
     const int64 *indices;
     item *to;
     uint64 *first_failure;
-    int64 checked_before, filler;
+    int64 checked_before, filler, keeps_sums;
     int64 outer, extent, count, inner;
 
     /* -1 if it is out of range. */
@@ -56,7 +56,7 @@ template <class Real> DEVICE void add(const arguments &args, const Real *from, R
         return (e / args.inner * rows + row) * args.inner + e % args.inner;
     };
 
-    for (int64 row = begin; row < end; row++)
+    for (int64 row = begin; row < end && !args.keeps_sums; row++)
         for (int64 e = start; e < width; e += step) to[entry(args.extent, row, e)] = 0;
     for (int64 first = 0; first < args.count; first += WARP) {
         const int64 own = first + rank < args.count ? args.row_at(first + rank) : -1;

@@ -96,8 +96,8 @@ LANE_FN void finish_total(const arguments &args, int operand, int first_entry, d
 #pragma unroll 16
         for (int block = threadIdx.x; block < (int)args.n_shares; block += WARP)
             sum += shares[(int64)block * N_TOTALS];
-        sum = sum_across_warp(sum, 1);
-        if (threadIdx.x == 0)
-            ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))] = (lane)(alpha * sum);
+        sum = alpha * sum_across_warp(sum, 1);
+        lane &total = ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))];
+        if (threadIdx.x == 0) total = (lane)(args.segment == 2 ? total + sum : sum);
     }
 }

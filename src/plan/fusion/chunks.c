@@ -8,11 +8,8 @@
 #include "plan/fusion/fuse.h"
 
 enum {
-    CHUNK_BYTES = 8 << 20, /* of the temporaries, in all */
     FEWEST_CHUNKS = 3,
-    /* Matrices, to keep many threads busy. A sum's bits must not depend on how many there are. */
-    FEWEST_IN_LANES = 1024,
-    FEWEST_SINGLY = 128,
+    FEWEST_SINGLY = 128, /* matrices in a chunk */
     LONGEST_RELAY = 32,
 };
 
@@ -58,6 +55,11 @@ typedef struct chunker {
 static lam_temporary *temporary_of(const lam_schedule *s, int32_t buffer)
 {
     return buffer < s->n_external ? NULL : &s->temporaries[buffer - s->n_external];
+}
+
+static const lam_runtime *runtime_of(const lam_schedule *s, const lam_task *task)
+{
+    return s->target->runtimes[task->device];
 }
 
 static usage *usage_of(const chunker *c, const leg *l, int32_t operand)
@@ -106,18 +108,19 @@ static bool is_baton(const chunker *c, int32_t buffer)
 /* Sets the length of a chunk, and what that saves. Only work on a batch is worth it. */
 static void size_chunks(const chunker *c, relay *r)
 {
+    const lam_runtime *runtime = runtime_of(c->s, r->legs->task);
     int64_t slice_bytes = 0, fewest = 0;
     FOR_OPERANDS (l, i, r) {
         const usage *u = usage_of(c, l, i);
         if (u->first == l && is_baton(c, l->task->buffers[i])) slice_bytes += u->slice.stride;
         if (l->task->kind != LAM_TASK_REGION) continue;
-        const int64_t matrices = l->task->region->singly ? FEWEST_SINGLY : FEWEST_IN_LANES;
+        const int64_t matrices = l->task->region->singly ? FEWEST_SINGLY : runtime->chunk_matrices;
         fewest = lam_max(fewest,
                          lam_ceil_div(matrices, lam_region_batch(l->task->region) / r->n_slices));
     }
     r->saved = 0;
     if (slice_bytes == 0 || fewest == 0) return;
-    r->in_chunk = lam_max(CHUNK_BYTES / slice_bytes, fewest);
+    r->in_chunk = lam_max(runtime->chunk_bytes / slice_bytes, fewest);
     if (r->n_slices >= FEWEST_CHUNKS * r->in_chunk)
         r->saved = (r->n_slices - r->in_chunk) * slice_bytes;
 }
@@ -147,7 +150,8 @@ static int32_t large_result(const lam_schedule *s, const lam_task *task)
 {
     for (int32_t i = 0; i < task->n_operands; i++) {
         const lam_temporary *own = temporary_of(s, task->buffers[i]);
-        if (own && own->bytes > CHUNK_BYTES && lam_task_writes(task, i)) return i;
+        if (own && own->bytes > runtime_of(s, task)->chunk_bytes && lam_task_writes(task, i))
+            return i;
     }
     return LAM_NONE;
 }
@@ -165,21 +169,21 @@ static bool must_wait(const lam_schedule *s, const lam_task *task)
 }
 
 /* A product would pack such a matrix anew for each chunk. */
-static bool has_large_factor(const lam_task *task, const lam_cut *cut)
+static bool has_large_factor(const lam_schedule *s, const lam_task *task, const lam_cut *cut)
 {
     for (int side = 0; task->kind == LAM_TASK_CONTRACTION && side < LAM_SIDES; side++) {
         const lam_span span = cut->spans[side];
-        if (span.stride == 0 && span.end - span.begin > CHUNK_BYTES / 8) return true;
+        if (span.stride == 0 && span.end - span.begin > runtime_of(s, task)->chunk_bytes / 8)
+            return true;
     }
     return false;
 }
 
-/* A GPU's tasks never join: a chunk would not fill it. */
 static bool join(const chunker *c, relay *r, const lam_task *task, int32_t leader)
 {
-    if (leader == LAM_NONE || task->device != LAM_CPU) return false;
+    if (leader == LAM_NONE || (r->n_legs && task->device != r->legs->task->device)) return false;
     const lam_cut cut = lam_cut_task(c->s->g, task, leader);
-    if (!cut.spans || has_large_factor(task, &cut)) return false;
+    if (!cut.spans || has_large_factor(c->s, task, &cut)) return false;
     const int64_t n_slices = r->n_slices;
     r->legs[r->n_legs++] = (leg){task, cut};
     r->n_slices = lam_gcd(n_slices, cut.extent);
@@ -233,10 +237,11 @@ static void add_chunks(chunker *c, const relay *r, int64_t first, int64_t length
     }
 }
 
-/* The first chunk is the short one, and begins each sum. So all the others can be alike. */
+/* The first chunk is the odd one, and begins each sum. So all the others can be alike. It is never
+ * one matrix alone, for which a GPU would compile other kernels. */
 static void add_relay(chunker *c, const relay *r)
 {
-    const int64_t others = (r->n_slices - 1) / r->in_chunk;
+    const int64_t others = (r->n_slices - lam_min(r->in_chunk, 2)) / r->in_chunk;
     const int64_t lead = r->n_slices - others * r->in_chunk;
     note_usages(c, r);
     add_chunks(c, r, 0, lead, 1);
@@ -245,7 +250,7 @@ static void add_relay(chunker *c, const relay *r)
         const lam_span slice = usage_of(c, l, i)->slice;
         if (is_baton(c, l->task->buffers[i]))
             temporary_of(c->s, l->task->buffers[i])->bytes =
-                slice.end + (r->in_chunk - 1) * slice.stride;
+                slice.end + (lam_max(lead, r->in_chunk) - 1) * slice.stride;
     }
 }
 

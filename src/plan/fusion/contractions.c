@@ -157,6 +157,25 @@ lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *run
         return lam_alone;
     const bool is_one_product =
         split.sums_batch || (split.batch.rank > 0 && lam_min(in_a, in_b) == 0);
-    if (is_one_product && is_wide_and_flat(&labels)) return lam_alone;
+    split.is_flat = is_one_product && is_wide_and_flat(&labels);
     return can_be_spelled(&labels, &split, runtime) ? split : lam_alone;
+}
+
+void lam_leave_flat_products(const lam_survey *survey)
+{
+    enum { OUTWEIGHS = 4 };
+    const lam_graph *g = survey->g;
+    double flat = 0, other = 0; /* multiply-adds */
+    for (int32_t n = 0; n < g->n_nodes; n++) {
+        const lam_split *split = &survey->splits[n];
+        if (split->fit != LAM_IN_LANES || g->nodes[n].op != &lam_contract_primitive) continue;
+        const lam_labels labels = lam_labels_of(g, &g->nodes[n], split);
+        *(split->is_flat ? &flat : &other) +=
+            (double)lam_type_elements(&split->batch) *
+            lam_elements_along(&labels, labels.kept, labels.n_kept) *
+            lam_elements_along(&labels, labels.summed, labels.n_summed);
+    }
+    for (int32_t n = 0; n < g->n_nodes && OUTWEIGHS * flat > other; n++)
+        if (survey->splits[n].is_flat)
+            survey->splits[n] = (lam_split){.fit = LAM_ALONE, .device = survey->splits[n].device};
 }

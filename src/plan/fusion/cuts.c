@@ -121,16 +121,11 @@ lam_cut lam_cut_task(lam_graph *g, const lam_task *task, int32_t leader)
 static void narrow_region(lam_graph *g, lam_region *region, int64_t first, int64_t count)
 {
     region->batch_shape[0] = count;
+    region->keeps_sums = first > 0;
     region->operands = copy_of(g, region->operands, region->n_operands, sizeof *region->operands);
-    region->instructions =
-        copy_of(g, region->instructions, region->n_instructions, sizeof *region->instructions);
-    if (g->status != LAM_OK || first == 0) return;
-    for (int32_t i = 0; i < region->n_operands; i++)
+    for (int32_t i = 0; i < region->n_operands && g->status == LAM_OK; i++)
         if (region->operands[i].role == LAM_POSITIONS)
             region->operands[i].first_position += first * region->operands[i].batch_strides[0];
-    for (int32_t i = 0; i < region->n_instructions; i++)
-        if (region->instructions[i].opcode == LAM_OP_TOTAL)
-            region->instructions[i].options |= LAM_DO_ADD;
 }
 
 static void narrow_loops(lam_task *task, const lam_cut *cut, int64_t first, int64_t count)

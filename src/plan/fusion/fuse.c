@@ -228,7 +228,12 @@ void lam_put(lam_schedule *s, const lam_matrices *from, const lam_matrices *to, 
     if (stays) lam_add_resident(s, to, view);
 }
 
-/* Stores that only this region's own work reads will be dropped. */
+bool lam_will_be_kept(const lam_schedule *s, int32_t operand)
+{
+    return lam_last_region(s)->operands[operand].role != LAM_STORED ||
+           s->open.last_reads[operand] > s->turn;
+}
+
 static bool is_within_limits(const lam_schedule *s)
 {
     const lam_task *task = last_task(s);
@@ -236,7 +241,7 @@ static bool is_within_limits(const lam_schedule *s)
                                  LAM_REGION_MAX_STRIDES / lam_max(task->region->batch_rank, 1));
     int32_t lasting = task->n_operands;
     for (int32_t i = 0; i < task->n_operands && lasting > most; i++)
-        lasting -= task->region->operands[i].role == LAM_STORED && s->open.last_reads[i] <= s->turn;
+        lasting -= !lam_will_be_kept(s, i);
     return lasting <= most && task->n_scalars <= LAM_REGION_MAX_SCALARS &&
            s->open.n_computing <= MOST_COMPUTING_INSTRUCTIONS;
 }
@@ -269,6 +274,10 @@ static const char *attempt(lam_schedule *s, const lam_split *split, lam_speller 
     const lam_open_region before = s->open;
     spell(s, split, what);
     if (!is_within_limits(s)) lam_refuse(s, "it is as long as a region may be");
+    /* A loop can run step by step, but any other node must go somewhere. */
+    const bool has_choice = region_before.n_instructions > 0 || task->region->turns > 0;
+    if (s->avoids_spills && has_choice && is_sound(s) && lam_would_spill(s))
+        lam_refuse(s, "it would hold too much at once");
     const char *refusal = s->open.refusal;
     if (!refusal) {
         s->open.origin = s->origin;

@@ -69,11 +69,21 @@ void lam_reserve(lam_schedule *s, const lam_matrices *matrices);
 void lam_put(lam_schedule *s, const lam_matrices *from, const lam_matrices *to, bool stays);
 
 lam_region *lam_last_region(const lam_schedule *s);
+/* Whether the open region keeps that operand, if it ends with the node at hand. It drops the stores
+ * that only its own work reads. */
+bool lam_will_be_kept(const lam_schedule *s, int32_t operand);
 
 /* ---- finish.c ---- */
 
 /* Drops the stores that no later task reads, and finishes every region. */
 void lam_finish_regions(lam_schedule *s);
+
+/* ---- spills.c ---- */
+
+/* Of a finished schedule. */
+bool lam_has_spilling_region(const lam_schedule *s);
+/* Whether the open region would spill, if it ended with the node at hand. */
+bool lam_would_spill(lam_schedule *s);
 
 /* ---- chunks.c ---- */
 

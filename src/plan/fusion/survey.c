@@ -230,6 +230,7 @@ static lam_survey *split_nodes(const lam_target *target, lam_graph *g, const boo
         survey->splits[n] = split_node(target, survey, target->runtimes[device], n);
         survey->splits[n].device = device;
     }
+    if (g->status == LAM_OK) lam_leave_flat_products(survey);
     return g->status == LAM_OK ? survey : NULL;
 }
 

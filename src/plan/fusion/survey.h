@@ -43,6 +43,7 @@ typedef struct lam_split {
      * does the same all along it. */
     int axes[LAM_MAX_RANK];
     bool sums_batch, singly;
+    bool is_flat; /* a product for which each entry of the batch is one row, of many */
     const struct lam_survey *body; /* of a loop in lanes */
 } lam_split;
 
@@ -109,6 +110,10 @@ void lam_revise_splits(const lam_survey *survey, bool adopts);
 /* The batch is all kept, or all summed. */
 lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *runtime,
                                 const lam_node *node);
+
+/* Makes flat products steps of their own, unless the others far outweigh them: as a filter's
+ * covariances do its means. */
+void lam_leave_flat_products(const lam_survey *survey);
 
 /* A contraction's labels, but for those of extent 1. */
 typedef struct lam_labels {
