@@ -2,15 +2,16 @@
  * longer than a short program does on a GPU. What is not plain is left to lamina._kinds. */
 #include "binding.h"
 
-enum { IS_NEG, IS_CONJ, SHAPE, STRIDES, DTYPE, DATA, PTR, DEVICE_ID, N_NAMES };
+enum { IS_ZERO, IS_NEG, IS_CONJ, SHAPE, STRIDES, DTYPE, DATA, PTR, DEVICE_ID, N_NAMES };
 static PyObject *names[N_NAMES];
 static PyObject *tensor_type, *parameter_type, *cupy_type;
 static const struct dl_exchange *torch_exchange;
 
 bool foreign_init(void)
 {
-    static const char *const texts[] = {"is_neg", "is_conj", "shape", "strides",
-                                        "dtype",  "data",    "ptr",   "device_id"};
+    static const char *const texts[] = {"_is_zerotensor", "is_neg",  "is_conj",
+                                        "shape",          "strides", "dtype",
+                                        "data",           "ptr",     "device_id"};
     for (int i = 0; i < N_NAMES; i++)
         if (!(names[i] = PyUnicode_InternFromString(texts[i]))) return false;
     return true;
@@ -46,7 +47,7 @@ static bool denies(PyObject *object, int method)
 /* PyTorch may put off a negation or a conjugation, and give no memory to zeros. */
 static bool view_torch(PyObject *object, lam_tensor *tensor)
 {
-    return view_by_exchange(torch_exchange, object, tensor) && tensor->data &&
+    return view_by_exchange(torch_exchange, object, tensor) && denies(object, IS_ZERO) &&
            denies(object, IS_NEG) && (tensor->dtype < LAM_COMPLEX64 || denies(object, IS_CONJ));
 }
 
@@ -57,7 +58,7 @@ static bool read_cupy(PyObject *const *fields, lam_tensor *tensor)
     tensor->dtype = dtype_of_descriptor(fields[DTYPE]);
     tensor->device = (lam_device){LAM_CUDA, (int)PyLong_AsLong(fields[DEVICE_ID])};
     tensor->data = PyLong_AsVoidPtr(fields[PTR]);
-    if (PyErr_Occurred() || rank > LAM_MAX_RANK || tensor->dtype == LAM_NO_DTYPE || !tensor->data ||
+    if (PyErr_Occurred() || rank > LAM_MAX_RANK || tensor->dtype == LAM_NO_DTYPE ||
         !read_integers(fields[SHAPE], rank, tensor->shape) ||
         !read_integers(fields[STRIDES], rank, tensor->strides))
         return false;

@@ -73,34 +73,39 @@ static bool append(PyObject *list, PyObject *item)
     return appended;
 }
 
-/* False, with no exception, for what is not plain. */
+/* Both give false, with no exception, for what is not plain. */
+static bool print_leaf(PyObject *leaf, PyObject *key, PyObject *leaves)
+{
+    lam_tensor t;
+    scalar room;
+    if (leaf == Py_None) return PyList_Append(key, leaf) == 0;
+    const leaf_sort sort = view_leaf(leaf, &t, &room);
+    if (sort == NOT_PLAIN) return false;
+    int64_t words[1 + LAM_MAX_RANK];
+    words[0] = (int64_t)t.device.index << 32 | t.device.kind << 16 | sort << 8 | t.dtype;
+    memcpy(words + 1, t.shape, t.rank * sizeof *words);
+    const Py_ssize_t bytes = (1 + t.rank) * (Py_ssize_t)sizeof *words;
+    return append(key, PyBytes_FromStringAndSize((char *)words, bytes)) &&
+           PyList_Append(leaves, leaf) == 0;
+}
+
+/* Viewing a tensor may let another thread run, so what that could change is read from a copy. */
 static bool take_print(PyObject *node, int depth, PyObject *key, PyObject *leaves)
 {
     enum { DEEPEST = 32 };
     const bool is_tuple = PyTuple_CheckExact(node), is_dict = PyDict_CheckExact(node);
-    if (!is_tuple && !is_dict && !PyList_CheckExact(node)) {
-        lam_tensor t;
-        scalar room;
-        if (node == Py_None) return PyList_Append(key, node) == 0;
-        const leaf_sort sort = view_leaf(node, &t, &room);
-        if (sort == NOT_PLAIN) return false;
-        int64_t words[1 + LAM_MAX_RANK];
-        words[0] = (int64_t)t.device.index << 32 | t.device.kind << 16 | sort << 8 | t.dtype;
-        memcpy(words + 1, t.shape, t.rank * sizeof *words);
-        return append(key, PyBytes_FromStringAndSize((char *)words,
-                                                     (1 + t.rank) * (Py_ssize_t)sizeof *words)) &&
-               PyList_Append(leaves, node) == 0;
-    }
+    if (!is_tuple && !is_dict && !PyList_CheckExact(node)) return print_leaf(node, key, leaves);
 
-    const Py_ssize_t size = PyObject_Size(node);
-    bool ok = depth < DEEPEST && append(key, PyLong_FromSsize_t(4 * size + 2 * is_dict + is_tuple));
-    PyObject *name, *child;
-    for (Py_ssize_t at = 0; ok && is_dict && PyDict_Next(node, &at, &name, &child);)
+    PyObject *copy = is_dict ? PyDict_Copy(node) : PySequence_Tuple(node), *name, *child;
+    const Py_ssize_t size = copy ? PyObject_Size(copy) : 0;
+    bool ok = copy && depth < DEEPEST &&
+              append(key, PyLong_FromSsize_t(4 * size + 2 * is_dict + is_tuple));
+    for (Py_ssize_t at = 0; ok && is_dict && PyDict_Next(copy, &at, &name, &child);)
         ok = PyUnicode_CheckExact(name) && PyList_Append(key, name) == 0 &&
              take_print(child, depth + 1, key, leaves);
     for (Py_ssize_t i = 0; ok && !is_dict && i < size; i++)
-        ok = take_print(is_tuple ? PyTuple_GetItem(node, i) : PyList_GetItem(node, i), depth + 1,
-                        key, leaves);
+        ok = take_print(PyTuple_GetItem(copy, i), depth + 1, key, leaves);
+    Py_XDECREF(copy);
     return ok;
 }
 

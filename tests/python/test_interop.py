@@ -67,14 +67,31 @@ def test_a_program_reads_each_sort_of_tensor_as_its_values(torch, device):
 
     double = lm.compile(lambda x: lm.dot(x, 2))
     x, z = torch.arange(6.0, device=device), torch.full((6,), 1 + 2j, device=device)
-    zeros = torch._efficientzerotensor(6, device=device)
+    zeros = torch._efficientzerotensor(8, device=device)
     plain = x, x[:1].expand(6), z.imag, torch.nn.Parameter(x), x.as_subclass(Marked), z
-    for tensor in (*plain, z.conj(), z.conj().imag, zeros) * 2:
+    for tensor in (*plain, z.conj(), z.conj().imag, zeros[:6], zeros[2:]) * 2:
         assert double(tensor).tolist() == [2 * entry for entry in tensor.clone().tolist()]
     assert double(torch.nn.Parameter(x)).requires_grad
     with pytest.raises(TypeError, match="make it dense first"):
         double(x.to_sparse())
     assert type(double(x.cpu().numpy())) is np.ndarray
+
+
+@pytest.mark.parametrize("container", [list, lambda xs: dict(zip("ab", xs, strict=True))])
+def test_a_container_may_change_while_its_tensors_are_read(torch, container):
+    """As by another thread. Reading one calls its methods, which a mode can watch."""
+
+    class Emptying(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            given.clear()
+            return function(*args, **kwargs or {})
+
+    program = lm.compile(lambda xs: sum(xs.values() if isinstance(xs, dict) else xs))
+    program(container([torch.ones(2), torch.ones(2)]))
+    given = container([torch.full((2,), 3.0), torch.full((2,), 4.0)])
+    with Emptying():
+        result = program(given)
+    assert result.tolist() == [7, 7]
 
 
 def test_a_static_float_among_tensors_stays_static(torch):
