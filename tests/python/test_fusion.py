@@ -317,6 +317,12 @@ def test_a_wide_shared_matrix_stays_in_a_region_that_has_heavier_work():
     (step,) = steps(program.function(LAMINA), *program.inputs(300, "float32"))
     assert "100 times" in step
 
+    def apart(x, w, a):
+        return lm.tanh(x @ w), lm.tanh(a @ a)
+
+    plan = steps(apart, np.ones((5000, 32)), np.ones((32, 32)), np.ones((9000, 16, 16)))
+    assert any(step.startswith("gemm") for step in plan)
+
 
 @pytest.mark.parametrize("batch", [2, 64, 1003])
 @pytest.mark.parametrize("reverse", [False, True])

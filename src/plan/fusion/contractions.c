@@ -161,21 +161,35 @@ lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *run
     return can_be_spelled(&labels, &split, runtime) ? split : lam_alone;
 }
 
-void lam_leave_flat_products(const lam_survey *survey)
+static bool is_product_beside(const lam_survey *survey, int32_t n, const lam_split *other)
+{
+    const lam_split *split = &survey->splits[n];
+    return split->fit == LAM_IN_LANES && survey->g->nodes[n].op == &lam_contract_primitive &&
+           split->device == other->device && lam_same_batch(split, other);
+}
+
+/* Decides for all the flat products that could share a region with that one, which is the first. */
+static void weigh_flat_products(const lam_survey *survey, int32_t first)
 {
     enum { OUTWEIGHS = 4 };
     const lam_graph *g = survey->g;
+    const lam_split own = survey->splits[first];
     double flat = 0, other = 0; /* multiply-adds */
     for (int32_t n = 0; n < g->n_nodes; n++) {
-        const lam_split *split = &survey->splits[n];
-        if (split->fit != LAM_IN_LANES || g->nodes[n].op != &lam_contract_primitive) continue;
-        const lam_labels labels = lam_labels_of(g, &g->nodes[n], split);
-        *(split->is_flat ? &flat : &other) +=
-            (double)lam_type_elements(&split->batch) *
-            lam_elements_along(&labels, labels.kept, labels.n_kept) *
-            lam_elements_along(&labels, labels.summed, labels.n_summed);
+        if (!is_product_beside(survey, n, &own)) continue;
+        const lam_labels labels = lam_labels_of(g, &g->nodes[n], &survey->splits[n]);
+        *(survey->splits[n].is_flat ? &flat : &other) += lam_multiply_adds(&labels);
     }
-    for (int32_t n = 0; n < g->n_nodes && OUTWEIGHS * flat > other; n++)
-        if (survey->splits[n].is_flat)
-            survey->splits[n] = (lam_split){.fit = LAM_ALONE, .device = survey->splits[n].device};
+    for (int32_t n = first; n < g->n_nodes; n++) {
+        lam_split *split = &survey->splits[n];
+        if (!split->is_flat || !is_product_beside(survey, n, &own)) continue;
+        split->is_flat = false;
+        if (OUTWEIGHS * flat > other) *split = (lam_split){.fit = LAM_ALONE, .device = own.device};
+    }
+}
+
+void lam_leave_flat_products(const lam_survey *survey)
+{
+    for (int32_t n = 0; n < survey->g->n_nodes; n++)
+        if (survey->splits[n].is_flat) weigh_flat_products(survey, n);
 }

@@ -48,8 +48,7 @@ static double work_of(const lam_graph *g, const lam_node *node, const lam_split 
     if (node->op != &lam_contract_primitive)
         return (double)lam_type_elements(lam_value_type(g, node->output)) / entries;
     const lam_labels labels = lam_labels_of(g, node, split);
-    return lam_elements_along(&labels, labels.kept, labels.n_kept) *
-           lam_elements_along(&labels, labels.summed, labels.n_summed);
+    return lam_multiply_adds(&labels);
 }
 
 /* In a region, every matrix repeats what changes from turn to turn but is the same for all, such as

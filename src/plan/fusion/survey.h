@@ -43,7 +43,7 @@ typedef struct lam_split {
      * does the same all along it. */
     int axes[LAM_MAX_RANK];
     bool sums_batch, singly;
-    bool is_flat; /* a product for which each entry of the batch is one row, of many */
+    bool is_flat; /* a product of one row by a wide matrix, until that has been weighed */
     const struct lam_survey *body; /* of a loop in lanes */
 } lam_split;
 
@@ -111,8 +111,8 @@ void lam_revise_splits(const lam_survey *survey, bool adopts);
 lam_split lam_split_contraction(const lam_survey *survey, const lam_runtime *runtime,
                                 const lam_node *node);
 
-/* Makes flat products steps of their own, unless the others far outweigh them: as a filter's
- * covariances do its means. */
+/* Makes flat products steps of their own, unless the others on their batch far outweigh them: as a
+ * filter's covariances do its means. */
 void lam_leave_flat_products(const lam_survey *survey);
 
 /* A contraction's labels, but for those of extent 1. */
@@ -129,6 +129,13 @@ typedef struct lam_labels {
 lam_labels lam_labels_of(const lam_graph *g, const lam_node *node, const lam_split *split);
 /* The product of some labels' extents. -1 counts as 1. */
 double lam_elements_along(const lam_labels *labels, const int *list, int count);
+
+/* For one entry of the batch. */
+static inline double lam_multiply_adds(const lam_labels *labels)
+{
+    return lam_elements_along(labels, labels->kept, labels->n_kept) *
+           lam_elements_along(labels, labels->summed, labels->n_summed);
+}
 
 /* ---- order.c ---- */
 
