@@ -37,9 +37,9 @@ static lam_status open_runtime(const lam_runtime *base, lam_runtime **runtime)
     cpu_runtime *cpu = lam_allocate(base->ctx, sizeof *cpu);
     if (!cpu) return LAM_ERR_NOMEM;
     *cpu = (cpu_runtime){.base = *base};
+    /* Whatever the threads, on which a sum's bits must not depend. */
     cpu->base.chunk_bytes = 8 << 20;
-    cpu->base.chunk_matrices =
-        1024; /* whatever the threads: a sum's bits must not depend on them */
+    cpu->base.chunk_matrices = 1024;
     *runtime = &cpu->base;
     return LAM_OK;
 }

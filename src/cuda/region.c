@@ -25,7 +25,7 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
     words[LAM_SHARES_WORD].integer = kernel->grid.blocks;
     const lam_status status = lam_cuda_launch(cuda, kernel->function, kernel->grid, words);
     if (status != LAM_OK || kernel->n_totals == 0) return status;
-    words[LAM_SEGMENT_WORD].integer = kernel->keeps_sums ? 2 : 1;
+    words[LAM_SEGMENT_WORD].integer = kernel->keeps_sums ? LAM_ADD_TO_TOTALS : LAM_SET_TOTALS;
     const lam_grid finishing = {lam_min(kernel->n_totals, MOST_FINISHING_BLOCKS), 1, LAM_WARP, 0};
     return lam_cuda_launch(cuda, kernel->function, finishing, words);
 }

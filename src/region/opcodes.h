@@ -86,6 +86,9 @@ typedef enum lam_function {
     ((f) > LAM_FUNCTIONS ? (int)(f)-LAM_FUNCTIONS                                                  \
                          : ((f) >= LAM_FN_NEGATIVE) + ((f) >= LAM_FN_ADD) + ((f) >= LAM_FN_WHERE))
 
+/* What a launch of a GPU's region does about its totals. */
+typedef enum lam_totalling { LAM_MAKE_SHARES, LAM_SET_TOTALS, LAM_ADD_TO_TOTALS } lam_totalling;
+
 /* An instruction's options. */
 enum {
     LAM_DO_CHECK = 1 << 0,         /* a code other than 0 is a failed matrix */

@@ -194,7 +194,7 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
     lam_write_opening(out, (const char *[]){"cuda/device/totals.cuh", "lanes/algorithms.h",
                                             "cuda/device/tensor_cores.cuh", NULL});
     if (region->n_totals) {
-        fprintf(out, "    if (args.segment != 0) {\n");
+        fprintf(out, "    if (args.segment != LAM_MAKE_SHARES) {\n");
         write_totals(&w.base, FINISHING);
         fprintf(out, "        return;\n    }\n");
     }

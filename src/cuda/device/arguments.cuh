@@ -13,8 +13,7 @@ struct arguments {
     unsigned long long *first_failure;
     char *workspace;
     /* A region that goes singly is launched for each matrix and segment. One with totals has a
-     * second launch, which adds the shares of so many blocks to the totals in segment 2, and to
-     * nothing in segment 1. */
+     * second launch, which adds up the shares of so many blocks; its segment is a lam_totalling. */
     union {
         int64 matrix, n_shares;
     };

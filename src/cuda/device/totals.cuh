@@ -47,27 +47,36 @@ template <int SIZE> struct share {
         if (g.is_live()) sums[0] += terms;
     }
 
+    /* Adds term(slot, e) for COUNT of this thread's slots. */
+    template <int COUNT, class Term> LANE_FN void add_slots(int first, Term term)
+    {
+#pragma unroll UNROLLED
+        for (int own = 0; own < EACH; own++) {
+            const int e = min(own * WIDTH + (int)(threadIdx.x % WIDTH), SIZE - 1);
+            lane few = 0;
+            UNROLL
+            for (int k = 0; k < COUNT; k++) few += term(first + k * PARTS, e);
+            sums[own] += few;
+        }
+    }
+
     /* Adds a b, or a, from each slot of the group. Both are given as in group::store. */
     template <class A, int A_SPACING, class B = void, int B_SPACING = -1>
     LANE_FN void add(const group &g, const lane *a, const lane *b = nullptr)
     {
-        constexpr int AT_ONCE = 8; /* widening costs more than the rest */
-        const int part = threadIdx.x / WIDTH;
+        /* Widening costs more than the rest, so it is done for several slots at once. */
+        constexpr int AT_ONCE = GROUP >= 8 * PARTS ? 8 : GROUP > PARTS ? GROUP / PARTS : 1;
+        const auto term = [=](int slot, int e) {
+            lane product = a[slot * A_SPACING + A::offset(e)];
+            if constexpr (B_SPACING >= 0) product *= b[slot * B_SPACING + B::offset(e)];
+            return product;
+        };
+        int slot = threadIdx.x / WIDTH;
         NO_UNROLL
-        for (int first = part; first < g.count; first += AT_ONCE * PARTS) {
-#pragma unroll UNROLLED
-            for (int own = 0; own < EACH; own++) {
-                const int e = min(own * WIDTH + (int)(threadIdx.x % WIDTH), SIZE - 1);
-                lane few = 0;
-                UNROLL
-                for (int k = 0; k < AT_ONCE * PARTS && k < GROUP; k += PARTS) {
-                    lane term = a[(first + k) * A_SPACING + A::offset(e)];
-                    if constexpr (B_SPACING >= 0) term *= b[(first + k) * B_SPACING + B::offset(e)];
-                    if (first + k < g.count) few += term;
-                }
-                sums[own] += few;
-            }
-        }
+        for (; AT_ONCE > 1 && slot + (AT_ONCE - 1) * PARTS < g.count; slot += AT_ONCE * PARTS)
+            add_slots<AT_ONCE>(slot, term);
+        NO_UNROLL
+        for (; slot < g.count; slot += PARTS) add_slots<1>(slot, term);
     }
 
     LANE_FN void leave(const arguments &args, int first_entry) const
@@ -98,6 +107,6 @@ LANE_FN void finish_total(const arguments &args, int operand, int first_entry, d
             sum += shares[(int64)block * N_TOTALS];
         sum = alpha * sum_across_warp(sum, 1);
         lane &total = ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))];
-        if (threadIdx.x == 0) total = (lane)(args.segment == 2 ? total + sum : sum);
+        if (threadIdx.x == 0) total = (lane)(args.segment == LAM_ADD_TO_TOTALS ? total + sum : sum);
     }
 }
