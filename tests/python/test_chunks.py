@@ -60,6 +60,10 @@ CASES = {
         lm.compile(lambda a, b: [la.solve(a + np.eye(8), b[::-1] + np.eye(8))]),
         lambda: (matrices(BATCH, dtype="float16"), matrices(BATCH, dtype="float16")),
     ),
+    "a chain of products": (
+        lm.compile(lambda a: [a @ a @ a[:, ::-1] @ a]),
+        lambda: (matrices(BATCH // 4, n=16),),
+    ),
     "rows times a wide matrix": (
         lm.compile(lambda x, w: [lm.tanh(lm.tanh(x) @ w).sum(0)]),
         lambda: (matrices(BATCH).reshape(-1, 32), matrices(n=32)),
@@ -81,9 +85,9 @@ def test_chunks_change_only_the_rounding(name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if "chain" not in name])
 def test_a_gpu_takes_longer_chunks(name):
-    """The operands that have a long batch are repeated, along its first axis."""
+    """The operands that have a long batch are repeated. There, the chain would be one region."""
     f, make = CASES[name]
     args = [np.concatenate([x] * 60) if len(x) == 251 or len(x) >= BATCH else x for x in make()]
     args = [lm.to_device(x) for x in args]

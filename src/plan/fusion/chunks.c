@@ -105,6 +105,18 @@ static bool is_baton(const chunker *c, int32_t buffer)
            u->n_operands == c->n_operands[buffer];
 }
 
+/* How many slices keep the device busy; 0 if the leg is not cut along a batch of matrices. */
+static int64_t fewest_slices(const lam_runtime *runtime, const relay *r, const leg *l)
+{
+    const lam_task *task = l->task;
+    if (task->kind == LAM_TASK_REGION)
+        return lam_ceil_div(task->region->singly ? FEWEST_SINGLY : runtime->chunk_matrices,
+                            lam_region_batch(task->region) / r->n_slices);
+    if (task->kind != LAM_TASK_CONTRACTION || l->cut.group != LAM_BATCH_GROUP) return 0;
+    return lam_ceil_div(runtime->chunk_matrices,
+                        lam_axes_size(&task->contraction->batch) / r->n_slices);
+}
+
 /* Sets the length of a chunk, and what that saves. Only work on a batch is worth it. */
 static void size_chunks(const chunker *c, relay *r)
 {
@@ -113,10 +125,7 @@ static void size_chunks(const chunker *c, relay *r)
     FOR_OPERANDS (l, i, r) {
         const usage *u = usage_of(c, l, i);
         if (u->first == l && is_baton(c, l->task->buffers[i])) slice_bytes += u->slice.stride;
-        if (l->task->kind != LAM_TASK_REGION) continue;
-        const int64_t matrices = l->task->region->singly ? FEWEST_SINGLY : runtime->chunk_matrices;
-        fewest = lam_max(fewest,
-                         lam_ceil_div(matrices, lam_region_batch(l->task->region) / r->n_slices));
+        fewest = lam_max(fewest, fewest_slices(runtime, r, l));
     }
     r->saved = 0;
     if (slice_bytes == 0 || fewest == 0) return;

@@ -18,13 +18,21 @@ static bool has_steps_of_its_own(const lam_rules *op)
            op == &lam_assemble_primitive || op == &lam_convert_primitive;
 }
 
+/* Whether a product gains nothing from a chain of mere products. A short batch would not repay a
+ * kernel, and the CPU multiplies larger matrices faster as they lie than in lanes. */
+static bool needs_other_work(const lam_survey *survey, int32_t n)
+{
+    enum { LONG_BATCH = 256, LARGE_PRODUCT = 12 * 12 * 12 };
+    const lam_split *split = &survey->splits[n];
+    const lam_labels labels = lam_labels_of(survey->g, &survey->g->nodes[n], split);
+    return lam_type_elements(&split->batch) < LONG_BATCH ||
+           (split->device == LAM_CPU && lam_multiply_adds(&labels) >= LARGE_PRODUCT);
+}
+
 /* A product, a gather, an assembly or a conversion is better as a step of its own, unless it is
- * next to other work on its batch. On a short batch, a chain of mere products would not repay a
- * kernel.
- */
+ * next to other work on its batch. */
 static void leave_loners_alone(const lam_survey *survey, bool *has_company)
 {
-    enum { LONG_BATCH = 256 };
     const lam_graph *g = survey->g;
     for (int sweep = 0; sweep < 2; sweep++) {
         for (int32_t step = 0; step < g->n_nodes; step++) {
@@ -38,7 +46,7 @@ static void leave_loners_alone(const lam_survey *survey, bool *has_company)
                     (has_company[n] || has_company[m] ||
                      g->nodes[n].op != &lam_contract_primitive ||
                      g->nodes[m].op != &lam_contract_primitive ||
-                     lam_type_elements(&own->batch) >= LONG_BATCH))
+                     !(needs_other_work(survey, n) || needs_other_work(survey, m))))
                     has_company[n] = has_company[m] = true;
             }
         }

@@ -15,6 +15,8 @@ static inline void lam_stretch_span(lam_span *span, int64_t extent, int64_t stri
     *(stride < 0 ? &span->begin : &span->end) += (extent - 1) * stride;
 }
 
+enum { LAM_BATCH_GROUP }; /* of a contraction's axes; m, n and k follow */
+
 typedef struct lam_cut {
     int64_t extent;
     int group, axis; /* which it is, in a copy or a contraction */
