@@ -84,12 +84,13 @@ LANE_FN void trsm_forward(lane_call call)
 }
 
 /* The rows of column j from `first` on, one for each thread. A thread keeps its row's sum to
- * itself, so that the others wait only for its last operation. */
+ * itself, so that the others wait only for its last operation. That is not a division, if it can be
+ * helped; a lone thread keeps no one waiting, and divides. */
 LANE_FN void trsm_solve_rows(lane_call call, int j, int first)
 {
     const lane_matrix t = call.arg[0], b = call.arg[1], x = call.result[0];
     const bool unit = call.options & LAM_DO_UNIT_DIAGONAL;
-    const bool multiplies = call.options & LAM_DO_TRUST_FACTOR;
+    const bool multiplies = TEAM > 1 && call.options & LAM_DO_TRUST_FACTOR;
     const int i = first + team_rank(), end = first + TEAM < x.rows ? first + TEAM : x.rows;
     lane rest = lane_of(0), scale = lane_of(1);
     if (i < end) {

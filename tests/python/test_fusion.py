@@ -238,15 +238,19 @@ def test_a_new_batch_size_compiles_nothing_and_no_name_reaches_the_source():
 
 @pytest.mark.gpu
 def test_a_region_that_would_leave_shared_memory_is_split():
+    def mix(lows):
+        total = sum(lows)
+        return sum(abs(low - total) for low in lows)
+
     def f(*factors):
-        return sum(la.cholesky(a) * (i + 1) for i, a in enumerate(factors))
+        return mix([la.cholesky(a) for a in factors])
 
     factors = [definite((300,), 48) + i * np.eye(48) for i in range(16)]
     placed = [lm.to_device(a) for a in factors]
     text = lm.explain(f, *placed, source=True)
     assert "ends as it would hold too much at once" in text
     assert set(re.findall(r"SLOTS_ARE_SHARED (\d)", text)) == {"1"}
-    expected = sum(np.linalg.cholesky(a) * (i + 1) for i, a in enumerate(factors))
+    expected = mix([np.linalg.cholesky(a) for a in factors])
     assert_agree(leaves(lm.compile(f)(*placed)), [expected], 1e-13)
 
 
