@@ -124,6 +124,11 @@ def _is_lazy(tensor: Any) -> bool:
     return bool(tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
 
 
+def _refuse_freed(tensor: Any) -> None:
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise ValueError("a tensor has no data, since its storage was freed by resize_(0)")
+
+
 class PyTorch(Kind):
     name = "a PyTorch tensor"
 
@@ -152,6 +157,8 @@ class PyTorch(Kind):
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         _check_torch_dtype(array.dtype)
         try:
+            if not array._is_zerotensor():
+                _refuse_freed(array)
             return torch.to_dlpack(array.clone() if _is_lazy(array) else array)
         except RuntimeError:
             refuse_torch_func()

@@ -59,6 +59,10 @@ PyObject *set_cupy_type(PyObject *module, PyObject *type);
 
 /* device.c */
 extern const array_kind device_arrays;
+/* What describes an array on a GPU: a tuple, a NumPy dtype, a tuple and two integers. */
+enum { FIELD_SHAPE, FIELD_DTYPE, FIELD_STRIDES, FIELD_GPU, FIELD_ADDRESS, GPU_FIELDS };
+/* Steals the fields, which may be NULL after an exception. May fail without one. */
+bool consume_gpu_fields(PyObject *const fields[GPU_FIELDS], lam_tensor *tensor);
 PyObject *set_device_array_type(PyObject *module, PyObject *type);
 PyObject *gpu_count(PyObject *module, PyObject *unused);
 PyObject *describe_gpu(PyObject *module, PyObject *index);

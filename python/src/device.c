@@ -69,13 +69,13 @@ PyObject *allocate(PyObject *module, PyObject *args)
     return owner ? Py_BuildValue("NN", owner, PyLong_FromVoidPtr(memory.data)) : NULL;
 }
 
-enum { SHAPE, DTYPE, GPU, STRIDES, ADDRESS, OWNER, N_FIELDS };
+enum { N_FIELDS = GPU_FIELDS + 1 }; /* and the owner */
 static PyObject *device_array_type, *field_names[N_FIELDS];
 
 PyObject *set_device_array_type(PyObject *module, PyObject *type)
 {
     (void)module;
-    static const char *const names[] = {"shape", "dtype", "gpu", "_strides", "_address", "_owner"};
+    static const char *const names[] = {"shape", "dtype", "_strides", "gpu", "_address", "_owner"};
     for (int i = 0; i < N_FIELDS; i++) {
         field_names[i] = PyUnicode_InternFromString(names[i]);
         if (!field_names[i]) return NULL;
@@ -86,29 +86,32 @@ PyObject *set_device_array_type(PyObject *module, PyObject *type)
 
 static bool read_fields(PyObject *const *fields, lam_tensor *tensor)
 {
-    Py_ssize_t rank = PyTuple_Size(fields[SHAPE]);
+    Py_ssize_t rank = PyTuple_Size(fields[FIELD_SHAPE]);
     if (rank < 0 || rank > LAM_MAX_RANK) return false;
     tensor->rank = (int)rank;
-    tensor->dtype = dtype_of_descriptor(fields[DTYPE]);
-    tensor->device = (lam_device){LAM_CUDA, (int)PyLong_AsLong(fields[GPU])};
-    tensor->data = PyLong_AsVoidPtr(fields[ADDRESS]);
+    tensor->dtype = dtype_of_descriptor(fields[FIELD_DTYPE]);
+    tensor->device = (lam_device){LAM_CUDA, (int)PyLong_AsLong(fields[FIELD_GPU])};
+    tensor->data = PyLong_AsVoidPtr(fields[FIELD_ADDRESS]);
     return tensor->dtype != LAM_NO_DTYPE && !PyErr_Occurred() &&
-           read_integers(fields[SHAPE], rank, tensor->shape) &&
-           read_integers(fields[STRIDES], rank, tensor->strides);
+           read_integers(fields[FIELD_SHAPE], rank, tensor->shape) &&
+           read_integers(fields[FIELD_STRIDES], rank, tensor->strides);
+}
+
+bool consume_gpu_fields(PyObject *const fields[GPU_FIELDS], lam_tensor *tensor)
+{
+    const bool ok = !PyErr_Occurred() && read_fields(fields, tensor);
+    for (int i = 0; i < GPU_FIELDS; i++) Py_XDECREF(fields[i]);
+    return ok;
 }
 
 static bool view_device_array(PyObject *object, bool writable, lam_tensor *tensor)
 {
     (void)writable;
     if ((PyObject *)Py_TYPE(object) != device_array_type) return false;
-    PyObject *fields[OWNER] = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < OWNER; i++) {
-        fields[i] = PyObject_GetAttr(object, field_names[i]);
-        ok = fields[i];
-    }
-    ok = ok && read_fields(fields, tensor) && on_default_stream(tensor->device.index);
-    for (int i = 0; i < OWNER; i++) Py_XDECREF(fields[i]);
+    PyObject *fields[GPU_FIELDS];
+    for (int i = 0; i < GPU_FIELDS; i++)
+        fields[i] = PyErr_Occurred() ? NULL : PyObject_GetAttr(object, field_names[i]);
+    const bool ok = consume_gpu_fields(fields, tensor) && on_default_stream(tensor->device.index);
     if (!ok) PyErr_Clear();
     return ok;
 }
@@ -119,9 +122,9 @@ static PyObject *new_device_array(lam_context *ctx, lam_tensor *tensor)
     PyObject *owner = allocate_tensor(ctx, tensor);
     if (!owner) return NULL;
     PyObject *fields[] = {
-        tuple_of(tensor->shape, tensor->rank), descriptor_of(tensor->dtype),
-        PyLong_FromLong(tensor->device.index), tuple_of(tensor->strides, tensor->rank),
-        PyLong_FromVoidPtr(tensor->data),      owner};
+        tuple_of(tensor->shape, tensor->rank),   descriptor_of(tensor->dtype),
+        tuple_of(tensor->strides, tensor->rank), PyLong_FromLong(tensor->device.index),
+        PyLong_FromVoidPtr(tensor->data),        owner};
     PyObject *array = PyType_GenericAlloc((PyTypeObject *)device_array_type, 0);
     for (int i = 0; i < N_FIELDS; i++) {
         if (array && (!fields[i] || PyObject_GenericSetAttr(array, field_names[i], fields[i]) < 0))

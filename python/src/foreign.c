@@ -2,16 +2,17 @@
  * longer than a short program does on a GPU. What is not plain is left to lamina._kinds. */
 #include "binding.h"
 
-enum { IS_ZERO, IS_NEG, IS_CONJ, SHAPE, STRIDES, DTYPE, DATA, PTR, DEVICE_ID, N_NAMES };
+/* After those of a CuPy array's fields. */
+enum { DATA = GPU_FIELDS, IS_ZERO, IS_NEG, IS_CONJ, OFFSET, N_NAMES };
 static PyObject *names[N_NAMES];
 static PyObject *tensor_type, *parameter_type, *cupy_type;
 static const struct dl_exchange *torch_exchange;
 
 bool foreign_init(void)
 {
-    static const char *const texts[] = {"_is_zerotensor", "is_neg",  "is_conj",
-                                        "shape",          "strides", "dtype",
-                                        "data",           "ptr",     "device_id"};
+    static const char *const texts[] = {"shape",   "dtype",         "strides",        "device_id",
+                                        "ptr",     "data",          "_is_zerotensor", "is_neg",
+                                        "is_conj", "storage_offset"};
     for (int i = 0; i < N_NAMES; i++)
         if (!(names[i] = PyUnicode_InternFromString(texts[i]))) return false;
     return true;
@@ -44,39 +45,33 @@ static bool denies(PyObject *object, int method)
     return is_false;
 }
 
+/* A view of a storage that has been freed points as far past NULL as its offset says. */
+static bool has_storage(PyObject *object, const lam_tensor *tensor)
+{
+    PyObject *offset = PyObject_CallMethodObjArgs(object, names[OFFSET], NULL);
+    const size_t elements = offset ? PyLong_AsSize_t(offset) : 0;
+    Py_XDECREF(offset);
+    return !PyErr_Occurred() && (uintptr_t)tensor->data != elements * lam_dtype_size(tensor->dtype);
+}
+
 /* PyTorch may put off a negation or a conjugation, and give no memory to zeros. */
 static bool view_torch(PyObject *object, lam_tensor *tensor)
 {
-    return view_by_exchange(torch_exchange, object, tensor) && denies(object, IS_ZERO) &&
-           denies(object, IS_NEG) && (tensor->dtype < LAM_COMPLEX64 || denies(object, IS_CONJ));
-}
-
-static bool read_cupy(PyObject *const *fields, lam_tensor *tensor)
-{
-    const Py_ssize_t rank = PyTuple_Size(fields[SHAPE]);
-    tensor->rank = (int)rank;
-    tensor->dtype = dtype_of_descriptor(fields[DTYPE]);
-    tensor->device = (lam_device){LAM_CUDA, (int)PyLong_AsLong(fields[DEVICE_ID])};
-    tensor->data = PyLong_AsVoidPtr(fields[PTR]);
-    if (PyErr_Occurred() || rank > LAM_MAX_RANK || tensor->dtype == LAM_NO_DTYPE ||
-        !read_integers(fields[SHAPE], rank, tensor->shape) ||
-        !read_integers(fields[STRIDES], rank, tensor->strides))
-        return false;
-    for (int axis = 0; axis < rank; axis++)
-        tensor->strides[axis] /= (int64_t)lam_dtype_size(tensor->dtype);
-    return true;
+    return view_by_exchange(torch_exchange, object, tensor) && has_storage(object, tensor) &&
+           denies(object, IS_ZERO) && denies(object, IS_NEG) &&
+           (tensor->dtype < LAM_COMPLEX64 || denies(object, IS_CONJ));
 }
 
 static bool view_cupy(PyObject *object, lam_tensor *tensor)
 {
-    PyObject *fields[N_NAMES] = {0};
-    bool ok = true;
-    for (int i = SHAPE; ok && i < N_NAMES; i++) {
-        fields[i] = PyObject_GetAttr(i > DATA ? fields[DATA] : object, names[i]);
-        ok = fields[i];
-    }
-    ok = ok && read_cupy(fields, tensor);
-    for (int i = SHAPE; i < N_NAMES; i++) Py_XDECREF(fields[i]);
+    PyObject *fields[GPU_FIELDS], *memory = PyObject_GetAttr(object, names[DATA]);
+    for (int i = 0; i < GPU_FIELDS; i++)
+        fields[i] =
+            PyErr_Occurred() ? NULL : PyObject_GetAttr(i < FIELD_GPU ? object : memory, names[i]);
+    const bool ok = consume_gpu_fields(fields, tensor);
+    Py_XDECREF(memory);
+    for (int axis = 0; ok && axis < tensor->rank; axis++)
+        tensor->strides[axis] /= (int64_t)lam_dtype_size(tensor->dtype);
     return ok;
 }
 

@@ -119,6 +119,16 @@ def test_device_arrays_cross_to_other_libraries(torch, cupy):
     assert_array_equal(cupy.from_dlpack(lm.dot(lm.to_device(A), 2)).get(), 2 * A)
 
 
+@pytest.mark.parametrize("f", [lm.sum, lm.compile(lm.sum), lm.compile(lambda x: x.mT @ x)])
+@pytest.mark.parametrize("first", [0, 3])
+def test_a_tensor_whose_storage_was_freed_is_refused(torch, f, first):
+    view = torch.ones(10, 4, 4)[first:]
+    f(view)
+    view.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="storage was freed"):
+        f(view)
+
+
 @pytest.mark.gpu
 def test_cupy_arrays_give_cupy_arrays(cupy):
     a = cupy.asarray(A)
