@@ -2,6 +2,7 @@
  * by their reads of shared memory, and these need an eighth as many. */
 #pragma once
 
+#include "cuda/device/mma.cuh"
 #include "lanes/gemm.h"
 
 /* DOWN by ACROSS squares of a product, which a warp holds. Four threads share a line of each. */
@@ -17,16 +18,11 @@ template <int DOWN, int ACROSS> struct squares {
         FOR_BLOCK (j, ACROSS) {
             FOR_BLOCK (pair, DOWN / 2) {
                 double *upper = sums[2 * pair][j], *lower = sums[2 * pair + 1][j];
-                asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
-                             "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                             : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
-                             : "d"(x[2 * pair]), "d"(x[2 * pair + 1]), "d"(y[j]));
+                add_to_squares(upper[0], upper[1], lower[0], lower[1], x[2 * pair], x[2 * pair + 1],
+                               y[j]);
             }
             if constexpr (DOWN % 2)
-                asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 "
-                             "{%0, %1}, {%2}, {%3}, {%0, %1};"
-                             : "+d"(sums[DOWN - 1][j][0]), "+d"(sums[DOWN - 1][j][1])
-                             : "d"(x[DOWN - 1]), "d"(y[j]));
+                add_to_square(sums[DOWN - 1][j][0], sums[DOWN - 1][j][1], x[DOWN - 1], y[j]);
         }
     }
 

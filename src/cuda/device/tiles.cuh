@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/device/halves.cuh"
+#include "cuda/device/mma.cuh"
 #include "cuda/device/panels.cuh"
 
 /* As tiles_arguments on the host. */
@@ -94,11 +95,8 @@ struct tile {
                 const double y = panels.b.at[first + column.lane][slot];
 #pragma unroll
                 for (int i = 0; i < THREAD_ROWS; i += 2)
-                    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
-                                 "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                                 : "+d"(sums[j][i]), "+d"(sums[j + 1][i]), "+d"(sums[j][i + 1]),
-                                   "+d"(sums[j + 1][i + 1])
-                                 : "d"(x[i]), "d"(x[i + 1]), "d"(y));
+                    add_to_squares(sums[j][i], sums[j + 1][i], sums[j][i + 1], sums[j + 1][i + 1],
+                                   x[i], x[i + 1], y);
             }
         }
     }
