@@ -53,7 +53,7 @@ def main() -> int:
     # Peers load first, so that Lamina binds to the cuBLAS they bundle and all share one version.
     peers, missing = contenders.load_peers(arguments.peers, device)
     settings = {"threads": threads, "engine": arguments.engine, "subnormals": arguments.subnormals}
-    settings["fusion"] = "on"  # each contender restores what another may have changed
+    settings |= {"fusion": "on", "precision": "exact"}  # to restore what a contender has changed
     if arguments.isa:
         settings["isa"] = arguments.isa
     try:

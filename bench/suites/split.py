@@ -57,21 +57,17 @@ def report_errors(session: Session, ours: Lamina) -> None:
 
 
 def run(session: Session) -> None:
-    precision = session.lamina.module.info()["precision"]
     ours = Lamina("cuda", {**session.lamina.settings, "precision": "split"})
     splitting = replace(session, lamina=ours, dtype="float32")
-    try:
-        splitting.run(
-            Table(
-                "Split products",
-                'With `precision="split"`, splitting included. Both write to an existing output.',
-                {f"n={n}": partial(product, n) for n in SIZES},
-                peers=("cublas",),
-                targets=[Target(2, floor=2)],
-                rates=["GFLOPS"],
-            )
+    splitting.run(
+        Table(
+            "Split products",
+            'With `precision="split"`, splitting included. Both write to an existing output.',
+            {f"n={n}": partial(product, n) for n in SIZES},
+            peers=("cublas",),
+            targets=[Target(2, floor=2)],
+            rates=["GFLOPS"],
         )
-        report_errors(session, ours)
-    finally:
-        ours.module.configure(precision=precision)
+    )
+    report_errors(session, ours)
     session.failed |= splitting.failed
