@@ -25,4 +25,4 @@ def conv2d(
     and the width.
     """
     along = [each if is_sequence(each) else (each,) for each in (stride, padding, dilation)]
-    return _conv2d((x, w) if bias is None else (x, w, bias), out, False, *along, groups)
+    return _conv2d((x, w) if bias is None else (x, w, bias), out, True, *along, groups)

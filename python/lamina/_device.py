@@ -122,7 +122,7 @@ def borrow(producer: Any) -> DeviceArray | None:
 def _row_major(array: DeviceArray) -> DeviceArray:
     if array._strides == _row_major_strides(array.shape):
         return array
-    copy: DeviceArray = _einsum((array,), None, False, None, "...")
+    copy: DeviceArray = _einsum((array,), None, True, None, "...")
     return copy
 
 

@@ -55,7 +55,7 @@ def _unary(name: str, summary: str) -> Unary:
     run = operation(name)
 
     def function(x: Array, /, out: Array | None = None) -> Array:
-        return run((x,), out, False)
+        return run((x,), out, True)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
@@ -66,7 +66,7 @@ def _binary(name: str, summary: str) -> Binary:
     run = operation(name)
 
     def function(a: Array, b: Array, /, out: Array | None = None) -> Array:
-        return run(with_weak_scalars((a, b)), out, False)
+        return run(with_weak_scalars((a, b)), out, True)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
@@ -112,9 +112,9 @@ def where(condition: Array, a: Array, b: Array, /) -> Array:
     """a where the condition holds, and else b. The other cannot spoil a gradient, even if NaN."""
     if has_tracer((condition, a, b)):
         condition = astype(condition, "bool")
-    return _where((condition, *with_weak_scalars((a, b))), None, False)
+    return _where((condition, *with_weak_scalars((a, b))), None, True)
 
 
 def astype(x: Array, dtype: DTypeLike, /) -> Array:
     """x in another dtype. Floats become integers by rounding towards 0."""
-    return _astype((x,), None, False, _host.name_of(dtype))
+    return _astype((x,), None, True, _host.name_of(dtype))

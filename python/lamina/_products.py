@@ -30,22 +30,22 @@ _einsum_labels = operation("einsum_labels")
 
 def dot(a: Array, b: Array, out: Array | None = None) -> Array:
     """Sums a's last axis against b's last but one, or its only one. A 0-d operand scales."""
-    return _dot((a, b), out, False)
+    return _dot((a, b), out, True)
 
 
 def matmul(a: Array, b: Array, /, out: Array | None = None) -> Array:
     """Batched matrix product. A 1-d `a` is a row, and a 1-d `b` a column."""
-    return _matmul((a, b), out, False)
+    return _matmul((a, b), out, True)
 
 
 def matvec(a: Array, x: Array, /, out: Array | None = None) -> Array:
     """Batched matrix-vector product: (..., m, k) and (..., k) give (..., m)."""
-    return _matvec((a, x), out, False)
+    return _matvec((a, x), out, True)
 
 
 def vecdot(x: Array, y: Array, /, out: Array | None = None, *, axis: int = -1) -> Array:
     """Batched inner product along `axis`. As in NumPy, a complex `x` is conjugated."""
-    return _vecdot((x, y), out, False, None, axis)
+    return _vecdot((x, y), out, True, None, axis)
 
 
 def outer(
@@ -58,7 +58,7 @@ def outer(
     beta: float = 1.0,
 ) -> Array:
     """alpha * a[i] * b[j] + beta * O[i, j], with `a` and `b` flattened."""
-    return _outer((a, b) if O is None else (a, b, O), out, False, alpha, beta)
+    return _outer((a, b) if O is None else (a, b, O), out, True, alpha, beta)
 
 
 def tensordot(
@@ -66,12 +66,12 @@ def tensordot(
 ) -> Array:
     """Sums a's last `axes` axes against b's first, or a pair of lists of axes by position."""
     if not is_sequence(axes):
-        return _tensordot((a, b), out, False, None, axes)
+        return _tensordot((a, b), out, True, None, axes)
     pair: Any = axes
     if len(pair) != 2:
         raise ValueError(f"tensordot: axes must be an integer or a pair, not {len(pair)} items")
     of_a, of_b = (side if is_sequence(side) else (side,) for side in pair)
-    return _tensordot((a, b), out, False, None, None, of_a, of_b)
+    return _tensordot((a, b), out, True, None, None, of_a, of_b)
 
 
 def einsum(
@@ -90,9 +90,9 @@ def einsum(
     if isinstance(subscripts, bytes):
         subscripts = subscripts.decode()
     if isinstance(subscripts, str):
-        return _einsum(_converted(operands, dtype), out, False, None, subscripts)
+        return _einsum(_converted(operands, dtype), out, True, None, subscripts)
     operands, labels, out_labels = _read_sublists((subscripts, *operands))
-    return _einsum_labels(_converted(operands, dtype), out, False, None, labels, out_labels)
+    return _einsum_labels(_converted(operands, dtype), out, True, None, labels, out_labels)
 
 
 def _converted(operands: tuple[Any, ...], dtype: DTypeLike | None) -> tuple[Any, ...]:

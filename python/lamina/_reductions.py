@@ -13,21 +13,21 @@ _logsumexp = operation("logsumexp")
 
 def sum(x: Array, axis: Any = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
     """Integers are summed in 64 bits, and half precision in float32."""
-    return _sum((x,), out, False, axes_of(axis), keepdims)
+    return _sum((x,), out, True, axes_of(axis), keepdims)
 
 
 def mean(x: Array, axis: Any = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
     """That of integers is float64."""
-    return _mean((x,), out, False, axes_of(axis), keepdims)
+    return _mean((x,), out, True, axes_of(axis), keepdims)
 
 
 def max(x: Array, axis: Any = None, *, keepdims: bool = False, out: Array | None = None) -> Array:
     """NaN if any entry is. Ties share the gradient equally."""
-    return _max((x,), out, False, axes_of(axis), keepdims)
+    return _max((x,), out, True, axes_of(axis), keepdims)
 
 
 def logsumexp(
     x: Array, axis: Any = None, *, keepdims: bool = False, out: Array | None = None
 ) -> Array:
     """log(sum(exp(x))), without overflow."""
-    return _logsumexp((x,), out, False, axes_of(axis), keepdims)
+    return _logsumexp((x,), out, True, axes_of(axis), keepdims)

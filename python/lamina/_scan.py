@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lamina import _core, _trace
 from lamina._kinds import outside_torch_graph, torch_is_compiling
 from lamina._program import compile
@@ -82,6 +84,8 @@ def _type_for_both(carry: Tracer, following: Tracer) -> _Type:
 def _with_type(carry: Tracer, wanted: _Type) -> Tracer:
     if _type_of(carry) == wanted:
         return carry
-    if carry.dtype_name != wanted.dtype or not wanted.is_weak:
+    if carry.is_weak and carry.is_integer and "int" in wanted.dtype and not wanted.is_weak:
+        carry = carry + np.zeros((), wanted.dtype)  # which is checked, where astype would wrap
+    elif carry.dtype_name != wanted.dtype or not wanted.is_weak:
         carry = carry.astype(wanted.dtype)
     return _trace.apply("broadcast_to", (carry,), (wanted.shape,))[0]

@@ -31,31 +31,31 @@ _zeros_like = operation("zeros_like")
 
 def reshape(x: Array, /, shape: Any) -> Array:
     """The entries in row-major order, in a shape of which one extent may be -1."""
-    return _reshape((x,), None, False, axes_of(shape))
+    return _reshape((x,), None, True, axes_of(shape))
 
 
 def transpose(x: Array, axes: Any = None) -> Array:
     """x with its axes in that order; by default, reversed."""
-    return _transpose((x,), None, False, axes_of(axes))
+    return _transpose((x,), None, True, axes_of(axes))
 
 
 def matrix_transpose(x: Array, /) -> Array:
     """x with its last two axes swapped."""
-    return _matrix_transpose((x,), None, False)
+    return _matrix_transpose((x,), None, True)
 
 
 def broadcast_to(x: Array, shape: Any) -> Array:
-    return _broadcast_to((x,), None, False, axes_of(shape))
+    return _broadcast_to((x,), None, True, axes_of(shape))
 
 
 def expand_dims(x: Array, axis: int) -> Array:
     """x with a new axis of extent 1."""
-    return _expand_dims((x,), None, False, axis)
+    return _expand_dims((x,), None, True, axis)
 
 
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal, as a new last axis. As in NumPy, it is by default that of the first two axes."""
-    return _diagonal((x,), None, False, offset, axis1, axis2)
+    return _diagonal((x,), None, True, offset, axis1, axis2)
 
 
 def _as_matrices(x: Array) -> Array:
@@ -64,12 +64,12 @@ def _as_matrices(x: Array) -> Array:
 
 def tril(x: Array, k: int = 0) -> Array:
     """Each matrix, with zeros above its k-th diagonal."""
-    return _tril((_as_matrices(x),), None, False, k)
+    return _tril((_as_matrices(x),), None, True, k)
 
 
 def triu(x: Array, k: int = 0) -> Array:
     """Each matrix, with zeros below its k-th diagonal."""
-    return _triu((_as_matrices(x),), None, False, k)
+    return _triu((_as_matrices(x),), None, True, k)
 
 
 def concatenate(
@@ -77,12 +77,12 @@ def concatenate(
 ) -> Array:
     """The arrays end to end along an axis, or flattened if that is None."""
     pieces = tuple(reshape(x, -1) if axis is None else x for x in arrays)
-    return _concatenate(pieces, out, False, axis)
+    return _concatenate(pieces, out, True, axis)
 
 
 def stack(arrays: Iterable[Array], axis: int = 0, out: Array | None = None) -> Array:
     """The arrays side by side, along a new axis."""
-    return _stack(with_weak_scalars(tuple(arrays)), out, False, axis)
+    return _stack(with_weak_scalars(tuple(arrays)), out, True, axis)
 
 
 def take(
@@ -105,7 +105,7 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> A
 
 
 def zeros_like(x: Array, dtype: DTypeLike | None = None) -> Array:
-    zeros = _zeros_like((x,), None, False)
+    zeros = _zeros_like((x,), None, True)
     return zeros if dtype is None else astype(zeros, dtype)
 
 

@@ -35,6 +35,7 @@ typedef struct lam_origin {
     const lam_op *op;
     bool checks, checks_gradient; /* a failure in it is reported; one in its gradient is */
     bool is_gradient;
+    bool is_narrowing; /* it fails where a weak integer does not fit */
 } lam_origin;
 
 typedef struct lam_node {

@@ -98,7 +98,8 @@ static void apply_rule(lam_backward *b, const lam_node *node)
 {
     lam_graph *g = b->g;
     const bool checks_gradient = node->origin.checks_gradient && !b->is_for_limit;
-    g->origin = (lam_origin){node->origin.op, false, checks_gradient, true};
+    g->origin = (lam_origin){
+        .op = node->origin.op, .checks_gradient = checks_gradient, .is_gradient = true};
     for (int32_t i = 0; i < node->n_results; i++) join_parts(b, node->output + i);
     b->node = node;
     b->cotangents = b->sums + (node->output - b->first);

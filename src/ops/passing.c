@@ -81,7 +81,7 @@ static void relate_astype(lam_relation *r)
     lam_relate_promotion(r, 1, dtype);
 }
 
-void lam_expand_to_conversion(lam_graph *g, const lam_node *node, lam_value *results)
+static void expand_astype(lam_graph *g, const lam_node *node, lam_value *results)
 {
     results[0] = lam_node_convert(g, node->inputs[0], node->types->dtype);
 }
@@ -90,7 +90,7 @@ const lam_rules lam_op_astype = {
     .about = {"astype", "x in another dtype", LAM_INPUTS(1, "x"), .n_outputs = 1,
               LAM_PARAMS(astype_params)},
     .relate = relate_astype,
-    .expand = lam_expand_to_conversion,
+    .expand = expand_astype,
     .inputs_apart = true,
 };
 

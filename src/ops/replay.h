@@ -24,7 +24,12 @@ lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inpu
 lam_graph *lam_replay_anew(lam_graph *g, lam_graph_stage stage, const lam_graph *from,
                            const lam_value_info *inputs, lam_checking checking);
 
-/* ops/weak.c. lam_graph_add for a recording, where a weak input first takes the others' dtype. */
+/* ops/weak.c */
+
+/* lam_graph_add for a recording, where a weak input first takes the others' dtype. */
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results);
+
+/* lam_node_convert, but a run that checks fails if an integer does not fit. */
+lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype);
 
 #endif

@@ -101,8 +101,9 @@ static bool widen(lam_graph *g, int32_t index, lam_type *type, bool *is_weak,
                        lam_type_phrase(&old).text, lam_type_phrase(next->type).text);
     const lam_dtype given = next->type->dtype, promoted = lam_dtype_promote(old.dtype, given);
     const lam_dtype strong = was_weak ? given : old.dtype;
+    const bool are_exact = lam_is_exact(old.dtype) && lam_is_exact(given);
     const bool yields = was_weak != next->is_weak && promoted != LAM_NO_DTYPE &&
-                        lam_is_exact(strong) == lam_is_exact(promoted) && strong != LAM_BOOL &&
+                        lam_is_exact(strong) == are_exact && strong != LAM_BOOL &&
                         lam_is_complex(strong) == lam_is_complex(promoted);
     type->dtype = yields ? strong : promoted;
     *is_weak &= next->is_weak;
@@ -178,6 +179,11 @@ static void relate_scan(lam_relation *r)
     }
 }
 
+static lam_value as_carry(lam_graph *g, lam_value x, const lam_type *type)
+{
+    return lam_node_fit(g, lam_node_narrow(g, x, type->dtype), type);
+}
+
 static void expand_scan(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_scan_attrs attrs = *(const lam_scan_attrs *)node->attrs;
@@ -190,8 +196,8 @@ static void expand_scan(lam_graph *g, const lam_node *node, lam_value *results)
     memcpy(inputs, node->inputs, node->n_inputs * sizeof *inputs);
     body->origin = node->origin;
     for (int32_t i = 0; i < attrs.n_carried; i++) {
-        inputs[i] = lam_node_fit(g, inputs[i], &node->types[i]);
-        body->outputs[i] = lam_node_fit(body, body->outputs[i], &node->types[i]);
+        inputs[i] = as_carry(g, inputs[i], &node->types[i]);
+        body->outputs[i] = as_carry(body, body->outputs[i], &node->types[i]);
     }
     if (attrs.n_sliced) attrs.length = lam_value_type(g, inputs[attrs.n_carried])->shape[0];
     const lam_value *made = lam_node_loop(g, body, attrs, inputs);

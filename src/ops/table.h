@@ -55,7 +55,6 @@ extern const lam_rules lam_op_astype, lam_op_stop_gradient, lam_op_to_device, la
 /* The result has the type of the first input; or is that input, as it is or converted. */
 void lam_relate_same(struct lam_relation *r);
 void lam_expand_to_input(lam_graph *g, const lam_node *node, lam_value *results);
-void lam_expand_to_conversion(lam_graph *g, const lam_node *node, lam_value *results);
 /* Fails the graph if no dtype has that name. */
 lam_dtype lam_read_dtype(lam_graph *g, const char *name);
 

@@ -1,9 +1,8 @@
 /* Weak values, which take the dtype of what they meet. Only recordings have them: there, the
  * conversion becomes a node of its own. */
 #include "graph/relation.h"
-#include "ops/primitives.h"
+#include "ops/algebra.h"
 #include "ops/replay.h"
-#include "ops/table.h"
 
 /* Signed and unsigned integers count as one kind. */
 static int kind_of(lam_dtype dtype)
@@ -28,10 +27,39 @@ static lam_site site_of_first(const lam_graph *g, const lam_node *node, int32_t 
     return g->values[node->inputs[0]].site;
 }
 
+static bool is_known_to_fit(const lam_graph *g, lam_value x, lam_dtype dtype)
+{
+    const bool is_signed = lam_facts(dtype)->kind == LAM_KIND_SIGNED;
+    const double end = ldexp(1, 8 * lam_facts(dtype)->size - is_signed);
+    double value;
+    return lam_dtype_promote(lam_value_type(g, x)->dtype, dtype) == dtype ||
+           (lam_is_number(g, x, &value) && value >= (is_signed ? -end : 0) && value < end);
+}
+
+/* A run already reports an index that is out of range, so a misfit is made into one. */
+lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype)
+{
+    const lam_value narrowed = lam_node_convert(g, x, dtype);
+    if (kind_of(dtype) != LAM_KIND_SIGNED || !g->origin.checks || is_known_to_fit(g, x, dtype))
+        return narrowed;
+    const lam_value table = lam_node_fill(g, &(lam_type){LAM_FLOAT32, 1, {1}}, 0);
+    const lam_value misfit =
+        lam_node_convert(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INT32);
+    g->origin.is_narrowing = true;
+    lam_node_of(g, &lam_op_take, (lam_value[]){table, misfit}, 2, &(lam_attr){0});
+    g->origin.is_narrowing = false;
+    return narrowed;
+}
+
+static void expand_adapt(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    results[0] = lam_node_narrow(g, node->inputs[0], node->types->dtype);
+}
+
 static const lam_rules adapt = {
     .about = {.name = "adapt", .n_outputs = 1},
     .relate = relate_adapt,
-    .expand = lam_expand_to_conversion,
+    .expand = expand_adapt,
     .site = site_of_first,
     .inputs_apart = true,
 };

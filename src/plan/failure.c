@@ -115,10 +115,17 @@ lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t f
         snprintf(when, sizeof when, "in step %" PRId64 " of a scan, ", ctx->failed_step);
     const char *at = check->is_of_indices ? " at " : " at batch index ", *outer_scope = ctx->scope;
     ctx->scope = check->origin.op->name;
-    lam_set_message(ctx, "%sthe %s%s%s %s", when, check->is_of_indices ? "index" : "matrix",
-                    batch->rank ? at : "",
-                    batch->rank ? lam_shape_phrase(batch->rank, ctx->failed_index).text : "",
-                    cause_of(check, -(int)(failure % LAM_FAILURE_CAUSES)));
+    if (check->origin.is_narrowing)
+        lam_set_message(ctx,
+                        "%sa scalar integer does not fit the dtype of those that it meets; "
+                        "widen them with astype",
+                        when);
+    else
+        lam_set_message(ctx, "%sthe %s%s%s %s", when, check->is_of_indices ? "index" : "matrix",
+                        batch->rank ? at : "",
+                        batch->rank ? lam_shape_phrase(batch->rank, ctx->failed_index).text : "",
+                        cause_of(check, -(int)(failure % LAM_FAILURE_CAUSES)));
     ctx->scope = outer_scope;
+    if (check->origin.is_narrowing) return LAM_ERR_LIMIT;
     return check->is_of_indices ? LAM_ERR_INDEX : LAM_ERR_MATRIX;
 }

@@ -140,7 +140,7 @@ lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks)
                        LAM_MAX_GRAPH_VALUES);
     lam_value *results = lam_graph_take_values(g, node->n_results + lam_result_count(node->op) + 1);
     if (!results || g->status != LAM_OK) return LAM_NO_VALUE;
-    g->origin = (lam_origin){&node->op->about, checks, checks, false};
+    g->origin = (lam_origin){.op = &node->op->about, .checks = checks, .checks_gradient = checks};
     rec->has_news |= !lam_inputs_are_known(g, node);
     lam_record(g, node, results);
     if (g->status != LAM_OK) lam_blame_node(rec->arena.ctx, g->n_nodes, node->op);

@@ -281,6 +281,35 @@ def test_an_integer_argument_is_compared_at_its_full_range(limit):
     assert (less[0], equal[0]) == (limit > 100, limit == 100)
 
 
+MEETINGS = {
+    "add": lambda x, k: x + k,
+    "maximum": lambda x, k: lm.maximum(k, x),
+    "where": lambda x, k: lm.where(x > 0, k, x),
+    "stack": lambda x, k: lm.stack([x[0], k]),
+    "computed": lambda x, k: x * (k + 1 - 1),
+    "first carry": lambda x, k: lm.scan(lambda c, x: (lm.maximum(c, x), None), k, x)[0],
+    "next carry": lambda x, k: lm.scan(lambda c, _: (k, None), x[0], x)[0],
+}
+
+
+@pytest.mark.parametrize("meeting", MEETINGS)
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "uint64"])
+def test_an_integer_argument_must_fit_those_that_it_meets(somewhere, meeting, dtype):
+    program, x, held = lm.compile(MEETINGS[meeting]), np.array([1, 0], dtype), np.iinfo(dtype)
+    for k in held.min, min(held.max, 2**63 - 2):
+        want = somewhere.call(program, x, np.array(k, dtype))
+        assert_array_equal(somewhere.call(program, x, k), want, strict=True)
+    for k in held.min - 1, held.max + 1 if held.bits < 64 else -(2**63):
+        with pytest.raises(ValueError, match="integer does not fit"):
+            somewhere.call(program, x, k)
+        assert somewhere.call(program, x, k, check=False).dtype == dtype
+
+
+def test_a_constant_that_fits_is_not_checked_at_each_run():
+    x = np.arange(3, dtype=np.int16)
+    assert "take" not in lm.explain(lambda x: x + 1000, x)
+
+
 def test_a_function_with_its_own_check_is_given_it():
     program, a = lm.compile(la.cholesky), -np.eye(2)
     assert np.isnan(program(a, check=False)).all()

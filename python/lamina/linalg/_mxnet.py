@@ -36,7 +36,7 @@ def gemm(
     out: Array | None = None,
 ) -> Array:
     """alpha * op(A) @ op(B) + beta * C, with the rows along `axis`. beta=0 never reads C."""
-    return _gemm((A, B, C), out, False, alpha, beta, transpose_a, transpose_b, axis)
+    return _gemm((A, B, C), out, True, alpha, beta, transpose_a, transpose_b, axis)
 
 
 def gemm2(
@@ -50,7 +50,7 @@ def gemm2(
     out: Array | None = None,
 ) -> Array:
     """alpha * op(A) @ op(B), with the rows along `axis`."""
-    return _gemm2((A, B), out, False, alpha, transpose_a, transpose_b, axis)
+    return _gemm2((A, B), out, True, alpha, transpose_a, transpose_b, axis)
 
 
 def gemv(
@@ -64,7 +64,7 @@ def gemv(
     out: Array | None = None,
 ) -> Array:
     """alpha * op(A) @ x + beta * y, for (..., m, k), (..., k) and (..., m)."""
-    return _gemv((A, x) if y is None else (A, x, y), out, False, alpha, beta, transpose)
+    return _gemv((A, x) if y is None else (A, x, y), out, True, alpha, beta, transpose)
 
 
 def ger(
@@ -77,12 +77,12 @@ def ger(
     out: Array | None = None,
 ) -> Array:
     """alpha * x[..., :, None] * y[..., None, :] + beta * A."""
-    return _ger((x, y) if A is None else (x, y, A), out, False, alpha, beta)
+    return _ger((x, y) if A is None else (x, y, A), out, True, alpha, beta)
 
 
 def dotu(x: Array, y: Array, alpha: float = 1.0, *, out: Array | None = None) -> Array:
     """The inner product along the last axis, times alpha, with nothing conjugated."""
-    return _dotu((x, y), out, False, alpha)
+    return _dotu((x, y), out, True, alpha)
 
 
 def potrf(A: Array, lower: bool = True, *, check: bool = True, out: Array | None = None) -> Array:
@@ -106,7 +106,7 @@ def trmm(
     out: Array | None = None,
 ) -> Array:
     """alpha * op(A) @ B, or alpha * B @ op(A) if `rightside`, for a triangular A."""
-    return _trmm((A, B), out, False, alpha, transpose, rightside, lower)
+    return _trmm((A, B), out, True, alpha, transpose, rightside, lower)
 
 
 def trsm(
@@ -129,7 +129,7 @@ def syrk(
     A: Array, transpose: bool = False, alpha: float = 1.0, *, out: Array | None = None
 ) -> Array:
     """alpha * A @ A.mT, or alpha * A.mT @ A if `transpose`."""
-    return _syrk((A,), out, False, alpha, transpose)
+    return _syrk((A,), out, True, alpha, transpose)
 
 
 def gelqf(
@@ -155,26 +155,26 @@ def inverse(A: Array, *, check: bool = True, out: Array | None = None) -> Array:
 
 def sumlogdiag(A: Array, *, out: Array | None = None) -> Array:
     """The sum of the logarithms of each diagonal: -inf if an entry is 0, NaN if one is negative."""
-    return _sumlogdiag((A,), out, False)
+    return _sumlogdiag((A,), out, True)
 
 
 def extractdiag(A: Array, offset: int = 0, *, out: Array | None = None) -> Array:
     """The diagonal on which column - row = offset."""
-    return _extractdiag((A,), out, False, offset)
+    return _extractdiag((A,), out, True, offset)
 
 
 def makediag(A: Array, offset: int = 0, *, out: Array | None = None) -> Array:
     """Square matrices with the vectors A on that diagonal, and zeros elsewhere."""
-    return _makediag((A,), out, False, offset)
+    return _makediag((A,), out, True, offset)
 
 
 def extracttrian(
     A: Array, offset: int = 0, lower: bool = True, *, out: Array | None = None
 ) -> Array:
     """The triangle from that diagonal outwards, row by row. `lower` decides only at offset 0."""
-    return _extracttrian((A,), out, False, offset, lower)
+    return _extracttrian((A,), out, True, offset, lower)
 
 
 def maketrian(A: Array, offset: int = 0, lower: bool = True, *, out: Array | None = None) -> Array:
     """The reverse of `extracttrian`, with zeros elsewhere."""
-    return _maketrian((A,), out, False, offset, lower)
+    return _maketrian((A,), out, True, offset, lower)
