@@ -61,11 +61,13 @@ void lam_schedule_loop(lam_schedule *s, const lam_node *node)
     lam_graph *g = s->g;
     const lam_scan_attrs *attrs = node->attrs;
     const int32_t n_carried = attrs->n_carried, most = (int32_t)node->n_inputs + node->n_results;
-    for (int32_t i = 0; i < node->n_results && attrs->length == 0; i++)
-        lam_deliver(s, node->output + i,
-                    i < n_carried ? &s->places[node->inputs[i]]
-                                  : lam_place_result(s, node->output + i));
-    if (attrs->length == 0) return;
+    if (attrs->length == 0) {
+        for (int32_t i = 0; i < node->n_results; i++)
+            lam_deliver(s, node->output + i,
+                        i < n_carried ? &s->places[node->inputs[i]]
+                                      : lam_place_result(s, node->output + i));
+        return;
+    }
 
     lam_graph *body = lam_graph_take(g, 1, sizeof *body);
     lam_place *carries = lam_graph_take(g, 2 * (size_t)n_carried, sizeof *carries);

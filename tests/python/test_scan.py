@@ -70,6 +70,26 @@ def test_the_carry_takes_the_type_that_the_body_gives_it():
     assert_array_equal([last["a"][0, 0], last["b"][0, 0], ys["size"][0, 0, 0]], [4, 3, 6])
 
 
+@pytest.mark.parametrize("shape", [(100,), (60, 3), (9, 23, 23), (3, 86, 2, 2)])
+@pytest.mark.parametrize("kept", [0.0, 0.5])
+def test_a_sum_over_the_batch_may_fill_a_carry(somewhere, shape, kept):
+    def step(carry, x):
+        return (kept * carry + x.sum() if kept else x.sum()), None
+
+    xs = np.random.default_rng(0).normal(size=(3, *shape))
+    got = somewhere.call(lm.compile(lambda xs: lm.scan(step, xs[0], xs)[0]), xs)
+    assert_allclose(got, kept**3 * xs[0] + sum(kept ** (2 - t) * xs[t].sum() for t in range(3)))
+
+
+def test_the_gradient_of_a_carrys_mean_reaches_every_entry(somewhere):
+    def loss(first, xs):
+        return lm.sum(lm.scan(lambda carry, x: (x, lm.mean(carry) * x), first, xs)[1] ** 2)
+
+    xs = np.random.default_rng(0).normal(size=(3, 100))
+    got = somewhere.call(lm.grad(loss), np.ones(100), xs)
+    assert_allclose(got, np.full(100, 2 * np.mean(xs[0] ** 2)))
+
+
 def test_no_steps(somewhere):
     f = lambda x, xs: lm.scan(lambda c, e: (c * e, c), x, xs)  # noqa: E731
     last, ys = somewhere.call(lm.compile(f), np.ones(2), np.ones((0, 2)))

@@ -80,6 +80,9 @@ const bool *lam_find_summands(const lam_survey *body, const lam_survey *outer, c
     for (int32_t n = 0; n < a.g->n_nodes; n++)
         fits &=
             !a.is_summand[a.g->nodes[n].output] || is_linear(&a, &a.g->nodes[n], &body->splits[n]);
+    /* A carry with a batch needs the whole sum in each entry, and not a share. */
+    for (int32_t i = 0; i < n_carried; i++)
+        fits &= !a.is_summand[i] || lam_split_of_value(body, i).batch.rank == 0;
     for (int32_t i = n_carried; i < loop->n_results; i++)
         fits &= !a.is_summand[a.g->outputs[i]] || !outer->needed[loop->output + i];
     return fits ? a.is_summand : NULL;
