@@ -38,14 +38,8 @@ def _refuse_complex(recording: Recording, xs: Positions) -> None:
             )
 
 
-def _scaled(gradients: list[Any], cotangent: Any) -> list[Any]:
-    if type(cotangent) is torch.Tensor and cotangent.is_cpu and cotangent.item() == 1:
-        return gradients
-    device = cotangent.device
-    if len(gradients) > 1 and all(gradient.device == device for gradient in gradients):
-        torch._foreach_mul_(gradients, cotangent)  # in one launch
-        return gradients
-    return [gradient.mul_(cotangent.to(gradient.device)) for gradient in gradients]
+def _is_plainly_one(cotangent: Any) -> bool:
+    return type(cotangent) is torch.Tensor and cotangent.is_cpu and cotangent.item() == 1
 
 
 class Lamina(torch.autograd.Function):
@@ -80,7 +74,8 @@ class Lamina(torch.autograd.Function):
             return (None,) * (len(inputs) + 1)
 
         if gradients and not torch.is_grad_enabled():
-            gradients = _scaled(gradients, cotangents[0])
+            if not _is_plainly_one(cotangents[0]):
+                gradients = run(recording.scaling(ctx.xs), [cotangents[0], *gradients], False)
         else:
             pullback = recording.pullback(ctx.xs, ys)
             given = [*inputs, *(cotangents[i].to_dense() for i in ys)]

@@ -90,6 +90,7 @@ def call(
         tracked = recording.call(arrays, check)
         return tracked[0] if n_results == 1 else tracked
 
+    kind.refuse_tracers()
     capsules = tuple(map(kind.capsule, arrays))
 
     def run(*outputs: object) -> None:

@@ -53,6 +53,9 @@ class Kind(ABC):
         """Whether the kind's owner is differentiating what is computed from any of these."""
         return False
 
+    def refuse_tracers(self) -> None:  # noqa: B027
+        """Raises if the kind's owner is recording calls, since it would not see this one's work."""
+
     def at(self, gpu: int) -> "Kind":
         """The kind that a result on that device has, among arguments of this kind."""
         return NUMPY if gpu == CPU else self
@@ -175,6 +178,13 @@ class PyTorch(Kind):
             if any(forward.unpack_dual(x).tangent is not None for x in tensors):
                 raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
         return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*values))
+
+    def refuse_tracers(self) -> None:
+        inner = sys.modules["torch"]._C
+        if inner._is_tracing() or inner._get_dispatch_mode(inner._TorchDispatchModeKey.PROXY):
+            raise NotImplementedError(
+                "torch.jit.trace, make_fx and torch.export cannot record Lamina; use torch.compile"
+            )
 
     def at(self, gpu: int) -> Kind:
         return self

@@ -68,6 +68,7 @@ class Recording:
         self._captured = trace.captured if kind is PYTORCH else []
         self._was_blind = bool(self._captured) and not sys.modules["torch"].is_grad_enabled()
         self._derivatives: dict[tuple[Positions, Positions | None], Recording] = {}
+        self._scalings: dict[Positions, Recording] = {}
 
     @functools.cached_property
     def result_types(self) -> list[Type]:
@@ -89,6 +90,7 @@ class Recording:
         return _autograd_call()(Recording.run, self, leaves, check)
 
     def run(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
+        self.kind.refuse_tracers()
         results = tuple(map(operator.call, self._makers))
         stream = 0 if self._gpu == CPU else self.kind.stream(self._gpu)
         _core.program_run(self.program, tuple(leaves), results, check, stream)
@@ -136,6 +138,23 @@ class Recording:
             return results + trace.pull_back(results, None, [inputs[i] for i in xs])
 
         return self._derivatives.setdefault((xs, None), Recording(function, self.kind, self.types))
+
+    def scaling(self, xs: Positions) -> "Recording":
+        """From a cotangent and then the gradients of `with_gradient`, to those of a pullback.
+
+        That is their product; but it is taken as a gradient, where a zero outweighs an infinity.
+        """
+
+        def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
+            cotangent, *slopes = inputs
+            steps = [_trace.apply("zeros_like", (slope,))[0] for slope in slopes]
+            rises = [(step * slope).sum() for step, slope in zip(steps, slopes, strict=True)]
+            return trace.pull_back(rises, [cotangent] * len(rises), steps)
+
+        if xs not in self._scalings:
+            types = [self.result_types[0], *(self.types[i] for i in xs)]
+            self._scalings[xs] = Recording(function, self.kind, types)
+        return self._scalings[xs]
 
     def _replay(self, trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
         values = dict(zip(self._inputs, inputs, strict=False))

@@ -1,5 +1,7 @@
 """Operations and programs in PyTorch's autograd, against differences and its own functions."""
 
+from math import inf, nan
+
 import numpy as np
 import pytest
 
@@ -82,12 +84,35 @@ def test_a_convolution_agrees_with_pytorch(leaf, layout):
 def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, monkeypatch):
     runs, run = [], lm._core.program_run
     monkeypatch.setattr(lm._core, "program_run", lambda *args: runs.append(run(*args)))
-    y = 3 * lm.compile(loss)(x)
+    y = lm.compile(loss)(x)
     [first] = torch.autograd.grad(y, x, retain_graph=True)
-    assert len(runs) == 1
+    assert len(runs) == 1 + x.is_cuda  # where the cotangent cannot be seen to be 1
     expected = first.clone()
     first.zero_()
     assert_close(torch.autograd.grad(y, x)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("cotangent", "want"),
+    [(0, [0, 0, 0]), (-4, [-inf, -2, 0]), (inf, [inf, inf, 0]), (nan, [nan, nan, nan])],
+)
+def test_zero_outweighs_infinity_in_each_backward_pass(leaf, cotangent, want):
+    x = leaf([0.0, 1.0, inf])
+    y = lm.compile(lambda x: lm.sum(lm.sqrt(x)))(x)
+    for _ in range(2):
+        [got] = torch.autograd.grad(y, x, y.new_tensor(cotangent), retain_graph=True)
+        assert_close(got, x.new_tensor(want), equal_nan=True)
+
+
+def test_a_loss_may_differ_from_its_arguments_in_dtype_and_device(leaf):
+    x, scale = (
+        leaf([1.0, 2.0], torch.float32),
+        torch.tensor(2.0, dtype=torch.float64).requires_grad_(),
+    )
+    move = lm.to_device if x.is_cuda else lambda x: x
+    (3 * lm.compile(lambda x, scale: lm.sum(x * x) * move(scale))(x, scale)).backward()
+    assert_close(x.grad, x.new_tensor([12, 24]))
+    assert_close(scale.grad, scale.new_tensor(15))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -276,6 +301,15 @@ def test_forward_mode_is_refused(x):
 def test_torch_func_is_refused(x, transform, f):
     with pytest.raises(NotImplementedError, match="give it the batch as leading axes"):
         transform(f)(x.detach())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("tracer", ["torch.jit._trace", "torch.fx.experimental.proxy_tensor"])
+@pytest.mark.parametrize("f", [lm.exp, lm.compile(lm.exp)])
+def test_tracers_that_would_miss_the_work_are_refused(x, tracer, f):
+    module = pytest.importorskip(tracer)
+    with pytest.raises(NotImplementedError, match="cannot record Lamina"):
+        module.trace(lambda x: f(x), x) if "jit" in tracer else module.make_fx(lambda x: f(x))(x)
 
 
 @pytest.mark.gpu
