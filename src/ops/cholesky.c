@@ -1,5 +1,6 @@
 /* The Cholesky factorization, and what its factor gives. */
 #include "ops/batched.h"
+#include "ops/cholesky_gradient.h"
 
 static const char not_definite[] = "is not positive definite, or not finite";
 
@@ -19,59 +20,12 @@ static void expand_potrf(lam_graph *g, const lam_node *node, lam_value *results)
     results[1] = lower.codes;
 }
 
-/* l^-T mirror(l^T dl) l^-1 / 2, whose two halves rounding leaves a little apart. */
-static lam_value pull_through_block(lam_graph *g, lam_value l, lam_value dl)
-{
-    lam_value x = mirrored(g, with_triangle(g, &lam_op_trmm, l, dl, TRANSPOSED));
-    x = with_triangle(g, &lam_op_trsm, l, x, TRANSPOSED);
-    x = with_triangle(g, &lam_op_trsm, l, x, ON_RIGHT);
-    return scaled(g, 0.25, plus(g, x, flipped(g, x)));
-}
-
-/* The gradient of a = l l^T, from the lower triangle of dl. A large matrix undoes the blocked
- * factorization instead, last step first, which is under a third of the arithmetic:
- *
- *     l11 = potrf(a11)    l21 = a21 l11^-T    l22 = potrf(a22 - l21 l21^T) */
-static lam_value pull_through_potrf(lam_graph *g, lam_value l, lam_value dl)
-{
-    /* On a GPU, smaller blocks cost more in launches than they save. */
-    enum { LARGEST_BLOCK = 320, LARGEST_GPU_BLOCK = 1024, ALIGNED = 16 };
-    const int64_t n = lam_core_of(g, l).rows, half = lam_round_up(n / 2, ALIGNED);
-    if (n <= (g->status == LAM_OK && g->values[l].site == LAM_ON_GPU ? LARGEST_GPU_BLOCK
-                                                                     : LARGEST_BLOCK))
-        return pull_through_block(g, l, dl);
-
-    enum { TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT, QUARTERS };
-    lam_view_attrs *at = lam_graph_take(g, QUARTERS, sizeof *at);
-    if (!at) return LAM_NO_VALUE;
-    lam_value ls[QUARTERS], dls[QUARTERS], da[QUARTERS];
-    for (int quarter = 0; quarter < QUARTERS; quarter++) {
-        at[quarter] = lam_whole_view(lam_value_type(g, l));
-        for (int axis = at->result.rank - 1, bit = 1; bit < QUARTERS; axis--, bit *= 2) {
-            at[quarter].start[axis] = quarter & bit ? half : 0;
-            at[quarter].result.shape[axis] = quarter & bit ? n - half : half;
-        }
-        ls[quarter] = lam_node_view(g, l, &at[quarter]);
-        dls[quarter] = lam_node_view(g, dl, &at[quarter]);
-    }
-
-    /* a21 stands for a12 too, so each has half of its gradient. */
-    da[BOTTOM_RIGHT] = pull_through_potrf(g, ls[BOTTOM_RIGHT], dls[BOTTOM_RIGHT]);
-    lam_value x = product(g, da[BOTTOM_RIGHT], ls[BOTTOM_LEFT]);
-    x = minus(g, scaled(g, 0.5, dls[BOTTOM_LEFT]), x);
-    da[BOTTOM_LEFT] = with_triangle(g, &lam_op_trsm, ls[TOP_LEFT], x, ON_RIGHT);
-    da[TOP_RIGHT] = flipped(g, da[BOTTOM_LEFT]);
-    x = scaled(g, 2, product(g, da[TOP_RIGHT], ls[BOTTOM_LEFT]));
-    da[TOP_LEFT] = pull_through_potrf(g, ls[TOP_LEFT], minus(g, dls[TOP_LEFT], x));
-    return lam_node_assemble(g, lam_value_type(g, l), QUARTERS, da, at);
-}
-
 static void potrf_gradient(lam_backward *b)
 {
     const bool upper = gives_upper(b->node);
     const lam_value l = lam_node_transpose(b->g, b->node->output, upper);
     lam_give_matrices(
-        b, 0, pull_through_potrf(b->g, l, lam_node_transpose(b->g, b->cotangents[0], upper)));
+        b, 0, lam_pull_through_potrf(b->g, l, lam_node_transpose(b->g, b->cotangents[0], upper)));
 }
 
 const lam_rules lam_op_potrf = {

@@ -115,7 +115,10 @@ def test_funm_in_float32_on_a_graded_spectrum(somewhere):
     assert_allclose(got, want, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("shape", "upper"), [((700, 700), False), ((2, 330, 330), True)])
+@pytest.mark.parametrize(
+    ("shape", "upper"),
+    [((700, 700), False), ((2, 330, 330), True), ((2, 545, 545), True), ((2081, 2081), False)],
+)
 def test_a_large_cholesky_gradient(somewhere, shape, upper):
     rng = np.random.default_rng(0)
     a = rng.normal(size=shape) / 100 + np.eye(shape[-1])
@@ -126,6 +129,37 @@ def test_a_large_cholesky_gradient(somewhere, shape, upper):
     inner = (inner + np.tril(inner, -1).mT) / 2
     assert_allclose(low.mT @ got @ low, inner, atol=1e-11)
     assert_array_equal(got, got.mT)
+
+
+def test_a_large_cholesky_gradient_is_as_accurate_as_substitution(somewhere):
+    """For a smooth process in order, where multiplying by inverses alone is ten times worse."""
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(-2, 2, 1200))
+    a = np.float32(np.exp(-2 * np.subtract.outer(x, x) ** 2) + 1e-3 * np.eye(len(x)))
+    weights = np.float32(np.tril(rng.normal(size=a.shape)))
+
+    def factor_and_gradient(a):
+        low, pullback = lm.vjp(la.cholesky, a)
+        return low, pullback(weights)[0]
+
+    low, got = somewhere.call(lm.compile(factor_and_gradient), a)
+    inner = np.tril(low.T.astype(float) @ weights)
+    inner = (inner + np.tril(inner, -1).T) / 2
+    half = scipy.linalg.solve_triangular(low, np.float32(inner), trans="T", lower=True)
+    substituted = symmetric(scipy.linalg.solve_triangular(low, half.T, trans="T", lower=True))
+    ours, theirs = (
+        np.linalg.norm(low.T @ y.astype(float) @ low - inner) for y in (got, substituted)
+    )
+    assert ours <= 2 * theirs
+
+
+def test_a_large_cholesky_has_a_second_derivative(somewhere):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=(520, 520)) / 100 + np.eye(520)
+    a, direction = a @ a.T, symmetric(rng.normal(size=a.shape))
+    slope = lm.grad(lambda a: lm.sum(la.sumlogdiag(la.cholesky(a))))
+    got = somewhere.call(lm.grad(lambda a: lm.sum(slope(a) * direction)), a)
+    assert_allclose(got, -np.linalg.solve(a, np.linalg.solve(a, direction).T) / 2, atol=1e-11)
 
 
 def projector(a):
