@@ -8,7 +8,7 @@
 #include "core/context.h"
 #include "cuda/codegen/contract.h"
 
-static lam_gpu gpu = {"test", 90, 132, 227 << 10, 0};
+static lam_gpu gpu = {"test", 90, 132, .shared_bytes = 227 << 10};
 static const char *folder, *label;
 static int n_compiled, n_on_tensor_cores;
 static int64_t last_stack_bytes;

@@ -112,3 +112,13 @@ def test_any_layout_with_a_batch_alpha_and_beta(split, seed):
     a += np.float32(2**-12)  # which needs the low half
     got = split.call(lm.linalg.gemm, a, b, c, alpha=0.5, beta=-2.0)
     assert_array_equal(got, a.astype(float) @ b / 2 - 2 * c)
+
+
+@pytest.mark.parametrize("order", ["CC", "CF", "FC", "FF"])
+def test_a_result_that_outgrows_the_cache(split, order):
+    rng = np.random.default_rng(4)
+    a, b = whole(rng, (2, 2301, 330), "f4"), whole(rng, (330, 3003), "f4")
+    a, b = (x if o == "C" else x.mT.copy().mT for x, o in zip((a, b), order, strict=True))
+    want = a.astype(float) @ b
+    assert_array_equal(split.call(lm.matmul, a, b), want)
+    assert_array_equal(split.call(lm.matmul, a, np.broadcast_to(b, (2, *b.shape)).copy("K")), want)

@@ -19,7 +19,14 @@ typedef struct lam_gpu {
     int multiprocessors;
     int shared_bytes; /* the most that one block may have */
     size_t memory_bytes;
+    int cache_bytes; /* of the second level */
 } lam_gpu;
+
+/* Whether generated kernels give that dtype's products to the tensor cores. */
+static inline bool lam_uses_tensor_cores(const lam_gpu *gpu, lam_dtype dtype)
+{
+    return dtype == LAM_FLOAT64 && gpu->architecture >= 90;
+}
 
 /* region_shape.c and region.c */
 

@@ -40,6 +40,7 @@ typedef struct split_kernel {
     halved_operand rows, columns;
     size_t sums_at;
     int64_t leading; /* of the sums */
+    int64_t panel;   /* so many columns take all their chunks before the next do */
     const lam_kernel *finish;
 } split_kernel;
 
@@ -58,20 +59,49 @@ static lam_status halve(lam_cuda *cuda, const halved_operand *operand, const lam
     return lam_cuda_launch(cuda, operand->function, operand->grid, &arguments);
 }
 
-/* sums = alpha * rows * columns + beta * sums, over so many terms from each one's `first`. */
+/* A range of the columns, and one of the terms from each operand's `first_term` on. */
+typedef struct part {
+    int64_t first_column, columns;
+    int64_t first_term[2], terms;
+} part;
+
+/* sums = alpha * rows * columns + beta * sums */
 static cublasStatus_t multiply(const split_kernel *kernel, cublasHandle_t handle, char *scratch,
-                               const int64_t first[2], int64_t terms, float alpha, float beta)
+                               part p, float alpha, float beta)
 {
     const halved_operand *x = &kernel->rows, *y = &kernel->columns;
     const split_arguments *of_x = &x->arguments, *of_y = &y->arguments;
+    const char *columns =
+        term_of(y, scratch, p.first_term[1]) + p.first_column * of_y->line_stride * HALF_BYTES;
+    char *sums = scratch + kernel->sums_at + p.first_column * kernel->leading * FLOAT_BYTES;
     return cublasGemmStridedBatchedEx_64(
         handle, x->along_terms ? CUBLAS_OP_T : CUBLAS_OP_N,
-        y->along_terms ? CUBLAS_OP_N : CUBLAS_OP_T, of_x->lines.size, of_y->lines.size, terms,
-        &alpha, term_of(x, scratch, first[0]), CUDA_R_16F, of_x->line_stride * of_x->term_stride,
-        of_x->batch_stride, term_of(y, scratch, first[1]), CUDA_R_16F,
-        of_y->line_stride * of_y->term_stride, of_y->batch_stride, &beta, scratch + kernel->sums_at,
-        CUDA_R_32F, kernel->leading, kernel->leading * of_y->lines.size, of_x->batch.size,
-        CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        y->along_terms ? CUBLAS_OP_N : CUBLAS_OP_T, of_x->lines.size, p.columns, p.terms, &alpha,
+        term_of(x, scratch, p.first_term[0]), CUDA_R_16F, of_x->line_stride * of_x->term_stride,
+        of_x->batch_stride, columns, CUDA_R_16F, of_y->line_stride * of_y->term_stride,
+        of_y->batch_stride, &beta, sums, CUDA_R_32F, kernel->leading,
+        kernel->leading * of_y->lines.size, of_x->batch.size, CUBLAS_COMPUTE_32F,
+        CUBLAS_GEMM_DEFAULT);
+}
+
+static cublasStatus_t multiply_halves(const split_kernel *kernel, cublasHandle_t handle,
+                                      char *scratch)
+{
+    const int64_t terms = kernel->rows.arguments.padded_terms;
+    const int64_t columns = kernel->columns.arguments.lines.size;
+    cublasStatus_t result =
+        multiply(kernel, handle, scratch, (part){0, columns, {0, 0}, 2 * terms}, 0x1p-11F, 0);
+    for (int64_t first = 0; first < columns; first += kernel->panel) {
+        for (int64_t done = 0; done < terms && result == CUBLAS_STATUS_SUCCESS;
+             done += CHUNK_TERMS) {
+            const part chunk = {first,
+                                lam_min(columns - first, kernel->panel),
+                                {done, terms + done},
+                                lam_min(terms - done, CHUNK_TERMS)};
+            result = multiply(kernel, handle, scratch, chunk, 1, 1);
+        }
+    }
+    return result;
 }
 
 static lam_status run_split(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch)
@@ -83,13 +113,8 @@ static lam_status run_split(const lam_kernel *base, lam_runtime *runtime, const 
     if (status == LAM_OK) status = halve(cuda, &kernel->columns, launch);
     if (status != LAM_OK) return status;
 
-    const int64_t terms = kernel->rows.arguments.padded_terms;
     cublasStatus_t result = lam_cuda_aim_blas(cuda, scratch);
-    if (result == CUBLAS_STATUS_SUCCESS)
-        result = multiply(kernel, cuda->blas, scratch, (int64_t[]){0, 0}, 2 * terms, 0x1p-11F, 0);
-    for (int64_t done = 0; done < terms && result == CUBLAS_STATUS_SUCCESS; done += CHUNK_TERMS)
-        result = multiply(kernel, cuda->blas, scratch, (int64_t[]){done, terms + done},
-                          lam_min(terms - done, CHUNK_TERMS), 1, 1);
+    if (result == CUBLAS_STATUS_SUCCESS) result = multiply_halves(kernel, cuda->blas, scratch);
     if (result != CUBLAS_STATUS_SUCCESS) return lam_cuda_check_blas(cuda, result);
 
     const lam_split_product product = {
@@ -135,6 +160,16 @@ static lam_status prepare_operand(lam_cuda *cuda, const lam_contraction *c, spli
     return lam_cuda_load(cuda, lam_write_split, &form, 0, &kernel->base, &operand->function);
 }
 
+/* Each chunk reads and writes the sums, so a panel of them is kept within half of the cache. One
+ * that is too narrow for cuBLAS's tiles would lose more than that gains. */
+static int64_t choose_panel(const lam_gpu *gpu, int64_t columns, int64_t column_bytes)
+{
+    enum { TILE_COLUMNS = 256 };
+    const int64_t fitting = gpu->cache_bytes / 2 / column_bytes;
+    return fitting >= columns || fitting < TILE_COLUMNS ? columns
+                                                        : fitting / TILE_COLUMNS * TILE_COLUMNS;
+}
+
 lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const lam_contraction *c,
                                   const lam_kernel **prepared)
 {
@@ -150,9 +185,10 @@ lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const 
         .leading = lam_round_up(lam_axes_size(lam_lines_of(c, rows)), ALIGNED),
     };
     kernel->rows.low_term = kernel->columns.high_term = lam_round_up(lam_axes_size(&c->k), ALIGNED);
-    kernel->sums_at =
-        take_scratch(kernel, lam_axes_size(&c->batch) * kernel->leading *
-                                 lam_axes_size(lam_lines_of(c, columns)) * FLOAT_BYTES);
+    const int64_t n_columns = lam_axes_size(lam_lines_of(c, columns));
+    const int64_t column_bytes = lam_axes_size(&c->batch) * kernel->leading * FLOAT_BYTES;
+    kernel->sums_at = take_scratch(kernel, n_columns * column_bytes);
+    kernel->panel = choose_panel(&cuda->gpu, n_columns, column_bytes);
     *prepared = &kernel->base;
 
     lam_status status = lam_cuda_open_blas(cuda);
