@@ -101,12 +101,14 @@ bool lam_cuda_spills(const lam_runtime *runtime, const lam_region *region)
 }
 
 /* A short batch would not repay compiling a kernel. Larger matrices are bound by a region's reads
- * of shared memory, which tiles make as vectors. */
+ * of shared memory, which tiles make as vectors. Float64 on the tensor cores is not, and leads
+ * until a library's tiles are full. */
 bool lam_cuda_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                              int64_t n, int64_t k)
 {
     enum { SHORTEST_BATCH = 256, LARGEST_SIZE = 32 };
-    const int64_t side = dtype == LAM_FLOAT32 ? 20 : 28;
+    const lam_gpu *gpu = &((const lam_cuda *)runtime)->gpu;
+    const int64_t side = lam_uses_tensor_cores(gpu, dtype) ? 31 : dtype == LAM_FLOAT32 ? 20 : 28;
     return runtime->settings->strategy == LAM_STRATEGY_AUTO && batch >= SHORTEST_BATCH &&
            lam_max(lam_max(m, n), k) <= LARGEST_SIZE && m * n > 1 &&
            m * n * k <= side * side * side;

@@ -44,7 +44,7 @@ lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype)
         return narrowed;
     const lam_value table = lam_node_fill(g, &(lam_type){LAM_FLOAT32, 1, {1}}, 0);
     const lam_value misfit =
-        lam_node_convert(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INT32);
+        lam_node_convert(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INT64);
     g->origin.is_narrowing = true;
     lam_node_of(g, &lam_op_take, (lam_value[]){table, misfit}, 2, &(lam_attr){0});
     g->origin.is_narrowing = false;

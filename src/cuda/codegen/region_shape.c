@@ -175,8 +175,7 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
     lam_region_shape shape = {.team = 1,
                               .threads = 128,
                               .block = {4, 4},
-                              .has_tensor_cores =
-                                  region->dtype == LAM_FLOAT64 && gpu->architecture >= 90,
+                              .has_tensor_cores = lam_uses_tensor_cores(gpu, region->dtype),
                               .common = region->common_size};
     choose_team(region, slot * element_size, &shape);
     /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */

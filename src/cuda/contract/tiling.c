@@ -187,7 +187,7 @@ lam_tiling lam_choose_tiling(const lam_gpu *gpu, const lam_contraction *c)
     const int size = lam_facts(sum)->size;
     const int64_t most_layers = lam_min(MOST_LAYERED_BYTES / size / lam_results_of(c), MOST_LAYERS);
     lam_tiling best = {.cycles = INFINITY}, t = orient(c);
-    t.uses_tensor_cores = sum == LAM_FLOAT64 && gpu->architecture >= 90;
+    t.uses_tensor_cores = lam_uses_tensor_cores(gpu, sum);
     const lam_tile_shape *shapes = t.uses_tensor_cores ? tensor_core_shapes : plain_shapes;
     const size_t count =
         t.uses_tensor_cores ? LAM_COUNT(tensor_core_shapes) : LAM_COUNT(plain_shapes);
