@@ -102,7 +102,8 @@ static lam_value invert(lam_graph *g, lam_value l)
     const lam_type *type = lam_value_type(g, l);
     if (columns_of(g, l) <= LARGEST_PIECE) {
         const lam_value identity = lam_node_mask(g, l, LAM_FN_EQUAL, 0);
-        return with_triangle(g, &lam_op_trsm, l, lam_node_convert(g, identity, type->dtype), ON_LEFT);
+        return with_triangle(g, &lam_op_trsm, l, lam_node_convert(g, identity, type->dtype),
+                             ON_LEFT);
     }
     const halves h = halve(g, with_inverses(g, l, 2));
     if (!h.at) return LAM_NO_VALUE;
