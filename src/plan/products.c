@@ -15,7 +15,7 @@ void lam_schedule_product(lam_schedule *s, const lam_node *node, bool adds, cons
     if (s->g->status != LAM_OK || lam_type_elements(&attrs->result) == 0) return;
 
     lam_labelled tensors[LAM_SIDES] = {0};
-    const lam_place *places[LAM_SIDES] = {0};
+    const lam_place *places[LAM_BIAS + 1] = {0};
     for (int side = 0; side < LAM_SIDES; side++) {
         if (values[side] == LAM_NO_VALUE) continue;
         places[side] = side == LAM_C ? result : &s->places[values[side]];
@@ -57,6 +57,6 @@ void lam_schedule_zeros(lam_schedule *s, const lam_type *type, const lam_place *
     lam_contraction contraction = {.reads_c = false};
     lam_fold((const lam_labelled[]){{&summed, &nothing, NULL}, {0}, {&kept, type, place->strides}},
              &contraction);
-    lam_schedule_contraction(s, &contraction, (const lam_place *[]){NULL, NULL, place},
+    lam_schedule_contraction(s, &contraction, (const lam_place * [LAM_BIAS + 1]){[LAM_C] = place},
                              (lam_scalar){.value = 1}, (lam_scalar){0});
 }

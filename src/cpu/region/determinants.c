@@ -10,6 +10,7 @@ enum { TINY = LAM_LARGEST_UNFACTORED };
 /* Right at any scale. */
 LANE_LARGE_FN lane det_by_factors(lane_matrix a)
 {
+    if (a.rows > TINY) __builtin_unreachable();
     lane entries[TINY * TINY], order[TINY], sign, det = lane_of(0);
     lane_call factoring = {.options = 0}, multiplying = factoring;
     factoring.arg[0] = a;
