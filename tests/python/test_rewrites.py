@@ -102,6 +102,19 @@ def test_a_solve_reports_the_failure_of_its_inverse(somewhere):
             somewhere.call(lm.compile(f), a)
 
 
+@pytest.mark.parametrize("beta", [0, 2])
+def test_a_product_keeps_the_batch_that_only_its_addend_has(somewhere, beta):
+    def f(a, b, v, c):
+        added = la.gemm(a, b, c, beta=beta), la.gemv(a @ b, v, c[:, 0], beta=beta)
+        return *added, lm.sum(la.gemm(b, a, c, beta=beta)), lm.sum(la.ger(v, v, c, beta=beta))
+
+    c = np.stack([C, -2 * C, C.T])
+    wanted = A @ B + beta * c, A @ B @ V + beta * c[:, 0]
+    wanted += (B @ A + beta * c).sum(), (np.outer(V, V) + beta * c).sum()
+    for got, want in zip(somewhere.call(lm.compile(f), A, B, V, c), wanted, strict=True):
+        assert_allclose(got, want, atol=1e-9, strict=True)
+
+
 def test_a_chain_of_products_holds_few_intermediates():
     def f(a):
         x = a

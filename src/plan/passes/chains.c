@@ -20,6 +20,7 @@ typedef struct network {
     int32_t n_labels;
     double alpha, cost;
     bool is_uniform; /* every contraction costs the same, and every tensor has one size */
+    bool broadcasts; /* a result has an axis that its operands lack, which einsum cannot say */
 } network;
 
 /* Multiplications, and a charge for each element of the result. */
@@ -45,6 +46,7 @@ static void open_up(const lam_graph *g, network *net, int index, const lam_node 
 {
     const lam_contract_attrs *attrs = node->attrs;
     int32_t label_of[LAM_CONTRACT_LABELS];
+    bool is_given[LAM_CONTRACT_LABELS] = {0};
     for (int label = 0; label < LAM_CONTRACT_LABELS; label++) label_of[label] = -1;
     for (int axis = 0; axis < attrs->out.rank; axis++)
         if (attrs->result.shape[axis] != 1)
@@ -55,12 +57,15 @@ static void open_up(const lam_graph *g, network *net, int index, const lam_node 
         factor *f = &net->factors[side ? net->n_factors++ : index];
         *f = (factor){node->inputs[side], side ? attrs->b : attrs->a};
         for (int axis = 0; axis < type->rank; axis++) {
+            is_given[f->term.label[axis]] |= type->shape[axis] != 1;
             int32_t *known = &label_of[f->term.label[axis]];
             if (type->shape[axis] != 1 && *known < 0) *known = net->n_labels++;
             f->term.label[axis] = type->shape[axis] == 1 ? net->n_labels++ : *known;
         }
         net->is_uniform &= lam_type_elements(type) == lam_type_elements(&attrs->result);
     }
+    for (int axis = 0; axis < attrs->out.rank; axis++)
+        net->broadcasts |= attrs->result.shape[axis] != 1 && !is_given[attrs->out.label[axis]];
     const double cost = cost_of(g, node);
     net->is_uniform &= net->n_contractions == 0 || cost * net->n_contractions == net->cost;
     net->n_contractions++;
@@ -73,7 +78,7 @@ static void gather(const lam_graph *g, const lam_node *root, network *net)
     const int rank = ((const lam_type *)root->attrs)->rank;
     net->factors[0].term = lam_plain_term(rank);
     net->n_factors = 1, net->n_contractions = 0, net->n_labels = rank;
-    net->alpha = 1, net->cost = 0, net->is_uniform = true;
+    net->alpha = 1, net->cost = 0, net->is_uniform = true, net->broadcasts = false;
     open_up(g, net, 0, root);
     for (int i = 0; i < net->n_factors && net->n_factors < MOST_FACTORS;) {
         const lam_node *inner = lam_open_product(g, net->factors[i].value);
@@ -117,7 +122,7 @@ static bool reorder(const lam_rewriter *r, const lam_node *node, lam_value *resu
     if (!lam_is_plain_contraction(g, node) || state->feeds_another[r->original - r->old->nodes])
         return false;
     gather(g, node, net);
-    if (net->n_contractions == 1 || net->is_uniform) return false;
+    if (net->n_contractions == 1 || net->is_uniform || net->broadcasts) return false;
 
     /* The new order is tried out in the graph. If it is no better, it is left there as dead code.
      */
