@@ -35,8 +35,9 @@ LAM_API lam_status lam_graph_status(lam_graph *g);
  *
  * A weak value is a scalar that takes the dtype of whatever it meets, if that is of its kind or a
  * later one: a weak 0.5 leaves float32 as it is, and turns an integer into float64. What is
- * computed from weak values alone is weak too. If an integer does not fit its new dtype, a run
- * under LAM_CHECK gives LAM_ERR_LIMIT; in any other, it wraps. */
+ * computed from weak values alone, or from those and bool, is weak too; but among integers, an
+ * array keeps its range. If a scalar does not fit its new dtype, a run under LAM_CHECK gives
+ * LAM_ERR_LIMIT; in any other, it wraps. */
 
 /* The next argument of the graph's programs. `name` is for messages, and may be NULL. It is on
  * whichever device a run finds it. flags: LAM_WEAK. */

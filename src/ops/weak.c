@@ -11,13 +11,17 @@ static int kind_of(lam_dtype dtype)
     return kind == LAM_KIND_UNSIGNED ? LAM_KIND_SIGNED : (int)kind;
 }
 
-/* Its first input is weak, and the others are what that meets. */
+/* Its first input is weak, and the others are what that meets. Among integers, only a scalar gives
+ * up its range. */
 static void relate_adapt(lam_relation *r)
 {
     const lam_dtype weak = r->in->dtype, met = lam_promote_inputs(r, 1);
     lam_relate_shapes(r, r->in, r->out);
     lam_dtype dtype = kind_of(met) >= kind_of(weak) ? met : weak;
     if (lam_is_complex(weak) && (met == LAM_FLOAT32 || lam_is_half(met))) dtype = LAM_COMPLEX64;
+    if (r->in->rank != 0 && weak && met && kind_of(weak) == LAM_KIND_SIGNED &&
+        kind_of(met) == LAM_KIND_SIGNED)
+        dtype = r->in->rank == LAM_UNKNOWN ? LAM_NO_DTYPE : lam_dtype_promote(weak, met);
     lam_relate_promotion(r, 1, weak && met ? dtype : LAM_NO_DTYPE);
 }
 
@@ -89,11 +93,12 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
                                                                : LAM_KIND_COMPLEX);
     }
 
+    /* A mask only chooses among weak numbers, but integers bring digits of their own. */
     bool stays_weak = false;
     for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
         if (!g->values[inputs[i]].is_weak) continue;
         const int kind = kind_of(lam_value_type(g, meeting[0] = inputs[i])->dtype);
-        if (count == 1 || (strongest < kind && strongest < LAM_KIND_FLOAT))
+        if (count == 1 || (strongest == LAM_KIND_BOOL && kind > LAM_KIND_BOOL))
             stays_weak = true;
         else if (!keeps_its_range(g, node, inputs[i], strongest))
             inputs[i] = lam_node_of(g, &adapt, meeting, count, NULL);

@@ -139,6 +139,21 @@ def test_a_scalar_never_widens(scalar):
     assert captured(x).dtype == passed(x, scalar).dtype == np.float32
 
 
+@pytest.mark.parametrize(
+    ("f", "a", "b"),
+    [
+        (lambda xp, a, b: xp.where(a > 0, 2, 1) * b, np.int8([1, -1]), np.int8([100, -100])),
+        (lambda xp, a, b: xp.where(a > 0, 1, -1) * b, np.int8([1, -1]), np.uint8([200, 1])),
+        (lambda xp, a, b: a * 0.5 * b, np.int32([200_000]), np.float16([0.5])),
+        (lambda xp, a, b: a * 1.0 - b, np.int64([1_700_000_001]), np.float32([1.7e9])),
+        (lambda xp, a, b: xp.add(a, np.True_) * b, np.uint64([2**63]), np.uint8([1])),
+    ],
+)
+def test_an_array_keeps_its_digits_after_meeting_a_scalar(somewhere, f, a, b):
+    assert_same(somewhere.call(lm.compile(lambda a, b: f(lm, a, b)), a, b), f(np, a, b))
+    assert_same(f(lm, a, b), f(np, a, b))
+
+
 def test_an_integer_scalar_does_not_wrap():
     x = np.array([0, 200], np.uint8)
     for run in (lambda f: f(x)), (lambda f: lm.compile(f)(x)):
