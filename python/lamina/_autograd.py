@@ -73,14 +73,11 @@ class Lamina(torch.autograd.Function):
         if not ys:
             return (None,) * (len(inputs) + 1)
 
-        if gradients and not torch.is_grad_enabled():
-            if not _is_plainly_one(cotangents[0]):
-                gradients = run(recording.scaling(ctx.xs), [cotangents[0], *gradients], False)
-        else:
-            pullback = recording.pullback(ctx.xs, ys)
-            given = [*inputs, *(cotangents[i].to_dense() for i in ys)]
-            if PYTORCH.tracks(given):
-                gradients = call(run, pullback, given, check)
-            else:
-                gradients = run(pullback, given, check)
+        given = [*inputs, *(cotangents[i].to_dense() for i in ys)]
+        if PYTORCH.tracks(given):
+            gradients = call(run, recording.pullback(ctx.xs, ys), given, check)
+        elif not gradients:
+            gradients = run(recording.pullback(ctx.xs, ys), given, check)
+        elif not _is_plainly_one(given[-1]):
+            gradients = run(recording.scaling(ctx.xs), [given[-1], *gradients], False)
         return tuple(map(dict(zip(ctx.xs, gradients, strict=True)).get, range(len(inputs) + 1)))

@@ -128,6 +128,8 @@ def _is_lazy(tensor: Any) -> bool:
 
 
 def _refuse_freed(tensor: Any) -> None:
+    if tensor.layout != sys.modules["torch"].strided or tensor._is_zerotensor():
+        return
     if tensor.numel() and not tensor.untyped_storage().nbytes():
         raise ValueError("a tensor has no data, since its storage was freed by resize_(0)")
 
@@ -160,14 +162,14 @@ class PyTorch(Kind):
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         _check_torch_dtype(array.dtype)
         try:
-            if not array._is_zerotensor():
-                _refuse_freed(array)
+            _refuse_freed(array)
             return torch.to_dlpack(array.clone() if _is_lazy(array) else array)
         except RuntimeError:
             refuse_torch_func()
             raise
 
     def host_copy(self, array: Any) -> object:
+        _refuse_freed(array)
         return self.capsule(array.to("cpu", copy=True))
 
     def tracks(self, values: Sequence[Any]) -> bool:
@@ -181,7 +183,11 @@ class PyTorch(Kind):
 
     def refuse_tracers(self) -> None:
         inner = sys.modules["torch"]._C
-        if inner._is_tracing() or inner._get_dispatch_mode(inner._TorchDispatchModeKey.PROXY):
+        if (
+            inner._is_tracing()
+            or inner._get_dispatch_mode(inner._TorchDispatchModeKey.PROXY)
+            or inner._dispatch_tls_is_dispatch_key_included(inner.DispatchKey.PreDispatch)
+        ):
             raise NotImplementedError(
                 "torch.jit.trace, make_fx and torch.export cannot record Lamina; use torch.compile"
             )
@@ -194,6 +200,7 @@ class PyTorch(Kind):
 
     def writable_capsule(self, array: Any) -> object | None:
         if _is_lazy(array):
+            _refuse_freed(array)
             return None
         capsule = self.capsule(array)
         # So that autograd notices if it had saved the old contents.

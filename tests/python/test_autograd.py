@@ -11,6 +11,7 @@ from test_gradients import CASES
 
 torch = pytest.importorskip("torch")
 assert_close = torch.testing.assert_close
+PROXY = "torch.fx.experimental.proxy_tensor"
 
 
 @pytest.fixture
@@ -102,6 +103,12 @@ def test_zero_outweighs_infinity_in_each_backward_pass(leaf, cotangent, want):
     for _ in range(2):
         [got] = torch.autograd.grad(y, x, y.new_tensor(cotangent), retain_graph=True)
         assert_close(got, x.new_tensor(want), equal_nan=True)
+
+
+def test_a_loss_takes_a_sparse_cotangent(x):
+    y = lm.compile(lm.sum)(x)
+    y.backward(y.new_tensor(2).to_sparse())
+    assert (x.grad == 2).all()
 
 
 def test_a_loss_may_differ_from_its_arguments_in_dtype_and_device(leaf):
@@ -294,6 +301,10 @@ def test_forward_mode_is_refused(x):
         dual = torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
         with pytest.raises(NotImplementedError, match="forward-mode"):
             lm.exp(dual)
+        y = lm.compile(loss)(x)
+        cotangent = torch.autograd.forward_ad.make_dual(y.new_ones(()), y.new_ones(()))
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            y.backward(cotangent)
 
 
 @pytest.mark.parametrize("transform", [torch.vmap, torch.func.grad])
@@ -304,12 +315,18 @@ def test_torch_func_is_refused(x, transform, f):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("tracer", ["torch.jit._trace", "torch.fx.experimental.proxy_tensor"])
+@pytest.mark.parametrize(
+    ("module", "record"),
+    [
+        ("torch.jit._trace", lambda module, f, x: module.trace(f, x)),
+        (PROXY, lambda module, f, x: module.make_fx(f)(x)),
+        (PROXY, lambda module, f, x: module.make_fx(f, pre_dispatch=True)(x)),
+    ],
+)
 @pytest.mark.parametrize("f", [lm.exp, lm.compile(lm.exp)])
-def test_tracers_that_would_miss_the_work_are_refused(x, tracer, f):
-    module = pytest.importorskip(tracer)
+def test_tracers_that_would_miss_the_work_are_refused(x, module, record, f):
     with pytest.raises(NotImplementedError, match="cannot record Lamina"):
-        module.trace(lambda x: f(x), x) if "jit" in tracer else module.make_fx(lambda x: f(x))(x)
+        record(pytest.importorskip(module), lambda x: f(x), x.detach())
 
 
 @pytest.mark.gpu

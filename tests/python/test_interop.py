@@ -119,10 +119,18 @@ def test_device_arrays_cross_to_other_libraries(torch, cupy):
     assert_array_equal(cupy.from_dlpack(lm.dot(lm.to_device(A), 2)).get(), 2 * A)
 
 
-@pytest.mark.parametrize("f", [lm.sum, lm.compile(lm.sum), lm.compile(lambda x: x.mT @ x)])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lm.sum,
+        lm.compile(lm.sum),
+        lambda x: lm.compile(lambda scale: scale * x)(2.0),
+        lambda x: lm.negative(x.new_ones(x.shape), out=x.conj()),
+    ],
+)
 @pytest.mark.parametrize("first", [0, 3])
 def test_a_tensor_whose_storage_was_freed_is_refused(torch, f, first):
-    view = torch.ones(10, 4, 4)[first:]
+    view = torch.ones(10, 4, 4, dtype=torch.complex64)[first:]
     f(view)
     view.untyped_storage().resize_(0)
     with pytest.raises(ValueError, match="storage was freed"):
