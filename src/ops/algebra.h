@@ -85,6 +85,12 @@ static inline lam_value is_finite(lam_graph *g, lam_value x)
     return combine(g, LAM_FN_LESS, magnitude, number(g, x, INFINITY));
 }
 
+/* x, with no gradient. */
+static inline lam_value held(lam_graph *g, lam_value x)
+{
+    return lam_node_of(g, &lam_op_stop_gradient, &x, 1, NULL);
+}
+
 /* A zero cotangent stays zero, whatever the slope. */
 static inline lam_value chained(lam_graph *g, lam_value cotangent, lam_value slope)
 {

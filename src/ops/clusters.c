@@ -62,8 +62,7 @@ lam_value lam_quotient_or_limit(lam_graph *g, lam_vanishing top, lam_vanishing b
         times(g, lam_reciprocal_beyond(g, bottom.value, bottom.noise), top.value);
     if (top.rate == LAM_NO_VALUE || quotient == LAM_NO_VALUE) return quotient;
     lam_value limit = lam_reciprocal_beyond(g, bottom.rate, number(g, quotient, 0));
-    limit = chained(g, limit, top.rate);
-    limit = lam_node_of(g, &lam_op_stop_gradient, &limit, 1, NULL);
+    limit = held(g, chained(g, limit, top.rate));
 
     const lam_value small = scaled(g, 1 / (16 * sqrt(epsilon_of(g, quotient))), bottom.noise);
     const lam_value residual = minus(g, top.value, times(g, limit, bottom.value));

@@ -42,6 +42,37 @@ static void expand_pinv(lam_graph *g, const lam_node *node, lam_value *results)
     results[1] = svd.codes;
 }
 
+/* Whether the user's cutoff may drop singular values that are more than rounding errors. */
+static bool truncates(const lam_node *node)
+{
+    return lam_attr_at(node, 0)->scalar.value > 0;
+}
+
+/* What the gradients below lack where the dropped values are not zero, given the cotangent G of the
+ * pseudo-inverse. With H = v^T G u, and r the ratio of a dropped value to a kept one s, that pair
+ * adds (r H + r^2 H^T) / (s^2 (1 - r^2)) between u and v^T. */
+static lam_value of_truncation(const lam_backward *b, lam_value a, lam_value cotangent)
+{
+    lam_graph *g = b->g;
+    lam_value svd[4];
+    lam_node_all(g, &lam_op_svd, &a, 1, &(lam_attr){false}, svd);
+    const lam_value u = svd[0], down = as_column(g, svd[1]), across = as_row(g, svd[1]),
+                    vt = svd[2];
+    const lam_value cutoff =
+        scaled(g, lam_attr_at(b->node, 0)->scalar.value, reduced(g, &lam_op_max, across, 1));
+    lam_value kept = combine(g, LAM_FN_MAXIMUM, down, across);
+    lam_value dropped = combine(g, LAM_FN_MINIMUM, down, across);
+    const lam_value is_pair = combine(g, LAM_FN_AND, combine(g, LAM_FN_GREATER, kept, cutoff),
+                                      combine(g, LAM_FN_LESS_EQUAL, dropped, cutoff));
+    kept = where(g, is_pair, kept, number(g, a, 1));
+    dropped = where(g, is_pair, dropped, number(g, a, 0));
+
+    const lam_value r = over(g, dropped, kept), h = product(g, product(g, vt, cotangent), u);
+    lam_value core = times(g, r, plus(g, h, times(g, r, flipped(g, h))));
+    core = over(g, over(g, core, minus(g, kept, dropped)), plus(g, kept, dropped));
+    return product(g, product(g, u, core), vt);
+}
+
 /* Golub and Pereyra's, at constant rank: with p the result,
  * -p^T G p^T + (I - a p) G^T p p^T + p^T p G^T (I - p a). A square a of full rank has only the
  * first term, but which have full rank is not known here. */
@@ -53,6 +84,7 @@ static void pinv_gradient(lam_backward *b)
     lam_give_matrices(b, 0, negated(g, product(g, pt, flipped(g, pg))));
     lam_give_matrices(b, 0, product(g, product(g, minus(g, gt, product(g, a, pg)), p), pt));
     lam_give_matrices(b, 0, product(g, pt, minus(g, pg, product(g, product(g, pg, p), a))));
+    if (truncates(b->node)) lam_give_matrices(b, 0, of_truncation(b, a, b->cotangents[0]));
 }
 
 const lam_rules lam_op_pinv = {
@@ -125,26 +157,30 @@ static void relate_lstsq(lam_relation *r)
 }
 
 /* That of x = pinv(a) b, with r = b - a x and z = pinv(a)^T G: b gets z, and a gets
- * -z x^T + r (pinv(a) z)^T + pinv(a)^T x (G - a^T z)^T. The residuals are flat in x. */
+ * -z x^T + r (pinv(a) z)^T + pinv(a)^T x (G - a^T z)^T. The residuals are flat in x, unless
+ * values have been dropped. */
 static void lstsq_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_system in = lam_real_system(g, b->node);
-    const lam_solution y = lam_solution_of(b);
+    lam_solution y = lam_solution_of(b);
     const lam_value a = lam_real_input(g, b->node, 0);
     lam_attr rcond = *lam_attr_at(b->node, 0);
     if (!(rcond.scalar.value >= 0)) rcond.scalar.value = default_cutoff(g, b->node, a);
     const lam_value p = lam_node_of(g, &lam_op_pinv, &a, 1, &rcond), pt = flipped(g, p);
-    const lam_value r = minus(g, in.b, product(g, a, y.x)), z = product(g, pt, y.cotangent);
+    const lam_value r = minus(g, in.b, product(g, a, y.x));
+    const lam_value of_r = scaled(g, 2, times(g, r, as_row(g, b->cotangents[RESIDUALS])));
+    if (truncates(b->node)) y.cotangent = minus(g, y.cotangent, product(g, flipped(g, a), of_r));
 
-    const lam_value of_b =
-        plus(g, z, scaled(g, 2, times(g, r, as_row(g, b->cotangents[RESIDUALS]))));
+    const lam_value z = product(g, pt, y.cotangent), of_b = plus(g, z, of_r);
     if (of_b != LAM_NO_VALUE) lam_give_matrices(b, 1, lam_as_solution(g, b->node, of_b));
     if (!lam_wants(b, 0)) return;
     const lam_value unseen = minus(g, y.cotangent, product(g, flipped(g, a), z));
     lam_give_matrices(b, 0, negated(g, product(g, of_b, flipped(g, y.x))));
     lam_give_matrices(b, 0, product(g, r, flipped(g, product(g, p, z))));
     lam_give_matrices(b, 0, product(g, product(g, pt, y.x), flipped(g, unseen)));
+    if (truncates(b->node) && y.cotangent != LAM_NO_VALUE)
+        lam_give_matrices(b, 0, of_truncation(b, a, product(g, y.cotangent, flipped(g, in.b))));
     if (b->cotangents[VALUES] == LAM_NO_VALUE) return;
     lam_value svd[4];
     lam_node_all(g, &lam_op_svd, &a, 1, &(lam_attr){false}, svd);

@@ -131,13 +131,26 @@ static void expand_cofactors(lam_graph *g, const lam_node *node, lam_value *resu
     results[0] = flipped(g, lam_node_cofactor(g, f.lu, y, x));
 }
 
-/* With c the cofactors, (<G, c> c - c G^T c) / det(a). That needs a^-1 = c^T / det(a). */
+/* a^-T, which fails not only at a zero pivot, but wherever rounding a's entries could change its
+ * determinant by more than 1 part in 64. That test ignores the units of rows and columns. */
+static lam_value inverse_unless_lost(lam_graph *g, lam_value a)
+{
+    const lam_value w = flipped(g, lam_node_of(g, &lam_op_inv, &a, 1, NULL));
+    const lam_value shares = scaled(g, 64 * epsilon_of(g, a), held(g, times(g, a, w)));
+    const lam_value doubt = reduced(g, &lam_op_sum, times(g, shares, shares), 2);
+    const lam_value is_lost = combine(g, LAM_FN_GREATER, doubt, number(g, a, 1));
+    const lam_value one_or_zero = where(g, is_lost, number(g, a, 0), number(g, a, 1));
+    return times(g, w, lam_node_of(g, &lam_op_inv, &one_or_zero, 1, NULL));
+}
+
+/* With c the cofactors, (<G, c> c - c G^T c) / det(a). That needs a^-1 = c^T / det(a), and
+ * its two terms cancel as the determinant's do. */
 static void cofactors_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_value c = b->node->output, cotangent = b->cotangents[0];
     lam_check_gradient(b);
-    const lam_value w = flipped(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
+    const lam_value w = inverse_unless_lost(g, b->node->inputs[0]);
     lam_value along = times(g, reduced(g, &lam_op_sum, times(g, cotangent, c), 2), w);
     lam_give_matrices(b, 0, minus(g, along, product(g, product(g, c, flipped(g, cotangent)), w)));
 }

@@ -117,7 +117,7 @@ static void expand_logsumexp(lam_graph *g, const lam_node *node, lam_value *resu
     const lam_type kept = kept_type(g, node, working_dtype(node));
     lam_value x = lam_node_convert(g, node->inputs[0], kept.dtype), shift = number(g, x, 0);
     if (lam_type_elements(lam_value_type(g, x)) > 0) {
-        lam_value fixed = lam_node_of(g, &lam_op_stop_gradient, &x, 1, NULL);
+        lam_value fixed = held(g, x);
         lam_value most =
             lam_node_of(g, &lam_op_max, &fixed, 1, (lam_attr[]){*lam_attr_at(node, AXIS), {true}});
         shift = where(g, is_finite(g, most), most, shift);

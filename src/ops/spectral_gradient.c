@@ -256,9 +256,19 @@ static lam_value is_within(lam_graph *g, lam_value x, double share, lam_value si
     return combine(g, LAM_FN_LESS_EQUAL, apply(g, LAM_FN_ABS, x), scaled(g, share, size));
 }
 
+/* Whether a quotient by their gap keeps enough digits to be differentiated. Below 1, the scale on
+ * which f changes is taken to be 1, as it is for exp. */
+static lam_value are_apart(lam_graph *g, lam_value w, lam_value gap)
+{
+    lam_value size = combine(g, LAM_FN_MAXIMUM, apply(g, LAM_FN_ABS, w), number(g, w, 1));
+    size = combine(g, LAM_FN_MAXIMUM, as_column(g, size), as_row(g, size));
+    return apply(g, LAM_FN_NOT, is_within(g, gap, sqrt(sqrt(epsilon_of(g, w))), size));
+}
+
 /* (d_i - d_j) / (w_i - w_j), off the diagonal. Where the mean of the two slopes agrees with that
  * within its rounding error, the mean is the better, and at equal values it is all there is. Far
- * apart they agree only by chance, as for w^p at p = 2, and their own derivatives differ. */
+ * apart they agree only by chance, as for w^p at p = 2 or for equal weights, and their own
+ * derivatives differ; so there the derivative is always the quotient's. */
 static lam_value divided_differences(lam_graph *g, lam_value w, lam_value d)
 {
     const lam_value slope = pulled_to(g, w, d, lam_node_fill(g, lam_value_type(g, d), 1));
@@ -273,7 +283,10 @@ static lam_value divided_differences(lam_graph *g, lam_value w, lam_value d)
         combine(g, LAM_FN_AND, is_within(g, minus(g, rise, times(g, mean, gap)), 4 * epsilon, size),
                 is_within(g, rise, sqrt(sqrt(epsilon)), size));
     by_mean = combine(g, LAM_FN_OR, by_mean, apply(g, LAM_FN_NOT, gap));
-    const lam_value chosen = where(g, by_mean, mean, over(g, rise, gap));
+    const lam_value quotient = over(g, rise, gap);
+    const lam_value by_chance = plus(g, held(g, mean), minus(g, quotient, held(g, quotient)));
+    const lam_value chosen =
+        where(g, by_mean, where(g, are_apart(g, w, gap), by_chance, mean), quotient);
     return where(g, lam_node_mask(g, chosen, LAM_FN_EQUAL, 0), number(g, chosen, 0), chosen);
 }
 

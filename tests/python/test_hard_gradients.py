@@ -434,3 +434,60 @@ def test_funm_has_a_mixed_derivative_where_f_is_linear_by_chance():
         return lm.grad(lambda a: la.funm(a, lambda w: w**power)[0, 1])(np.diag([1.0, 9]))[0, 1]
 
     assert_allclose(lm.grad(slope)(1.0), 9 * np.log(9) / 16)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [3, 8])
+def test_det_has_no_second_derivative_where_it_is_lost_in_rounding(somewhere, n, dtype):
+    rng = np.random.default_rng(n)
+    a = (rng.normal(size=(40, n, n - 1)) @ rng.normal(size=(40, n - 1, n))).astype(dtype)
+    units = 10.0 ** np.linspace(-6, 6, n)
+    a[0] = np.diag(units)
+
+    def slope(a):
+        return lm.sum(lm.grad(lambda a: lm.sum(la.det(a)))(a)[:, 0, 0])
+
+    with pytest.raises(lm.FailedMatrixError, match="has no gradient"):
+        somewhere.call(lm.grad(slope), a)
+    got = somewhere.call(lm.grad(slope, check=False), a)
+    assert_allclose(np.diag(got[0])[1:], 1 / (units[0] * units[1:]), rtol=1e-5)
+    assert np.isnan(got[1:]).all()
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (2, 5, 3), (3, 6)])
+@pytest.mark.parametrize("name", ["pinv", "lstsq"])
+def test_a_cutoff_may_drop_values_that_are_not_zero(somewhere, name, shape):
+    rng = np.random.default_rng(1)
+    u, s, vh = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+    a, b = (u * [1, 0.8, 0.4, 0.1][: s.shape[-1]]) @ vh, rng.normal(size=(shape[-2], 2))
+    if name == "pinv":
+        check_gradient(somewhere, lambda a: la.pinv(a, 0.6), a, rtol=1e-6)
+    else:
+        check_gradient(somewhere, lambda a, b: la.lstsq(a, b, 0.6), a, b, rtol=1e-6)
+
+
+def test_the_gradient_of_a_truncated_inverse_at_repeated_values(somewhere):
+    a = (ROTATION * [2, 2, 0.5, 0.5]) @ ROTATION.T
+    check_gradient(somewhere, lambda a: la.pinv(a, 0.5), a, second_order=False)
+
+
+@pytest.mark.parametrize(
+    ("f", "by_products"),
+    [
+        (lambda w, t: w**4 * (1 + t), lambda a, t: a @ a @ a @ a * (1 + t)),
+        (lambda w, t: 1 + t * w**3, lambda a, t: lm.eye(4) + t * a @ a @ a),
+    ],
+    ids=["even", "flat"],
+)
+def test_equal_weights_on_distinct_values_have_second_derivatives(somewhere, f, by_products):
+    def second(matrix_function):
+        def slope(a, t):
+            first = lm.grad(lambda a: lm.sum(WEIGHTS * matrix_function(symmetric(a), t)))(a)
+            return lm.sum(first * WEIGHTS.T)
+
+        a = (ROTATION * [-2, -1, 1, 2]) @ ROTATION.T
+        return somewhere.call(lm.grad(slope, (0, 1)), a, np.zeros(()))
+
+    got = second(lambda a, t: la.funm(a, lambda w: f(w, t)))
+    for ours, theirs in zip(got, second(by_products), strict=True):
+        assert_allclose(ours, theirs, atol=1e-9)
