@@ -83,6 +83,15 @@ def _replaced(args: Any, kwargs: Any, others: Statics) -> tuple[list[Any], dict[
     return positional, {name: others.get(name, arg) for name, arg in kwargs.items()}
 
 
+def _exactly(arg: Any) -> Any:
+    """A key that tells apart what only compares equal, such as (2,) and (2.0,), or 0.0 and -0.0."""
+    if isinstance(arg, tuple):
+        return type(arg), tuple(map(_exactly, arg))
+    return type(arg), np.asarray(arg).tobytes() if isinstance(
+        arg, float | complex | np.inexact
+    ) else arg
+
+
 class Program:
     """A compiled function. Called within another that is being traced, it becomes part of that.
 
@@ -169,7 +178,7 @@ class Program:
             raise _trace.escaped()
         leaves = tuple(map(_as_argument, given))
         kind, types = _kind_of_results(leaves), tuple(map(type_of, leaves))
-        key = tree, kind, types, tuple((i, type(arg), arg) for i, arg in statics.items())
+        key = tree, kind, types, tuple((i, _exactly(arg)) for i, arg in statics.items())
         try:
             traced = self._traces.get(key)
         except TypeError as error:

@@ -51,6 +51,12 @@ def test_static_arguments():
     assert_array_equal(lm.grad(lambda x, n: sum(x[i] for i in range(n)))(X, 2), [1, 1, 0])
 
 
+def test_static_arguments_that_only_compare_equal_are_traced_apart():
+    program, x = lm.compile(lambda x, by: x * by[0], 1), np.int8([50])
+    assert [program(x, (by,)).dtype for by in (2, 2.0)] == [np.int8, np.float64]
+    assert [np.signbit(program(x, (by,))[0]) for by in (0.0, -0.0)] == [False, True]
+
+
 def test_nested_arguments_and_results():
     def f(params, *, shift):
         return {
