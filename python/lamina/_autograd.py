@@ -78,6 +78,6 @@ class Lamina(torch.autograd.Function):
             gradients = call(run, recording.pullback(ctx.xs, ys), given, check)
         elif not gradients:
             gradients = run(recording.pullback(ctx.xs, ys), given, check)
-        elif not _is_plainly_one(given[-1]):
+        elif not _is_plainly_one(cotangents[0]):
             gradients = run(recording.scaling(ctx.xs), [given[-1], *gradients], False)
         return tuple(map(dict(zip(ctx.xs, gradients, strict=True)).get, range(len(inputs) + 1)))
