@@ -460,10 +460,14 @@ def test_a_cutoff_may_drop_values_that_are_not_zero(somewhere, name, shape):
     rng = np.random.default_rng(1)
     u, s, vh = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
     a, b = (u * [1, 0.8, 0.4, 0.1][: s.shape[-1]]) @ vh, rng.normal(size=(shape[-2], 2))
-    if name == "pinv":
-        check_gradient(somewhere, lambda a: la.pinv(a, 0.6), a, rtol=1e-6)
-    else:
-        check_gradient(somewhere, lambda a, b: la.lstsq(a, b, 0.6), a, b, rtol=1e-6)
+    args = (a,) if name == "pinv" else (a, b)
+    check_gradient(
+        somewhere,
+        lambda *args: getattr(la, name)(*args, 0.6),
+        *args,
+        second_order=a.ndim == 3,  # whose kernels take a GPU most of a minute to compile
+        rtol=1e-6,
+    )
 
 
 def test_the_gradient_of_a_truncated_inverse_at_repeated_values(somewhere):
