@@ -82,12 +82,14 @@ def test_a_convolution_agrees_with_pytorch(leaf, layout):
     assert_close(*(torch.autograd.grad(y.sin().sum(), args[:3]) for y in (ours, theirs)))
 
 
-def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, monkeypatch):
+@pytest.mark.parametrize("factor", [1, 3])
+def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, factor, monkeypatch):
     runs, run = [], lm._core.program_run
-    monkeypatch.setattr(lm._core, "program_run", lambda *args: runs.append(run(*args)))
-    y = lm.compile(loss)(x)
+    monkeypatch.setattr(lm._core, "program_run", lambda *args: runs.append(args[1]) or run(*args))
+    y = factor * lm.compile(loss)(x)
     [first] = torch.autograd.grad(y, x, retain_graph=True)
-    assert len(runs) == 1 + x.is_cuda  # where the cotangent cannot be seen to be 1
+    assert sum(given.data_ptr() == x.data_ptr() for inputs in runs for given in inputs) == 1
+    assert len(runs) == 1 + (x.is_cuda or factor != 1)  # the other only scales the gradient
     expected = first.clone()
     first.zero_()
     assert_close(torch.autograd.grad(y, x)[0], expected)

@@ -6,6 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
+from conftest import Gpu
 from differences import check_gradient
 from lamina import linalg as la
 
@@ -465,7 +466,7 @@ def test_a_cutoff_may_drop_values_that_are_not_zero(somewhere, name, shape):
         somewhere,
         lambda *args: getattr(la, name)(*args, 0.6),
         *args,
-        second_order=a.ndim == 3,  # whose kernels take a GPU most of a minute to compile
+        second_order=a.ndim == 3 or not isinstance(somewhere, Gpu),  # there, a minute's compiling
         rtol=1e-6,
     )
 
