@@ -37,7 +37,7 @@ LAM_API lam_status lam_graph_status(lam_graph *g);
  * later one: a weak 0.5 leaves float32 as it is, and turns an integer into float64. What is
  * computed from weak values alone, or from those and bool, is weak too; but among integers, an
  * array keeps its range. If a scalar does not fit its new dtype, a run under LAM_CHECK gives
- * LAM_ERR_LIMIT; in any other, it wraps. */
+ * LAM_ERR_LIMIT, though it has written its outputs; in any other, it wraps. */
 
 /* The next argument of the graph's programs. `name` is for messages, and may be NULL. It is on
  * whichever device a run finds it. flags: LAM_WEAK. */
