@@ -87,9 +87,9 @@ def _exactly(arg: Any) -> Any:
     """A key that tells apart what only compares equal, such as (2,) and (2.0,), or 0.0 and -0.0."""
     if isinstance(arg, tuple):
         return type(arg), tuple(map(_exactly, arg))
-    return type(arg), np.asarray(arg).tobytes() if isinstance(
-        arg, float | complex | np.inexact
-    ) else arg
+    if isinstance(arg, float | complex | np.inexact):
+        return type(arg), np.asarray(arg).tobytes()
+    return type(arg), arg
 
 
 class Program:

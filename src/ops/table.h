@@ -52,7 +52,7 @@ extern const lam_rules lam_op_tril, lam_op_triu, lam_op_eye, lam_op_zeros_like;
 /* passing.c. The attribute of expect is a lam_type. */
 extern const lam_rules lam_op_astype, lam_op_stop_gradient, lam_op_to_device, lam_op_to_host,
     lam_op_expect;
-/* The result has the type of the first input; or is that input, as it is or converted. */
+/* The result has the type of the first input; or is that input. */
 void lam_relate_same(struct lam_relation *r);
 void lam_expand_to_input(lam_graph *g, const lam_node *node, lam_value *results);
 /* Fails the graph if no dtype has that name. */
