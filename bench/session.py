@@ -15,6 +15,7 @@ from .targets import Seconds, Target, share
 from .timing import Outcome, race
 
 FLOATS = ("float32", "float64")
+CHECKING = "Lamina checks for failed matrices, as it does by default. Peers skip that if they can."
 
 
 @dataclass(frozen=True)

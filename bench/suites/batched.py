@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..case import Array, Case, Spelling, random_array, require_close, require_form
-from ..session import Session, Table
+from ..session import CHECKING, Session, Table
 from ..targets import Target
 
 CPU_SIZES, CPU_BYTES = (2, 3, 4, 6, 8, 12, 16, 24, 32), 16 << 20
@@ -66,7 +66,7 @@ def gemm(n: int, operand_bytes: int, dtype: str) -> Case:
 
 
 CHOLESKY: dict[str, list[Spelling]] = {
-    "lamina": [lambda lm, a: lm.linalg.cholesky(a, check=False)],
+    "lamina": [lambda lm, a: lm.linalg.cholesky(a)],
     "numpy": [lambda np, a: np.linalg.cholesky(a)],
     # PyTorch works in column-major order, so the second needs no transposing copy.
     "torch": [
@@ -87,7 +87,7 @@ def trsm(n: int, operand_bytes: int, dtype: str) -> Case:
         return import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=True)
 
     spellings: dict[str, list[Spelling]] = {
-        "lamina": [lambda lm, a, b: lm.linalg.solve_triangular(a, b, lower=True, check=False)],
+        "lamina": [lambda lm, a, b: lm.linalg.solve_triangular(a, b, lower=True)],
         # NumPy has no triangular solve, and SciPy's loops over a batch in Python.
         "numpy": [lambda np, a, b: np.linalg.solve(a, b)],
         "torch": [lambda torch, a, b: torch.linalg.solve_triangular(a, b, upper=False)],
@@ -112,13 +112,11 @@ def run(
         if session.on_gpu
         else (CPU_SIZES, CPU_BYTES, Target(5, share=0.8))
     )
-    exception = "" if session.on_gpu else " but NumPy, which always does"
     session.run(
         Table(
             title,
-            f"{operand_bytes >> 20} MB an operand. Every library allocates its result, and none "
-            f"raises for a failed matrix{exception}. Limit is the time to stream as many bytes as "
-            "the operands and the result hold.",
+            f"{operand_bytes >> 20} MB an operand. Every library allocates its result. Limit is "
+            f"the time to stream as many bytes as the operands and the result hold. {CHECKING}",
             {f"n={n}": partial(build, n, operand_bytes) for n in sizes},
             peers=("numpy", "torch", "jax", "cupy"),
             targets=[target],

@@ -32,14 +32,10 @@ def _like_numpy(name: str, **keywords: Any) -> dict[str, list[Spelling]]:
     def call(module: Any, *operands: Any) -> Any:
         return getattr(module.linalg, name)(*operands, **keywords)
 
-    return {
-        "lamina": [
-            call
-            if name == "det"
-            else lambda lm, *x: getattr(lm.linalg, name)(*x, check=False, **keywords)
-        ],
-        "jax": [lambda jax, *operands: call(jax.numpy, *operands)],
-    } | {library: [call] for library in ("numpy", "torch", "cupy")}
+    spellings: dict[str, list[Spelling]] = {
+        library: [call] for library in ("lamina", "numpy", "torch", "cupy")
+    }
+    return spellings | {"jax": [lambda jax, *operands: call(jax.numpy, *operands)]}
 
 
 UNCHECKED = {"check_finite": False}

@@ -10,7 +10,7 @@ import scipy.linalg
 
 from ..case import Array, Case, WrongResult, random_array
 from ..report import duration
-from ..session import Session, Table
+from ..session import CHECKING, Session, Table
 from ..targets import Target, judge
 from ..timing import lower_quartile
 
@@ -31,7 +31,7 @@ def lamina_program(lm: Any) -> Any:
         white = lm.linalg.solve_triangular(factor, y, lower=True)
         return 0.5 * lm.sum(white**2) + lm.linalg.sumlogdiag(factor)
 
-    return lm.compile(lm.value_and_grad(loss), check=False)
+    return lm.compile(lm.value_and_grad(loss))
 
 
 def with_jax(jax: Any, *operands: Any) -> Any:
@@ -88,8 +88,8 @@ def run_likelihood(session: Session) -> None:
     session.run(
         Table(
             "Value and gradient of a Gaussian-process likelihood",
-            "From the points and three parameters, by each library's own differentiation. None "
-            "checks for a failed matrix.",
+            "From the points and three parameters, by each library's own differentiation. "
+            + CHECKING,
             {f"n={POINTS}": likelihood},
             peers=("torch", "jax"),
             targets=[Target(1.2)],

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..case import Case
-from ..session import Session, Table
+from ..session import CHECKING, Session, Table
 from ..targets import Target
 from .batched import CPU_BYTES, GPU_BYTES
 from .factorizations import OPERATIONS, case
@@ -26,7 +26,7 @@ def long_batch(on_gpu: bool, name: str, n: int, dtype: str) -> Case:
 
 
 def run_long_batches(session: Session, sizes: Iterable[int], title: str, target: Target) -> None:
-    note = f"{(GPU_BYTES if session.on_gpu else CPU_BYTES) >> 20} MB an operand. {TERMS}"
+    note = f"{(GPU_BYTES if session.on_gpu else CPU_BYTES) >> 20} MB an operand. {TERMS} {CHECKING}"
     if session.on_gpu:
         note += " eigh has at most 2²⁰ matrices, and svd 2¹⁷, or 256 at n = 64."
     cases: dict[str, Callable[[str], Case]] = {
@@ -81,7 +81,7 @@ def run_large(session: Session) -> None:
     session.run(
         Table(
             "One large matrix",
-            TERMS,
+            f"{TERMS} {CHECKING}",
             {f"{name} n={size}": partial(case, name, (), size) for name, size in sizes.items()},
             peers=("numpy", "scipy", "torch", "jax", "cupy"),
             targets=[Target(0.95)] if session.on_gpu else [on_openblas, Target()],

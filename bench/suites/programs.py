@@ -16,7 +16,7 @@ from ..programs.ops import JaxOps, TorchOps
 from ..programs.repeated import DISTINCT, Repeated
 from ..programs.unrolled import UnrolledJaxOps
 from ..report import duration
-from ..session import Session, Table
+from ..session import CHECKING, Session, Table
 from ..targets import Target, judge
 from ..timing import lower_quartile
 
@@ -31,10 +31,8 @@ Builder = Callable[[Any], Callable[..., Any]]
 
 def with_lamina(program: Program, gradient: bool, lm: Any) -> Callable[..., Any]:
     if gradient:
-        return flat(
-            lm.compile(lm.value_and_grad(program.loss(LAMINA), program.argnums), check=False)
-        )
-    compiled: Callable[..., Any] = lm.compile(program.function(LAMINA), check=False)
+        return flat(lm.compile(lm.value_and_grad(program.loss(LAMINA), program.argnums)))
+    compiled: Callable[..., Any] = lm.compile(program.function(LAMINA))
     return compiled
 
 
@@ -188,8 +186,8 @@ def run(session: Session) -> None:
     batches = "; ".join(f"{p.name}, {batch_on(device, p):,}" for p in PROGRAMS)
     table = Table(
         TITLES[device],
-        "`grad` is a scalar loss with its gradient. No side checks for failed matrices, except in "
-        "PyTorch's `svd` and `eigh`, which always do. Each Kalman step has its own F, Q, H and R; "
+        f"`grad` is a scalar loss with its gradient. {CHECKING} "
+        "Each Kalman step has its own F, Q, H and R; "
         "the filter shares them, and takes 100 steps, of which `torch.compile` compiles one. "
         f"A batch repeats {DISTINCT} problems. Batches: {batches}.",
         cases_on(device),
