@@ -45,6 +45,7 @@ def matrix_transpose(x: Array, /) -> Array:
 
 
 def broadcast_to(x: Array, shape: Any) -> Array:
+    """x, repeated to fill a shape."""
     return _broadcast_to((x,), None, True, axes_of(shape))
 
 
@@ -105,6 +106,7 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> A
 
 
 def zeros_like(x: Array, dtype: DTypeLike | None = None) -> Array:
+    """Zeros, with the shape of x, and by default its dtype."""
     zeros = _zeros_like((x,), None, True)
     return zeros if dtype is None else astype(zeros, dtype)
 
