@@ -11,7 +11,7 @@ from .suites import SUITES
 
 DATA_FILES = "tccg.tsv", "deepbench.tsv", "resnet_conv.tsv"
 # The manual's figures are measured with all of these left alone.
-PUBLISHED_DEFAULTS = "filter", "dtype", "peers", "engine", "subnormals", "isa"
+PUBLISHED_DEFAULTS = "filter", "dtype", "engine", "subnormals", "isa"
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -27,6 +27,7 @@ CHART = ROOT / "docs/speed.svg"
 
 NOT_PEERS = {"Lamina", "Own", LIMIT}
 ABSENT = "–"
+HEADLINE_RUNS = 3
 
 
 class Row(NamedTuple):
@@ -35,36 +36,30 @@ class Row(NamedTuple):
     label: str
     titles: Sequence[str]  # of the tables that hold its cases
     rival: str = ""  # the only peer that counts, where it ran
-    is_headline: bool = False
 
 
-PROGRAMS_ROW = Row("Programs over a batch, and their gradients", [*TITLES.values()], "", True)
+HEADLINE = Row("Programs over a batch, and their gradients", [*TITLES.values()])
 SMALL_ROW = Row(
-    "Factorizations and solves, long batches, n = 2 to 32",
-    ["Long batches of small matrices"],
-    is_headline=True,
+    "Factorizations and solves, long batches, n = 2 to 32", ["Long batches of small matrices"]
 )
-MEDIUM_ROW = Row(
-    "The same, n = 33 to 256 (64 on a GPU)", ["Batches of medium matrices"], is_headline=True
-)
+MEDIUM_ROW = Row("The same, n = 33 to 256 (64 on a GPU)", ["Batches of medium matrices"])
 ROWS = (
-    PROGRAMS_ROW,
-    Row('Those programs and larger ones, against `fusion="off"`', ["Fused against unfused"]),
+    HEADLINE,
     SMALL_ROW,
     MEDIUM_ROW,
-    Row("One matrix from Python, n = 2 to 32, against NumPy", ["Batches of 1, from Python"]),
-    Row("One large matrix, n = 1,000 to 4,096", ["One large matrix"], is_headline=True),
+    Row("One matrix from Python, n = 2 to 32", ["Batches of 1, from Python"]),
+    Row("One large matrix, n = 1,000 to 4,096", ["One large matrix"]),
     Row(
         "One Gaussian process of 2,000 points, with its gradient",
         ["Value and gradient of a Gaussian-process likelihood"],
     ),
     Row("Triangular solves, long batches", ["Batched triangular solves, n right-hand sides"]),
     Row("Matrix products, long batches, n = 2 to 32", ["Batched products"]),
-    Row("Plain matrix products (on a GPU, against cuBLAS)", ["Matrix products"], "cuBLAS", True),
-    Row('Large float32 products under `precision="split"`, against cuBLAS', ["Split products"]),
-    Row("Tensor contractions", ["Tensor contractions"], is_headline=True),
-    Row("Convolution, against PyTorch", ["Convolution"], "PyTorch", True),
-    Row("Depthwise convolution, against PyTorch", ["Depthwise convolution"]),
+    Row("Plain matrix products", ["Matrix products"], "cuBLAS"),
+    Row('Large float32 products under `precision="split"`', ["Split products"]),
+    Row("Tensor contractions", ["Tensor contractions"]),
+    Row("Convolution", ["Convolution"], "PyTorch"),
+    Row("Depthwise convolution", ["Depthwise convolution"]),
 )
 
 
@@ -78,31 +73,31 @@ Results = dict[tuple[str, str], Result]  # by case and dtype
 
 @dataclass(frozen=True)
 class Run:
-    path: Path
     setup: Mapping[str, str]
     device: str
     records: Sequence[Mapping[str, Any]]
 
+    def cases(self, row: Row) -> list[Mapping[str, Any]]:
+        return [record for record in self.records if record["table"] in row.titles]
+
+    def peers(self, row: Row) -> list[str]:
+        ran = {name for record in self.cases(row) for name in record["samples"]}
+        return [row.rival] if row.rival in ran else sorted(ran - NOT_PEERS)
+
     def results(self, row: Row) -> Results:
         """A case that no peer could run is left out. One that Lamina failed is an error."""
-        results = {}
-        for record in self.records:
-            if record["table"] not in row.titles:
-                continue
+        results, peers = {}, self.peers(row)
+        for record in self.cases(row):
             seconds = {name: lower_quartile(times) for name, times in record["samples"].items()}
             key = record["case"], record["dtype"]
             if "Lamina" not in seconds:
-                raise ValueError(f"{self.path}: Lamina has no result for {', '.join(key)}")
-            peers = [row.rival] if self._ran(row) else list(seconds.keys() - NOT_PEERS)
+                raise ValueError(f"Lamina has no result for {', '.join(key)}")
             if ratio := Target().ratio(seconds, peers):
                 results[key] = Result(seconds["Lamina"], ratio)
         return results
 
     def ratios(self, row: Row) -> list[float]:
         return [result.ratio for result in self.results(row).values()]
-
-    def _ran(self, row: Row) -> bool:
-        return any(r["table"] in row.titles and row.rival in r["samples"] for r in self.records)
 
 
 def read_run(path: Path) -> Run:
@@ -113,25 +108,29 @@ def read_run(path: Path) -> Run:
         raise ValueError(f"{path} must hold results, all from one device")
     if departures := [option for part in parts for option in part["departures"]]:
         raise ValueError(f"{path} cannot be published, since it was run {departures[0]}")
-    records = [record for part in parts for record in part["cases"]]
-    return Run(path, parts[0]["setup"], parts[0]["device"], records)
+    setup = {name: text for part in parts for name, text in part["setup"].items()}
+    return Run(setup, parts[0]["device"], [record for part in parts for record in part["cases"]])
 
 
 def middle(runs: Sequence[Run]) -> Run:
-    """Runs are ranked by the geometric mean of the summary's means."""
-    if len(runs) % 2 == 0:
-        raise ValueError(f"{len(runs)} runs have no middle one: give a machine three")
-    rows = [row for row in ROWS if runs[0].ratios(row)]
-    if not rows or any([row for row in ROWS if run.ratios(row)] != rows for run in runs):
-        raise ValueError("a machine's runs must have the same suites, and peers in them")
-    ranked = sorted(
-        runs, key=lambda run: geometric_mean(geometric_mean(run.ratios(r)) for r in rows)
-    )
-    return ranked[len(runs) // 2]
+    """Takes each row's cases from the middle one, by their mean, of the runs that have that row."""
+    records = []
+    for row in ROWS:
+        ranked = [run for run in runs if run.ratios(row)]
+        if row is HEADLINE and len(ranked) < HEADLINE_RUNS:
+            raise ValueError(f"the headline needs {HEADLINE_RUNS} runs of the programs suite")
+        if not ranked:
+            continue
+        if len(ranked) % 2 == 0:
+            raise ValueError(f"{row.label}: {len(ranked)} runs have no middle one")
+        ranked.sort(key=lambda run: geometric_mean(run.ratios(row)))
+        records += ranked[len(ranked) // 2].cases(row)
+    setup = {name: text for run in runs for name, text in run.setup.items()}
+    return Run(setup, runs[0].device, records)
 
 
-def markdown(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [heading, ["---", *["--:"] * (len(heading) - 1)], *rows]
+def markdown(heading: Sequence[str], rows: Iterable[Sequence[str]], align: str = "--:") -> str:
+    lines = [heading, ["---", *[align] * (len(heading) - 1)], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -148,7 +147,7 @@ def summary(machines: Mapping[str, Run], rows: Sequence[Row]) -> str:
 
 
 def programs(name: str, run: Run) -> str:
-    results = run.results(PROGRAMS_ROW)
+    results = run.results(HEADLINE)
 
     def cell(case: str, dtype: str) -> str:
         result = results.get((case, dtype))
@@ -179,15 +178,24 @@ def factorizations(name: str, run: Run) -> str:
     return markdown([name, *sizes], body)
 
 
+def peers(machines: Mapping[str, Run]) -> str:
+    body = (
+        [row.label, *(", ".join(run.peers(row)) or ABSENT for run in machines.values())]
+        for row in ROWS
+    )
+    return markdown(["Peers", *machines], body, align="---")
+
+
 def setup(name: str, run: Run) -> str:
-    return markdown([name, ""], run.setup.items()).replace("--:", "---")
+    return markdown([name, ""], run.setup.items(), align="---")
 
 
 def tables(machines: Mapping[str, Run]) -> dict[str, str]:
     """By the names that mark their places."""
     return {
-        "headlines": summary(machines, [row for row in ROWS if row.is_headline]),
+        "headline": summary(machines, [HEADLINE]),
         "summary": summary(machines, ROWS),
+        "peers": peers(machines),
     } | {
         table.__name__: "\n\n".join(table(name, run) for name, run in machines.items())
         for table in (programs, factorizations, setup)
@@ -206,11 +214,9 @@ def fill(page: str, texts: Mapping[str, str]) -> str:
 def draw_chart(machines: Mapping[str, Run], path: Path) -> None:
     panels: dict[str, chart.Ratios] = {}
     for name, run in machines.items():
-        for (case, dtype), result in run.results(PROGRAMS_ROW).items():
+        for (case, dtype), result in run.results(HEADLINE).items():
             key = case.removesuffix(GRADIENT), case.endswith(GRADIENT)
             panels.setdefault(name, {}).setdefault(key, {})[dtype] = result.ratio
-    if not panels:
-        raise ValueError("no run has a ratio from the programs suite")
     chart.draw(panels, path)
 
 
@@ -222,7 +228,7 @@ def main() -> None:
         nargs="+",
         required=True,
         metavar=("NAME", "RUN"),
-        help="a column's name, and then three runs, of which the middle one is published",
+        help="a column's name, and then its runs; of each suite, the middle run is published",
     )
     try:
         machines = {
@@ -235,8 +241,6 @@ def main() -> None:
         parser.error(str(error))
     for page in PAGES:
         page.write_text(fill(page.read_text(), texts))
-    for name, run in machines.items():
-        print(f"{name}: published {run.path}")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def tables_of(path):
 
 def test_the_summary_has_the_median_the_mean_and_the_worst(tmp_path):
     tables = tables_of(write_run(tmp_path / "run.json"))
-    assert "their gradients | 2.0× | 4.0× | 1.00× |" in tables["headlines"]
+    assert "their gradients | 2.0× | 4.0× | 1.00× |" in tables["headline"]
     assert "| Tensor contractions | – | – | – |" in tables["summary"]
     assert "| `gp n=8` | 32,768 | 1 ms, 1.00× | 1 ms, 2.0× | 1 ms, 32× | – |" in tables["programs"]
 
@@ -56,8 +56,10 @@ def test_only_peers_count_and_a_named_rival_counts_alone(tmp_path):
         record("Long batches of small matrices", "qr n=16", Lamina=1, Limit=0.5, JAX=5),
     ]
     tables = tables_of(write_run(tmp_path / "run.json", more=more))
-    assert "cuBLAS) | 3.0× |" in tables["summary"]
-    assert "| Convolution, against PyTorch | 4.0× |" in tables["summary"]
+    assert "| Plain matrix products | 3.0× |" in tables["summary"]
+    assert "| Convolution | 4.0× |" in tables["summary"]
+    assert "| Convolution | PyTorch |" in tables["peers"]
+    assert "their gradients | JAX, PyTorch |" in tables["peers"]
     assert tables["factorizations"].splitlines()[::2] == [
         "| Here | n=16 | n=128 |",
         "| `qr`, float32 | 5.0× | 3.0× |",
@@ -93,17 +95,30 @@ def test_the_middle_run_is_published_and_the_prose_stays(tmp_path, monkeypatch):
 def test_a_run_may_be_a_folder(tmp_path):
     write_run(tmp_path / "first.json")
     write_run(tmp_path / "second.json", more=[record("Convolution", "x", Lamina=1, PyTorch=3)])
-    assert "| Convolution, against PyTorch | 3.0× |" in tables_of(tmp_path)["summary"]
+    assert "| Convolution | 3.0× |" in tables_of(tmp_path)["summary"]
+
+
+def test_each_row_has_a_middle_run_of_its_own(tmp_path):
+    def run(ms, convolution):
+        more = [record("Convolution", "x", Lamina=1, PyTorch=convolution)]
+        more += [record("Tensor contractions", "x", Lamina=1, JAX=7)] * (ms == 4)
+        return publish.read_run(write_run(tmp_path / f"{ms}.json", ms * 1e-3, more))
+
+    middle = publish.middle([run(1, 5), run(2, 9), run(4, 3)])
+    summary = publish.tables({"Here": middle})["summary"]
+    assert "their gradients | 1.00× |" in summary
+    assert "| Convolution | 5.0× |" in summary
+    assert "| Tensor contractions | 7.0× |" in summary
 
 
 def test_runs_that_would_mislead_are_refused(tmp_path):
     plain = publish.read_run(write_run(tmp_path / "plain.json"))
     more = [record("Convolution", "x", Lamina=1, PyTorch=3)]
     longer = publish.read_run(write_run(tmp_path / "longer.json", more=more))
-    with pytest.raises(ValueError, match="no middle"):
-        publish.middle([plain, plain])
-    with pytest.raises(ValueError, match="the same suites"):
-        publish.middle([plain, longer, plain])
+    with pytest.raises(ValueError, match="needs 3 runs"):
+        publish.middle([plain])
+    with pytest.raises(ValueError, match="Convolution: 2 runs have no middle"):
+        publish.middle([plain, longer, longer])
     with pytest.raises(ValueError, match="no result for x, float32"):
         tables_of(write_run(tmp_path / "failed.json", more=[record("Convolution", "x", PyTorch=3)]))
     with pytest.raises(ValueError, match="with --isa"):
