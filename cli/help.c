@@ -95,11 +95,16 @@ static const struct {
     {"conv2d", "images.npy filters.npy --stride 2 --padding 1"},
     {"einsum", "'bij,bjk->bik' a.npy b.npy"},
     {"einsum_labels", "a.npy b.npy --labels 0,1,1,2 --out-labels 0,2"},
+    {"matrix_power", "a.npy --exponent 3"},
+    {"moveaxis", "x.npy --source 0 --destination -1"},
+    {"repeat", "x.npy --repeats 2"},
     {"reshape", "x.npy --shape -1,3"},
+    {"roll", "x.npy --shift 1 --axis 0"},
     {"select", "x.npy --index -1"},
     {"slice", "x.npy --start 1 --step 2"},
     {"stack", "a.npy b.npy"},
     {"sum", "x.npy --axis 0"},
+    {"tile", "x.npy --repetitions 2,1"},
 };
 
 static void print_example(const lam_op *op)

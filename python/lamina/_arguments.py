@@ -11,6 +11,10 @@ Array = Any
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
+    """A list may hold traced values, of which NumPy could make no array."""
+    if isinstance(value, list | tuple):
+        shapes = [() if isinstance(part, float | int) else shape_of(part) for part in value]
+        return len(value), *max(shapes, key=len, default=())
     return tuple(value.shape if hasattr(value, "shape") else np.shape(imported(value)))
 
 

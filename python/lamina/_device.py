@@ -1,6 +1,7 @@
 """Arrays on a GPU, for programs that use neither PyTorch nor CuPy."""
 
 import math
+import re
 import weakref
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,6 +37,10 @@ class DeviceArray:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.gpu}"
 
     @property
     def mT(self) -> "DeviceArray":
@@ -154,6 +159,15 @@ def to_host(array: Any) -> NDArray[Any]:
     result = np.empty(array.shape, array.dtype)
     _core.transfer(capsule_of(_row_major(array)), _host.capsule_of(result))
     return result
+
+
+def gpu_named(device: Any) -> int:
+    """CPU or a GPU's index, for "cpu", "cuda" or "cuda:1", or for PyTorch's or CuPy's device."""
+    if type(device).__module__.startswith("cupy"):
+        return int(device.id)
+    if not (found := re.fullmatch(r"cpu|cuda(?::([0-9]+))?", str(device))):
+        raise ValueError(f"a device is 'cpu', or a GPU such as 'cuda:0', not {device!r}")
+    return _host.CPU if found[0] == "cpu" else int(found[1] or 0)
 
 
 def gpu_count() -> int:

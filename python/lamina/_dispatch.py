@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from lamina import _core, _framework, _trace
+from lamina import _core, _device, _framework, _trace
 from lamina._host import CPU
-from lamina._kinds import NUMPY, Kind, imported, kind_of, mixture
+from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture
 from lamina._recording import Recording, Type, type_of
 
 MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used goes first
@@ -25,6 +25,27 @@ def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
         if other_kind is not kind:
             raise mixture(f"{name}:", kind, other_kind)
     return kind, gpu
+
+
+def alike(name: str, values: tuple[Any, ...]) -> list[Any]:
+    """The values as arrays of one kind on one device, or all as traced values."""
+    if _trace.has_tracer(values):
+        return list(map(_trace.traced, values))
+    values = tuple(map(imported, values))
+    kind, gpu = _home(name, values)
+    return [x if kind_of(x) else kind.adopt(x, gpu) for x in values]
+
+
+def moved(x: Any, device: Any) -> Any:
+    """x, if it is on that device; else a copy there."""
+    if isinstance(x, _trace.Tracer):
+        return x.to_device(device)
+    kind, gpu = kind_of(x) or NUMPY, _device.gpu_named(device)
+    if kind.gpu_of(x) == gpu:
+        return x
+    if kind not in (NUMPY, LAMINA):
+        raise ValueError(f"{kind.name} is not on {device}; move it with its own library")
+    return _device.to_host(x) if gpu == CPU else _device.to_device(x, gpu)
 
 
 def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:

@@ -59,7 +59,7 @@ def _differentiated(
             raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
         for i in {i % len(args) for i in chosen}:
             args[i] = _watched(args[i])
-        xs = tuple(args[i] for i in chosen)
+        xs = map_leaves(_trace.copy_of, tuple(args[i] for i in chosen))
         value, aux = _split_aux(f(*args, **kwargs), has_aux)
         if value is None or isinstance(value, tuple | list | dict):
             raise TypeError(
@@ -110,8 +110,8 @@ def value_and_grad(
 
 def _traced_vjp(trace: Trace, f: Callable[..., Any], args: Any, has_aux: bool) -> tuple[Any, ...]:
     xs = _watched(args)
-    value, aux = _split_aux(f(*xs), has_aux)
-    ys, tree = flatten(map_leaves(trace.lift, value))
+    value, aux = _split_aux(f(*map_leaves(_trace.copy_of, xs)), has_aux)
+    ys, tree = flatten(map_leaves(_trace.copy_of, value))
     real = [i for i, y in enumerate(ys) if not (y.is_integer or y.dtype_name == "bool")]
 
     def pullback(cotangent: Any) -> Any:

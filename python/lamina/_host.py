@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,22 @@ def dtype_named(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     bfloat16: type[np.generic] = require("ml_dtypes", "bfloat16 as a NumPy dtype").bfloat16
     return np.dtype(bfloat16)
+
+
+def can_cast(given: str, wanted: str, casting: Any) -> bool:
+    """numpy.can_cast for names. bfloat16 casts as float16 does, though neither holds the other."""
+    code_named(given), code_named(wanted)  # refuses what Lamina does not know
+    if {given, wanted} == {"float16", "bfloat16"}:
+        given, wanted = "float32", "float16"
+    return np.can_cast(given.replace("bfloat", "float"), wanted.replace("bfloat", "float"), casting)
+
+
+def promoted(names: Iterable[str], scalars: Iterable[complex] = ()) -> str:
+    """numpy.result_type for names. bfloat16 promotes as float16 does, and with that to float32."""
+    names = set(names)
+    half = "float16" if "bfloat16" not in names else "float32" if "float16" in names else "bfloat16"
+    dtype = np.result_type(*(name.replace("bfloat", "float") for name in names), *scalars)
+    return half if dtype == np.float16 else dtype.name
 
 
 def is_integer(index: Any) -> bool:

@@ -107,7 +107,8 @@ class _Call:
         self.kind, self.types = kind_of_results(self.leaves), tuple(map(type_of, self.leaves))
 
     def __call__(self, trace: _trace.Trace, inputs: list[Tracer]) -> list[Any]:
-        results, tree = flatten(self._program._call_with(self.statics, self.tree.build(inputs)))
+        dynamic = self.tree.build(map(_trace.copy_of, inputs))
+        results, tree = flatten(self._program._call_with(self.statics, dynamic))
         self.build = _builder(tree)
         return results
 
@@ -181,7 +182,7 @@ class Program:
         try:
             statics, dynamic = self._split(args, kwargs)
             leaves, tree = flatten(dynamic)
-            return self._call_with(statics, tree.build([trace.lift(leaf) for leaf in leaves]))
+            return self._call_with(statics, tree.build(map(_trace.copy_of, leaves)))
         finally:
             trace.checks = outer
 

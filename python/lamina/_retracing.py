@@ -175,7 +175,7 @@ def retrace(
         results = trace.vars_of(function(trace, arguments))
         _core.graph_check(trace.graph)
     references = trace.references.values()
-    inputs = [x.var for x in (*arguments, *(reference.tracer for reference in references))]
+    inputs = [x.variable for x in (*arguments, *(reference.tracer for reference in references))]
     types = (*types, *(reference.type for reference in references))
     trace.references = {}  # their tracers refer to the trace, and a cycle would keep the arrays
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamina import _core, _framework, _tape, _trace
 from lamina._program import retraced
-from lamina._trace import Trace, Tracer
+from lamina._trace import Trace, Tracer, copy_of
 from lamina._trees import Tree, flatten
 
 Body = Callable[[Any, Any], tuple[Any, Any]]
@@ -36,7 +36,7 @@ def scan(
         raise ValueError(f"scan: length is {length}, but must not be negative")
     trace = _trace.current.trace
     (carries, carry_tree), (sliced, x_tree) = flatten(init), flatten(xs)
-    carries, sliced = list(map(trace.lift, carries)), list(map(trace.lift, sliced))
+    carries, sliced = list(map(copy_of, carries)), list(map(copy_of, sliced))
     body = _Body(trace, f, carry_tree, x_tree, sliced)
 
     trace.add(_core.scan_begin, -1 if length is None else operator.index(length), bool(reverse))
@@ -52,7 +52,8 @@ def scan(
 
 
 def _bound(outer: Tracer, is_carry: bool) -> Tracer:
-    return outer.trace.add(_core.scan_bind, outer.trace.vars_of([outer]), is_carry)[0]
+    trace = outer.traced_by
+    return trace.add(_core.scan_bind, trace.vars_of([outer]), is_carry)[0]
 
 
 class _Type(NamedTuple):
@@ -106,7 +107,9 @@ class _Body(NamedTuple):
         trace = self.trace
         slices = [_bound(x, is_carry=False) for x in self.sliced]
         start = len(trace.tape)
-        step = self.f(self.carry_tree.build(carries), self.x_tree.build(slices))
+        step = self.f(
+            self.carry_tree.build(map(copy_of, carries)), self.x_tree.build(map(copy_of, slices))
+        )
         if not (isinstance(step, tuple | list) and len(step) == 2):
             raise TypeError("scan: the body must return a pair (carry, y); y may be None")
         following = [

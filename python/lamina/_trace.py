@@ -1,26 +1,31 @@
 """Tracing: a function is called once with Tracers, and each operation on them goes into a graph."""
 
-import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import FrameType
+from collections.abc import Callable, Iterable, Sequence
+from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
-from lamina import _core, _host, _indexing
-from lamina._arguments import axes_of
+from lamina import _core, _host, _indexing, _nests
+from lamina._device import gpu_named
 from lamina._kinds import NUMPY, Kind, imported, kind_of
+from lamina._methods import ArrayMethods
 from lamina._tape import Location, Step, Vars
 
 if TYPE_CHECKING:
     from lamina._core import Described
 
 SCALARS = (float, int, complex, np.number, np.bool_)
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_OBJECTS = (
+    "NumPy has made an array of objects from traced values, which few of its functions take, and "
+    f"SciPy's do not. If that is the cause, use Lamina's function; or {_nests.ADVICE}."
+)
 
 
 class Trace:
@@ -31,6 +36,7 @@ class Trace:
         self.is_rehearsal = False  # True while what is recorded will only be compared, and dropped
         self.tape: list[Step] = []
         self.captured: list[Any] = []  # the tensors that were copied in
+        self.has_made_objects = False  # an array of them, for NumPy
         self._location: Location = ()  # that the graph was last given
 
     def __enter__(self) -> Self:
@@ -39,7 +45,9 @@ class Trace:
         self._opener: FrameType | None = sys._getframe(1)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and self.has_made_objects:
+            error.add_note(_OBJECTS)
         current.trace, self._opener = self._outer, None
         _core.graph_close(self.graph)
 
@@ -70,7 +78,9 @@ class Trace:
         values = dict(given)
         for function, args, results, location in tape:
             if not (results and results[0][0] in given):
-                ours = (Vars(values[var].var for var in x) if type(x) is Vars else x for x in args)
+                ours = (
+                    Vars(values[var].variable for var in x) if type(x) is Vars else x for x in args
+                )
                 added = self.add(function, *ours, location=location)
                 values.update(zip((x[0] for x in results), added, strict=True))
         return [values[var] for var in outputs]
@@ -83,16 +93,18 @@ class Trace:
         return self.add(_core.graph_vjp, self.vars_of(ys), given, self.vars_of(xs))
 
     def vars_of(self, values: Iterable[Any]) -> Vars:
-        return Vars([self.lift(value).var for value in values])
+        return Vars([self.lift(value).variable for value in values])
 
     def lift(self, value: Any) -> "Tracer":
         """The value as one of this graph's."""
         if isinstance(value, Tracer):
-            if value.trace is not self:
+            if value.traced_by is not self:
                 raise escaped()
-            return value
+            return value._present() if value._view or value._version else value
         if isinstance(value, float):
             return self.add(_core.graph_number, value)[0]
+        if _nests.is_nest(value, self.has_made_objects):
+            return self.lift(_nests.joined(value, self.lift))
         value = imported(value)
         kind = kind_of(value) or NUMPY
         if kind.tracks((value,)):
@@ -123,8 +135,25 @@ def escaped() -> TypeError:
     )
 
 
-def has_tracer(values: Iterable[Any]) -> bool:
-    return Tracer in map(type, values)
+def has_tracer(values: Sequence[Any]) -> bool:
+    """Within a trace, one in a nested list counts too."""
+    if Tracer in map(type, values):
+        return True
+    trace = current.trace
+    return trace is not None and _nests.is_nest(tuple(values), trace.has_made_objects)
+
+
+def traced(value: Any) -> "Tracer":
+    """The value as one of the current trace's."""
+    if current.trace is None:
+        raise escaped()
+    return current.trace.lift(value)
+
+
+def copy_of(value: Any) -> "Tracer":
+    """For a user's function, which may change what it is given in place. It adds no node."""
+    x = traced(value)
+    return Tracer(x.traced_by, (x.variable, x.shape, x.dtype_name, x.is_weak))
 
 
 def apply(
@@ -173,146 +202,73 @@ def _with_wide_integers(inputs: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _operator(name: str, swap: bool = False) -> Callable[["Tracer", Any], "Tracer"]:
-    def method(self: "Tracer", other: Any) -> "Tracer":
-        return apply(name, (other, self) if swap else (self, other))[0]
-
-    return method
-
-
-def _logical(name: str) -> Callable[..., "Tracer"]:
-    def method(*operands: Any) -> "Tracer":
-        result = apply(name, operands)[0]
-        if any(getattr(x, "dtype", type(x)) != np.dtype(bool) for x in operands):
-            raise TypeError("&, | and ~ take only bool in a program; compare first, as in x != 0")
-        return result
-
-    return method
+_LOGICAL = {
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
+    "bitwise_invert": "logical_not",
+}
 
 
-# NumPy's names for them, where those differ.
-_UFUNCS = {"absolute": "abs", "true_divide": "divide"}
-_BITWISE = {"bitwise_and": "__and__", "bitwise_or": "__or__", "invert": "__invert__"}
-
-
-class Tracer:
+class Tracer(ArrayMethods):
     """A value within a program that is being traced. It has a shape and a dtype, but no data."""
 
-    __slots__ = ("dtype_name", "is_weak", "shape", "trace", "var")
-    __array_priority__ = 100
+    __slots__ = ("traced_by", "variable")
+    device = None  # the plan decides
 
     def __init__(self, trace: Trace, described: "Described") -> None:
-        self.trace = trace
-        self.var, self.shape, self.dtype_name, self.is_weak = described
+        self.traced_by, self._view, self._version = trace, None, 0
+        self.variable, self.shape, self.dtype_name, self.is_weak = described
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return _host.dtype_named(self.dtype_name)
+    def _operate(self, row: str, inputs: Sequence[Any], *params: Any) -> "Tracer":
+        if row in _LOGICAL and all(getattr(x, "dtype", type(x)) == np.dtype(bool) for x in inputs):
+            row = _LOGICAL[row]
+        if row.startswith("bitwise"):
+            raise TypeError("&, | and ~ take only bool in a program; compare first, as in x != 0")
+        return apply(row, inputs, params)[0]
 
-    @property
-    def is_integer(self) -> bool:
-        return "int" in self.dtype_name
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def T(self) -> "Tracer":
-        return self._apply("transpose")
-
-    @property
-    def mT(self) -> "Tracer":
-        return self._apply("matrix_transpose")
-
-    def _apply(self, name: str, *params: Any) -> "Tracer":
-        return apply(name, (self,), params)[0]
-
-    def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
-        return self._apply("sum", axes_of(axis), keepdims)
-
-    def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
-        return self._apply("mean", axes_of(axis), keepdims)
-
-    def max(self, axis: Any = None, *, keepdims: bool = False) -> "Tracer":
-        return self._apply("max", axes_of(axis), keepdims)
-
-    def reshape(self, *shape: Any) -> "Tracer":
-        return self._apply("reshape", axes_of(shape[0]) if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: Any) -> "Tracer":
-        return self._apply("transpose", axes_of(axes[0]) if len(axes) == 1 else axes or None)
-
-    def astype(self, dtype: DTypeLike) -> "Tracer":
-        return self._apply("astype", _host.name_of(dtype))
-
-    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swap=True)
-    __pow__, __rpow__ = _operator("power"), _operator("power", swap=True)
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", swap=True)
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
-    __and__ = __rand__ = _logical("logical_and")
-    __or__ = __ror__ = _logical("logical_or")
-    __invert__ = _logical("logical_not")
-
-    def __neg__(self) -> "Tracer":
-        return self._apply("negative")
-
-    def __pos__(self) -> "Tracer":
-        return self
-
-    def __abs__(self) -> "Tracer":
-        return self._apply("abs")
-
-    def __getitem__(self, key: Any) -> "Tracer":
+    def _picked(self, key: Any) -> "Tracer":
         x = self
-        for name, indices, params in _indexing.operations(self.shape, key, self.trace.lift):
+        for name, indices, params in _indexing.operations(self.shape, key, traced):
             [x] = apply(name, (x, *indices), params)
         return x
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a scalar has no length")
-        return self.shape[0]
+    def _replaced(self, key: Any, value: Any) -> "Tracer":
+        """A traced mask picks an unknown number of entries, but they can all be given one value."""
+        if not (isinstance(key, Tracer) and key.dtype_name == "bool"):
+            raise TypeError("a traced value cannot be changed; make a new one with lamina.where")
+        if key.shape != self.shape[: key.ndim]:
+            raise IndexError(f"a mask has shape {key.shape}, but the array has {self.shape}")
+        mask = key.reshape(key.shape + (1,) * (self.ndim - key.ndim))
+        entry = np.broadcast_to(traced(value).astype(self.dtype_name), self.shape[key.ndim :])
+        return self._operate("where", (mask, entry, self))
 
-    def __iter__(self) -> Iterator["Tracer"]:
-        return iter([self[i] for i in range(len(self))])
+    def _become(self, other: "Tracer") -> None:
+        x = traced(other)
+        self.variable, self.dtype_name, self.is_weak = x.variable, x.dtype_name, x.is_weak
+
+    def copy(self, order: str = "C") -> "Tracer":
+        return copy_of(self)
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> "Tracer":
+        """The value on "cpu", or on a GPU such as "cuda:0"."""
+        if stream is not None:
+            raise ValueError("a program runs on the stream of its arguments, and takes no other")
+        if (gpu := gpu_named(device)) == _host.CPU:
+            return self._operate("to_host", (self,))
+        return self._operate("to_device", (self,), gpu)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"api_version must be one of {API_VERSIONS}, not {api_version!r}")
+        return sys.modules["lamina"]
 
     def __repr__(self) -> str:
         return f"Tracer(shape={self.shape}, dtype={self.dtype_name})"
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        """So that an array may stand on the left of an operator."""
-        name = ufunc.__name__
-        if method == "__call__" and not options:
-            if name in _BITWISE:
-                return getattr(Tracer, _BITWISE[name])(*inputs)
-            if _core.has_operation(_UFUNCS.get(name, name)):
-                return apply(_UFUNCS.get(name, name), inputs)[0]
-        if "out" in options:
-            raise TypeError("an array cannot hold a traced value; write a = a + b, not a += b")
-        raise TypeError(f"numpy.{name} cannot take a traced value; use Lamina's functions")
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not options:
-            return getattr(self, function.__name__)
-        raise TypeError(
-            f"numpy's {function.__name__} cannot take a traced value; use Lamina's functions"
-        )
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise TypeError(
-            "a traced value has no data to make a NumPy array of; use Lamina's functions on it, "
-            "such as lamina.stack for a list or lamina.take for an index, or return it"
-        )
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NDArray[Any]:
+        objects = _nests.as_objects(self, dtype, copy)
+        self.traced_by.has_made_objects = True
+        return objects
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -326,9 +282,12 @@ class Tracer:
             "program, or list the argument in static_argnums"
         )
 
-    __int__ = __float__ = __complex__ = __index__
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+    def __float__(self) -> NoReturn:
         raise TypeError(
-            "a traced value cannot be changed; make a new one with lamina.where or concatenate"
+            "a traced value is no Python number until the program runs; use NumPy's functions in "
+            "place of the math module's, or list the argument in static_argnums. To put it in an "
+            f"array, {_nests.ADVICE}"
         )
+
+    __int__, __complex__ = __index__, __float__
+    item = tolist = __index__

@@ -16,6 +16,8 @@ extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm,
 /* tensor_products.c */
 extern const lam_rules lam_op_dot, lam_op_outer, lam_op_tensordot, lam_op_einsum,
     lam_op_einsum_labels;
+/* cross.c */
+extern const lam_rules lam_op_cross;
 /* convolution.c */
 extern const lam_rules lam_op_conv2d;
 /* cholesky.c */
@@ -36,20 +38,23 @@ extern const lam_rules lam_op_svd, lam_op_svdvals;
 extern const lam_rules lam_op_polar;
 /* least_squares.c */
 extern const lam_rules lam_op_pinv, lam_op_lstsq;
+/* invariants.c */
+extern const lam_rules lam_op_trace, lam_op_matrix_rank;
+/* matrix_power.c */
+extern const lam_rules lam_op_matrix_power;
 /* packing.c */
 extern const lam_rules lam_op_extractdiag, lam_op_makediag, lam_op_extracttrian, lam_op_maketrian;
 /* elementwise.c, by lam_function. */
 extern const lam_rules lam_elementwise_ops[LAM_FUNCTIONS];
-/* The float that integers and bool are computed in: the narrowest that holds each input. */
-lam_dtype lam_float_for_inputs(const struct lam_relation *r);
-/* compositions.c */
-extern const lam_rules lam_op_positive, lam_op_square, lam_op_reciprocal, lam_op_pow, lam_op_round,
-    lam_op_clip, lam_op_copysign, lam_op_nextafter;
 /* reductions.c */
 extern const lam_rules lam_op_sum, lam_op_mean, lam_op_max, lam_op_logsumexp;
 /* arranging.c */
-extern const lam_rules lam_op_reshape, lam_op_broadcast_to, lam_op_transpose,
-    lam_op_matrix_transpose, lam_op_expand_dims;
+extern const lam_rules lam_op_reshape, lam_op_broadcast_to, lam_op_transpose, lam_op_swapaxes,
+    lam_op_moveaxis, lam_op_matrix_transpose, lam_op_expand_dims, lam_op_squeeze;
+/* reordering.c */
+extern const lam_rules lam_op_flip, lam_op_roll;
+/* repeating.c */
+extern const lam_rules lam_op_tile, lam_op_repeat, lam_op_kron;
 /* indexing.c */
 extern const lam_rules lam_op_slice, lam_op_select, lam_op_diagonal;
 /* joining.c */

@@ -56,22 +56,6 @@ for name in ["sqrt", "log", "log1p"]:
     case(name, getattr(lm, name), positive(3, 5))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     case(name, getattr(lm, name), positive(2, 1, 4), positive(3, 1))
-for name in ["positive", "square", "floor", "ceil", "trunc", "rint", "round"]:
-    case(name, getattr(lm, name), normal(3, 5))
-for name in ["exp2", "atan", "sinh", "cosh", "asinh"]:
-    case(name, getattr(lm, name), normal(3, 5))
-for name in ["reciprocal", "cbrt", "log2", "log10", "tan", "asin", "acos", "atanh"]:
-    case(name, getattr(lm, name), 0.25 * positive(3, 5))
-case("acosh", lm.acosh, 1 + positive(3, 5))
-for name in ["erf", "erfc", "gammaln", "digamma", "expit", "logit"]:
-    case(name, getattr(lm.special, name), 0.25 * positive(3, 5))
-for name in ["floor_divide", "remainder", "fmod", "copysign", "nextafter"]:
-    case(name, getattr(lm, name), 3 * normal(2, 1, 4), normal(3, 1))
-for name in ["hypot", "atan2", "logaddexp"]:
-    case(name, getattr(lm, name), 3 * normal(2, 1, 4), normal(3, 1))
-case("pow", lm.pow, positive(2, 1, 4), normal(3, 1))
-case("xlogy", lm.special.xlogy, normal(2, 1, 4), positive(3, 1))
-case("clip", lm.clip, normal(3, 5), -0.5 * positive(5), 0.5 * positive(3, 1))
 case("rows that come again", lambda a: tuple(a[i] * a[i - 2] for i in range(4)), normal(4, 9, 3))
 case(
     "blocks", lambda a: (a[:, :2, :2], a[:, 2:, :2], a[:, ::-1, 2], a[:, 1:3, 1:]), normal(9, 4, 4)
@@ -97,6 +81,13 @@ case("transpose", lm.transpose, normal(2, 3, 4), axes=(1, 2, 0))
 case("matrix_transpose", lm.matrix_transpose, normal(2, 3, 4))
 case("broadcast_to", lm.broadcast_to, normal(3, 1), shape=(2, 3, 4))
 case("expand_dims", lm.expand_dims, normal(3, 2), axis=1)
+case("swapaxes", lm.swapaxes, normal(2, 3, 4), axis1=0, axis2=-1)
+case("moveaxis", lm.moveaxis, normal(2, 3, 4), source=(0, 1), destination=(-1, 0))
+case("squeeze", lm.squeeze, normal(1, 3, 1))
+case("flip", lm.flip, normal(2, 3, 4), axis=(0, 2))
+case("roll", lambda x: (lm.roll(x, 4), lm.roll(x, (1, -1), (0, 1))), normal(2, 3))
+case("tile", lambda x: lm.tile(x, (2, 1, 3)), normal(2, 3))
+case("repeat", lambda x: (lm.repeat(x, 2, 0), lm.repeat(x, [0, 2, 1], 1)), normal(2, 3))
 case("slice", lambda x: (x[1:, ::-2], x[..., :1], x[5:]), normal(3, 5))
 case("select", lambda x: (x[1], x[-1, 2], x[None, :, 0]), normal(3, 5))
 case("zeros_like", lambda x: lm.zeros_like(x) + x, normal(3))
@@ -113,6 +104,12 @@ case("dot", lm.dot, normal(2, 3, 4), normal(5, 4, 2))
 case("dot", lm.dot, normal(), normal(3))
 for a, b in [((2, 1, 3, 4), (5, 4, 2)), ((4,), (2, 4, 3)), ((3, 4), (4,)), ((3, 0), (0, 2))]:
     case("matmul", lm.matmul, normal(*a), normal(*b))
+case("kron", lm.kron, normal(2, 3), normal(2, 1, 2))
+case("cross", la.cross, normal(3, 2), normal(3, 1), axis=0)
+case("trace", la.trace, normal(2, 3, 4), offset=1)
+for n in -2, 0, 5:
+    case("matrix_power", la.matrix_power, regular(2, 3, 3) / 2, n=n)
+case("matrix_rank", lambda a: a * la.matrix_rank(a), regular(3, 3))
 case("matvec", lm.matvec, normal(3, 4), normal(2, 4))
 case("vecdot", lm.vecdot, normal(4, 3), normal(4, 1), axis=0)
 case("dotu", la.dotu, normal(2, 4), normal(4), alpha=2.0)
@@ -244,9 +241,6 @@ def test_every_operation_with_a_real_result_has_a_case():
         "equal",
         "not_equal",
         "isnan",
-        "isinf",
-        "isfinite",
-        "signbit",
     }
 
 

@@ -1,6 +1,8 @@
 """The references' lists of names are made from the package and from the operation table."""
 
 import inspect
+import itertools
+import operator
 import os
 import pkgutil
 import re
@@ -11,6 +13,8 @@ import pytest
 import lamina as lm
 from command import Command
 from interface.python_package import public_modules
+from lamina._numpy.table import OVERRIDES
+from lamina._numpy.ufuncs import COMPOSITIONS, ROWS
 
 DOCS = Path(__file__).parents[2] / "docs"
 COMMAND = "LAMINA_RECORD=1 make test ARGS=tests/python/test_reference.py"
@@ -66,6 +70,14 @@ def test_the_c_reference_lists_each_operation(tmp_path):
     listing = Command(tmp_path).text("--help").split("Operations:\n")[1].split("\n\n")[0]
     summaries = dict(line.split(maxsplit=1) for line in listing.splitlines())
     hold(DOCS / "c-reference.md", "operations", table(summaries))
+
+
+def test_the_page_on_numpy_lists_each_function_that_is_mapped():
+    rows = ["| In | |\n|---|---|\n"]
+    paths = sorted(name.rpartition(".")[::2] for name in OVERRIDES | ROWS | COMPOSITIONS)
+    for module, group in itertools.groupby(paths, operator.itemgetter(0)):
+        rows.append(f"| `{module}` | {', '.join(f'`{name}`' for _, name in group)} |\n")
+    hold(DOCS / "numpy.md", "numpy", "".join(rows))
 
 
 def test_a_list_that_is_out_of_date_fails_until_it_is_recorded(tmp_path, monkeypatch):

@@ -55,7 +55,7 @@ def sample_of(
         inputs = [add_input(trace, type_) for type_ in types]
         results = [trace.lift(y) for y in function(trace, inputs)]
         _core.graph_check(trace.graph)
-    by_var = {x.var: type_ for x, type_ in zip(inputs, types, strict=True)}
+    by_var = {x.variable: type_ for x, type_ in zip(inputs, types, strict=True)}
     result_types = [Type(y.shape, y.dtype_name, CPU) for y in results]
     return Sample(length, trace.tape, by_var, trace.vars_of(results), result_types)
 

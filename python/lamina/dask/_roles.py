@@ -70,10 +70,11 @@ def _names(text: str) -> frozenset[str]:
 # but for einsum may have an addend as its third input.
 _REARRANGING = _names(
     "reshape transpose matrix_transpose broadcast_to expand_dims slice select diagonal concatenate "
-    "stack astype identity stop_gradient to_device to_host"
+    "stack astype identity stop_gradient to_device to_host "
+    "swapaxes moveaxis squeeze flip roll tile repeat"
 )
 _LINEAR = _REARRANGING | _names(
-    "add subtract negative sum mean tril triu extractdiag makediag extracttrian maketrian"
+    "add subtract negative sum mean tril triu extractdiag makediag extracttrian maketrian trace"
 )
 _EINSUMS = _names("einsum einsum_labels")
 _PRODUCTS = _EINSUMS | _names("dot matmul matvec vecdot outer tensordot gemm gemm2 gemv ger dotu")
@@ -85,13 +86,12 @@ _REDUCTIONS = _names("sum mean max logsumexp")
 _ENTRYWISE = _names(
     "negative abs sign sqrt exp expm1 log log1p tanh sin cos isnan logical_not add subtract "
     "multiply divide power maximum minimum equal not_equal less less_equal greater greater_equal "
-    "logical_and logical_or logical_xor where positive square reciprocal pow floor ceil trunc rint "
-    "round clip copysign nextafter signbit isinf isfinite floor_divide remainder fmod cbrt hypot "
-    "exp2 log2 log10 logaddexp tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc "
-    "gammaln digamma expit logit xlogy"
+    "logical_and logical_or where"
 )
 _CORE_RANKS = {
     **dict.fromkeys(_ENTRYWISE | _REARRANGING | _REDUCTIONS | _PRODUCTS | {"take", "syrk"}, 0),
+    "cross": 0,
+    "kron": 0,
     "makediag": 1,
     "maketrian": 1,
     "conv2d": 3,
@@ -142,6 +142,8 @@ def _mixed_axes(name: str, position: int, rank: int, params: tuple[Any, ...]) ->
     """Those of an input along which entries may meet, or be told apart, though the axis stays."""
     if name in ("slice", "take") and position == 0:
         return [(params[0] or 0) % rank]
+    if name in ("flip", "roll"):
+        return range(rank) if params[-1] is None else [axis % rank for axis in params[-1]]
     if name == "diagonal":
         return [axis % rank for axis in params[1:]]
     if name in _SOLVES and position == 1 and rank > 1:

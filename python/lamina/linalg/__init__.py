@@ -7,6 +7,8 @@ without waiting for a GPU. For several results, `out` is a tuple.
 """
 
 from lamina._errors import FailedMatrixError
+from lamina._products import matmul, tensordot, vecdot
+from lamina._shapes import matrix_transpose
 from lamina.linalg._mxnet import (
     dotu,
     extractdiag,
@@ -48,12 +50,15 @@ from lamina.linalg._numpy import (
     svd,
     svdvals,
 )
+from lamina.linalg._standard import cross, diagonal, matrix_power, matrix_rank, outer, trace
 
 __all__ = [
     "FailedMatrixError",
     "cho_solve",
     "cholesky",
+    "cross",
     "det",
+    "diagonal",
     "dotu",
     "eigh",
     "eigvalsh",
@@ -72,6 +77,11 @@ __all__ = [
     "lstsq",
     "makediag",
     "maketrian",
+    "matmul",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
     "pinv",
     "polar",
     "potrf",
@@ -86,6 +96,9 @@ __all__ = [
     "svdvals",
     "syevd",
     "syrk",
+    "tensordot",
+    "trace",
     "trmm",
     "trsm",
+    "vecdot",
 ]

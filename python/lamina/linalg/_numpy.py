@@ -85,7 +85,12 @@ def solve_triangular(
 def cho_solve(
     c: Array, b: Array, lower: bool = True, *, check: bool = True, out: Array | None = None
 ) -> Array:
-    """Solves a @ x = b, given the Cholesky factor c of a. `b` is as in solve_triangular."""
+    """Solves a @ x = b, given the Cholesky factor c of a. `b` is as in solve_triangular.
+
+    As in SciPy, c may also be the pair (c, lower).
+    """
+    if isinstance(c, tuple) and len(c) == 2 and not shape_of(c[1]):
+        c, lower = c
     return _cho_solve((c, b), out, check, lower)
 
 

@@ -94,12 +94,33 @@ const lam_rules lam_op_broadcast_to = {
     .expand = expand_broadcast,
 };
 
+/* The detail of a row that only reorders axes. `order` has, for each axis of the result, that of x.
+ */
+typedef struct permutation {
+    lam_term (*order)(lam_graph *g, const lam_node *node, const lam_type *x);
+} permutation;
+
+static void relate_permutation(lam_relation *r)
+{
+    const permutation *op = r->node->op->detail;
+    if (!lam_relate_ranks(r, 0)) return;
+    const lam_term order = op->order(r->g, r->node, r->in);
+    for (int i = 0; i < order.rank; i++) lam_relate_axes(r, r->in, order.label[i], r->out, i);
+}
+
+static void expand_permutation(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    const permutation *op = node->op->detail;
+    const lam_term from = lam_plain_term(node->types->rank);
+    const lam_term to = op->order(g, node, lam_value_type(g, node->inputs[0]));
+    results[0] = lam_node_relabel(g, node->inputs[0], &from, &to, node->types);
+}
+
 static const lam_param_info transpose_params[] = {
     {"axes", LAM_PARAM_LIST, {.list = {0}}, "x's axes in their new order; by default, reversed"},
 };
 
-/* For each axis of the result, that of x. */
-static lam_term new_order(lam_graph *g, const lam_node *node, const lam_type *x)
+static lam_term listed_order(lam_graph *g, const lam_node *node, const lam_type *x)
 {
     const lam_list axes = lam_attr_at(node, 0)->list;
     if (axes.items && axes.count != (size_t)x->rank)
@@ -116,23 +137,73 @@ static void relate_transpose(lam_relation *r)
 {
     const lam_list axes = lam_attr_at(r->node, 0)->list;
     if (axes.items && r->in->rank == LAM_UNKNOWN) lam_relate_rank(r, r->in, (int)axes.count, r->in);
-    if (!lam_relate_ranks(r, 0)) return;
-    const lam_term order = new_order(r->g, r->node, r->in);
-    for (int i = 0; i < order.rank; i++) lam_relate_axes(r, r->in, order.label[i], r->out, i);
-}
-
-static void expand_transpose(lam_graph *g, const lam_node *node, lam_value *results)
-{
-    const lam_term from = lam_plain_term(node->types->rank);
-    const lam_term to = new_order(g, node, lam_value_type(g, node->inputs[0]));
-    results[0] = lam_node_relabel(g, node->inputs[0], &from, &to, node->types);
+    relate_permutation(r);
 }
 
 const lam_rules lam_op_transpose = {
     .about = {"transpose", "x with its axes in another order", LAM_INPUTS(1, "x"), .n_outputs = 1,
               LAM_PARAMS(transpose_params)},
     .relate = relate_transpose,
-    .expand = expand_transpose,
+    .expand = expand_permutation,
+    .detail = &(const permutation){listed_order},
+};
+
+static const lam_param_info swapaxes_params[] = {
+    {"axis1", LAM_PARAM_INTEGER, {.integer = 0}, "one of the two"},
+    {"axis2", LAM_PARAM_INTEGER, {.integer = -1}, "the other"},
+};
+
+static lam_term swapped_order(lam_graph *g, const lam_node *node, const lam_type *x)
+{
+    const int one = lam_read_axis(g, lam_attr_at(node, 0)->integer, x->rank, x);
+    const int other = lam_read_axis(g, lam_attr_at(node, 1)->integer, x->rank, x);
+    lam_term order = lam_plain_term(x->rank);
+    order.label[one] = other;
+    order.label[other] = one;
+    return order;
+}
+
+const lam_rules lam_op_swapaxes = {
+    .about = {"swapaxes", "x with two axes swapped", LAM_INPUTS(1, "x"), .n_outputs = 1,
+              LAM_PARAMS(swapaxes_params)},
+    .relate = relate_permutation,
+    .expand = expand_permutation,
+    .detail = &(const permutation){swapped_order},
+};
+
+static const lam_param_info moveaxis_params[] = {
+    {"source", LAM_PARAM_LIST, {.list = {0}}, "the axes that move"},
+    {"destination", LAM_PARAM_LIST, {.list = {0}}, "where each of them goes"},
+};
+
+static lam_term moved_order(lam_graph *g, const lam_node *node, const lam_type *x)
+{
+    const lam_list from = lam_attr_at(node, 0)->list, to = lam_attr_at(node, 1)->list;
+    if (from.count != to.count)
+        lam_graph_fail(g, LAM_ERR_ARGUMENT, "source and destination differ in length: %zu != %zu",
+                       from.count, to.count);
+    const uint64_t moved = from.count ? lam_read_axes(g, from, x) : 0;
+    const uint64_t taken = to.count ? lam_read_axes(g, to, x) : 0;
+    lam_term order = {.rank = x->rank};
+    if (g->status != LAM_OK) return order;
+
+    for (size_t i = 0; i < from.count; i++)
+        order.label[lam_read_axis(g, to.items[i], x->rank, x)] =
+            lam_read_axis(g, from.items[i], x->rank, x);
+    for (int place = 0, axis = 0; place < x->rank; place++) {
+        if (taken >> place & 1) continue;
+        while (moved >> axis & 1) axis++;
+        order.label[place] = axis++;
+    }
+    return order;
+}
+
+const lam_rules lam_op_moveaxis = {
+    .about = {"moveaxis", "x with some axes moved, and the others in their order",
+              LAM_INPUTS(1, "x"), .n_outputs = 1, LAM_PARAMS(moveaxis_params)},
+    .relate = relate_permutation,
+    .expand = expand_permutation,
+    .detail = &(const permutation){moved_order},
 };
 
 static void relate_matrix_transpose(lam_relation *r)
@@ -167,5 +238,39 @@ const lam_rules lam_op_expand_dims = {
     .about = {"expand_dims", "x with a new axis of extent 1", LAM_INPUTS(1, "x"), .n_outputs = 1,
               LAM_PARAMS(expand_dims_params)},
     .relate = relate_expand_dims,
+    .expand = expand_reshape,
+};
+
+static const lam_param_info squeeze_params[] = {
+    {"axis", LAM_PARAM_LIST, {.list = {0}}, "the axes that go; by default, all of extent 1"},
+};
+
+static void relate_squeeze(lam_relation *r)
+{
+    const lam_list axes = lam_attr_at(r->node, 0)->list;
+    lam_type *x = r->in;
+    lam_relate_dtypes(r, x, r->out);
+    if (axes.items ? !lam_relate_ranks(r, -(int)axes.count) : !lam_shape_is_known(x)) return;
+
+    uint64_t gone = lam_read_axes(r->g, axes, x);
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (!(gone >> axis & 1) || x->shape[axis] == 1) continue;
+        if (!axes.items)
+            gone ^= (uint64_t)1 << axis;
+        else if (x->shape[axis] == LAM_UNKNOWN)
+            x->shape[axis] = 1;
+        else
+            lam_graph_fail(r->g, LAM_ERR_SHAPE, "axis %d must have extent 1, but x is %s", axis,
+                           lam_type_phrase(x).text);
+    }
+    lam_relate_rank(r, r->out, x->rank - __builtin_popcountll(gone), x);
+    for (int axis = 0, at = 0; axis < x->rank; axis++)
+        if (!(gone >> axis & 1)) lam_relate_axes(r, x, axis, r->out, at++);
+}
+
+const lam_rules lam_op_squeeze = {
+    .about = {"squeeze", "x without axes of extent 1", LAM_INPUTS(1, "x"), .n_outputs = 1,
+              LAM_PARAMS(squeeze_params)},
+    .relate = relate_squeeze,
     .expand = expand_reshape,
 };

@@ -1,6 +1,7 @@
 """The Python interface: each name in a public module's __all__, and the members of its classes."""
 
 import ast
+import collections
 import importlib
 import inspect
 import pkgutil
@@ -8,7 +9,10 @@ from inspect import Parameter
 
 # They lack an underscore because the package's own modules share them.
 INTERNAL = {
-    *(f"Tracer.{name}" for name in ("dtype_name", "is_integer", "is_weak", "trace", "var")),
+    *(
+        f"Tracer.{name}"
+        for name in ("dtype_name", "is_integer", "is_weak", "traced_by", "variable")
+    ),
     *(f"{name}.__init__" for name in ("DeviceArray", "Program", "Tracer")),
 }
 
@@ -33,8 +37,14 @@ def _signature(function):
     return str(inspect.Signature(map(_plain, inspect.signature(function).parameters.values())))
 
 
+def _with_own_bases(cls):
+    """A base that is the package's own is no part of the interface, but its members are."""
+    return [each for each in cls.__mro__ if each is cls or each.__module__.startswith("lamina._")]
+
+
 def _members(cls):
-    for name, member in sorted(vars(cls).items()):
+    members = collections.ChainMap(*map(vars, _with_own_bases(cls)))
+    for name, member in sorted(members.items()):
         if f"{cls.__name__}.{name}" in INTERNAL:
             continue
         if not name.startswith("_"):
@@ -56,7 +66,8 @@ def entries(module_name):
     for name in sorted(module.__all__):
         value, path = getattr(module, name), f"{module_name}.{name}"
         if inspect.isclass(value):
-            found[path] = f"class({', '.join(base.__name__ for base in value.__bases__)})"
+            bases = _with_own_bases(value)[-1].__bases__
+            found[path] = f"class({', '.join(base.__name__ for base in bases)})"
             found |= {f"{path}.{member}": text for member, text in _members(value)}
         else:
             found[path] = _signature(value) if callable(value) else type(value).__name__
