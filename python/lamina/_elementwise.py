@@ -14,6 +14,8 @@ from lamina._recording import type_of
 from lamina._trace import SCALARS, Tracer, has_tracer
 
 _astype = operation("astype")
+_clip = operation("clip")
+_round = operation("round")
 _where = operation("where")
 
 # A scalar takes the dtype of an array of its own rank here, or of a higher one.
@@ -76,24 +78,56 @@ def _binary(name: str, summary: str) -> Binary:
 
 
 negative = _unary("negative", "-x.")
+positive = _unary("positive", "+x.")
 abs = _unary("abs", "The magnitude of each entry. Its slope at 0 is 0.")
 sign = _unary("sign", "-1, 0 or 1 for each entry.")
+floor = _unary("floor", "Each entry, rounded down.")
+ceil = _unary("ceil", "Each entry, rounded up.")
+trunc = _unary("trunc", "Each entry, rounded towards 0.")
+rint = _unary("rint", "The nearest whole number, as a float; of two, the even one.")
+square = _unary("square", "x * x.")
+reciprocal = _unary("reciprocal", "1 / x, which for integers is rounded towards 0.")
 sqrt = _unary("sqrt", "The square root of each entry.")
+cbrt = _unary("cbrt", "The cube root of each entry.")
 exp = _unary("exp", "The exponential of each entry.")
+exp2 = _unary("exp2", "2 ** x.")
 expm1 = _unary("expm1", "exp(x) - 1, accurate near 0.")
 log = _unary("log", "The natural logarithm of each entry.")
+log2 = _unary("log2", "The logarithm of each entry, to base 2.")
+log10 = _unary("log10", "The logarithm of each entry, to base 10.")
 log1p = _unary("log1p", "log(1 + x), accurate near 0.")
-tanh = _unary("tanh", "The hyperbolic tangent of each entry.")
 sin = _unary("sin", "The sine of each entry.")
 cos = _unary("cos", "The cosine of each entry.")
+tan = _unary("tan", "The tangent of each entry.")
+asin = _unary("asin", "The inverse sine of each entry.")
+acos = _unary("acos", "The inverse cosine of each entry.")
+atan = _unary("atan", "The inverse tangent of each entry.")
+sinh = _unary("sinh", "The hyperbolic sine of each entry.")
+cosh = _unary("cosh", "The hyperbolic cosine of each entry.")
+tanh = _unary("tanh", "The hyperbolic tangent of each entry.")
+asinh = _unary("asinh", "The inverse hyperbolic sine of each entry.")
+acosh = _unary("acosh", "The inverse hyperbolic cosine of each entry.")
+atanh = _unary("atanh", "The inverse hyperbolic tangent of each entry.")
 isnan = _unary("isnan", "Whether each entry is NaN.")
+isinf = _unary("isinf", "Whether each entry is infinite.")
+isfinite = _unary("isfinite", "Whether each entry is neither infinite nor NaN.")
+signbit = _unary("signbit", "Whether each entry has a minus sign, as -0.0 has.")
 logical_not = _unary("logical_not", "Whether each entry is 0.")
 
 add = _binary("add", "a + b.")
 subtract = _binary("subtract", "a - b.")
 multiply = _binary("multiply", "a * b.")
 divide = _binary("divide", "a / b.")
+floor_divide = _binary("floor_divide", "a // b.")
+remainder = _binary("remainder", "a % b, which has the sign of b.")
+fmod = _binary("fmod", "The remainder of a / b that has the sign of a.")
 power = _binary("power", "a ** b. Integers take only a constant power, within a program.")
+pow = _binary("pow", "a ** b, as `power`.")
+hypot = _binary("hypot", "sqrt(a**2 + b**2), without overflow. Its slopes at the origin are 0.")
+atan2 = _binary("atan2", "The angle of the point (b, a), from -π to π.")
+logaddexp = _binary("logaddexp", "log(exp(a) + exp(b)), without overflow.")
+copysign = _binary("copysign", "The magnitude of a, with the sign of b.")
+nextafter = _binary("nextafter", "The number that follows a in its dtype, towards b.")
 maximum = _binary(
     "maximum", "The larger of a and b, or NaN if either is. A tie shares the gradient."
 )
@@ -108,6 +142,32 @@ greater = _binary("greater", "a > b.")
 greater_equal = _binary("greater_equal", "a >= b.")
 logical_and = _binary("logical_and", "Whether neither a nor b is 0.")
 logical_or = _binary("logical_or", "Whether a or b is not 0.")
+logical_xor = _binary("logical_xor", "Whether just one of a and b is 0.")
+
+# These are public in lamina.special.
+erf = _unary("erf", "The error function of each entry.")
+erfc = _unary("erfc", "1 - erf(x), accurate for a large x.")
+gammaln = _unary("gammaln", "log |Γ(x)|.")
+digamma = _unary("digamma", "The derivative of `gammaln`.")
+expit = _unary("expit", "1 / (1 + exp(-x)), the logistic sigmoid.")
+logit = _unary("logit", "log(x / (1 - x)), which undoes `expit`.")
+xlogy = _binary("xlogy", "a * log(b); but 0 where a is, unless b is NaN.")
+
+
+def round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
+    """x to that many digits after the point. A tie goes to the even digit."""
+    return _round((x,), out, True, decimals)
+
+
+def clip(
+    x: Array, /, min: Array | None = None, max: Array | None = None, out: Array | None = None
+) -> Array:
+    """x, brought between two bounds, either of which may be None. A tie shares the gradient."""
+    if min is None:
+        return positive(x, out) if max is None else minimum(x, max, out)
+    if max is None:
+        return maximum(x, min, out)
+    return _clip(with_weak_scalars((x, min, max)), out, True)
 
 
 def where(condition: Array, a: Array, b: Array, /) -> Array:

@@ -12,7 +12,7 @@ typedef struct finder {
     const lam_region *region;
     symmetry *of_value;
     /* Both zeros of a skew matrix may be +0, so what is made from one may have +0 here and -0
-     * there. Only a division or a power can tell. */
+     * there. Only a division and a few functions can tell. */
     bool *has_stray_zeros;
 } finder;
 
@@ -56,7 +56,9 @@ static symmetry of_map(const finder *f, const lam_instruction *in)
     const symmetry a = of_view(f, in->args[0]), b = of_view(f, in->args[1]),
                    c = of_view(f, in->args[2]);
     const bool are_mirrors = are_transposes(in->args);
-    if (in->detail == LAM_FN_POWER && has_stray_zeros(f, in->args[0])) return NEITHER;
+    if (lam_functions[in->detail].traits & LAM_FN_TELLS_ZEROS &&
+        (has_stray_zeros(f, in->args[0]) || has_stray_zeros(f, in->args[1])))
+        return NEITHER;
     switch (in->detail) {
     case LAM_FN_COLUMN: return NEITHER;
     case LAM_FN_COPY:

@@ -5,8 +5,8 @@
  *
  *   lane, mask        a number of each of the LANES matrices in flight, and what comparing two
  *                     lanes gives; masks combine with & and |
- *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt, lane_log, lane_sin, lane_cos,
- *   lane_pow; and lane_exp if DIALECT_HAS_EXP, or else lane_ldexp
+ *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt
+ *   lane_exp, lane_sin, lane_floor and the other functions that cuda/device/elementary.cuh lists
  *   lane_min(a, b), lane_max(a, b)   b, if either is NaN
  *   lane_rsqrt(x)     for a positive, finite x
  *   lane_rounded_product(x, y)   never fused with an addition, so x * y - x * y is 0

@@ -1,4 +1,4 @@
-/* Magnitudes, exponents and powers of two. */
+/* Magnitudes, signs, exponents and powers of two. */
 #ifndef LAM_LANES_NUMBERS_H
 #define LAM_LANES_NUMBERS_H
 
@@ -25,6 +25,18 @@ LANE_FN mask is_finite(lane x)
 LANE_FN mask is_nan(lane x)
 {
     return bits_of(lane_abs(x)) > bits_of(lane_of(LANE_INFINITY));
+}
+
+/* True of -0 too. */
+LANE_FN mask has_minus_sign(lane x)
+{
+    return bits_of(x) < 0;
+}
+
+LANE_FN lane lane_copysign(lane size, lane sign)
+{
+    const lane_bits bit = bits_of(lane_of(-0.0));
+    return lane_from_bits((bits_of(size) & ~bit) | (bits_of(sign) & bit));
 }
 
 /* The code of a matrix whose largest magnitude this is. */
@@ -66,62 +78,6 @@ LANE_FN lane times_power_of_two(lane x, lane e)
     lane half = lane_round(lane_of(0.5) * clamped);
     return x * power_of_two(half) * power_of_two(clamped - half);
 }
-
-/* (exp r - 1) / r, for |r| up to half of log 2. */
-LANE_FN lane exp_series(lane r)
-{
-    enum { TERMS = FRACTION_BITS > 30 ? 13 : 7 };
-    double factorial = 1;
-    UNROLL
-    for (int term = 2; term <= TERMS; term++) factorial *= term;
-    lane series = lane_of(1 / factorial);
-    UNROLL
-    for (int term = TERMS; term > 1; term--) {
-        factorial /= term;
-        series = series * r + lane_of(1 / factorial);
-    }
-    return series;
-}
-
-#if DIALECT_HAS_EXP
-/* Past half of log 2, the subtraction loses under two bits. */
-LANE_FN lane lane_expm1(lane x)
-{
-    const mask is_small = lane_abs(x) < lane_of(LANE_LN2 / 2);
-    const lane small = lane_select(is_small, x, lane_of(0));
-    return lane_select(is_small, small * exp_series(small), lane_exp(x) - lane_of(1));
-}
-#else
-/* With x = k log 2 + r, exp x is 2^k (1 + tail), where the tail is a Taylor series in r. */
-typedef struct exponential {
-    lane k, tail;
-} exponential;
-
-LANE_FN exponential exponential_of(lane x, double least, double most)
-{
-    /* log 2 in two parts, the first short enough that its product with k is exact. */
-    const double high = 0x1.62ep-1, low = 3.1946184945309415e-05;
-    const lane bounded = lane_max(lane_of(least), lane_min(lane_of(most), x));
-    const lane k = lane_round(bounded * lane_of(1 / LANE_LN2));
-    const lane r = (bounded - k * lane_of(high)) - k * lane_of(low);
-    const exponential parts = {k, exp_series(r) * r};
-    return parts;
-}
-
-LANE_FN lane lane_exp(lane x)
-{
-    const exponential e = exponential_of(x, -EXPONENT_BIAS, EXPONENT_BIAS);
-    return lane_ldexp(e.tail + lane_of(1), e.k);
-}
-
-/* By halves, since 2^k may overflow where the result does not. */
-LANE_FN lane lane_expm1(lane x)
-{
-    const exponential e = exponential_of(x, -FRACTION_BITS, (EXPONENT_BIAS + 1.25) * LANE_LN2);
-    const lane half = power_of_two(e.k - lane_of(1)), sum = half * e.tail + (half - lane_of(0.5));
-    return lane_select(e.k == lane_of(0), e.tail, sum + sum);
-}
-#endif
 
 /* The orthogonal factorizations work on a matrix whose largest entry is within a factor of two of
  * this. Fourth powers of its norm do not overflow, and those of its rounding errors do not vanish.

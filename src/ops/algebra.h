@@ -69,6 +69,16 @@ static inline lam_value scaled(lam_graph *g, double factor, lam_value x)
     return factor == 1 || x == LAM_NO_VALUE ? x : times(g, number(g, x, factor), x);
 }
 
+static inline lam_value one_plus(lam_graph *g, lam_value x)
+{
+    return plus(g, number(g, x, 1), x);
+}
+
+static inline lam_value one_minus(lam_graph *g, lam_value x)
+{
+    return minus(g, number(g, x, 1), x);
+}
+
 static inline lam_value over(lam_graph *g, lam_value a, lam_value b)
 {
     return combine(g, LAM_FN_DIVIDE, a, b);

@@ -85,6 +85,14 @@ static const lam_rules *const table[] = {
     &lam_op_triu,
     &lam_op_zeros_like,
     &lam_op_astype,
+    &lam_op_positive,
+    &lam_op_square,
+    &lam_op_reciprocal,
+    &lam_op_pow,
+    &lam_op_round,
+    &lam_op_clip,
+    &lam_op_copysign,
+    &lam_op_nextafter,
 };
 
 static const lam_rules *const for_graphs_alone[] = {

@@ -46,6 +46,11 @@ extern const lam_rules lam_op_matrix_power;
 extern const lam_rules lam_op_extractdiag, lam_op_makediag, lam_op_extracttrian, lam_op_maketrian;
 /* elementwise.c, by lam_function. */
 extern const lam_rules lam_elementwise_ops[LAM_FUNCTIONS];
+/* The float that integers and bool are computed in: the narrowest that holds each input. */
+lam_dtype lam_float_for_inputs(const struct lam_relation *r);
+/* compositions.c */
+extern const lam_rules lam_op_positive, lam_op_square, lam_op_reciprocal, lam_op_pow, lam_op_round,
+    lam_op_clip, lam_op_copysign, lam_op_nextafter;
 /* reductions.c */
 extern const lam_rules lam_op_sum, lam_op_mean, lam_op_max, lam_op_logsumexp;
 /* arranging.c */

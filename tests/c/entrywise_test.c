@@ -33,7 +33,13 @@ static bool function_of_one(lam_context *ctx, lam_dtype dtype, const int64_t sha
         double least, most;
     } functions[] = {{"abs", fabs, -9, 9},    {"sqrt", sqrt, 0, 1e9},  {"exp", exp, -80, 80},
                      {"expm1", expm1, -1, 1}, {"log", log, 0, 100},    {"log1p", log1p, -1, 1},
-                     {"tanh", tanh, -9, 9},   {"sin", sin, -100, 100}, {"cos", cos, -100, 100}};
+                     {"tanh", tanh, -9, 9},   {"sin", sin, -100, 100}, {"cos", cos, -100, 100},
+                     {"tan", tan, -100, 100}, {"asin", asin, -1, 1},   {"acos", acos, -1, 1},
+                     {"atan", atan, -9, 9},   {"sinh", sinh, -9, 9},   {"cosh", cosh, -9, 9},
+                     {"asinh", asinh, -9, 9}, {"acosh", acosh, 1, 9},  {"atanh", atanh, -1, 1},
+                     {"exp2", exp2, -80, 80}, {"log2", log2, 0, 100},  {"log10", log10, 0, 100},
+                     {"cbrt", cbrt, -99, 99}, {"erf", erf, -5, 5},     {"erfc", erfc, -2, 2},
+                     {"floor", floor, -9, 9}, {"rint", rint, -9, 9}};
     const struct function f = ONE_OF(functions);
     const sample s[] = {drawn(dtype, shape, f.least, f.most), sample_of(dtype, 3, shape)};
     bool holds = runs(ctx, f.name, 2, s, NULL);
@@ -51,7 +57,8 @@ static bool function_of_two(lam_context *ctx, lam_dtype dtype, const int64_t sha
     static const struct function {
         const char *name;
         double (*reference)(double, double);
-    } functions[] = {{"maximum", fmax}, {"minimum", fmin}, {"power", pow}};
+    } functions[] = {{"maximum", fmax}, {"minimum", fmin}, {"power", pow},        {"atan2", atan2},
+                     {"hypot", hypot},  {"fmod", fmod},    {"copysign", copysign}};
     const struct function f = ONE_OF(functions);
     const sample s[] = {drawn(dtype, shape, 0, 3),
                         drawn(dtype, (int64_t[]){1, shape[1], shape[2]}, -2, 2),

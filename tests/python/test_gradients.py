@@ -56,6 +56,22 @@ for name in ["sqrt", "log", "log1p"]:
     case(name, getattr(lm, name), positive(3, 5))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     case(name, getattr(lm, name), positive(2, 1, 4), positive(3, 1))
+for name in ["positive", "square", "floor", "ceil", "trunc", "rint", "round"]:
+    case(name, getattr(lm, name), normal(3, 5))
+for name in ["exp2", "atan", "sinh", "cosh", "asinh"]:
+    case(name, getattr(lm, name), normal(3, 5))
+for name in ["reciprocal", "cbrt", "log2", "log10", "tan", "asin", "acos", "atanh"]:
+    case(name, getattr(lm, name), 0.25 * positive(3, 5))
+case("acosh", lm.acosh, 1 + positive(3, 5))
+for name in ["erf", "erfc", "gammaln", "digamma", "expit", "logit"]:
+    case(name, getattr(lm.special, name), 0.25 * positive(3, 5))
+for name in ["floor_divide", "remainder", "fmod", "copysign", "nextafter"]:
+    case(name, getattr(lm, name), 3 * normal(2, 1, 4), normal(3, 1))
+for name in ["hypot", "atan2", "logaddexp"]:
+    case(name, getattr(lm, name), 3 * normal(2, 1, 4), normal(3, 1))
+case("pow", lm.pow, positive(2, 1, 4), normal(3, 1))
+case("xlogy", lm.special.xlogy, normal(2, 1, 4), positive(3, 1))
+case("clip", lm.clip, normal(3, 5), -0.5 * positive(5), 0.5 * positive(3, 1))
 case("rows that come again", lambda a: tuple(a[i] * a[i - 2] for i in range(4)), normal(4, 9, 3))
 case(
     "blocks", lambda a: (a[:, :2, :2], a[:, 2:, :2], a[:, ::-1, 2], a[:, 1:3, 1:]), normal(9, 4, 4)
@@ -241,6 +257,9 @@ def test_every_operation_with_a_real_result_has_a_case():
         "equal",
         "not_equal",
         "isnan",
+        "isinf",
+        "isfinite",
+        "signbit",
     }
 
 

@@ -29,7 +29,6 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1 };
 #define UNROLL_SUM
 #define NO_UNROLL
 #define ROUTINES_ARE_LAPACK 1
-#define DIALECT_HAS_EXP 0
 
 /* In bytes and in 64 bits, an entry's address is a row's plus a column's, which costs nothing. In
  * lanes, it would be widened and scaled anew for each entry of a block. */
@@ -116,6 +115,7 @@ typedef union lane_parts {
     lane whole;
     lane_bits bits;
     element of_matrix[LANES];
+    element_bits bits_of_matrix[LANES];
 } lane_parts;
 
 LANE_FN __attribute__((const)) lane lane_of(double x)
@@ -182,6 +182,9 @@ LANE_FN void team_argmax(lane *key, lane *index)
     (void)key, (void)index;
 }
 
+#include "cpu/region/native.h"
+
+/* After those. */
 #include "cpu/region/elementary.h"
 
 #endif

@@ -72,7 +72,7 @@ INLINE lane sumlog_of_factor(lane_call call)
 {
     reduced_number product = {.m = lane_of(1)};
     for (int j = 0; j < call.arg->cols; j++) {
-        const reduced_number next = reduced_of(product.m * ENTRY(call.arg[0], j));
+        const reduced_number next = reduced_of_normal(product.m * ENTRY(call.arg[0], j));
         product = (reduced_number){next.m, product.exponent + next.exponent};
     }
     const lane first = ENTRY(call.arg[0], 0); /* NaN if any is */

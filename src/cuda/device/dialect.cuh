@@ -4,6 +4,7 @@
  * The generated source has defined lane, TEAM, THREADS, BLOCK_ROWS, BLOCK_COLS and IN_REGISTERS. */
 #pragma once
 
+#include "cuda/device/elementary.cuh"
 #include "kernel_ir/opcodes.h"
 
 typedef bool mask;
@@ -11,7 +12,6 @@ typedef bool mask;
 #define LANE_FN __device__ __forceinline__
 #define LANE_LARGE_FN LANE_FN
 #define ROUTINES_ARE_LAPACK 0
-#define DIALECT_HAS_EXP 1
 #define LANE_NAN __int_as_float(0x7fc00000)
 #define LANE_INFINITY __int_as_float(0x7f800000)
 #define UNROLL _Pragma("unroll")
@@ -120,31 +120,6 @@ LANE_FN lane lane_min(lane a, lane b)
 LANE_FN lane lane_sqrt(lane x)
 {
     return sqrt(x);
-}
-
-LANE_FN lane lane_exp(lane x)
-{
-    return exp(x);
-}
-
-LANE_FN lane lane_log(lane x)
-{
-    return log(x);
-}
-
-LANE_FN lane lane_sin(lane x)
-{
-    return sin(x);
-}
-
-LANE_FN lane lane_cos(lane x)
-{
-    return cos(x);
-}
-
-LANE_FN lane lane_pow(lane x, lane y)
-{
-    return pow(x, y);
 }
 
 LANE_FN int lane_index(lane x, int)

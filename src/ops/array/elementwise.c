@@ -10,13 +10,19 @@ static lam_function function_of(const lam_node *node)
     return (lam_function)(node->op - lam_elementwise_ops);
 }
 
-static lam_dtype result_dtype(lam_function f, lam_dtype promoted)
+lam_dtype lam_float_for_inputs(const lam_relation *r)
+{
+    lam_dtype dtype = LAM_FLOAT16;
+    for (const lam_type *x = r->in; x < r->out; x++) dtype = lam_dtype_promote(dtype, x->dtype);
+    return dtype;
+}
+
+static lam_dtype result_dtype(const lam_relation *r, lam_function f, lam_dtype promoted)
 {
     if (lam_has_trait(f, LAM_FN_GIVES_TRUTH)) return LAM_BOOL;
     if (promoted == LAM_NO_DTYPE || !lam_is_exact(promoted)) return promoted;
-    if (f == LAM_FN_DIVIDE) return LAM_FLOAT64;
-    return lam_has_trait(f, LAM_FN_GIVES_FLOAT) ? lam_dtype_promote(promoted, LAM_FLOAT16)
-                                                : promoted;
+    if (lam_has_trait(f, LAM_FN_GIVES_DOUBLE)) return LAM_FLOAT64;
+    return lam_has_trait(f, LAM_FN_GIVES_FLOAT) ? lam_float_for_inputs(r) : promoted;
 }
 
 static void relate(lam_relation *r)
@@ -31,7 +37,7 @@ static void relate(lam_relation *r)
         lam_graph_fail(r->g, LAM_ERR_DTYPE, "does not take bool; use astype, or ~ and !=");
     lam_relate_cores(r, "->");
     lam_relate_promotion(r, lam_has_trait(f, LAM_FN_GIVES_TRUTH) ? r->node->n_inputs : first,
-                         result_dtype(f, promoted));
+                         result_dtype(r, f, promoted));
 }
 
 static lam_value by_contraction(lam_graph *g, lam_function f, const lam_type *type,
@@ -112,6 +118,10 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
     const lam_value *given = node->inputs;
     if (lam_has_trait(f, LAM_FN_IS_RING) && lam_facts(type->dtype)->kind != LAM_KIND_FLOAT) {
         results[0] = by_contraction(g, f, type, given);
+        return;
+    }
+    if (lam_has_trait(f, LAM_FN_KEEPS_INTEGERS) && lam_is_exact(type->dtype)) {
+        results[0] = given[0];
         return;
     }
 

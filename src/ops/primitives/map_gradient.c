@@ -7,41 +7,8 @@
 
 #include "graph/equality.h"
 #include "ops/algebra.h"
+#include "ops/primitives/slopes.h"
 #include "ops/replay.h"
-
-/* 1 / cosh^2, since 1 - tanh^2 has no digits left in the tails. It is 0 long before the limit,
- * which keeps the exponential and its own slope finite. */
-static lam_value slope_of_tanh(lam_graph *g, lam_value x)
-{
-    const double limit = lam_value_type(g, x)->dtype == LAM_FLOAT64 ? 400 : 60;
-    x = combine(g, LAM_FN_MINIMUM, x, number(g, x, limit));
-    x = combine(g, LAM_FN_MAXIMUM, x, number(g, x, -limit));
-    const lam_value twice_cosh =
-        plus(g, apply(g, LAM_FN_EXP, x), apply(g, LAM_FN_EXP, negated(g, x)));
-    const lam_value sech = over(g, number(g, x, 2), twice_cosh);
-    return times(g, sech, sech);
-}
-
-/* With mul_no_nan, so that 0^p and x^0 have slopes of 0. */
-static lam_value slope_of_power(lam_graph *g, bool is_first, lam_value x, lam_value other,
-                                lam_value y)
-{
-    if (!is_first) return mul_no_nan(g, apply(g, LAM_FN_LOG, other), y);
-    return mul_no_nan(g, combine(g, LAM_FN_POWER, x, minus(g, other, number(g, y, 1))), other);
-}
-
-/* The derivative of y by x, which is its first argument or else its second. */
-static lam_value slope_of(lam_graph *g, lam_function function, bool is_first, lam_value x,
-                          lam_value other, lam_value y)
-{
-#define NONE lam_missing_rule(g, function, "derivative")
-#define ROW(id, name, arity, cost, traits, summary, slope, secant, scale)                          \
-    if (function == (id)) return slope;
-    LAM_FUNCTION_TABLE(ROW)
-    return NONE;
-#undef ROW
-#undef NONE
-}
 
 static bool has_reliable_zeros(const lam_backward *b, lam_function function, size_t i)
 {
@@ -49,7 +16,9 @@ static bool has_reliable_zeros(const lam_backward *b, lam_function function, siz
     double exponent;
     switch (function) {
     case LAM_FN_ABS:
-    case LAM_FN_COS: return true;
+    case LAM_FN_COS:
+    case LAM_FN_COSH:
+    case LAM_FN_HYPOT: return true;
     case LAM_FN_MULTIPLY:
     case LAM_FN_MUL_NO_NAN: return !lam_wants(b, 1 - i) || lam_are_equal(b->g, x[0], x[1]);
     case LAM_FN_DIVIDE: return i == 1 && !lam_wants(b, 0);
@@ -167,7 +136,7 @@ static void give_by_slope(lam_backward *b, lam_function function, size_t i)
     lam_graph *g = b->g;
     const lam_value x = b->node->inputs[i], other = b->node->inputs[b->node->n_inputs - 1 - i];
     const lam_value cotangent = b->cotangents[0];
-    const lam_value slope = slope_of(g, function, i == 0, x, other, b->node->output);
+    const lam_value slope = lam_slope(g, function, i == 0, x, other, b->node->output);
     if (slope == LAM_NO_VALUE) return;
     lam_value gradient = has_reliable_zeros(b, function, i) ? mul_no_nan(g, cotangent, slope)
                                                             : times(g, cotangent, slope);

@@ -161,18 +161,17 @@ static void divide(const grid *on, const table *a, const table *b, table *y)
 }
 
 /* The chain rule. Where u stands still, so does the result, however steep the function is. */
-static void compose(const grid *on, lam_function function, const table *u, lam_value exponent,
+static void compose(const grid *on, lam_function function, const table *u, lam_value other,
                     table *y)
 {
     lam_graph *g = on->g;
     lam_value outer = LAM_NO_VALUE;
     for (int p = 0; p < count_pairs(on); p++) {
-        outer =
-            lam_secant(g, function, (lam_value[]){u->at[start_of(p)], u->at[end_of(p)]}, exponent);
+        outer = lam_secant(g, function, (lam_value[]){u->at[start_of(p)], u->at[end_of(p)]}, other);
         y->pair[p] = mul_no_nan(g, outer, u->pair[p]);
     }
     if (on->n_points < 3) return;
-    const lam_value terms[] = {mul_no_nan(g, lam_second_secant(g, function, u->at, exponent),
+    const lam_value terms[] = {mul_no_nan(g, lam_second_secant(g, function, u->at, other),
                                           times(g, u->pair[FIRST_TWO], u->pair[LAST_TWO])),
                                mul_no_nan(g, outer, u->triple)};
     y->triple = sum_of(on, terms, 2, second_quotient(on, y));
@@ -203,6 +202,38 @@ static void power(grid *on, const table *u, const table *p, table *y)
     const table logarithm = step(on, LAM_FN_LOG, &u);
     const table exponent = step(on, LAM_FN_MULTIPLY, (const table *[]){p, &logarithm});
     compose(on, LAM_FN_EXP, &exponent, LAM_NO_VALUE, y);
+}
+
+/* b + logaddexp(a - b, 0) */
+static void log_of_sum(grid *on, const table *const *args, table *y)
+{
+    const table gap = step(on, LAM_FN_SUBTRACT, args);
+    table zero = flat;
+    for (int i = 0; i < on->n_points; i++) zero.at[i] = or_zero(on, LAM_NO_VALUE);
+    table excess = values_of(on, LAM_FN_LOGADDEXP, (const table *[]){&gap, &zero});
+    compose(on, LAM_FN_LOGADDEXP, &gap, zero.at[0], &excess);
+    add(on, false, args[1], &excess, y);
+}
+
+/* Leibniz's rule for y^2 = a^2 + b^2, solved for y without forming a square. */
+static void length(const grid *on, const table *const *args, table *y)
+{
+    lam_graph *g = on->g;
+    lam_value bend = LAM_NO_VALUE;
+    for (int arg = 0; arg < 2; arg++) {
+        const table *a = args[arg];
+        lam_value share = LAM_NO_VALUE;
+        for (int p = 0; p < count_pairs(on); p++) {
+            const int i = start_of(p), j = end_of(p);
+            share = over(g, plus(g, a->at[i], a->at[j]), plus(g, y->at[i], y->at[j]));
+            y->pair[p] = plus(g, y->pair[p], times(g, share, a->pair[p]));
+        }
+        y->triple = plus(g, y->triple, times(g, share, a->triple));
+        bend = plus(g, bend, times(g, a->pair[FIRST_TWO], a->pair[LAST_TWO]));
+    }
+    if (on->n_points < 3) return;
+    bend = minus(g, bend, times(g, y->pair[FIRST_TWO], y->pair[LAST_TWO]));
+    y->triple = plus(g, y->triple, over(g, bend, plus(g, y->at[0], y->at[2])));
 }
 
 /* x, brought between two bounds. One that is NaN does not bind. */
@@ -254,6 +285,13 @@ static table step(grid *on, lam_function function, const table *const *args)
     case LAM_FN_MUL_NO_NAN: multiply(on, args[0], args[1], &y); break;
     case LAM_FN_DIVIDE: divide(on, args[0], args[1], &y); break;
     case LAM_FN_POWER: power(on, args[0], args[1], &y); break;
+    case LAM_FN_HYPOT: length(on, args, &y); break;
+    case LAM_FN_LOGADDEXP: log_of_sum(on, args, &y); break;
+    case LAM_FN_XLOGY: {
+        const table logarithm = step(on, LAM_FN_LOG, args + 1);
+        multiply(on, args[0], &logarithm, &y);
+        break;
+    }
     case LAM_FN_MAXIMUM: extreme(on, LAM_FN_GREATER, args[0], args[1], &y); break;
     case LAM_FN_MINIMUM: extreme(on, LAM_FN_LESS, args[0], args[1], &y); break;
     case LAM_FN_ABS: {

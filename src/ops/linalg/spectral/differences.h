@@ -40,8 +40,8 @@ lam_value lam_second_differences(lam_graph *g, lam_weighting f, lam_value w);
 lam_value lam_differences_from_zero(lam_graph *g, lam_weighting f, lam_value w);
 
 /* secants.c. The same of one elementary function, at two points or three, which broadcast.
- * `exponent` is for LAM_FN_POWER. */
-lam_value lam_secant(lam_graph *g, int function, const lam_value u[2], lam_value exponent);
-lam_value lam_second_secant(lam_graph *g, int function, const lam_value u[3], lam_value exponent);
+ * `other` is a second argument that stands still, or LAM_NO_VALUE. */
+lam_value lam_secant(lam_graph *g, int function, const lam_value u[2], lam_value other);
+lam_value lam_second_secant(lam_graph *g, int function, const lam_value u[3], lam_value other);
 
 #endif

@@ -1,6 +1,7 @@
 /* The divided differences of the elementary functions. */
 #include "ops/algebra.h"
 #include "ops/linalg/spectral/differences.h"
+#include "ops/primitives/slopes.h"
 
 /* f(t) / t. Near 0 it is 1 + first t + second t^2, whose slope does not cancel. */
 static lam_value over_argument(lam_graph *g, lam_function f, lam_value t, double first,
@@ -21,11 +22,6 @@ static lam_value exprel(lam_graph *g, lam_value t)
 static lam_value logrel(lam_graph *g, lam_value t)
 {
     return over_argument(g, LAM_FN_LOG1P, t, -1.0 / 2, 1.0 / 3);
-}
-
-static lam_value one_plus(lam_graph *g, lam_value x)
-{
-    return plus(g, number(g, x, 1), x);
 }
 
 /* sinh(gap) / (gap cosh(low) cosh(high)), with no exponential that can overflow. */
@@ -87,21 +83,17 @@ static lam_value secant_of_log(lam_graph *g, lam_value low, lam_value gap)
     return over(g, logrel(g, over(g, gap, low)), low);
 }
 
-/* The next two read their columns of the table in kernel_ir/functions.h. */
-#define NONE lam_missing_rule(g, function, "divided difference")
-
-lam_value lam_secant(lam_graph *g, int function, const lam_value u[2], lam_value exponent)
+/* Those of the gamma function are at 0, -1, -2 and so on. */
+static lam_value distance_from_pole(lam_graph *g, lam_value x)
 {
-    const lam_value low = combine(g, LAM_FN_MINIMUM, u[0], u[1]);
-    const lam_value high = combine(g, LAM_FN_MAXIMUM, u[0], u[1]), gap = minus(g, high, low);
-#define ROW(id, name, arity, cost, traits, summary, slope, secant, scale)                          \
-    if (function == (id)) return secant;
-    LAM_FUNCTION_TABLE(ROW)
-#undef ROW
-    return NONE;
+    const lam_value nearest = combine(g, LAM_FN_MINIMUM, apply(g, LAM_FN_RINT, x), number(g, x, 0));
+    return magnitude(g, minus(g, x, nearest));
 }
 
-static lam_value scale_at(lam_graph *g, lam_function function, lam_value x, lam_value exponent)
+/* This and lam_secant read their columns of the table in kernel_ir/functions.h. */
+#define NONE lam_missing_rule(g, function, "divided difference")
+
+static lam_value scale_at(lam_graph *g, lam_function function, lam_value x, lam_value other)
 {
 #define ROW(id, name, arity, cost, traits, summary, slope, secant, scale)                          \
     if (function == (id)) return scale;
@@ -110,9 +102,50 @@ static lam_value scale_at(lam_graph *g, lam_function function, lam_value x, lam_
     return NONE;
 }
 
+static lam_value value_at(lam_graph *g, lam_function function, lam_value x, lam_value other)
+{
+    return other == LAM_NO_VALUE ? apply(g, function, x) : combine(g, function, x, other);
+}
+
+/* A secant is the mean of the slope. Between close points, Gauss's rule of three nodes gives that
+ * with an error of (gap / scale)^6 / 400; between others, the plain quotient has one of
+ * eps scale / gap. The two meet at about eps^(6/7). */
+static lam_value secant_from_slope(lam_graph *g, lam_function function, const lam_value u[2],
+                                   lam_value other)
+{
+    const lam_value gap = minus(g, u[1], u[0]), middle = plus(g, u[0], scaled(g, 0.5, gap));
+    const lam_value offset = scaled(g, sqrt(0.15), gap);
+    const lam_value nodes[] = {middle, minus(g, middle, offset), plus(g, middle, offset)};
+    lam_value mean = LAM_NO_VALUE;
+    for (int i = 0; i < 3; i++) {
+        const lam_value y = value_at(g, function, nodes[i], other);
+        const lam_value slope = lam_slope(g, function, true, nodes[i], other, y);
+        mean = plus(g, mean, scaled(g, i ? 5.0 / 18 : 8.0 / 18, slope));
+    }
+    const lam_value reach =
+        scaled(g, 2 * pow(epsilon_of(g, gap), 1.0 / 7), scale_at(g, function, middle, other));
+    const lam_value rise =
+        minus(g, value_at(g, function, u[1], other), value_at(g, function, u[0], other));
+    return where(g, combine(g, LAM_FN_LESS_EQUAL, magnitude(g, gap), reach), mean,
+                 over(g, rise, gap));
+}
+
+lam_value lam_secant(lam_graph *g, int function, const lam_value u[2], lam_value other)
+{
+    const lam_value low = combine(g, LAM_FN_MINIMUM, u[0], u[1]);
+    const lam_value high = combine(g, LAM_FN_MAXIMUM, u[0], u[1]), gap = minus(g, high, low);
+#define FROM_SLOPE secant_from_slope(g, function, u, other)
+#define ROW(id, name, arity, cost, traits, summary, slope, secant, scale)                          \
+    if (function == (id)) return secant;
+    LAM_FUNCTION_TABLE(ROW)
+#undef ROW
+#undef FROM_SLOPE
+    return NONE;
+}
+
 /* Points that are too close to divide by are moved apart, about their mean. Each of the two errors
  * is then eps^(2/3) at most. */
-lam_value lam_second_secant(lam_graph *g, int function, const lam_value u[3], lam_value exponent)
+lam_value lam_second_secant(lam_graph *g, int function, const lam_value u[3], lam_value other)
 {
     const lam_value lower = combine(g, LAM_FN_MINIMUM, u[0], u[1]);
     const lam_value upper = combine(g, LAM_FN_MAXIMUM, u[0], u[1]);
@@ -123,13 +156,13 @@ lam_value lam_second_secant(lam_graph *g, int function, const lam_value u[3], la
     };
     const lam_value mean = scaled(g, 1.0 / 3, plus(g, plus(g, u[0], u[1]), u[2]));
     const double epsilon = epsilon_of(g, mean);
-    lam_value step = scaled(g, cbrt(epsilon), scale_at(g, function, mean, exponent));
+    lam_value step = scaled(g, cbrt(epsilon), scale_at(g, function, mean, other));
     step = stop_gradient(
         g, combine(g, LAM_FN_MAXIMUM, step, scaled(g, 2 * epsilon, magnitude(g, mean))));
     const lam_value is_close = combine(g, LAM_FN_LESS, minus(g, sorted[2], sorted[0]), step);
     const lam_value apart[] = {minus(g, mean, step), mean, plus(g, mean, step)};
     for (int i = 0; i < 3; i++) sorted[i] = where(g, is_close, apart[i], sorted[i]);
-    const lam_value rise = minus(g, lam_secant(g, function, sorted + 1, exponent),
-                                 lam_secant(g, function, sorted, exponent));
+    const lam_value rise = minus(g, lam_secant(g, function, sorted + 1, other),
+                                 lam_secant(g, function, sorted, other));
     return over(g, rise, minus(g, sorted[2], sorted[0]));
 }

@@ -52,6 +52,7 @@ static lam_value scaled_weight(lam_reader *r, double factor, lam_value x)
 
 static lam_value of_map(lam_reader *r, lam_entry e, const lam_node *node)
 {
+    if (lam_is_mapped_with(r->g, e.value, LAM_FN_HAS_JUMPS)) return LAM_NO_VALUE;
     lam_value args[LAM_REGION_MAX_ARGS] = {0};
     for (size_t i = 0; i < node->n_inputs; i++)
         if ((args[i] = lam_weight_of(r, lam_entry_of(e, node->inputs[i]))) == LAM_NO_VALUE)

@@ -1,0 +1,5 @@
+"""Special functions, under SciPy's names. They fuse and differentiate as the others do."""
+
+from lamina._elementwise import digamma, erf, erfc, expit, gammaln, logit, xlogy
+
+__all__ = ["digamma", "erf", "erfc", "expit", "gammaln", "logit", "xlogy"]
