@@ -98,10 +98,12 @@ static const struct {
     {"matrix_power", "a.npy --exponent 3"},
     {"moveaxis", "x.npy --source 0 --destination -1"},
     {"repeat", "x.npy --repeats 2"},
+    {"index", "x.npy rows.npy columns.npy"},
     {"reshape", "x.npy --shape -1,3"},
     {"roll", "x.npy --shift 1 --axis 0"},
     {"select", "x.npy --index -1"},
     {"slice", "x.npy --start 1 --step 2"},
+    {"slice_set", "x.npy values.npy --axes 0 --start 0 --stop 2 --step 1"},
     {"stack", "a.npy b.npy"},
     {"sum", "x.npy --axis 0"},
     {"tile", "x.npy --repetitions 2,1"},
@@ -124,6 +126,13 @@ static void print_example(const lam_op *op)
     putchar('\n');
 }
 
+static bool takes_indices(const lam_op *op)
+{
+    for (size_t i = 0; op->input_names[i]; i++)
+        if (strcmp(op->input_names[i], "indices") == 0) return true;
+    return false;
+}
+
 void print_operation_help(const lam_op *op)
 {
     print_usage(op);
@@ -132,8 +141,9 @@ void print_operation_help(const lam_op *op)
         if (op->params[i].kind != LAM_PARAM_TEXT) print_parameter(&op->params[i]);
     if (op->failure)
         printf("  --no-check           give NaN, not an error, for a matrix that fails\n");
-    if (!strcmp(op->name, "take"))
-        puts("  --no-check           give NaN or 0, not an error, for an index out of range");
+    if (takes_indices(op))
+        puts("  --no-check           an index out of range is no error: it reads NaN or 0, and "
+             "updates nothing");
     puts("  -o, --output FILE    write a result instead of printing it; - is standard output");
     printf("\n%s", settings_help);
     print_example(op);

@@ -34,6 +34,19 @@ from lamina._constants import (
 )
 from lamina._convolution import conv2d
 from lamina._core import VERSION as __version__
+from lamina._creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
 from lamina._device import DeviceArray, gpu_count, synchronize
 from lamina._einsum import einsum
 from lamina._elementwise import (
@@ -124,7 +137,6 @@ from lamina._shapes import (
     concatenate,
     diagonal,
     expand_dims,
-    eye,
     flip,
     matrix_transpose,
     moveaxis,
@@ -135,15 +147,14 @@ from lamina._shapes import (
     stack,
     stop_gradient,
     swapaxes,
-    take,
     tile,
     to_device,
     to_host,
     transpose,
     tril,
     triu,
-    zeros_like,
 )
+from lamina._taking import take, take_along_axis
 from lamina._trace import Tracer
 
 # The standard's names, where they are not NumPy's.
@@ -162,6 +173,7 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "arange",
     "asarray",
     "asin",
     "asinh",
@@ -193,6 +205,8 @@ __all__ = [
     "dot",
     "e",
     "einsum",
+    "empty",
+    "empty_like",
     "equal",
     "exp",
     "exp2",
@@ -209,6 +223,8 @@ __all__ = [
     "floor_divide",
     "fmod",
     "from_dlpack",
+    "full",
+    "full_like",
     "gpu_count",
     "grad",
     "greater",
@@ -229,6 +245,7 @@ __all__ = [
     "less",
     "less_equal",
     "linalg",
+    "linspace",
     "log",
     "log1p",
     "log2",
@@ -254,6 +271,8 @@ __all__ = [
     "newaxis",
     "nextafter",
     "not_equal",
+    "ones",
+    "ones_like",
     "outer",
     "permute_dims",
     "pi",
@@ -286,6 +305,7 @@ __all__ = [
     "swapaxes",
     "synchronize",
     "take",
+    "take_along_axis",
     "tan",
     "tanh",
     "tensordot",
@@ -305,6 +325,7 @@ __all__ = [
     "vecdot",
     "vjp",
     "where",
+    "zeros",
     "zeros_like",
 ]
 

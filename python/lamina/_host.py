@@ -85,6 +85,14 @@ def is_addressable(array: NDArray[Any]) -> bool:
     return array.dtype.isnative and array.flags.aligned and whole_strides
 
 
+def without_repeats(value: Any) -> Any:
+    """Of an array that is broadcast, a view with each entry once. Anything else stays as it is."""
+    if type(value) is not np.ndarray:
+        return value
+    repeats = [stride == 0 and n > 1 for stride, n in zip(value.strides, value.shape, strict=True)]
+    return value[tuple(slice(1 if r else None) for r in repeats)] if any(repeats) else value
+
+
 def refuse_masked(value: object) -> None:
     if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; pass array.filled(value) instead")

@@ -74,6 +74,11 @@ def joined(nest: Any, lift: Callable[[Any], Any]) -> Any:
 def as_objects(x: ArrayMethods, dtype: Any, copy: bool | None) -> NDArray[Any]:
     """For __array__. Only real floats will do: as objects, bool and integers would be summed in
     their own dtype, and complex numbers taken for real ones."""
+    if x.is_integer:
+        raise TypeError(
+            "traced integers have no data to index a NumPy array by, or to make one of; write "
+            f"lamina.asarray(table)[i] in place of table[i] or numpy.take(table, i); {ADVICE}"
+        )
     is_real = "float" in x.dtype_name
     if not is_real or x.size > MOST_OBJECTS or dtype not in (None, np.dtype(object)):
         raise TypeError(f"a traced value has no data to make a NumPy array of; {ADVICE}")

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
 
-from lamina import _device, _host, _trace
+from lamina import _device, _trace
 from lamina._arguments import Array, axes_of, is_sequence, shape_of
 from lamina._core import operation
-from lamina._elementwise import astype, with_weak_scalars
+from lamina._elementwise import with_weak_scalars
 from lamina._kinds import imported, kind_of
 from lamina._trace import Tracer
 from lamina._trees import map_leaves
@@ -34,7 +33,6 @@ _tile = operation("tile")
 _transpose = operation("transpose")
 _tril = operation("tril")
 _triu = operation("triu")
-_zeros_like = operation("zeros_like")
 
 
 def reshape(x: Array, /, shape: Any, *, copy: bool | None = None) -> Array:
@@ -146,31 +144,6 @@ def concatenate(
 def stack(arrays: Iterable[Array], axis: int = 0, out: Array | None = None) -> Array:
     """The arrays side by side, along a new axis."""
     return _stack(with_weak_scalars(tuple(arrays)), out, True, axis)
-
-
-def take(
-    x: Array, indices: Any, axis: int | None = None, out: Array | None = None, *, check: bool = True
-) -> Array:
-    """x at these indices along an axis, or along x flattened. Negative ones count from the end.
-
-    One out of range raises IndexError, or under `check=False` gives NaN.
-    """
-    if isinstance(indices, list | tuple) and not indices:
-        indices = typed_list("q")  # NumPy reads an empty list as floats
-    return _take((reshape(x, -1) if axis is None else x, indices), out, check, axis)
-
-
-def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> Array:
-    """Ones on the k-th diagonal. Outside a program, it is a NumPy array."""
-    if _trace.current.trace is None or (M is not None and M < 0):
-        return np.eye(N, M, k, _host.dtype_named(_host.name_of(dtype)))
-    return _trace.apply("eye", (), (N, M, k, _host.name_of(dtype)))[0]
-
-
-def zeros_like(x: Array, dtype: DTypeLike | None = None) -> Array:
-    """Zeros, with the shape of x, and by default its dtype."""
-    zeros = _zeros_like((x,), None, True)
-    return zeros if dtype is None else astype(zeros, dtype)
 
 
 def _stopped(leaf: Any) -> Any:

@@ -112,6 +112,9 @@ class Trace:
                 "a traced function captures a tensor that requires a gradient, which would be "
                 "lost; pass it to the program as an argument, or detach it"
             )
+        if (distinct := _host.without_repeats(value)) is not value:
+            repeated = Vars([self.capture(kind, distinct).variable])
+            return self.add(_core.graph_apply, "broadcast_to", repeated, (value.shape,), False)[0]
         return self.capture(kind, value)
 
     def capture(self, kind: Kind, value: Any) -> "Tracer":
@@ -226,16 +229,22 @@ class Tracer(ArrayMethods):
             raise TypeError("&, | and ~ take only bool in a program; compare first, as in x != 0")
         return apply(row, inputs, params)[0]
 
+    @property
+    def at(self) -> _indexing.At:
+        """`x.at[key].set(values)` is x with those replaced. See also `.add`, `.min` and `.max`."""
+        return _indexing.At(copy_of(self), traced, apply)
+
     def _picked(self, key: Any) -> "Tracer":
-        x = self
-        for name, indices, params in _indexing.operations(self.shape, key, traced):
-            [x] = apply(name, (x, *indices), params)
-        return x
+        picked: Tracer = self.at[key].get()
+        return picked
 
     def _replaced(self, key: Any, value: Any) -> "Tracer":
         """A traced mask picks an unknown number of entries, but they can all be given one value."""
         if not (isinstance(key, Tracer) and key.dtype_name == "bool"):
-            raise TypeError("a traced value cannot be changed; make a new one with lamina.where")
+            value = traced(value)  # whose fraction NumPy would drop, where `at` refuses to
+            cast = value if value.is_integer else value.astype(self.dtype_name)
+            replaced: Tracer = self.at[key].set(cast)
+            return replaced
         if key.shape != self.shape[: key.ndim]:
             raise IndexError(f"a mask has shape {key.shape}, but the array has {self.shape}")
         mask = key.reshape(key.shape + (1,) * (self.ndim - key.ndim))

@@ -28,7 +28,7 @@ function(lamina_add_variants name)
   endforeach()
 endfunction()
 
-target_sources(lamina_core PRIVATE backend.c gather.c stack.c team.c)
+target_sources(lamina_core PRIVATE backend.c gather.c scatter.c stack.c team.c)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
 if(TARGET lamina_cblas)

@@ -16,6 +16,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena,
                                   const struct lam_region *region, const lam_kernel **prepared);
 lam_status lam_cpu_prepare_gather(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
                                   const lam_kernel **prepared);
+lam_status lam_cpu_prepare_scatter(lam_runtime *runtime, lam_arena *arena, const lam_gather *gather,
+                                   const lam_kernel **prepared);
 bool lam_cpu_takes_bias(const lam_runtime *runtime, const lam_contraction *contraction);
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                             int64_t n, int64_t k);

@@ -92,6 +92,11 @@ enum {
     LAM_COPY_LONG_LINE = 64,         /* in bytes: shorter lines are joined to their neighbours */
 };
 
-enum { LAM_GATHER_BYTES_PER_THREAD = 1 << 17, LAM_GATHER_ROWS_PER_LOOK = 1 << 10 };
+enum {
+    LAM_GATHER_BYTES_PER_THREAD = 1 << 17,
+    LAM_GATHER_RUN = 256,              /* indices that are read before any of their rows is */
+    LAM_SCATTER_LEAST_SHARE = 1 << 14, /* bytes of the table, for each further thread */
+    LAM_SCATTER_TERMS_PER_GROUP = 32,  /* of the rows that share a tally, on average */
+};
 
 #endif

@@ -15,7 +15,7 @@ endif()
 
 set(root ${PROJECT_SOURCE_DIR}/src)
 file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${root} ${root}/lanes/*.h ${root}/kernel_ir/opcodes.h
-     ${root}/kernel_ir/functions.h device/*.cuh)
+     ${root}/kernel_ir/functions.h ${root}/kernel_ir/gather.h device/*.cuh)
 list(JOIN embedded "," names)
 list(TRANSFORM embedded PREPEND ${root}/)
 set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)

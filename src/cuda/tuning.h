@@ -74,4 +74,7 @@ enum {
 
 enum { LAM_GATHER_THREADS = 256, LAM_GATHER_BLOCKS_PER_MULTIPROCESSOR = 16 };
 
+/* A scatter copies the slots of a small table, until there are so many slots or so many copies. */
+enum { LAM_SCATTER_SPREAD_SLOTS = 1 << 16, LAM_SCATTER_MOST_COPIES = 128 };
+
 #endif

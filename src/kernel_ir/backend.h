@@ -4,6 +4,7 @@
 
 #include "core/axes.h"
 #include "core/device.h"
+#include "kernel_ir/gather.h"
 
 /* The run-time arguments of a step. For a contraction or a copy, the operands are indexed by
  * LAM_A, LAM_B and LAM_C; a contraction's scalars are alpha and beta. */
@@ -33,18 +34,27 @@ typedef struct lam_copy {
     lam_axes axes; /* merged, in the order of the destination's strides */
 } lam_copy;
 
-/* Picks rows of a table, all dense: c[outer, count, inner] from a[outer, extent, inner], by the
- * int64 indices b[count]. A negative index counts from the end. One out of range gives NaN, or 0,
- * and is a failure if it `checks`. c is never empty.
+/* Moves rows between a table and the values, by the indices b. One out of range is a failure if it
+ * `checks`. The values are never empty.
  *
- * With `adds`, it is the reverse, in float32 or float64: c is the table, and each of its rows the
- * sum, in order, of the rows of a whose index names it. */
+ * A gather reads the table a, and writes the values c. An index out of range gives NaN, or 0.
+ *
+ * A scatter reads the values a, and updates the table c, which is never empty. An index out of
+ * range updates nothing. The result has the same bits in every run, and a sum does not drift. It
+ * sets any dtype that is not complex. Other updates take float32, float64, int64 and uint64, and a
+ * sum of float32 may go to a table of float64. */
 typedef struct lam_gather {
-    lam_dtype dtype;
-    int64_t outer, extent, count, inner;
-    bool adds, checks;
-    bool keeps_sums; /* it adds to what c has */
+    lam_rows rows;
+    lam_dtype from, to; /* of a and of c */
+    lam_update update;
+    bool scatters, checks;
+    bool keeps_table; /* only a sum may do without, and then starts from zeros */
 } lam_gather;
+
+static inline bool lam_sums_rows_in_float32(const lam_gather *gather)
+{
+    return gather->scatters && gather->update == LAM_UPDATE_ADD && gather->to == LAM_FLOAT32;
+}
 
 /* What an index out of range gives: in any inexact dtype, all ones is a NaN. */
 static inline int lam_gather_filler(lam_dtype dtype)

@@ -169,7 +169,7 @@ static inline lam_value diagonal_matrix(lam_graph *g, lam_value x)
     return x == LAM_NO_VALUE ? x : lam_node_of(g, &lam_op_makediag, &x, 1, &(lam_attr){0});
 }
 
-/* masks.c. The vector 0, 1, 2 and so on, in float32 or float64. */
+/* masks.c. The vector 0, 1, 2 and so on. */
 lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype);
 
 /* Whether `comparison` holds between an entry's column - row and `offset`, for the entries

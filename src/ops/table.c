@@ -81,6 +81,13 @@ static const lam_rules *const table[] = {
     &lam_op_concatenate,
     &lam_op_stack,
     &lam_op_take,
+    &lam_op_take_along_axis,
+    &lam_op_index,
+    &lam_op_index_set,
+    &lam_op_index_add,
+    &lam_op_index_min,
+    &lam_op_index_max,
+    &lam_op_slice_set,
     &lam_op_tril,
     &lam_op_triu,
     &lam_op_zeros_like,
@@ -96,7 +103,8 @@ static const lam_rules *const table[] = {
 };
 
 static const lam_rules *const for_graphs_alone[] = {
-    &lam_op_eye, &lam_op_to_device, &lam_op_to_host, &lam_op_stop_gradient, &lam_op_identity,
+    &lam_op_eye,     &lam_op_arange,        &lam_op_to_device,
+    &lam_op_to_host, &lam_op_stop_gradient, &lam_op_identity,
 };
 
 /* The elementwise functions that users can call come after the table's rows. */

@@ -62,12 +62,17 @@ extern const lam_rules lam_op_flip, lam_op_roll;
 extern const lam_rules lam_op_tile, lam_op_repeat, lam_op_kron;
 /* indexing.c */
 extern const lam_rules lam_op_slice, lam_op_select, lam_op_diagonal;
+/* slice_set.c */
+extern const lam_rules lam_op_slice_set;
 /* joining.c */
 extern const lam_rules lam_op_concatenate, lam_op_stack;
 /* take.c */
-extern const lam_rules lam_op_take;
+extern const lam_rules lam_op_take, lam_op_take_along_axis;
+/* index_arrays.c */
+extern const lam_rules lam_op_index, lam_op_index_set, lam_op_index_add, lam_op_index_min,
+    lam_op_index_max;
 /* masks.c */
-extern const lam_rules lam_op_tril, lam_op_triu, lam_op_eye, lam_op_zeros_like;
+extern const lam_rules lam_op_tril, lam_op_triu, lam_op_eye, lam_op_arange, lam_op_zeros_like;
 /* cast.c */
 extern const lam_rules lam_op_astype;
 /* Fails the graph if no dtype has that name. */

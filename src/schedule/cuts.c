@@ -49,16 +49,20 @@ static bool cut_region(const lam_task *task, lam_cut *cut)
     return true;
 }
 
+/* A sum in float32 is rounded only once. */
 static bool cut_gather(const lam_task *task, lam_cut *cut)
 {
     const lam_gather *gather = task->gather;
-    const int64_t row = gather->inner * lam_facts(gather->dtype)->size;
-    const int table = gather->adds ? LAM_C : LAM_A, rows = gather->adds ? LAM_A : LAM_C;
-    cut->spans[table] = span_at(task->offsets[table], gather->extent * row, 0);
-    cut->spans[rows] = span_at(task->offsets[rows], row, row);
-    cut->spans[LAM_B] = span_at(task->offsets[LAM_B], sizeof(int64_t), sizeof(int64_t));
-    cut->extent = gather->count;
-    return gather->outer == 1 && gather->count > 0;
+    const lam_rows *rows = &gather->rows;
+    const int64_t row[] = {[LAM_A] = rows->width * lam_facts(gather->from)->size,
+                           [LAM_B] = rows->index_size,
+                           [LAM_C] = rows->width * lam_facts(gather->to)->size};
+    const int table = gather->scatters ? LAM_C : LAM_A;
+    for (int side = 0; side < LAM_SIDES; side++)
+        cut->spans[side] = side == table ? span_at(task->offsets[side], rows->extent * row[side], 0)
+                                         : span_at(task->offsets[side], row[side], row[side]);
+    cut->extent = rows->count;
+    return rows->outer == 1 && rows->abreast == 1 && !lam_sums_rows_in_float32(gather);
 }
 
 /* Of a copy, which has only the first, or of a contraction. */
@@ -151,8 +155,8 @@ lam_task lam_part_of_task(lam_graph *g, const lam_task *whole, const lam_cut *cu
     if (part.kind == LAM_TASK_REGION) {
         narrow_region(g, part.region, first, count);
     } else if (part.kind == LAM_TASK_GATHER) {
-        part.gather->count = count;
-        part.gather->keeps_sums = first > 0;
+        part.gather->rows.count = count;
+        part.gather->keeps_table |= first > 0;
         part.checked_before += first;
     } else {
         narrow_loops(&part, cut, first, count);

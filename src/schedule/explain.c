@@ -134,8 +134,8 @@ static void write_task(const lam_target *target, int32_t number, const lam_task 
     case LAM_TASK_CONTRACTION: write_contraction(out, task->contraction); break;
     case LAM_TASK_REGION: write_region(out, task->region); break;
     case LAM_TASK_GATHER:
-        fprintf(out, "%" PRId64 " rows of %s", task->gather->count,
-                lam_dtype_name(task->gather->dtype));
+        fprintf(out, "%" PRId64 " rows of %s", (int64_t)lam_index_count(&task->gather->rows),
+                lam_dtype_name(task->gather->from));
         break;
     case LAM_TASK_TRANSFER:
         fprintf(out, "%s to %s", lam_type_phrase(&task->crossing->type).text,

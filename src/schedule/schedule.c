@@ -23,7 +23,7 @@ static const struct {
     {&lam_assemble_primitive, lam_schedule_assemble},
     {&lam_constant_primitive, lam_schedule_constant},
     {&lam_gather_primitive, lam_schedule_gather},
-    {&lam_scatter_primitive, lam_schedule_gather},
+    {&lam_scatter_primitive, lam_schedule_scatter},
     {&lam_transfer_primitive, lam_schedule_transfer},
 };
 

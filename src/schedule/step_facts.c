@@ -23,7 +23,7 @@ const char *lam_task_kind_name(const lam_task *task)
         return lam_widens(task->copy->from, task->copy->to) ? "widen" : "convert";
     case LAM_TASK_CONTRACTION: return contraction_name(task->contraction);
     case LAM_TASK_REGION: return "region";
-    case LAM_TASK_GATHER: return task->gather->adds ? "scatter" : "gather";
+    case LAM_TASK_GATHER: return task->gather->scatters ? "scatter" : "gather";
     case LAM_TASK_TRANSFER: return "transfer";
     case LAM_TASK_LOOP: break;
     }

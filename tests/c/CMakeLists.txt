@@ -24,6 +24,7 @@ if(TARGET lamina_codegen)
   lamina_add_test(codegen lamina_objects lamina_codegen)
   add_test(NAME codegen_second_half COMMAND codegen_test 1)
   lamina_add_test(disk_cache lamina_codegen)
+  lamina_add_test(gpu_scatter lamina_objects lamina_codegen)
 
   # It has the driver's name, so it lies in a folder of its own, where only its test looks, and
   # looks first.

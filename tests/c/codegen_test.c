@@ -306,12 +306,12 @@ static void test_split(bool is_huge)
               &(lam_tiles_form){walk, {{4, 8}, {16, 2}, {2, 4}, 8, 3}, .finishes_split = true});
 }
 
-static void test_gather(lam_dtype dtype, bool adds)
+static void test_gather(lam_dtype dtype, bool scatters)
 {
     lam_bytes source;
-    label = adds ? "scatter" : "gather";
+    label = scatters ? "scatter" : "gather";
     FILE *stream = open_memstream(&source.data, &source.size);
-    lam_write_gather(stream, &(lam_gather){.dtype = dtype, .adds = adds});
+    lam_write_gather(stream, &(lam_gather){.from = dtype, .to = dtype, .scatters = scatters});
     compile(stream, &source);
 }
 
@@ -321,7 +321,7 @@ int main(int argc, char **argv)
     folder = argc > 2 ? argv[2] : NULL;
     setenv("LAMINA_CACHE_DIR", "", 1);
     test_regions(half);
-    test_gather(half ? LAM_FLOAT32 : LAM_FLOAT64, true);
+    test_gather(LAM_FLOAT32, half);
     test_gather(half ? LAM_FLOAT16 : LAM_COMPLEX128, false);
     const lam_walk_form truncating = {
         {LAM_FLOAT32, LAM_FLOAT32, half ? LAM_BOOL : LAM_INT64}, 0, 1};

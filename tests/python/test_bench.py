@@ -12,7 +12,7 @@ from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
 from bench.report import Report, duration
 from bench.session import Session, Table
-from bench.suites import SUITES, batched, gemm, tccg
+from bench.suites import SUITES, batched, gemm, indexing, tccg
 from bench.targets import Target
 
 
@@ -194,6 +194,18 @@ def test_suites_run(session, monkeypatch, suite):
     for record in records(session):
         assert not record["failures"]
         assert len(record["samples"]) >= 2
+
+
+@pytest.mark.parametrize("suite", ["corotated", "scatter", "tables"])
+def test_the_indexing_suites_run(session, monkeypatch, suite):
+    small = {"CUBES_ALONG_SIDE": 3, "SCATTERED_ROWS": 500, "STEPS": (20, 200), "LOOKUPS": 50}
+    for name, value in {**small, "LARGE_TABLE": (300, 2)}.items():
+        monkeypatch.setattr(indexing, name, value)
+    SUITES["cpu"][suite](session)
+    assert all(
+        "Lamina" in record["samples"] and not record["failures"] for record in records(session)
+    )
+    assert ("Ten times the steps" in session.report.stream.getvalue()) == (suite == "tables")
 
 
 def test_a_fresh_process_returns_its_result_or_its_error():

@@ -39,6 +39,14 @@ SOUND = {
     "columns of a solve": lambda w, x: (la.solve(LOW, x.T), la.lstsq(LOW, x.T)[0]),
     "rows of a solve": lambda w, x: la.trsm(LOW, x, rightside=True),
     "a table": lambda w, x: lm.take(w, (x > 0).astype(int)),
+    "each entry's indices": lambda w, x: (
+        lm.take_along_axis(x, (x > 0).astype(int), 1),
+        x[:, None][:, [0, 0], [2, 1]],
+        x.at[:, 1].set(x[:, 0]).at[:, [2, 2]].add(x[:, :2]),
+    ),
+    "a histogram": lambda w, x: (
+        lm.zeros(2).at[(x > 0).astype(int)].add(x).at[(x < 1).astype(int)].add(1)
+    ),
     "a column of ones": lambda w, x: lm.concatenate([np.ones((len(x), 1)), x], 1),
     "flat and back": lambda w, x: lm.sin(x.reshape(-1)).reshape(len(x), 3),
     "flat by columns": lambda w, x: lm.sin(x.T.reshape(-1)).reshape(3, -1),
@@ -101,6 +109,7 @@ UNSOUND = {
         lm.grad(lambda w, x: lm.grad(with_prior)(w, x)[0]),
         lambda w, x: lm.grad(lambda z: x.sum() + z)(0.0),
         lambda w, x: (x.sum(), w),
+        lambda w, x: w.at[(x > 0).astype(int)].add(x),
         lambda w, x: lm.stack([x.sum(), 1.0]),
         lambda w, x: la.gemm(x.T, x, LOW),
         over_columns(lambda w, c, x: (c + x.sum(), None), 1.0),
@@ -127,6 +136,10 @@ UNSOUND = {
         lambda w, x: x[:1000],
         lambda w, x: x[np.array([0, 0])],
         lambda w, x: x[(x[:, 0] > 0).astype(int)],
+        lambda w, x: x.at[0].set(1),
+        lambda w, x: x.at[:, (x[:, 0] > 0).astype(int)].add(1),
+        lambda w, x: w.at[(x > 0).astype(int)].set(x),
+        lambda w, x: lm.take_along_axis(x, (x > 0).astype(int), 0),
         lambda w, x: lm.tril(x),
         lambda w, x: lm.diagonal(lm.concatenate([x] * 4, 1)),
         lambda w, x: la.pinv(x[:, :1]),
@@ -149,6 +162,7 @@ UNSOUND = {
         lambda w, x: x * (len(x) == 1),
         lambda w, x: la.gemm2(x.T, x, alpha=1 / len(x)),
         lambda w, x: x * lm.eye(len(x), 3),
+        lambda w, x: x[:, 0] * lm.arange(len(x)),
     ],
     "pass that as a Dask array": [
         lambda w, x: x[:, 0] * np.arange(len(x)),

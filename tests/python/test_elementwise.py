@@ -249,21 +249,6 @@ def test_arrangements(somewhere, name, dtype):
     assert_same(somewhere.call(lm.compile(lambda x: f(lm, x)), x), f(np, x))
 
 
-def test_indexing(somewhere):
-    rng = np.random.default_rng(2)
-    ends = [None, -9, -2, 0, 1, 3, 9]
-    keys = [(..., None), (1, ..., -1), (slice(None), [2, 0]), (0, np.array([[1]]), 2), ()]
-    for _ in range(12):
-        slices = [
-            slice(*(ends[i] for i in rng.integers(7, size=2)), rng.choice([-2, -1, 1, 3]))
-            for _ in "ab"
-        ]
-        keys.append((None, slices[0], int(rng.integers(-3, 3)), ..., slices[1]))
-    got = somewhere.call(lm.compile(lambda x: tuple(x[key] for key in keys)), X)
-    for result, key in zip(got, keys, strict=True):
-        assert_same(result, X[key])
-
-
 def test_eye(somewhere):
     f = lm.compile(
         lambda x: (x * lm.eye(3), lm.eye(2, 4, 1, np.int32), lm.eye(200, k=-3, dtype=bool))
@@ -282,15 +267,6 @@ def test_an_index_out_of_range(somewhere, stray):
     assert_array_equal(got[..., 0], [[1, 1], [np.nan, 1]])
     gradient = lm.grad(lambda x, i: lm.sum(lm.take(x, i, 0)), check=False)
     assert_array_equal(somewhere.call(gradient, x, indices)[:, 0], [2, 1, 0])
-
-
-def test_the_gradient_of_take_adds_in_order(somewhere):
-    rng = np.random.default_rng(3)
-    indices, weights = rng.integers(0, 50, 40_000), rng.normal(size=(2, 40_000, 3))
-    want = np.zeros((2, 50, 3))
-    np.add.at(want, (slice(None), indices), weights)
-    pull = lm.compile(lambda x, i, w: lm.vjp(lambda x: x[:, i], x)[1](w)[0])
-    assert_array_equal(somewhere.call(pull, want, indices, weights), want)
 
 
 @pytest.mark.parametrize(

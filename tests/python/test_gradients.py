@@ -115,6 +115,22 @@ case("concatenate", lambda a, b: lm.concatenate([a, b, a], -1), normal(2, 3), no
 case("stack", lambda a, b: lm.stack([a, b * a], 1), normal(2, 3), normal(2, 3, seed=1))
 for axis in None, 0, 1:
     case("take", lm.take, normal(3, 4, 2), indices=np.array([[2, -1], [0, 2]]), axis=axis)
+case("take_along_axis", lambda x: lm.take_along_axis(x, [[2, -1, 2], [0, 1, 3]]), normal(2, 4))
+case("index", lambda x: x[[0, 2, 0], :, [[1], [-1]]], normal(3, 4, 2))
+case(
+    "slice_set",
+    lambda x, v: x.at[1:, ::-2].set(v).at[0, 1].set(x[2, 2]),
+    normal(3, 5),
+    normal(1, 3),
+)
+case("slice_set add and max", lambda x, v: x.at[0].add(v).at[:, 1].max(v), normal(3, 3), normal(3))
+for how, count in itertools.product(["set", "add", "min", "max"], [4, 20]):
+    case(
+        f"index_{how}",
+        lambda x, v, how=how: getattr(x.at[:, np.arange(len(v)) % 3 - 1], how)(v),
+        normal(2, 4, 3),
+        normal(count, 3),
+    )
 
 case("dot", lm.dot, normal(2, 3, 4), normal(5, 4, 2))
 case("dot", lm.dot, normal(), normal(3))

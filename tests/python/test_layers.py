@@ -22,7 +22,7 @@ def read_table():
     for folders, includes in re.findall(r"^\| (`.*?) \|.*\|(.*)\|$", section("Layout"), re.M):
         meanings = {
             "all the above": list(allowed),
-            "opcodes": ["src/kernel_ir/opcodes.h"],
+            "opcodes": ["src/kernel_ir/opcodes.h", "src/kernel_ir/gather.h"],
             **{words: [] for words in ("", "libc", "a dialect", "the public API")},
         }
         names = map(str.strip, includes.split(","))

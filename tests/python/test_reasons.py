@@ -66,7 +66,7 @@ ENDINGS = {
         np.ones((100, 500)),
         ROWS,
     ),
-    "the gradient of take adds to its table": (
+    "a scatter has a long axis, or many indices": (
         lm.grad(lambda table, rows: lm.sin(lm.take(table, rows, axis=0)).sum()),
         X,
         ROWS,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _elementwise, _shapes
+from lamina import _elementwise, _taking
 from lamina._numpy.table import overrides, unsupported
 from lamina._numpy.ufuncs import real
 from lamina._trace import Tracer, traced
@@ -31,8 +31,8 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @overrides("take")
-def _take(a: Tracer, indices: Any, axis: int | None = None) -> Any:
-    return _shapes.take(a, indices, axis)
+def _take(a: Tracer, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    return _taking.take(a, indices, axis, mode=mode)
 
 
 @overrides("isposinf")

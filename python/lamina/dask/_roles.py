@@ -79,7 +79,21 @@ _LINEAR = _REARRANGING | _names(
 _EINSUMS = _names("einsum einsum_labels")
 _PRODUCTS = _EINSUMS | _names("dot matmul matvec vecdot outer tensordot gemm gemm2 gemv ger dotu")
 _SOLVES = _names("solve solve_triangular cho_solve lstsq trsm trmm")
-_LINEAR_IN = {"divide": (0,), "take": (0,), "where": (1, 2)}
+_LINEAR_IN = {
+    "divide": (0,),
+    "take": (0,),
+    "take_along_axis": (0,),
+    "index": (0,),
+    "slice_set": (0, 1),
+    "index_set": (0, 1),
+    "index_add": (0, 1),
+    "where": (1, 2),
+}
+
+# Their first parameter is the axis, or the axes, of their first input that they index.
+_INDEXING = _names(
+    "slice take take_along_axis index slice_set index_set index_add index_min index_max"
+)
 
 # How many last axes an operation mixes. Any that is not here is taken to work on matrices.
 _REDUCTIONS = _names("sum mean max logsumexp")
@@ -92,7 +106,7 @@ _ENTRYWISE = _names(
     "gammaln digamma expit logit xlogy"
 )
 _CORE_RANKS = {
-    **dict.fromkeys(_ENTRYWISE | _REARRANGING | _REDUCTIONS | _PRODUCTS | {"take", "syrk"}, 0),
+    **dict.fromkeys(_ENTRYWISE | _REARRANGING | _REDUCTIONS | _PRODUCTS | {"syrk"}, 0),
     "cross": 0,
     "kron": 0,
     "makediag": 1,
@@ -143,16 +157,26 @@ def _are_aligned(name: str, inputs: Sequence[Value], params: tuple[Any, ...]) ->
 
 def _mixed_axes(name: str, position: int, rank: int, params: tuple[Any, ...]) -> Sequence[int]:
     """Those of an input along which entries may meet, or be told apart, though the axis stays."""
-    if name in ("slice", "take") and position == 0:
-        return [(params[0] or 0) % rank]
     if name in ("flip", "roll"):
         return range(rank) if params[-1] is None else [axis % rank for axis in params[-1]]
+    if name in _INDEXING and position == 0:
+        axes = params[0] if isinstance(params[0], tuple) else (params[0] or 0,)
+        return [axis % rank for axis in axes]
+    if name in _INDEXING:
+        return range(rank) if position > 1 and name != "index" else []
     if name == "diagonal":
         return [axis % rank for axis in params[1:]]
     if name in _SOLVES and position == 1 and rank > 1:
         is_on_right = name in ("trsm", "trmm") and params[2]
         return [rank - 1 if is_on_right else rank - 2]
     return range(rank - _CORE_RANKS.get(name, 2), rank)
+
+
+def _adds_by_rows(xs: Sequence[Value]) -> bool:
+    """Whether the inputs of an index_add have each entry of the batch add terms of its own."""
+    places = {(x.axes[0] - len(x.types[0].shape), x.run) for x in xs[2:] if x.role is Role.ROWS}
+    runs = {x.run for x in xs if x.role is Role.ROWS}
+    return len(places) == len(runs) == 1 and all(x.role is not Role.SUM for x in xs[1:])
 
 
 def _gives_zero(name: str, xs: Sequence[Value]) -> bool:
@@ -218,6 +242,8 @@ class Roles:
         xs = [self.values[var] for var in variables]
         rows = {i: x for i, x in enumerate(xs) if x.role is Role.ROWS}
         first = next(iter(rows.values()))
+        if name == "index_add" and not y.axes and y.types[0].dtype != "bool" and _adds_by_rows(xs):
+            return y._replace(role=Role.SUM, priors=self._priors(variables[:1]))
         addends = variables[2:] if name in _PRODUCTS - _EINSUMS and not y.axes else ()
         if any(x.role is Role.SUM for x in xs[: len(xs) - len(addends)]):
             return y._replace(fault=FINISHED_SUM.format(name))

@@ -87,8 +87,11 @@ lam_library_layout lam_lay_out_for_library(const lam_region *region, const lam_g
 void lam_write_library_stages(FILE *out, const lam_region *region,
                               const lam_library_layout *layout);
 
-/* gather.c. Only the dtype and the direction are part of the source. */
+/* gather.c. A gather's source depends on the size of an element; all scatters have the same. */
 void lam_write_gather(FILE *out, const lam_gather *gather);
+/* The job but for its pointers, and the items of each phase. The first's are the scratch memory's
+ * words. */
+lam_gather_job lam_shape_scatter(const lam_gather *gather, int64_t items[LAM_SCATTER_PHASES]);
 
 /* compile.c */
 

@@ -1,4 +1,5 @@
 /* Operations that pick evenly spaced elements. */
+#include "ops/array/slices.h"
 #include "ops/axes.h"
 #include "ops/primitives/primitives.h"
 #include "ops/table.h"
@@ -12,18 +13,10 @@ static const lam_param_info slice_params[] = {
     {"step", LAM_PARAM_INTEGER, {.integer = 1}, "between indices; it may be negative"},
 };
 
-/* A bound of a slice, clamped as Python clamps it. */
-static int64_t clamped(int64_t index, int64_t extent, bool backward)
+static lam_range range_of(const lam_node *node, int64_t extent)
 {
-    return lam_min(lam_max(index < 0 ? index + extent : index, -backward), extent - backward);
-}
-
-static int64_t slice_length(const lam_node *node, int64_t extent, int64_t *start)
-{
-    const int64_t step = lam_attr_at(node, STEP)->integer;
-    *start = clamped(lam_attr_at(node, START)->integer, extent, step < 0);
-    const int64_t span = clamped(lam_attr_at(node, STOP)->integer, extent, step < 0) - *start;
-    return (step < 0 ? span >= 0 : span <= 0) ? 0 : (span + (step < 0 ? 1 : -1)) / step + 1;
+    return lam_range_of(lam_attr_at(node, START)->integer, lam_attr_at(node, STOP)->integer,
+                        lam_attr_at(node, STEP)->integer, extent);
 }
 
 static void relate_slice(lam_relation *r)
@@ -32,13 +25,11 @@ static void relate_slice(lam_relation *r)
         lam_graph_fail(r->g, LAM_ERR_ARGUMENT, "the step is 0");
     if (!lam_relate_ranks(r, 0)) return;
     const int sliced = lam_axis_param(r->g, r->node, r->in->rank);
-    int64_t start;
     for (int axis = 0; axis < r->in->rank; axis++) {
         if (axis != sliced)
             lam_relate_axes(r, r->in, axis, r->out, axis);
         else if (r->in->shape[axis] != LAM_UNKNOWN)
-            lam_relate_extent(r, r->out, axis, slice_length(r->node, r->in->shape[axis], &start),
-                              r->in);
+            lam_relate_extent(r, r->out, axis, range_of(r->node, r->in->shape[axis]).count, r->in);
     }
 }
 
@@ -46,7 +37,7 @@ static void expand_slice(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_view_attrs view = lam_whole_view(lam_value_type(g, node->inputs[0]));
     const int axis = lam_axis_param(g, node, view.result.rank);
-    if (slice_length(node, view.result.shape[axis], &view.start[axis]) == 0) view.start[axis] = 0;
+    view.start[axis] = range_of(node, view.result.shape[axis]).start;
     view.step[axis] = lam_attr_at(node, STEP)->integer;
     view.result = *node->types;
     results[0] = lam_node_view(g, node->inputs[0], &view);
@@ -68,10 +59,8 @@ static void relate_select(lam_relation *r)
 {
     if (!lam_relate_ranks(r, -1)) return;
     const int axis = lam_axis_param(r->g, r->node, r->in->rank);
-    const int64_t index = lam_attr_at(r->node, INDEX)->integer, extent = r->in->shape[axis];
-    if (extent != LAM_UNKNOWN && (index < -extent || index >= extent))
-        lam_graph_fail(r->g, LAM_ERR_INDEX, "index %" PRId64 " is out of range on axis %d of %s",
-                       index, axis, lam_type_phrase(r->in).text);
+    if (r->g->status == LAM_OK && r->in->shape[axis] != LAM_UNKNOWN)
+        lam_read_index(r->g, lam_attr_at(r->node, INDEX)->integer, r->in, axis);
     lam_relate_around(r, r->in, axis, r->out);
 }
 
@@ -79,7 +68,7 @@ static void expand_select(lam_graph *g, const lam_node *node, lam_value *results
 {
     const lam_type *x = lam_value_type(g, node->inputs[0]);
     const int axis = lam_axis_param(g, node, x->rank);
-    const int64_t index = clamped(lam_attr_at(node, INDEX)->integer, x->shape[axis], false);
+    const int64_t index = lam_read_index(g, lam_attr_at(node, INDEX)->integer, x, axis);
     results[0] = lam_node_select(g, node->inputs[0], axis, index);
 }
 

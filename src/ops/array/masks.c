@@ -1,10 +1,12 @@
-/* Tensors that follow from the positions of their entries: triangles, identities and zeros. */
+/* Tensors that follow from the positions of their entries: ranges, triangles, identities and zeros.
+ */
 #include "graph/relation.h"
 #include "ops/algebra.h"
 
 lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype)
 {
-    return lam_node_map(g, LAM_FN_COLUMN, &(lam_type){dtype, 1, {count}}, NULL);
+    const lam_type real = {lam_is_lane_dtype(dtype) ? dtype : LAM_FLOAT64, 1, {count}};
+    return lam_node_convert(g, lam_node_map(g, LAM_FN_COLUMN, &real, NULL), dtype);
 }
 
 /* Compares each entry's column - row with `offset`. It counts in the dtype of `like`, so that it
@@ -91,6 +93,30 @@ const lam_rules lam_op_eye = {
     .infer = infer_eye,
     .expand = expand_eye,
     .gradient = lam_no_gradient,
+};
+
+static const lam_param_info arange_params[] = {
+    {"stop", LAM_PARAM_INTEGER, {.integer = 0}, "how many numbers"},
+    {"dtype", LAM_PARAM_TEXT, {.text = "int64"}, "such as float32"},
+};
+
+static lam_status infer_arange(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    results[0] = (lam_type){
+        lam_read_dtype(g, lam_attr_at(node, 1)->text), 1, {lam_attr_at(node, 0)->integer}};
+    return g->status != LAM_OK ? g->status : lam_type_check(g->arena->ctx, results, "the result");
+}
+
+static void expand_arange(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    results[0] = lam_node_positions(g, node->types->shape[0], node->types->dtype);
+}
+
+const lam_rules lam_op_arange = {
+    .about = {"arange", "0, 1, 2 and so on", LAM_NO_INPUTS, .n_outputs = 1,
+              LAM_PARAMS(arange_params)},
+    .infer = infer_arange,
+    .expand = expand_arange,
 };
 
 static void expand_zeros(lam_graph *g, const lam_node *node, lam_value *results)

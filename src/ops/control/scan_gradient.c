@@ -3,8 +3,10 @@
 #include "graph/bodies.h"
 #include "ops/algebra.h"
 #include "ops/control/scan.h"
+#include "ops/control/sparse_sums.h"
 #include "ops/control/vjp.h"
 #include "ops/linalg/one_triangle.h"
+#include "ops/primitives/gather.h"
 #include "ops/replay.h"
 
 /* By value of the body. A carry varies if it starts so, or if some step makes it. */
@@ -41,6 +43,10 @@ typedef struct reversal {
     bool selects;
     /* The indices of its results, by input; -1 for one that says nothing. */
     int32_t *gradient_of, *mask_of;
+    /* A table has no total: a step's gradient for it, and that gradient's mask, are sparse sums. */
+    bool *is_table;
+    lam_value *table_gradients, *table_masks;
+    lam_sparse_sums sparse;
 } reversal;
 
 static bool is_sliced(const reversal *r, int32_t input)
@@ -71,13 +77,18 @@ static bool is_shared(const reversal *r, int32_t input)
     return input >= r->forward->n_carried || r->forward->body->outputs[input] == input;
 }
 
+static bool has_carry(const reversal *r, int32_t input)
+{
+    return r->varies[input] && !is_sliced(r, input) && !r->is_table[input];
+}
+
 /* It carries the cotangents of the carries, and a running total for each shared value. */
 static void add_carries(reversal *r)
 {
     lam_graph *g = r->b->g;
     const lam_graph *forward = r->forward->body;
     for (int32_t i = 0; i < forward->n_inputs; i++) {
-        if (!r->varies[i] || is_sliced(r, i)) continue;
+        if (!has_carry(r, i)) continue;
         lam_type type = *lam_value_type(forward, i);
         if (is_shared(r, i)) type.dtype = lam_facts(type.dtype)->accumulator;
         lam_value start = i < r->forward->n_carried ? r->b->cotangents[i] : LAM_NO_VALUE;
@@ -102,7 +113,7 @@ static lam_value first_mask(const reversal *r, int32_t input)
 static void add_carried_masks(reversal *r)
 {
     for (int32_t i = 0; i < r->forward->body->n_inputs && r->masks; i++) {
-        if (!r->varies[i] || is_sliced(r, i)) continue;
+        if (!has_carry(r, i)) continue;
         const lam_value start = lam_node_fit(r->b->g, first_mask(r, i), &r->masks[i]);
         r->supports[i] = (lam_support){pass_in(r, start, &r->masks[i]), .is_selected = r->selects};
     }
@@ -174,8 +185,28 @@ static bool put_out_mask(const reversal *r, int32_t input, lam_support reached)
     return true;
 }
 
-/* Returns false if a mask has had to be widened. */
-static bool add_step(reversal *r, const lam_support *of_outputs)
+/* Asks for the sparse sums. Returns false if something has turned out not to be a table. A mask
+ * that is not sparse is left out, unless supports are followed. */
+static bool want_table_sums(reversal *r, const lam_value *gradients, const lam_support *reached)
+{
+    const bool *is_sparse = r->sparse.is_sparse;
+    bool all_are = true;
+    for (int32_t i = 0, x = 0; i < r->forward->body->n_inputs; x += r->varies[i++]) {
+        if (!r->is_table[i]) continue;
+        const bool is_partial = lam_is_partial(reached[x]);
+        const bool has_mask = is_partial && is_sparse[reached[x].mask];
+        r->is_table[i] = is_sparse[gradients[x]] && (has_mask || !is_partial || !r->masks);
+        all_are &= r->is_table[i];
+        r->table_gradients[i] = gradients[x];
+        r->table_masks[i] = has_mask ? reached[x].mask : LAM_NO_VALUE;
+        r->sparse.is_wanted[gradients[x]] = true;
+        if (has_mask) r->sparse.is_wanted[reached[x].mask] = true;
+    }
+    return all_are;
+}
+
+/* Returns false if a mask has had to be widened, or an input needs a total after all. */
+static bool add_step(reversal *r, const lam_scan_attrs *backward, const lam_support *of_outputs)
 {
     const lam_graph *forward = r->forward->body;
     lam_graph *body = r->body;
@@ -191,11 +222,14 @@ static bool add_step(reversal *r, const lam_support *of_outputs)
     for (int32_t i = 0; i < forward->n_inputs; i++)
         if (r->varies[i]) xs[p.n_xs++] = r->primals[i];
     lam_differentiate(body, p, gradients);
+    r->sparse = lam_find_sparse_sums(body, backward, r->operands);
+    if (body->status != LAM_OK) return true;
+    if (!want_table_sums(r, gradients, p.reached)) return false;
 
     bool fits = true;
     for (int stacked = 0; stacked <= 1 && body->status == LAM_OK; stacked++) {
         for (int32_t i = 0, x = 0; i < forward->n_inputs; x += r->varies[i++]) {
-            if (!r->varies[i] || is_sliced(r, i) != stacked) continue;
+            if (!(stacked ? r->varies[i] && is_sliced(r, i) : has_carry(r, i))) continue;
             double number;
             const bool is_unused = i >= r->forward->n_carried &&
                                    lam_is_number(body, gradients[x], &number) && number == 0;
@@ -203,9 +237,10 @@ static bool add_step(reversal *r, const lam_support *of_outputs)
             put_out(r, i, gradients[x]);
         }
         for (int32_t i = 0, x = 0; i < forward->n_inputs && r->masks; x += r->varies[i++])
-            if (r->varies[i] && is_sliced(r, i) == stacked)
+            if (stacked ? r->varies[i] && is_sliced(r, i) : has_carry(r, i))
                 fits &= put_out_mask(r, i, p.reached[x]);
     }
+    lam_stack_terms(&r->sparse);
     return fits;
 }
 
@@ -234,6 +269,36 @@ static void choose_masks(reversal *r)
     }
 }
 
+static bool is_gather(const lam_node *node)
+{
+    return node->op == &lam_gather_primitive;
+}
+
+/* In a body that reads by indices, each shared input is taken for a table until it proves not to
+ * be.
+ */
+static void guess_tables(const reversal *r)
+{
+    if (!lam_any_node_in(r->b->node, is_gather)) return;
+    for (int32_t i = 0; i < r->forward->body->n_inputs; i++)
+        r->is_table[i] = r->varies[i] && !is_sliced(r, i) && is_shared(r, i);
+}
+
+/* A table that is carried also gets the cotangent of the last carry, which is the table again. */
+static void give_tables(const reversal *r, const lam_value *results)
+{
+    lam_backward *b = r->b;
+    const lam_value *sums = lam_sum_terms(b->g, &r->sparse, results);
+    for (int32_t i = 0; sums && i < r->forward->body->n_inputs; i++) {
+        if (!r->is_table[i]) continue;
+        const lam_value mask = r->table_masks[i];
+        lam_give_within(b, i, sums[r->table_gradients[i]],
+                        mask == LAM_NO_VALUE ? lam_everywhere
+                                             : (lam_support){sums[mask], .is_selected = true});
+        if (i < r->forward->n_carried) lam_give_within(b, i, b->cotangents[i], b->supports[i]);
+    }
+}
+
 /* Returns false if it must be done again. */
 static bool build_body(reversal *r, lam_scan_attrs *backward)
 {
@@ -253,7 +318,7 @@ static bool build_body(reversal *r, lam_scan_attrs *backward)
     add_carries(r);
     add_carried_masks(r);
     for (int32_t i = 0; i < r->forward->n_carried; i++)
-        of_outputs[i] = r->masks && r->varies[i] ? r->supports[i] : lam_everywhere;
+        of_outputs[i] = r->masks && has_carry(r, i) ? r->supports[i] : lam_everywhere;
     backward->n_carried = r->body->n_inputs;
     add_slices(r, of_outputs);
     backward->n_sliced = r->body->n_inputs - backward->n_carried;
@@ -263,7 +328,7 @@ static bool build_body(reversal *r, lam_scan_attrs *backward)
     for (int32_t i = 0; i < r->forward->n_carried; i++)
         if (lam_is_partial(of_outputs[i]))
             of_outputs[i].mask = stop_gradient(r->body, of_outputs[i].mask);
-    return add_step(r, of_outputs);
+    return add_step(r, backward, of_outputs);
 }
 
 void lam_loop_gradient(lam_backward *b)
@@ -277,9 +342,13 @@ void lam_loop_gradient(lam_backward *b)
         .varies = find_varying(b, attrs),
         .gradient_of = lam_graph_take(g, n_inputs, sizeof *r.gradient_of),
         .mask_of = lam_graph_take(g, n_inputs, sizeof *r.mask_of),
+        .is_table = lam_graph_take(g, n_inputs, sizeof *r.is_table),
+        .table_gradients = lam_graph_take_values(g, n_inputs),
+        .table_masks = lam_graph_take_values(g, n_inputs),
     };
     if (!r.varies || g->status != LAM_OK) return;
     choose_masks(&r);
+    guess_tables(&r);
     lam_scan_attrs backward = {
         .length = attrs->length, .reverse = !attrs->reverse, .offset = attrs->offset};
     while (!build_body(&r, &backward)) continue;
@@ -287,9 +356,10 @@ void lam_loop_gradient(lam_backward *b)
 
     const lam_value *results = lam_node_loop(g, r.body, backward, r.operands);
     for (int32_t i = 0; results && i < n_inputs; i++) {
-        if (!r.varies[i] || r.gradient_of[i] < 0) continue;
+        if (!r.varies[i] || r.is_table[i] || r.gradient_of[i] < 0) continue;
         const lam_value mask = r.masks && r.mask_of[i] >= 0 ? results[r.mask_of[i]] : LAM_NO_VALUE;
         lam_give_within(b, i, results[r.gradient_of[i]],
                         lam_with_mask(g, (lam_support){.is_selected = r.selects}, mask));
     }
+    if (results) give_tables(&r, results);
 }

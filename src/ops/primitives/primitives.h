@@ -1,6 +1,6 @@
 /* The primitives that every operation expands into, and that plans know how to run. Their
  * builders trust the shapes that they are given: the operation's own rule has checked them. The
- * one for small matrices is in matrix_nodes.h; scan.h and convolution.h have one each.
+ * one for small matrices is in matrix_nodes.h; gather.h, scan.h and convolution.h have the rest.
  *
  * A primitive's attributes begin with its result's type. Builders give them one canonical form, so
  * that two nodes that do the same thing compare equal. */
@@ -13,7 +13,7 @@
 
 extern const lam_rules lam_view_primitive, lam_reshape_primitive, lam_assemble_primitive,
     lam_constant_primitive, lam_convert_primitive, lam_map_primitive, lam_contract_primitive,
-    lam_gather_primitive, lam_scatter_primitive, lam_transfer_primitive;
+    lam_transfer_primitive;
 
 /* ---- primitives.c ---- */
 
@@ -165,15 +165,6 @@ static inline bool lam_is_whole(double x)
 typedef void lam_print_rule(struct lam_printer *p, const lam_graph *g, const lam_node *node);
 lam_print_rule lam_print_view, lam_print_assemble, lam_print_constant, lam_print_map,
     lam_print_contract, lam_print_matrix;
-
-/* ---- take.c ---- */
-
-/* A gather's inputs are a table and int32 or int64 indices along its `axis`; a scatter's, the
- * gather's result and the indices. */
-typedef struct lam_gather_attrs {
-    lam_type result;
-    int64_t axis;
-} lam_gather_attrs;
 
 /* ---- identity.c ---- */
 

@@ -142,7 +142,8 @@ static lam_batching batching_of_gather(const lam_analysis *analysis, const lam_r
     enum { LONGEST_ROW = 16 };
     const lam_gather_attrs *attrs = node->attrs;
     const lam_batching batching = lam_batching_of_value(analysis, node->output);
-    const int64_t past_indices = attrs->axis + lam_value_type(analysis->g, node->inputs[1])->rank;
+    const int64_t past_indices =
+        attrs->at.axis - attrs->at.before + lam_value_type(analysis->g, node->inputs[1])->rank;
     int64_t row = 1;
     for (int64_t axis = past_indices; axis < attrs->result.rank; axis++)
         row *= attrs->result.shape[axis];

@@ -131,13 +131,12 @@ static void link_matrices(const classes *c, const lam_node *node, lam_value valu
 
 static void link_gather(const classes *c, const lam_node *node)
 {
-    const int at = (int)((const lam_gather_attrs *)node->attrs)->axis;
-    const int picked = lam_value_type(c->g, node->inputs[1])->rank;
+    const lam_gather_axes axes = lam_axes_of_gather(c->g, node);
     for (int axis = 0; axis < lam_value_type(c->g, node->output)->rank; axis++) {
-        if (axis >= at && axis < at + picked)
-            unite(c, node->output, axis, node->inputs[1], axis - at);
-        else
-            unite(c, node->output, axis, node->inputs[0], axis < at ? axis : axis - picked + 1);
+        if (axes.of_table[axis] >= 0)
+            unite(c, node->output, axis, node->inputs[0], axes.of_table[axis]);
+        if (axes.of_indices[axis] >= 0)
+            unite(c, node->output, axis, node->inputs[1], axes.of_indices[axis]);
     }
 }
 

@@ -3,8 +3,8 @@
 
 #include "core/arith.h"
 #include "ops/control/scan.h"
+#include "ops/primitives/gather.h"
 #include "ops/primitives/matrix_nodes.h"
-#include "ops/primitives/primitives.h"
 
 static int64_t count_in_graph(const lam_graph *g);
 
@@ -22,7 +22,9 @@ static lam_check check_of(const lam_graph *g, const lam_node *node)
             check.count = LAM_MAX_BYTES;
         return check;
     }
-    check.is_of_indices = node->op == &lam_gather_primitive && lam_node_checks(node);
+    check.is_of_indices =
+        (node->op == &lam_gather_primitive || node->op == &lam_scatter_primitive) &&
+        lam_node_checks(node);
     if (check.is_of_indices)
         check.batch = *lam_value_type(g, node->inputs[1]);
     else if (node->op == &lam_matrix_primitive && lam_matrix_node_checks(node))

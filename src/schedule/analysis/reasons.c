@@ -59,9 +59,7 @@ lam_advice lam_advice_on(lam_reason reason)
     case LAM_LONG_ROWS:
         return (lam_advice){"take reads long rows",
                             "take from the table beforehand, and pass the rows in"};
-    case LAM_SCATTER:
-        return (lam_advice){"the gradient of take adds to its table",
-                            "take the rows beforehand, and differentiate with respect to those"};
+    case LAM_SCATTER: return (lam_advice){"a scatter has a long axis, or many indices", NULL};
     case LAM_CONVOLUTION: return (lam_advice){"a convolution is always a step of its own", NULL};
     case LAM_JOINED_ALONG_BATCH:
         return (lam_advice){"arrays are joined along the batch",

@@ -100,12 +100,11 @@ static void lower_gather(lam_fuser *f, const lam_batching *batching, const lam_n
     const lam_type *picked = lam_value_type(f->schedule->g, node->inputs[1]);
     int64_t in_table[LAM_MAX_RANK] = {0}, in_indices[LAM_MAX_RANK] = {0},
             checked[LAM_MAX_RANK] = {0};
-    lam_row_major_strides(picked->rank, picked->shape, checked + attrs->axis);
+    lam_row_major_strides(picked->rank, picked->shape, checked + attrs->at.axis - attrs->at.before);
+    const lam_gather_axes axes = lam_axes_of_gather(f->schedule->g, node);
     for (int axis = 0; axis < attrs->result.rank; axis++) {
-        if (axis >= attrs->axis && axis < attrs->axis + picked->rank)
-            in_indices[axis] = indices->strides[axis - attrs->axis];
-        else
-            in_table[axis] = table->strides[axis < attrs->axis ? axis : axis - picked->rank + 1];
+        if (axes.of_table[axis] >= 0) in_table[axis] = table->strides[axes.of_table[axis]];
+        if (axes.of_indices[axis] >= 0) in_indices[axis] = indices->strides[axes.of_indices[axis]];
     }
 
     const lam_reading how = lam_entrywise_reading(batching, &attrs->result);
@@ -116,8 +115,9 @@ static void lower_gather(lam_fuser *f, const lam_batching *batching, const lam_n
                           .operand = lam_read_place(table, in_table, &how),
                           .indices = lam_read_place(indices, in_indices, &how)};
     work.operand.layout.role = LAM_TABLE;
-    work.operand.layout.picks = lam_value_type(f->schedule->g, node->inputs[0])->shape[attrs->axis];
-    work.operand.layout.pick_stride = table->strides[attrs->axis];
+    work.operand.layout.picks =
+        lam_value_type(f->schedule->g, node->inputs[0])->shape[attrs->at.axis];
+    work.operand.layout.pick_stride = table->strides[attrs->at.axis];
     work.indices.layout.role = LAM_INDICES;
     work.indices.layout.dtype = picked->dtype;
     if (lam_node_checks(node)) work.check = lam_read_positions(f, node, checked, &how);

@@ -86,30 +86,62 @@ static int64_t elements_between(const lam_type *type, int64_t begin, int64_t end
     return elements;
 }
 
+static lam_rows rows_of(const lam_type *table, const lam_type *indices, lam_indexing at)
+{
+    const int past_indices = at.axis + 1 + at.after;
+    return (lam_rows){
+        .outer = elements_between(table, 0, at.axis),
+        .extent = table->shape[at.axis],
+        .count = elements_between(indices, at.before, indices->rank - at.after),
+        .abreast = elements_between(table, at.axis + 1, past_indices),
+        .width = elements_between(table, past_indices, table->rank),
+        .matched = elements_between(indices, 0, at.before),
+        .index_size = lam_facts(indices->dtype)->size,
+    };
+}
+
+/* `from` is a gather's table, or a scatter's values. */
+static void add_gather(lam_schedule *s, const lam_node *node, lam_gather gather, lam_value from,
+                       const lam_place *to)
+{
+    const lam_value indices = node->inputs[1];
+    const lam_place a = dense_place(s, from, lam_value_type(s->g, from)->dtype),
+                    b = dense_place(s, indices, lam_value_type(s->g, indices)->dtype);
+    lam_task *task = lam_schedule_add(s, LAM_TASK_GATHER, LAM_SIDES);
+    if (!task) return;
+    gather.checks = lam_node_checks(node);
+    *task->gather = gather;
+    lam_bind_sides(task, (const lam_place *[]){&a, &b, to});
+    task->checked_before = lam_position_of(s, node);
+}
+
 void lam_schedule_gather(lam_schedule *s, const lam_node *node)
 {
     const lam_gather_attrs *attrs = node->attrs;
-    const bool adds = node->op == &lam_scatter_primitive;
-    const lam_type *table = adds ? &attrs->result : lam_value_type(s->g, node->inputs[0]);
-    const lam_type *indices = lam_value_type(s->g, node->inputs[1]);
-    const lam_place from = dense_place(s, node->inputs[0], table->dtype),
-                    by = dense_place(s, node->inputs[1], LAM_INT64);
+    const lam_type *table = lam_value_type(s->g, node->inputs[0]);
+    const lam_gather gather = {rows_of(table, lam_value_type(s->g, node->inputs[1]), attrs->at),
+                               .from = table->dtype, .to = table->dtype};
     const lam_place to = dense_result(s, node->output);
-    lam_task *task =
-        lam_type_elements(&attrs->result) ? lam_schedule_add(s, LAM_TASK_GATHER, LAM_SIDES) : NULL;
-    if (task) {
-        *task->gather = (lam_gather){
-            .dtype = table->dtype,
-            .outer = elements_between(table, 0, attrs->axis),
-            .extent = table->shape[attrs->axis],
-            .count = lam_type_elements(indices),
-            .inner = elements_between(table, attrs->axis + 1, table->rank),
-            .adds = adds,
-            .checks = lam_node_checks(node),
-        };
-        lam_bind_sides(task, (const lam_place *[]){&from, &by, &to});
-        task->checked_before = lam_position_of(s, node);
-    }
+    if (lam_type_elements(&attrs->result) > 0) add_gather(s, node, gather, node->inputs[0], &to);
+    lam_deliver(s, node->output, &to);
+}
+
+/* The table is copied to the result, and updated there. A complex entry is two real ones. */
+void lam_schedule_scatter(lam_schedule *s, const lam_node *node)
+{
+    const lam_gather_attrs *attrs = node->attrs;
+    const lam_type *type = &attrs->result;
+    const lam_value table = node->inputs[0], values = node->inputs[2];
+    lam_gather scatter = {rows_of(type, lam_value_type(s->g, node->inputs[1]), attrs->at),
+                          .from = lam_real_dtype(lam_value_type(s->g, values)->dtype),
+                          .to = lam_real_dtype(type->dtype),
+                          .update = attrs->update,
+                          .scatters = true,
+                          .keeps_table = table != LAM_NO_VALUE};
+    if (lam_is_complex(type->dtype)) scatter.rows.width *= 2;
+    const lam_place to = dense_result(s, node->output);
+    if (scatter.keeps_table) lam_schedule_copy(s, type, &s->places[table], &to, type->dtype);
+    add_gather(s, node, scatter, values, &to);
     lam_deliver(s, node->output, &to);
 }
 

@@ -155,6 +155,7 @@ void lam_schedule_convert(lam_schedule *s, const lam_node *node);
 void lam_schedule_assemble(lam_schedule *s, const lam_node *node);
 void lam_schedule_constant(lam_schedule *s, const lam_node *node);
 void lam_schedule_gather(lam_schedule *s, const lam_node *node);
+void lam_schedule_scatter(lam_schedule *s, const lam_node *node);
 void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
 
 /* contraction.c */
