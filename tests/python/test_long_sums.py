@@ -141,10 +141,58 @@ def test_a_carried_sum_is_the_python_loops(somewhere):
     assert somewhere.call(total, xs) == np.cumsum(xs)[-1]
 
 
-def test_terms_that_cancel_in_each_step_of_a_long_scan(somewhere):
-    xs = np.tile(np.array([10_001, -10_000], f32), (20_000, 32))
-    total = lm.compile(lambda xs: lm.scan(lambda c, x: (c + lm.sum(x), None), 0.0, xs)[0])
-    assert somewhere.call(total, xs) == 20_000 * 32
+def cancelling(steps, batch, *core):
+    """Each step's sum over the batch is exact in float32, but no entry's sum over the steps is."""
+    pairs = np.tile(np.array([100_001, -100_000], f32), batch // 2)
+    return np.broadcast_to(pairs.reshape(-1, *[1] * len(core)), (steps, batch, *core)).copy()
+
+
+def carried(step, start=0.0):
+    return lambda xs: lm.scan(lambda c, x: (step(c, x), None), start, xs)[0]
+
+
+def slope_of(f):
+    return lambda xs: lm.grad(lambda p: f(p, xs))(ones())
+
+
+# What each adds in a step for a pair of entries, what it starts from, and the entries' shape.
+CARRIED_SUMS = {
+    "plain": (carried(lambda c, x: c + lm.sum(x)), 1, 0, ()),
+    "from a start": (carried(lambda c, x: lm.sum(x) + c, 64 * ones()), 1, 64, ()),
+    "two terms": (carried(lambda c, x: c - 2 * lm.sum(x) - lm.sum(-x)), -1, 0, ()),
+    "a vector": (carried(lambda c, x: c + x.sum(0), 64 * ones(3)), 1, 64, (3,)),
+    "a matrix": (carried(lambda c, x: c + x.sum(0), 0 * ones(20, 20)), 1, 0, (20, 20)),
+    "outer products": (carried(lambda c, x: c + x.T @ (x * 0 + 1), 0 * ones(3, 3)), 1, 0, (3,)),
+    "stacked": (lambda xs: lm.sum(lm.scan(lambda c, x: (c, x.sum()), (), xs)[1]), 1, 0, ()),
+    "a gradient": (slope_of(lambda p, xs: carried(lambda c, x: c + lm.sum(p * x))(xs)), 1, 0, ()),
+}
+
+
+@pytest.mark.parametrize("rewrites", ["on", "off"])
+@pytest.mark.parametrize("name", CARRIED_SUMS)
+def test_terms_that_cancel_in_each_step_of_a_scan(backend, name, rewrites):
+    lm.configure(rewrites=rewrites)
+    f, each, start, core = CARRIED_SUMS[name]
+    xs = cancelling(1000, 64, *core)
+    assert_array_equal(backend.call(lm.compile(f), xs), start + each * 1000 * 32)
+    if rewrites == "on":
+        assert all(step.kind != "loop" for step in lm.plan(f, backend.put(xs)).steps)
+
+
+@pytest.mark.parametrize(("steps", "batch"), [(20_000, 64), (40, 70), (100, 50_002)])
+def test_a_carried_sum_stays_fused_at_any_length_and_batch(somewhere, steps, batch):
+    xs = np.random.default_rng(0).integers(-9, 10, (steps, batch)).astype(f32)
+    total = lm.compile(carried(lambda c, x: c + lm.sum(x)))
+    assert somewhere.call(total, xs) == xs.sum(dtype=float)
+    assert all(step.kind != "loop" for step in total.plan(somewhere.put(xs)).steps)
+
+
+def test_a_carried_sum_that_decays_is_the_python_loops(somewhere):
+    want = 0
+    for _ in range(1000):
+        want = want * (1 - 2**-10) + 32
+    total = lm.compile(carried(lambda c, x: c * (1 - 2**-10) + lm.sum(x)))
+    assert_allclose(somewhere.call(total, cancelling(1000, 64)), want, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [f32, np.float64])

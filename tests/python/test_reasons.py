@@ -94,10 +94,10 @@ STEPWISE = {
         lambda x: lm.scan(lambda h, t: (lm.sin(h * t), h.sum(0)), x, STEPS),
         X,
     ),
-    "it sums over the batch in float32 for over 1,024 steps": (
-        lambda s, xs: lm.scan(lambda s, x: (s + lm.sin(x).sum(), None), s, xs)[0],
+    "it scales or reads a carried float32 sum over the batch": (
+        lambda s, xs: lm.scan(lambda s, x: (s / 2 + lm.sin(x).sum(), None), s, xs)[0],
         np.zeros((), "float32"),
-        np.ones((1025, 100), "float32"),
+        np.ones((33, 100), "float32"),
     ),
     "most of its work is the same for the whole batch": (
         lambda x, p: lm.scan(lambda c, t: ((c[0] @ c[1], c[1] @ c[1] * t), None), (x, p), STEPS)[0],

@@ -45,6 +45,7 @@ typedef struct lam_strip {
     void *tiles;       /* the common values, and then the rest of each tile */
     int64_t tile_step; /* lanes, from one tile to the next */
     void *batch_sums;  /* a lane for each of the region's */
+    double *totals;    /* which those are drained into */
     int n_tiles, n_matrices;
     bool is_first;     /* of the batch */
     bool is_even;      /* its tiles are full, and it lies along the last batch axis */
@@ -64,9 +65,9 @@ static inline int64_t lam_strip_start(const lam_strip *strip, int32_t operand)
 }
 
 typedef void lam_strip_step(lam_strip *strip, const lam_instruction *in);
-/* Adds the lanes of each of the region's batch sums to `sums`, in a fixed order, and clears them.
- */
-typedef void lam_strip_drain(lam_strip *strip, double *sums);
+/* Adds the lanes of each of the region's batch sums to its total, in a fixed order, and clears
+ * them. */
+typedef void lam_strip_drain(lam_strip *strip);
 
 /* The lane algorithms, compiled for one instruction set, dtype and kind of lane. */
 typedef struct lam_lanes {

@@ -117,6 +117,17 @@ INLINE void add_outer_products(const lam_strip *strip, const lam_instruction *in
     LANES_NAME(multiply)(&sum);
 }
 
+static void drain_entries(lam_strip *strip, int32_t first, int32_t count)
+{
+    lane_parts *batch_sums = strip->batch_sums;
+    for (int32_t i = first; i < first + count; i++) {
+        double sum = batch_sums[i].of_matrix[0];
+        FOR_BLOCK (l, LANES - 1) sum += batch_sums[i].of_matrix[l + 1];
+        strip->totals[i] += sum;
+        batch_sums[i].whole = lane_of(0);
+    }
+}
+
 void LANES_NAME(batch_sum)(lam_strip *strip, const lam_instruction *in)
 {
     const bool multiplies = in->options & LAM_DO_MULTIPLY;
@@ -129,15 +140,13 @@ void LANES_NAME(batch_sum)(lam_strip *strip, const lam_instruction *in)
         add_outer_products(strip, in);
     else
         multiplies ? add_tiles(strip, in, true, false) : add_tiles(strip, in, false, false);
+
+    /* A loop totals a carry in each iteration so that no lane adds up the steps in float32. */
+    if (in->section == LAM_IN_LOOP && !multiplies && strip->layer == in->layers - 1)
+        drain_entries(strip, in->detail, lam_batch_sum_entries(in));
 }
 
-void LANES_NAME(drain)(lam_strip *strip, double *sums)
+void LANES_NAME(drain)(lam_strip *strip)
 {
-    lane_parts *batch_sums = strip->batch_sums;
-    for (int32_t i = 0, n = strip->region->n_batch_sums; i < n; i++) {
-        double sum = batch_sums[i].of_matrix[0];
-        FOR_BLOCK (l, LANES - 1) sum += batch_sums[i].of_matrix[l + 1];
-        sums[i] += sum;
-        batch_sums[i].whole = lane_of(0);
-    }
+    drain_entries(strip, 0, strip->region->n_batch_sums);
 }

@@ -135,8 +135,8 @@ static void run_section(walker *w, lam_section section)
     }
 }
 
-/* A long loop drains its batch sums into `sums` on the way. */
-static void run_strip(walker *w, int64_t index, double *sums)
+/* A long loop drains its batch sums on the way. */
+static void run_strip(walker *w, int64_t index)
 {
     const lam_region_kernel *kernel = w->kernel;
     lam_strip *strip = &w->strip;
@@ -156,7 +156,7 @@ static void run_strip(walker *w, int64_t index, double *sums)
     run_section(w, LAM_BEFORE_LOOP);
     for (; strip->iteration < kernel->region.iterations && !has_stopped(w); strip->iteration++) {
         run_section(w, LAM_IN_LOOP);
-        if ((strip->iteration + 1) % ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip, sums);
+        if ((strip->iteration + 1) % ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip);
     }
     strip->iteration = 0;
     run_section(w, LAM_AFTER_LOOP);
@@ -172,17 +172,17 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     const lam_region_kernel *kernel = w->kernel;
     const int32_t n_batch_sums = kernel->region.n_batch_sums;
     const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
-    double *sums = batch_sums_of_shares(kernel, launch) + share * n_batch_sums;
-    for (int32_t i = 0; i < n_batch_sums; i++) sums[i] = 0;
+    w->strip.totals = batch_sums_of_shares(kernel, launch) + share * n_batch_sums;
+    for (int32_t i = 0; i < n_batch_sums; i++) w->strip.totals[i] = 0;
     for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
          strip++) {
-        run_strip(w, strip, sums);
+        run_strip(w, strip);
         tiles +=
             w->strip.n_tiles * lam_max(kernel->region.iterations, 1); /* a loop may add in each */
         if (n_batch_sums == 0 ||
             (tiles + w->strip.n_tiles <= LAM_TILES_PER_DRAIN && strip + 1 < end))
             continue;
-        kernel->lanes->drain(&w->strip, sums);
+        kernel->lanes->drain(&w->strip);
         tiles = 0;
     }
 }

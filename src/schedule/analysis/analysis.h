@@ -88,6 +88,7 @@ typedef struct lam_analysis {
     lam_batching *batchings;  /* by node */
     const int64_t *positions; /* by node, and one more: how many matrices are checked before it */
     const bool *is_summand;   /* by value of a loop in lanes; see lam_find_summands */
+    const bool *totals_each_step; /* by carry, likewise */
     /* The body of a loop in lanes has none of these, since it goes in the graph's order. */
     const lam_visit *visits;
     int32_t n_visits;
@@ -123,7 +124,8 @@ lam_batching lam_batching_of_loop(const lam_analysis *outer, const lam_node *loo
 /* ---- summands.c ---- */
 
 /* A loop in lanes puts off its sums over the batch until it ends. Meanwhile each matrix has its own
- * share of such a sum: a summand. Sets which values of the body are summands. Gives LAM_FUSES, or
+ * share of such a sum: a summand. Sets which values of the body are summands, and which carries
+ * give up their shares to the total after each step, and go on from zero. Gives LAM_FUSES, or
  * else why the sums cannot be put off, and then maybe the operation to blame. */
 lam_reason lam_find_summands(lam_analysis *body, const lam_analysis *outer, const lam_node *loop,
                              const lam_origin **culprit);

@@ -93,7 +93,7 @@ lam_advice lam_advice_on(lam_reason reason)
         return (lam_advice){"it stacks a sum over the batch",
                             "stack the terms, and sum them after the scan"};
     case LAM_SUM_WOULD_DRIFT:
-        return (lam_advice){"it sums over the batch in float32 for over 1,024 steps",
+        return (lam_advice){"it scales or reads a carried float32 sum over the batch",
                             "carry a sum for each entry of the batch, and add those up afterwards"};
     case LAM_SHARED_WORK:
         return (lam_advice){"most of its work is the same for the whole batch",

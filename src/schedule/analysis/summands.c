@@ -2,6 +2,9 @@
 #include "ops/control/scan.h"
 #include "schedule/analysis/analysis.h"
 
+/* So many steps add no more error than the float32 part of any sum over the batch does. */
+enum { MOST_DEFERRED_STEPS = 32 };
+
 typedef struct summands {
     const lam_graph *g;
     bool *is_summand;
@@ -69,18 +72,66 @@ static void spread(const summands *a, const lam_analysis *body, int32_t n_carrie
     }
 }
 
-/* The shares of a sum may grow though its terms cancel in every step, and then a long loop loses
- * what the written one keeps. A gradient's sums are compensated. */
-static bool would_drift(const lam_analysis *body, const lam_scan_attrs *attrs)
+/* Whether the node's result is x plus something else. */
+static bool adds_to(const lam_graph *g, const lam_node *node, lam_value x)
 {
-    for (int32_t n = 0; n < body->g->n_nodes && attrs->length > LAM_MOST_FLOAT32_TERMS; n++) {
+    if (node->op == &lam_contract_primitive)
+        return node->inputs[2] == x &&
+               lam_scalar_is(((const lam_contract_attrs *)node->attrs)->beta, 1);
+    return lam_mapped_by(g, node->output, LAM_FN_ADD) ||
+           (lam_mapped_by(g, node->output, LAM_FN_SUBTRACT) && node->inputs[0] == x);
+}
+
+/* Whether a carry is only added to, and nothing else reads it on the way. */
+static bool only_accumulates(const lam_analysis *body, int32_t n_carried, int32_t carry)
+{
+    const lam_graph *g = body->g;
+    for (lam_value x = carry;;) {
+        const lam_node *reader = NULL;
+        int readers = 0;
+        for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
+            for (size_t i = 0; i < node->n_inputs; i++)
+                if (node->inputs[i] == x && lam_is_needed(body->needed, node))
+                    reader = node, readers++;
+        for (int32_t i = 0; i < n_carried; i++) readers += g->outputs[i] == x;
+        if (readers != 1) return false;
+        if (!reader) return x == g->outputs[carry];
+        if (!adds_to(g, reader, x)) return false;
+        x = reader->output;
+    }
+}
+
+static bool has_users_sum(const lam_analysis *body)
+{
+    for (int32_t n = 0; n < body->g->n_nodes; n++) {
         const lam_node *node = &body->g->nodes[n];
         if (body->batchings[n].sums_batch && lam_is_needed(body->needed, node) &&
-            !node->origin.is_gradient &&
-            lam_value_type(body->g, node->output)->dtype == LAM_FLOAT32)
+            !node->origin.is_gradient)
             return true;
     }
     return false;
+}
+
+/* The shares of a sum may grow though its terms cancel in every step, and then float32 loses what
+ * the written loop keeps. So each step's shares are totalled at once, which needs a carry that only
+ * accumulates. A gradient is one sum over the steps and the batch, in no written order; it is
+ * totalled so only if it is a single number, which costs next to nothing. */
+static lam_reason choose_step_totals(lam_analysis *body, const lam_scan_attrs *attrs,
+                                     const bool *is_result_needed)
+{
+    bool *chosen = lam_graph_take(body->g, attrs->n_carried, sizeof *chosen);
+    body->totals_each_step = chosen;
+    if (!chosen || attrs->length <= MOST_DEFERRED_STEPS) return LAM_FUSES;
+    const bool is_written = has_users_sum(body);
+    for (int32_t i = 0; i < attrs->n_carried; i++) {
+        const lam_type *type = lam_value_type(body->g, i);
+        if (!body->is_summand[i] || !is_result_needed[i] || type->dtype != LAM_FLOAT32 ||
+            !(is_written || lam_type_elements(type) == 1))
+            continue;
+        chosen[i] = only_accumulates(body, attrs->n_carried, i);
+        if (is_written && !chosen[i]) return LAM_SUM_WOULD_DRIFT;
+    }
+    return LAM_FUSES;
 }
 
 lam_reason lam_find_summands(lam_analysis *body, const lam_analysis *outer, const lam_node *loop,
@@ -105,5 +156,5 @@ lam_reason lam_find_summands(lam_analysis *body, const lam_analysis *outer, cons
     for (int32_t i = n_carried; i < loop->n_results; i++)
         if (a.is_summand[a.g->outputs[i]] && outer->needed[loop->output + i])
             return LAM_SUM_IS_STACKED;
-    return would_drift(body, loop->attrs) ? LAM_SUM_WOULD_DRIFT : LAM_FUSES;
+    return choose_step_totals(body, loop->attrs, outer->needed + loop->output);
 }

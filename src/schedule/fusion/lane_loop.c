@@ -14,6 +14,7 @@ typedef struct loop {
     /* By output of the body: how it is read. */
     lam_batching *batchings;
     lam_reading *readings;
+    lam_matrices *totals;  /* by carry: its result, if it is a summand that is needed */
     bool *is_batch_summed; /* by carry; see running_batch_sum */
     bool *is_skipped;      /* by value of the body: it only compensates such a carry */
 } loop;
@@ -109,7 +110,7 @@ static lam_value compensated_batch_sum(const lam_fuser *f, const loop *l, int32_
 static lam_value running_batch_sum(const lam_fuser *f, const loop *l, int32_t i)
 {
     const lam_value sum = l->body->g->outputs[i];
-    if (!f->schedule->runtime->traits->sums_batch_in_loops ||
+    if (!f->schedule->runtime->traits->sums_batch_in_loops || l->body->totals_each_step[i] ||
         !f->schedule->analysis->needed[l->node->output + i])
         return LAM_NO_VALUE;
     return adds_outer_products(f, l, sum, i) && count_readers(f, l, sum) == 1
@@ -154,7 +155,18 @@ static void begin_loop(lam_fuser *f, const loop *l)
                 lam_number_matrices((double)lam_type_elements(&l->batching->batch), carry.extents);
         work.rewrites = true;
         lam_add_work(f, &work);
+        if (!l->body->is_summand[i] || !f->schedule->analysis->needed[l->node->output + i])
+            continue;
+        l->totals[i] = lam_read_result(f, l->node->output + i, NULL, &l->readings[i]);
+        l->totals[i].layout.role = LAM_BATCH_SUMMED;
     }
+}
+
+static void add_to_total(lam_fuser *f, const loop *l, int32_t carry, const lam_matrices *shares)
+{
+    lam_add_work(f, &(lam_lane_work){LAM_OP_BATCH_SUM, .alpha = lam_one,
+                                     .layers = shares->extents.layers, .args = {*shares},
+                                     .operand = l->totals[carry]});
 }
 
 static bool adds_to_batch_sum(const loop *l, const lam_node *node)
@@ -210,6 +222,11 @@ static void hand_on_carries(lam_fuser *f, const loop *l)
         if (l->is_batch_summed[i]) continue;
         const lam_value value = f->schedule->g->outputs[i];
         next[i] = lam_read_value(f, value, NULL, &l->readings[i]);
+        if (l->body->totals_each_step[i]) {
+            add_to_total(f, l, i, &next[i]);
+            next[i] = lam_number_matrices(0, next[i].extents);
+            continue;
+        }
         for (int32_t other = 0; other < n_carried && value != i; other++) {
             if (l->is_batch_summed[other] || next[i].buffer != l->places[other].buffer) continue;
             const lam_place place =
@@ -267,17 +284,16 @@ static void lower_iteration(lam_fuser *f, const loop *l)
 static void end_loop(lam_fuser *f, const loop *l)
 {
     for (int32_t i = 0; i < l->attrs->n_carried; i++) {
-        if (!f->schedule->analysis->needed[l->node->output + i] || l->is_batch_summed[i]) continue;
+        if (!f->schedule->analysis->needed[l->node->output + i] || l->is_batch_summed[i] ||
+            l->body->totals_each_step[i])
+            continue;
         const lam_matrices carry = carry_of(l, i);
-        lam_matrices result = lam_read_result(f, l->node->output + i, NULL, &l->readings[i]);
-        if (!l->body->is_summand[i]) {
-            lam_put(f, &carry, &result, true);
+        if (l->body->is_summand[i]) {
+            add_to_total(f, l, i, &carry);
             continue;
         }
-        result.layout.role = LAM_BATCH_SUMMED;
-        lam_add_work(f, &(lam_lane_work){LAM_OP_BATCH_SUM, .alpha = lam_one,
-                                         .layers = carry.extents.layers, .args = {carry},
-                                         .operand = result});
+        const lam_matrices result = lam_read_result(f, l->node->output + i, NULL, &l->readings[i]);
+        lam_put(f, &carry, &result, true);
     }
 }
 
@@ -291,14 +307,15 @@ void lam_lower_loop(lam_fuser *f, const lam_batching *batching, const lam_node *
                     lam_graph_take(f->schedule->g, body->n_values, sizeof *l.places),
                     lam_graph_take(f->schedule->g, body->n_outputs, sizeof *l.batchings),
                     lam_graph_take(f->schedule->g, body->n_outputs, sizeof *l.readings),
+                    lam_graph_take(f->schedule->g, body->n_outputs, sizeof *l.totals),
                     lam_graph_take(f->schedule->g, body->n_outputs, sizeof *l.is_batch_summed),
                     lam_graph_take(f->schedule->g, body->n_values, sizeof *l.is_skipped)};
     if (lam_last_region(f->schedule)->iterations) lam_refuse(f, LAM_SECOND_SCAN);
     for (int32_t i = l.attrs->n_carried; i < node->n_results; i++)
         if (f->schedule->analysis->needed[node->output + i])
             lam_place_result(f->schedule, node->output + i);
-    if (!l.places || !l.batchings || !l.readings || !l.is_batch_summed || !l.is_skipped ||
-        f->open.refusal)
+    if (!l.places || !l.batchings || !l.readings || !l.totals || !l.is_batch_summed ||
+        !l.is_skipped || f->open.refusal)
         return;
     lam_last_region(f->schedule)->iterations = l.attrs->length;
     begin_loop(f, &l);
