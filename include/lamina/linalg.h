@@ -119,8 +119,9 @@ LAM_API lam_status lam_syevd(lam_context *ctx, const lam_tensor *a, const lam_te
 
 /* Functions of a symmetric [..., n, n] a, through its eigenvalues. Both triangles are read, and
  * must agree to rounding, or so nearly that the result changes by under 16 sqrt(eps). lam_sqrtm
- * takes as 0 a negative eigenvalue within 16 sqrt(n) eps of the largest; lam_logm needs positive
- * ones; lam_expm must not overflow. */
+ * takes as 0 a negative eigenvalue within 16 sqrt(n) eps of the largest, unless it is far beyond
+ * the rounding of its own, smaller, rows; lam_logm needs positive ones; lam_expm must not overflow.
+ */
 LAM_API lam_status lam_sqrtm(lam_context *ctx, const lam_tensor *a, const lam_tensor *out,
                              const lam_tensor *info, lam_flags flags);
 LAM_API lam_status lam_logm(lam_context *ctx, const lam_tensor *a, const lam_tensor *out,

@@ -31,6 +31,39 @@ LANE_FN lane screen_symmetry(lane_call call, lane largest, lane *code)
     return found.size;
 }
 
+/* Whether the diagonal of a has entries so small that the largest one's rounding could hide them.
+ */
+LANE_FN mask is_graded(lane_matrix a, lane largest)
+{
+    lane least = largest;
+    FOR_EACH (i, 0, a.rows) least = lane_min(AT(a, i, i), least);
+    return least < lane_sqrt(lane_of(LANE_EPSILON)) * largest;
+}
+
+/* Whether the lower triangle of a is indefinite by more than errors in its own entries explain: if
+ * it has no Cholesky factor even with those off the diagonal shrunk a little. Unlike the computed
+ * eigenvalues, that does not depend on the units of the rows. The factor goes above u's diagonal.
+ */
+LANE_LARGE_FN mask is_indefinite(lane_matrix a, lane_matrix u)
+{
+    const lane shrinking = lane_of(1) - HARMLESS;
+    mask is_definite = all_lanes();
+    UNROLL_SIZES
+    for (int k = 0; k < a.rows; k++) {
+        lane pivot = AT(a, k, k) + lane_of(LANE_SMALLEST_NORMAL);
+        FOR_EACH (j, 0, k) pivot -= AT(u, j, k) * AT(u, j, k);
+        is_definite = is_definite & (pivot > lane_of(0));
+        const lane inverse = lane_of(1) / lane_sqrt(pivot);
+        FOR_TEAM (i, k + 1, a.rows) {
+            lane entry = shrinking * AT(a, i, k);
+            FOR_EACH (j, 0, k) entry -= AT(u, j, k) * AT(u, j, i);
+            AT(u, k, i) = entry * inverse;
+        }
+        team_sync();
+    }
+    return lane_select(is_definite, lane_of(0), lane_of(1)) != lane_of(0);
+}
+
 /* Puts the scaled lower triangle in v; and its mirror image too, if `mirrors`. `asymmetry` is for
  * eigh_finish. */
 LANE_FN screening eigh_screen(lane_call call, bool mirrors, lane *asymmetry)
@@ -41,6 +74,10 @@ LANE_FN screening eigh_screen(lane_call call, bool mirrors, lane *asymmetry)
     screening found = screening_of(largest);
     *asymmetry = symmetric ? screen_symmetry(call, largest, &found.code) : lane_of(0);
     team_sync();
+    const mask is_in_doubt = call.detail == LAM_F_SQRT ? is_graded(a, largest) : no_lanes();
+    if (any(is_in_doubt))
+        found.code =
+            fail_where(is_in_doubt & is_indefinite(a, v), found.code, LAM_CODE_OUT_OF_DOMAIN);
     FOR_LOWER (i, j, v) {
         const lane x = to_working_scale(AT(a, i, j), found);
         AT(v, i, j) = x;

@@ -37,6 +37,26 @@ def test_the_root_of_a_singular_matrix(solver):
     assert_allclose(root @ root, x @ x.mT, atol=1e-13)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [4, 40])
+def test_large_rows_hide_no_negative_eigenvalue(solver, n, dtype):
+    """Units change no eigenvalue's sign. The last block has no indefinite part of two rows."""
+    blocks = np.diag([1, 1, -1]), [[1, 2, 0], [2, 1, 0], [0, 0, 1]], 1.6 * np.eye(3) - 0.6
+    a = np.tile(np.eye(n), (6, 1, 1))
+    a[::2, -3:, -3:] = blocks
+    x = np.random.default_rng(n).normal(size=(n, 2))
+    a[3], a[5, -1, -1] = x @ x.T, 0
+    for large in 1e4, 1e12:
+        units = np.where(np.arange(n) == 0, large, 1)
+        graded = (units[:, None] * units * a).astype(dtype)
+        root = solver.call(sqrtm, graded, check=False)
+        assert np.isnan(root[::2]).all()
+        atol = 20 * n * np.finfo(dtype).eps * graded.max()
+        assert_allclose(root[1::2] @ root[1::2], graded[1::2], rtol=0, atol=atol)
+    with pytest.raises(lm.FailedMatrixError, match="has a negative eigenvalue"):
+        solver.call(sqrtm, graded)
+
+
 @pytest.mark.parametrize(
     ("function", "bad", "message"),
     [
