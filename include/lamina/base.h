@@ -25,6 +25,7 @@ typedef enum lam_status {
     LAM_ERR_INDEX = 10,       /* likewise, an index was out of range */
     LAM_ERR_INTERRUPTED = 11, /* the context's lam_interrupt said stop; outputs are undefined */
     LAM_ERR_INTERNAL = 12,    /* Lamina found a bug of its own; nothing was written */
+    LAM_ERR_OVERFLOW = 13,    /* a weak integer did not fit its dtype; all outputs were written */
 } lam_status;
 
 typedef uint32_t lam_flags;
@@ -43,6 +44,7 @@ enum {
     LAM_MOVABLE = 1 << 11,      /* a program's input is copied to any device that needs it */
     LAM_STAGES = 1 << 12,       /* an explanation shows the graph at each stage of compiling */
     LAM_JSON = 1 << 13,         /* an explanation is JSON, for programs to read */
+    LAM_SIZED = 1 << 14,        /* a weak integer keeps its dtype among integers, as NumPy's do */
 };
 
 /* The library's version, such as "0.1.0". */

@@ -54,8 +54,10 @@ LAM_API void lam_set_location(lam_graph *g, const char *file, int line);
  * A weak value is a scalar that takes the dtype of whatever it meets, if that is of its kind or a
  * later one: a weak 0.5 leaves float32 as it is, and turns an integer into float64. What is
  * computed from weak values alone, or from those and bool, is weak too; but among integers, an
- * array keeps its range. If a scalar does not fit its new dtype, a run under LAM_CHECK gives
- * LAM_ERR_LIMIT, though it has written its outputs; in any other, it wraps. */
+ * array keeps its range. If a scalar does not fit its new dtype, a run gives LAM_ERR_OVERFLOW. It
+ * checks that under LAM_CHECK, and whenever it is given a weak integer on the host; any other run
+ * lets the scalar wrap, as integer arithmetic does. With LAM_SIZED too, an integer is weak only
+ * beside floats, and promotes other integers as an array would. */
 
 /* The next argument of the graph's programs. `name` is for messages, and may be NULL. It is on
  * whichever device a run finds it. With LAM_MOVABLE, as with LAM_WEAK, each run copies it to any
@@ -64,7 +66,8 @@ LAM_API void lam_set_location(lam_graph *g, const char *file, int line);
 LAM_API lam_var lam_input(lam_graph *g, const char *name, lam_dtype dtype, int rank,
                           const int64_t *shape, lam_flags flags);
 
-/* A copy of a host tensor, which will be on any device that needs it. flags: LAM_WEAK. */
+/* A copy of a host tensor, which will be on any device that needs it. flags: LAM_WEAK and
+ * LAM_SIZED. */
 LAM_API lam_var lam_constant(lam_graph *g, const lam_tensor *tensor, lam_flags flags);
 
 /* A weak float64 constant. */
@@ -79,7 +82,9 @@ LAM_API lam_var lam_number(lam_graph *g, double value);
  *   "to_device"      x, on the GPU whose index is the parameter gpu; a program uses at most one
  *   "to_host"        x, on the host
  *   "stop_gradient"  x, through which no gradient flows
- *   "identity"       x, as a value of its own to take a gradient with respect to */
+ *   "identity"       x, as a value of its own to take a gradient with respect to
+ *   "general_matrix" x, as a matrix that need not stay symmetric as it varies: the gradient of a
+ *                    function that reads both its triangles is not made symmetric */
 LAM_API const lam_op *lam_graph_op_find(const char *name);
 
 /* With every parameter at its default. */

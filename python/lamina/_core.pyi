@@ -85,13 +85,18 @@ def graph_locate(graph: object, file: str = ..., line: int = ..., /) -> None:
     """Says where the nodes that follow come from; without a file, from nowhere."""
 
 def graph_input(
-    graph: object, dtype: int, shape: tuple[int, ...], weak: bool, movable: bool, /
+    graph: object, dtype: int, shape: tuple[int, ...], weak: bool, movable: bool, sized: bool, /
 ) -> Described: ...
 def contents(capsule: object, /) -> bytes:
     """The elements of an array on the host, in row-major order."""
 
+def checksum(capsule: object, /) -> int:
+    """Of the elements of an array on the host, and their places."""
+
 # From here to scan_cancel, each takes its lam_vars in tuples, and gives the values that it adds.
-def graph_constant(graph: object, capsule: object, weak: bool, /) -> list[Described]: ...
+def graph_constant(
+    graph: object, capsule: object, weak: bool, sized: bool, /
+) -> list[Described]: ...
 def graph_number(graph: object, value: float, /) -> list[Described]: ...
 def graph_apply(
     graph: object, name: str, inputs: tuple[int, ...], params: tuple[Any, ...], check: bool, /

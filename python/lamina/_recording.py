@@ -22,13 +22,15 @@ class Type(NamedTuple):
     gpu: int
     is_weak: bool = False
     is_movable: bool = False  # it goes to any device that needs it, as a constant does
+    is_sized: bool = False  # it is one of NumPy's integers, which are weak only beside floats
 
 
 def type_of(leaf: Any) -> Type:
     kind = kind_of(leaf)
     if kind is None or kind is NUMPY:
         array = np.asarray(leaf)
-        return Type(array.shape, _host.dtype_name(array.dtype), CPU, kind is None)
+        dtype, is_sized = _host.dtype_name(array.dtype), isinstance(leaf, np.integer)
+        return Type(array.shape, dtype, CPU, kind is None, is_sized=is_sized)
     return Type(tuple(map(int, leaf.shape)), kind.dtype_of(leaf), kind.gpu_of(leaf))
 
 
@@ -38,7 +40,7 @@ def _capsule_without_data(type_: Type) -> object:
 
 
 def add_input(trace: Trace, type_: Type) -> Tracer:
-    code, flags = _host.code_named(type_.dtype), (type_.is_weak, type_.is_movable)
+    code, flags = _host.code_named(type_.dtype), (type_.is_weak, type_.is_movable, type_.is_sized)
     return Tracer(trace, _core.graph_input(trace.graph, code, type_.shape, *flags))
 
 

@@ -77,7 +77,7 @@ def _contents_of(array: Any) -> bytes:
 
 def _type_of(constant: Constant) -> Type:
     _, shape, dtype, is_weak = constant.described
-    return Type(shape, dtype, CPU, is_weak, is_movable=True)
+    return Type(shape, dtype, CPU, is_weak, is_movable=True, is_sized=constant.is_sized)
 
 
 def _array_of(constant: Constant) -> Any:

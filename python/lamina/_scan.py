@@ -71,7 +71,7 @@ def _types_of(values: Sequence[Tracer]) -> list[_Type]:
 
 def _stand_in(trace: Trace, type_: _Type) -> Tracer:
     if type_.is_weak:
-        scalar = trace.lift(np.zeros((), type_.dtype)[()])
+        scalar = trace.lift(0 if type_.dtype == "int64" else np.zeros((), type_.dtype)[()])
     else:
         scalar = trace.lift(0.0).astype(type_.dtype)
     return _trace.apply("broadcast_to", (scalar,), (type_.shape,))[0] if type_.shape else scalar

@@ -30,6 +30,7 @@ class Step(NamedTuple):
 class Constant(NamedTuple):
     described: "Described"
     contents: bytes  # row-major
+    is_sized: bool
 
 
 class Outline(NamedTuple):
@@ -53,8 +54,9 @@ def outline(tape: Iterable[Step], inputs: Iterable[int], outputs: Iterable[int])
         if function is _core.graph_number or function is _core.graph_constant:
             is_number = function is _core.graph_number
             contents = struct.pack("d", args[0]) if is_number else _core.contents(args[0])
-            constants.append(Constant(results[0], contents))
-            structure.append(results[0][1:])
+            is_sized = not is_number and args[2]
+            constants.append(Constant(results[0], contents, is_sized))
+            structure += results[0][1:], is_sized
         else:
             structure.append(function)
             structure += [tuple(map(numbers.get, x, x)) if type(x) is Vars else x for x in args]

@@ -121,7 +121,8 @@ class Trace:
         """A constant, with a copy of the array or number."""
         if kind.has_autograd:
             self.captured.append(value)
-        return self.add(_core.graph_constant, kind.host_copy(value), isinstance(value, SCALARS))[0]
+        flags = isinstance(value, SCALARS), isinstance(value, np.integer)
+        return self.add(_core.graph_constant, kind.host_copy(value), *flags)[0]
 
 
 class _Current(threading.local):

@@ -98,15 +98,16 @@ static PyObject *graph_input(PyObject *module, PyObject *args)
 {
     (void)module;
     lam_graph *g;
-    int dtype, weak, movable;
+    int dtype, weak, movable, sized;
     PyObject *extents;
     int64_t shape[LAM_MAX_RANK];
-    if (!PyArg_ParseTuple(args, "O&iO!pp", read_graph, &g, &dtype, &PyTuple_Type, &extents, &weak,
-                          &movable))
+    if (!PyArg_ParseTuple(args, "O&iO!ppp", read_graph, &g, &dtype, &PyTuple_Type, &extents, &weak,
+                          &movable, &sized))
         return NULL;
     const int rank = (int)PyTuple_Size(extents);
     if (rank <= LAM_MAX_RANK && !read_integers(extents, rank, shape)) return NULL;
-    const lam_flags flags = (weak ? LAM_WEAK : 0) | (movable ? LAM_MOVABLE : 0);
+    const lam_flags flags =
+        (weak ? LAM_WEAK : 0) | (movable ? LAM_MOVABLE : 0) | (sized ? LAM_SIZED : 0);
     return describe(g, lam_input(g, NULL, dtype, rank, shape, flags));
 }
 
@@ -116,11 +117,12 @@ static PyObject *graph_constant(PyObject *module, PyObject *args)
     lam_graph *g;
     PyObject *capsule;
     lam_tensor tensor;
-    int weak;
-    if (!PyArg_ParseTuple(args, "O&Op", read_graph, &g, &capsule, &weak) ||
+    int weak, sized;
+    if (!PyArg_ParseTuple(args, "O&Opp", read_graph, &g, &capsule, &weak, &sized) ||
         !view_capsule(capsule, &tensor))
         return NULL;
-    return describe_one(g, lam_constant(g, &tensor, weak ? LAM_WEAK : 0));
+    return describe_one(g,
+                        lam_constant(g, &tensor, (weak ? LAM_WEAK : 0) | (sized ? LAM_SIZED : 0)));
 }
 
 static PyObject *contents(PyObject *module, PyObject *capsule)

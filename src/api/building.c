@@ -48,10 +48,17 @@ static const void *keep(lam_graph *g, const void *data, size_t bytes)
 static void require_scalar_if_weak(lam_graph *g, const char *function, const lam_type *type,
                                    lam_flags flags)
 {
-    refuse_flags(g, function, flags & ~LAM_WEAK);
+    refuse_flags(g, function, flags & ~(LAM_WEAK | LAM_SIZED));
     if (flags & LAM_WEAK && (type->rank != 0 || type->dtype == LAM_NO_DTYPE))
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "%s: only a scalar of known dtype can be weak",
                        function);
+}
+
+static void set_weakness(lam_graph *g, lam_value value, lam_flags flags)
+{
+    if (value == LAM_NO_VALUE) return;
+    g->values[value].is_weak = flags & LAM_WEAK;
+    g->values[value].is_sized = flags & LAM_WEAK && flags & LAM_SIZED;
 }
 
 lam_var lam_input(lam_graph *g, const char *name, lam_dtype dtype, int rank, const int64_t *shape,
@@ -75,7 +82,7 @@ lam_var lam_input(lam_graph *g, const char *name, lam_dtype dtype, int rank, con
     all[g->n_inputs] = (lam_declaration){own_name ? memcpy(own_name, name, length) : NULL,
                                          flags & (LAM_WEAK | LAM_MOVABLE)};
     const lam_value value = lam_graph_add_input(g, &type);
-    if (value != LAM_NO_VALUE) g->values[value].is_weak = flags & LAM_WEAK;
+    set_weakness(g, value, flags);
     lam_finish_call(rec);
     return lam_var_at(rec, 0, value);
 }
@@ -111,7 +118,7 @@ lam_var lam_constant(lam_graph *g, const lam_tensor *tensor, lam_flags flags)
     const lam_constant_attrs attrs = {type, copy_tensor(g, tensor, &type)};
     const lam_value value =
         lam_record_node(rec, &(lam_node){.op = &lam_constant_primitive, .attrs = &attrs}, false);
-    if (value != LAM_NO_VALUE) g->values[value].is_weak = flags & LAM_WEAK;
+    set_weakness(g, value, flags);
     return finish_with(rec, value);
 }
 

@@ -75,7 +75,7 @@ static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, la
         rec->location = here;
         for (int32_t i = 0; first != LAM_NO_VALUE && i < node.n_results; i++) {
             c.map[node.output + i] = first + i;
-            g->values[first + i].is_weak = outer->values[node.output + i].is_weak;
+            lam_copy_weakness(&g->values[first + i], &outer->values[node.output + i]);
             g->values[first + i].is_watched = outer->values[node.output + i].is_watched;
         }
     }

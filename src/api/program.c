@@ -215,7 +215,8 @@ lam_status lam_program_run(lam_context *ctx, const lam_run *run)
     if (status != LAM_OK) return status;
     for (int32_t i = 0; i < entry->plan.n_external; i++)
         room.data[i] = lam_run_tensor(run, entry->externals[i])->data;
-    status = lam_plan_run(&entry->plan, entry->runtimes, room.data, NULL, run->flags & LAM_CHECK);
+    /* The plan was made for these flags, and has only the checks that they call for. */
+    status = lam_plan_run(&entry->plan, entry->runtimes, room.data, NULL, true);
     return status == LAM_OK ? lam_lend_holdings(entry->holdings) : status;
 }
 
@@ -224,8 +225,7 @@ lam_status lam_program_prepare(lam_context *ctx, const lam_run *run)
     lam_call_room room;
     lam_cache_entry *entry;
     lam_status status = look_up(ctx, run, PLANNING, NULL, &room, &entry);
-    if (status == LAM_OK)
-        status = lam_plan_reserve(&entry->plan, entry->runtimes, run->flags & LAM_CHECK);
+    if (status == LAM_OK) status = lam_plan_reserve(&entry->plan, entry->runtimes, true);
     if (status == LAM_OK) lam_cache_pin(ctx, entry);
     return status;
 }

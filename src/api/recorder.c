@@ -113,7 +113,7 @@ lam_value lam_bind(lam_recorder *rec, int depth, lam_binding_role role, lam_valu
     scope->bindings = bindings;
     bindings[body->n_inputs] = (lam_binding){role, outer};
     const lam_value value = lam_graph_add_input(body, &type);
-    if (value != LAM_NO_VALUE) body->values[value].is_weak = info->is_weak;
+    if (value != LAM_NO_VALUE) lam_copy_weakness(&body->values[value], info);
     return value;
 }
 

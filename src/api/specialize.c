@@ -66,7 +66,10 @@ static void add_inputs(job *j, bool has_strides)
                            lam_run_name(j->run, i).text, lam_type_phrase(&type).text,
                            lam_type_phrase(declared->type).text);
         if (lam_graph_add_input(g, &type) == LAM_NO_VALUE) return;
-        g->values[i].is_weak = declared->is_weak && g->level == LAM_RECORDING;
+        if (g->level == LAM_RECORDING) lam_copy_weakness(&g->values[i], declared);
+        g->has_integer_arguments |= declared->is_weak && !declared->is_sized &&
+                                    lam_is_exact(type.dtype) && type.dtype != LAM_BOOL &&
+                                    site_of(&j->run->inputs[i]) == LAM_ON_HOST;
         if (j->run->program->declarations[i].is_movable) continue;
         g->values[i].site = site_of(&j->run->inputs[i]);
         if (g->values[i].site == LAM_ON_GPU) j->home = LAM_ON_GPU;

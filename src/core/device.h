@@ -77,6 +77,9 @@ typedef struct lam_device_api {
 
     lam_status (*allocate)(lam_runtime *runtime, size_t bytes, void **memory);
     void (*release)(lam_runtime *runtime, void *memory);
+    /* For memory that runs on any stream may read: releasing it waits for all of them. */
+    lam_status (*allocate_constant)(lam_runtime *runtime, size_t bytes, void **memory);
+    void (*release_constant)(lam_runtime *runtime, void *memory);
     /* Either end may be host memory. Returns once the bytes have arrived. */
     lam_status (*transfer)(lam_runtime *runtime, const void *from, void *to, size_t bytes);
     /* The same from this GPU to another, after the work on the streams of both. */
@@ -92,7 +95,7 @@ typedef struct lam_device_api {
     lam_status (*begin_run)(lam_runtime *runtime, size_t bytes, void **scratch,
                             uint64_t **first_failure);
     lam_status (*end_run)(lam_runtime *runtime, uint64_t *failure);
-    /* Right after a run that `is_capturing`: memory from `allocate` stays valid for as long as that
+    /* Right after a run that `is_capturing`: a constant stays valid for as long as that
      * graph lasts, even once it is released. */
     lam_status (*lend_to_graph)(lam_runtime *runtime, void *memory);
     /* Between runs: frees each block of scratch memory of `least_bytes` or more. With 0, it frees

@@ -161,11 +161,24 @@ static lam_status allocate(lam_runtime *runtime, size_t bytes, void **memory)
 static void release(lam_runtime *runtime, void *memory)
 {
     lam_cuda *cuda = enter(runtime);
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (!lam_cuda_leave_to_graphs((CUdeviceptr)memory))
-        cuMemFreeAsync((CUdeviceptr)memory, runtime->stream);
-    else if (cuStreamIsCapturing(runtime->stream, &capture) == CUDA_SUCCESS && !capture)
-        cuStreamSynchronize(runtime->stream); /* its freeing will be ordered on no stream */
+    cuMemFreeAsync((CUdeviceptr)memory, runtime->stream);
+    lam_cuda_leave(cuda);
+}
+
+/* Not from the pool, which orders a release on one stream alone. cuMemFree waits for them all. */
+static lam_status allocate_constant(lam_runtime *runtime, size_t bytes, void **memory)
+{
+    lam_cuda *cuda = enter(runtime);
+    CUdeviceptr address = 0;
+    const CUresult result = cuMemAlloc(&address, bytes);
+    *memory = (void *)address;
+    return leave(cuda, result, "allocating a constant");
+}
+
+static void release_constant(lam_runtime *runtime, void *memory)
+{
+    lam_cuda *cuda = enter(runtime);
+    if (!lam_cuda_leave_to_graphs((CUdeviceptr)memory)) cuMemFree((CUdeviceptr)memory);
     lam_cuda_leave(cuda);
 }
 
@@ -238,6 +251,8 @@ LAM_API const lam_device_api lam_plugin_api = {
     .describe = describe,
     .allocate = allocate,
     .release = release,
+    .allocate_constant = allocate_constant,
+    .release_constant = release_constant,
     .transfer = transfer,
     .transfer_to_peer = transfer_to_peer,
     .synchronize = synchronize,

@@ -35,7 +35,11 @@ lam_value *lam_graph_take_values(lam_graph *g, size_t count)
 lam_graph *lam_graph_nested(lam_graph *g, lam_graph_level level)
 {
     lam_graph *nested = lam_graph_take(g, 1, sizeof *nested);
-    if (nested) *nested = (lam_graph){.arena = g->arena, .level = level, .origin = g->origin};
+    if (nested)
+        *nested = (lam_graph){.arena = g->arena,
+                              .level = level,
+                              .origin = g->origin,
+                              .has_integer_arguments = g->has_integer_arguments};
     return nested;
 }
 

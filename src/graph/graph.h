@@ -105,10 +105,17 @@ typedef struct lam_value_info {
     lam_value factors; /* among primitives: the first result of its LU node, or 0 */
     lam_site site;
     bool is_weak;     /* in a recording; see lamina/graph.h */
+    bool is_sized;    /* it is weak, but not among integers */
     bool is_watched;  /* a gradient is taken with respect to it */
     bool is_lopsided; /* an input of a loop's body: see ops/linalg/one_triangle.h */
     bool varies;      /* it may depend on a value that is or was watched */
 } lam_value_info;
+
+static inline void lam_copy_weakness(lam_value_info *to, const lam_value_info *from)
+{
+    to->is_weak = from->is_weak;
+    to->is_sized = from->is_sized;
+}
 
 /* Which operations a graph may hold as single nodes. Any other is expanded as it is added. */
 typedef enum lam_graph_level {
@@ -125,6 +132,9 @@ struct lam_graph {
     lam_status status;
     lam_origin origin; /* of the nodes now being added */
     lam_site site;     /* of those among them that could be anywhere */
+    /* The run is given a weak integer on the host, so integers must fit even if nothing else is
+     * checked: they have no NaN. */
+    bool has_integer_arguments;
     lam_node *nodes;
     lam_value_info *values;
     lam_value *inputs, *outputs; /* outside a recording, the inputs are the first values */

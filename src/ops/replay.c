@@ -23,9 +23,9 @@ static void replay_node(const lam_copier *c, const lam_node *node)
         lam_graph_add(g, node, results);
     for (int32_t i = 0; i < node->n_results && g->level == LAM_RECORDING && g->status == LAM_OK;
          i++)
-        g->values[results[i]].is_weak |=
-            was[i].is_weak &&
-            (!node->n_inputs || (node->op->inputs_apart && g->values[node->inputs[i]].is_weak));
+        if (was[i].is_weak &&
+            (!node->n_inputs || (node->op->inputs_apart && g->values[node->inputs[i]].is_weak)))
+            lam_copy_weakness(&g->values[results[i]], &was[i]);
 }
 
 lam_value lam_node_variable(lam_graph *g, lam_value x)
@@ -98,7 +98,7 @@ lam_graph *lam_replay_anew(lam_graph *g, lam_graph_level level, const lam_graph 
         const lam_value_info *like = inputs ? &inputs[i] : &from->values[from->inputs[i]];
         if (lam_graph_add_input(to, like->type) == LAM_NO_VALUE) break;
         to->values[i].site = like->site;
-        to->values[i].is_weak = like->is_weak;
+        lam_copy_weakness(&to->values[i], like);
         to->values[i].varies = true;
     }
     const lam_value *outputs = lam_replay(to, from, to->inputs, checking);

@@ -59,6 +59,6 @@ lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t f
                         cause_of(check, -(int)(failure % LAM_FAILURE_CAUSES)));
     ctx->scope = outer_scope;
     lam_blame_location(ctx, check->origin.location);
-    if (check->origin.is_narrowing) return LAM_ERR_LIMIT;
+    if (check->origin.is_narrowing) return LAM_ERR_OVERFLOW;
     return check->is_of_indices ? LAM_ERR_INDEX : LAM_ERR_MATRIX;
 }

@@ -93,7 +93,7 @@ static lam_status place_constant(const lam_target *target, const lam_temporary *
     lam_runtime *gpu = target->runtimes[constant->device];
     lam_holding *holding = lam_arena_take(target->arena, 1, sizeof *holding);
     if (!holding) return LAM_ERR_NOMEM;
-    lam_status status = gpu->api->allocate(gpu, constant->bytes, &buffer->constant);
+    lam_status status = gpu->api->allocate_constant(gpu, constant->bytes, &buffer->constant);
     if (status != LAM_OK) return status;
     *holding = (lam_holding){*target->holdings, gpu, buffer->constant};
     *target->holdings = holding;
@@ -112,7 +112,7 @@ lam_status lam_lend_holdings(const lam_holding *holdings)
 void lam_release_holdings(lam_holding *holdings)
 {
     for (lam_holding *held = holdings; held; held = held->next)
-        held->runtime->api->release(held->runtime, held->memory);
+        held->runtime->api->release_constant(held->runtime, held->memory);
 }
 
 lam_status lam_plan_prepare(lam_schedule *s, lam_plan *plan)

@@ -59,17 +59,42 @@ static void test_each_graph_has_scratch_of_its_own(void)
     finish();
 }
 
-static void test_graphs_outlive_their_program_and_context(void)
+static lam_program *program_with_a_constant(void)
 {
-    start();
-    static float ones[N];
-    const lam_tensor constant = TENSOR(ones, LAM_FLOAT32, N);
-    lam_tensor x = vector_on(gpu), y = vector_on(gpu);
+    static float zeros[N];
+    const lam_tensor constant = TENSOR(zeros, LAM_FLOAT32, N);
     lam_graph *g = lam_graph_create(ctx);
     const lam_var input = lam_input(g, NULL, LAM_FLOAT32, 1, (int64_t[]){N}, 0);
     const lam_var sum = lam_binary(g, "add", input, lam_constant(g, &constant, 0));
     lam_program *program;
     CHECK_OK(ctx, lam_program_create(g, 1, &sum, &program));
+    lam_graph_destroy(g);
+    return program;
+}
+
+static void test_a_constant_outlasts_the_work_on_every_stream(void)
+{
+    start();
+    lam_tensor x = vector_on(gpu), y = vector_on(gpu);
+    lam_program *program = program_with_a_constant();
+    CHECK_OK(ctx, lam_program_run(ctx, &(lam_run){program, &x, 1, &y, 1, NULL, 0}));
+    mock_stream later = {0};
+    CHECK_OK(ctx, lam_set_stream(ctx, gpu, &later));
+    stream.is_busy = true;
+    driver->awaited = &stream;
+    lam_program_destroy(ctx, program);
+    driver->awaited = NULL;
+    CHECK(!stream.is_busy);
+    lam_tensor_free(ctx, &x);
+    lam_tensor_free(ctx, &y);
+    finish();
+}
+
+static void test_graphs_outlive_their_program_and_context(void)
+{
+    start();
+    lam_tensor x = vector_on(gpu), y = vector_on(gpu);
+    lam_program *program = program_with_a_constant();
     const lam_run run = {program, &x, 1, &y, 1, NULL, 0};
     CHECK_OK(ctx, lam_program_run(ctx, &run));
     mock_graph graphs[] = {{.id = 2}, {.id = 3}};
@@ -81,7 +106,6 @@ static void test_graphs_outlive_their_program_and_context(void)
 
     const int modules = driver->modules;
     lam_program_destroy(ctx, program);
-    lam_graph_destroy(g);
     lam_tensor_free(ctx, &x);
     lam_tensor_free(ctx, &y);
     lam_context_destroy(ctx);
@@ -90,7 +114,7 @@ static void test_graphs_outlive_their_program_and_context(void)
     start();
     for (int i = 0; i < 2; i++) {
         lam_release_memory(ctx);
-        CHECK(driver->bytes >= sizeof ones);
+        CHECK(driver->bytes >= N * sizeof(float));
         mock_destroy_graph(&graphs[i]);
     }
     finish();
@@ -151,6 +175,7 @@ int main(void)
     setenv("LAMINA_CACHE_DIR", "", true);
     driver = the_mock_driver();
     test_each_graph_has_scratch_of_its_own();
+    test_a_constant_outlasts_the_work_on_every_stream();
     test_graphs_outlive_their_program_and_context();
     test_a_transfer_between_two_gpus();
     CHECK(splits_on(90) && !splits_on(80) && !splits_on(89));

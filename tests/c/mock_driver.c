@@ -14,6 +14,7 @@ typedef struct block {
     char *start;
     size_t bytes;
     int gpu;
+    bool is_from_pool;
 } block;
 
 typedef struct mock_object {
@@ -133,7 +134,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
     block *vacant = blocks;
     while (vacant->start)
         if (++vacant == blocks + MOST_BLOCKS) return CUDA_ERROR_OUT_OF_MEMORY;
-    *vacant = (block){malloc(bytes), bytes, current->gpu};
+    *vacant = (block){malloc(bytes), bytes, current->gpu, false};
     *address = (CUdeviceptr)vacant->start;
     driver.bytes += bytes;
     return CUDA_SUCCESS;
@@ -143,6 +144,7 @@ CUresult cuMemFree(CUdeviceptr address)
 {
     block *freed = block_at(address);
     if (!freed || !current) abort();
+    if (driver.awaited && !freed->is_from_pool) driver.awaited->is_busy = false;
     driver.bytes -= freed->bytes;
     free(freed->start);
     *freed = (block){0};
@@ -153,7 +155,9 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
                                  CUstream stream)
 {
     (void)pool, (void)stream;
-    return cuMemAlloc(address, bytes);
+    const CUresult result = cuMemAlloc(address, bytes);
+    if (result == CUDA_SUCCESS) block_at(*address)->is_from_pool = true;
+    return result;
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)

@@ -24,9 +24,10 @@ typedef struct mock_stream {
 
 typedef struct mock_driver {
     int architecture;
-    int modules;          /* that are loaded */
-    size_t bytes;         /* that are allocated */
-    mock_stream *awaited; /* or NULL; a copy fails while this is busy */
+    int modules;  /* that are loaded */
+    size_t bytes; /* that are allocated */
+    /* Or NULL. A copy fails while it is busy. Freeing waits for it, except for a pool's memory. */
+    mock_stream *awaited;
 } mock_driver;
 
 LAM_API mock_driver *the_mock_driver(void);

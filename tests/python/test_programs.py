@@ -303,9 +303,35 @@ def test_an_integer_argument_must_fit_those_that_it_meets(somewhere, meeting, dt
         want = somewhere.call(program, x, np.array(k, dtype))
         assert_array_equal(somewhere.call(program, x, k), want, strict=True)
     for k in held.min - 1, held.max + 1 if held.bits < 64 else -(2**63):
-        with pytest.raises(ValueError, match="integer does not fit"):
-            somewhere.call(program, x, k)
-        assert somewhere.call(program, x, k, check=False).dtype == dtype
+        for check in True, False:
+            with pytest.raises(ValueError, match="integer does not fit"):
+                somewhere.call(program, x, k, check=check)
+
+
+def test_checking_that_an_integer_fits_checks_nothing_else(somewhere):
+    program = lm.compile(lambda x, k, a: (x + k, la.cholesky(a)), check=False)
+    total, low = somewhere.call(program, np.ones(2, np.int8), 100, -np.eye(2))
+    assert_array_equal(total, np.int8([101, 101]), strict=True)
+    assert np.isnan(low).all()
+
+
+@pytest.mark.parametrize("meeting", MEETINGS)
+def test_a_numpy_integer_argument_widens_as_an_array_does(somewhere, meeting):
+    program, x = lm.compile(MEETINGS[meeting]), np.array([100, 0], np.int8)
+    assert somewhere.call(program, x, 1).dtype == np.int8
+    within = lm.compile(lambda x: program(x, np.int64(1000)))
+    want = somewhere.call(program, x, np.array(1000))
+    assert_array_equal(somewhere.call(program, x, np.int64(1000)), want, strict=True)
+    assert_array_equal(somewhere.call(within, x), want, strict=True)
+
+
+def test_a_numpy_integer_argument_promotes_as_numpy_does_but_for_floats():
+    program = lm.compile(lambda x, k: (x * k, np.int8([100]) * k))
+    for k in np.int8(2), np.uint8(2), np.int32(2), np.int64(2):
+        for x in np.int8([100]), np.uint16([60_000]), np.array([True]):
+            for got, want in zip(program(x, k), (x * k, np.int8([100]) * k), strict=True):
+                assert_array_equal(got, want, strict=True)
+        assert program(np.ones(2, np.float32), k)[0].dtype == np.float32
 
 
 def test_a_constant_that_fits_is_not_checked_at_each_run():

@@ -46,14 +46,16 @@ static bool is_known_to_fit(const lam_graph *g, lam_value x, lam_dtype dtype)
 lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype)
 {
     const lam_value narrowed = lam_node_convert(g, x, dtype);
-    if (kind_of(dtype) != LAM_KIND_SIGNED || !g->origin.checks || is_known_to_fit(g, x, dtype))
+    const lam_origin origin = g->origin;
+    if (kind_of(dtype) != LAM_KIND_SIGNED || !(origin.checks || g->has_integer_arguments) ||
+        is_known_to_fit(g, x, dtype))
         return narrowed;
     const lam_value table = lam_node_fill(g, &(lam_type){LAM_FLOAT32, 1, {1}}, 0);
     const lam_value misfit =
         lam_node_convert(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INT64);
-    g->origin.is_narrowing = true;
+    g->origin.is_narrowing = g->origin.checks = true;
     lam_node_of(g, &lam_op_take, (lam_value[]){table, misfit}, 2, &(lam_attr){0});
-    g->origin.is_narrowing = false;
+    g->origin = origin;
     return narrowed;
 }
 
@@ -74,6 +76,7 @@ const lam_rules lam_op_adapt = {
  * result has their dtype. */
 static bool keeps_its_range(const lam_graph *g, const lam_node *node, lam_value weak, int strongest)
 {
+    if (g->values[weak].is_sized && strongest == LAM_KIND_SIGNED) return true;
     return node->op->keeps_weak_range && strongest < LAM_KIND_FLOAT &&
            !lam_made_by(g, weak, &lam_constant_primitive);
 }
@@ -83,7 +86,7 @@ static bool is_outdated(const lam_graph *g, const lam_node *adapt)
 {
     for (size_t i = 0; i < adapt->n_inputs; i++)
         if (g->values[adapt->inputs[i]].is_weak != (i == 0)) return true;
-    return false;
+    return g->values[adapt->inputs[0]].is_sized;
 }
 
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
@@ -108,9 +111,10 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
 
     /* The result stays weak if the other inputs are bool, which only choose among weak numbers.
      * Beside an integer or a float, it does not. */
-    bool stays_weak = false;
+    bool stays_weak = false, is_sized = false;
     for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
         if (!g->values[inputs[i]].is_weak) continue;
+        is_sized |= g->values[inputs[i]].is_sized;
         const int kind = kind_of(lam_value_type(g, meeting[0] = inputs[i])->dtype);
         if (count == 1 || (strongest == LAM_KIND_BOOL && kind > LAM_KIND_BOOL))
             stays_weak = true;
@@ -122,6 +126,8 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
     adapted.inputs = inputs;
     if (node->op == &lam_op_scan) adapted.attrs = lam_with_current_weakness(g, node);
     lam_graph_add(g, &adapted, results);
-    if (stays_weak && g->status == LAM_OK)
-        g->values[results[0]].is_weak = lam_value_type(g, results[0])->dtype != LAM_BOOL;
+    if (!stays_weak || g->status != LAM_OK) return;
+    lam_value_info *result = &g->values[results[0]];
+    result->is_weak = result->type->dtype != LAM_BOOL;
+    result->is_sized = is_sized && kind_of(result->type->dtype) == LAM_KIND_SIGNED;
 }

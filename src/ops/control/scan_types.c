@@ -16,7 +16,7 @@ static bool is_same_type(const lam_type *a, const lam_type *b)
 
 static bool is_alike(const lam_value_info *a, const lam_value_info *b)
 {
-    return is_same_type(a->type, b->type) && a->is_weak == b->is_weak;
+    return is_same_type(a->type, b->type) && a->is_weak == b->is_weak && a->is_sized == b->is_sized;
 }
 
 static lam_dtype promoted(lam_dtype a, bool a_is_weak, lam_dtype b, bool b_is_weak)
@@ -48,8 +48,8 @@ static lam_value_info *first_inputs(lam_graph *g, const lam_node *scan)
         types[i] = *lam_value_type(g, scan->inputs[i]);
         if (i >= attrs->n_carried && i < attrs->n_carried + attrs->n_sliced)
             types[i] = lam_slice_type(&types[i]);
-        inputs[i] =
-            (lam_value_info){.type = &types[i], .is_weak = lam_input_of(attrs->body, i)->is_weak};
+        inputs[i].type = &types[i];
+        lam_copy_weakness(&inputs[i], lam_input_of(attrs->body, i));
     }
     return inputs;
 }
@@ -61,7 +61,7 @@ const lam_scan_attrs *lam_with_current_weakness(lam_graph *g, const lam_node *sc
     if (!inputs) return scan->attrs;
     *attrs = *(const lam_scan_attrs *)scan->attrs;
     for (size_t i = 0; i < scan->n_inputs; i++)
-        inputs[i].is_weak = g->values[scan->inputs[i]].is_weak;
+        lam_copy_weakness(&inputs[i], &g->values[scan->inputs[i]]);
     attrs->body = body_for(g, attrs->body, inputs);
     return attrs->body ? attrs : scan->attrs;
 }
@@ -71,9 +71,12 @@ static lam_value_info next_carry(lam_graph *g, const lam_graph *body, int32_t i)
 {
     const lam_value_info *old = lam_input_of(body, i), *next = lam_result_of(body, i);
     lam_type *type = next->is_weak && !old->is_weak ? lam_graph_take(g, 1, sizeof *type) : NULL;
-    if (!type) return (lam_value_info){.type = next->type, .is_weak = next->is_weak};
+    if (!type)
+        return (lam_value_info){
+            .type = next->type, .is_weak = next->is_weak, .is_sized = next->is_sized};
     *type = *next->type;
-    type->dtype = promoted(old->type->dtype, false, next->type->dtype, true);
+    const bool yields = !next->is_sized || !lam_is_exact(old->type->dtype);
+    type->dtype = promoted(old->type->dtype, false, next->type->dtype, yields);
     return (lam_value_info){.type = type};
 }
 
