@@ -1,6 +1,7 @@
 """A function of a flat list of arrays, as it was traced for one set of their types."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from lamina import _core, _framework, _host, _tape
 from lamina._host import CPU
 from lamina._kinds import NUMPY, Kind, kind_of
 from lamina._plan import Plan, read_plan
-from lamina._trace import Trace, Tracer
+from lamina._trace import Trace, Tracer, apply
 
 Positions = tuple[int, ...]  # among a recording's inputs, or its results
 
@@ -44,6 +45,15 @@ def add_input(trace: Trace, type_: Type) -> Tracer:
     return Tracer(trace, _core.graph_input(trace.graph, code, type_.shape, *flags))
 
 
+def _scaled_or_nan(factor: Tracer, slope: Tracer) -> Tracer:
+    """NaN where the slope may have underflowed, if the factor could make a normal number of what
+    that lost."""
+    limits, product = np.finfo(slope.dtype), factor * slope
+    least = abs(factor) * float(limits.smallest_normal)
+    [doubtful] = apply("where", (abs(factor) > 2 / float(limits.eps), least, 0.0))
+    return apply("where", (abs(product) < doubtful, math.nan, product))[0]
+
+
 class Recording:
     """Its results are of `kind`. It keeps its tape for autograd, or if asked, and makes derivatives
     from that: the function is never called again, since what it captures may have changed."""
@@ -66,7 +76,8 @@ class Recording:
         self.captured = trace.captured
         self._pullbacks: dict[Any, Recording] = {}
         self._with_gradients: dict[Positions, Recording | None] = {}
-        self._scalings: dict[Positions, Recording] = {}
+        self._scalings: dict[tuple[Positions, bool], Recording] = {}
+        self._generalized: dict[Positions, Recording] = {}
         self._used: dict[tuple[Positions, Positions], Positions] = {}
 
     @functools.cached_property
@@ -107,6 +118,23 @@ class Recording:
     def has_copied_a_parameter(self) -> bool:
         """Whether a tensor that was captured as a constant now requires a gradient."""
         return any(tensor.requires_grad for tensor in self.captured)
+
+    @functools.cached_property
+    def squares(self) -> Positions:
+        """The inputs that are square matrices."""
+        shapes = enumerate(type_.shape for type_ in self.types)
+        return tuple([i for i, shape in shapes if len(shape) > 1 and shape[-1] == shape[-2] > 1])
+
+    def with_general(self, matrices: Positions) -> "Recording":
+        """The same function, where those inputs need not stay symmetric as they vary."""
+
+        def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
+            marked = {i: apply("general_matrix", (inputs[i],))[0] for i in matrices}
+            return self._replay(trace, [marked.get(i, x) for i, x in enumerate(inputs)])
+
+        if matrices not in self._generalized:
+            self._generalized[matrices] = Recording(function, self.kind, self.types)
+        return self._generalized[matrices]
 
     def _between(self, xs: Positions, ys: Positions) -> dict[int, str]:
         dtypes = {self._inputs[i]: self.types[i].dtype for i in xs}
@@ -175,17 +203,18 @@ class Recording:
             )
         return self._with_gradients[xs]
 
-    def scaling(self, xs: Positions) -> "Recording":
+    def scaling(self, xs: Positions, is_guarded: bool) -> "Recording":
         """From a cotangent and then the gradients of `with_gradient`, to those of a pullback."""
 
         def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
             cotangent, *slopes = inputs
-            return [(cotangent * slope).astype(slope.dtype_name) for slope in slopes]
+            scaled = _scaled_or_nan if is_guarded else operator.mul
+            return [scaled(cotangent.astype(slope.dtype_name), slope) for slope in slopes]
 
-        if xs not in self._scalings:
+        if (xs, is_guarded) not in self._scalings:
             types = [self.result_types[0], *(self.types[i] for i in xs)]
-            self._scalings[xs] = Recording(function, self.kind, types)
-        return self._scalings[xs]
+            self._scalings[xs, is_guarded] = Recording(function, self.kind, types)
+        return self._scalings[xs, is_guarded]
 
     def _replay(self, trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
         return trace.replay(

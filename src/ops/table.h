@@ -80,7 +80,7 @@ lam_dtype lam_read_dtype(lam_graph *g, const char *name);
 /* transfer.c */
 extern const lam_rules lam_op_to_device, lam_op_to_host;
 /* identity.c. The attribute of expect is a lam_type. */
-extern const lam_rules lam_op_stop_gradient, lam_op_expect;
+extern const lam_rules lam_op_stop_gradient, lam_op_general_matrix, lam_op_expect;
 /* The result has the type of the first input. */
 void lam_relate_same(struct lam_relation *r);
 /* The rules of a marker, whose results are its first inputs. */

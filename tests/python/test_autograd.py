@@ -89,7 +89,7 @@ def test_a_loss_takes_one_pass_and_may_go_backward_twice(x, factor, monkeypatch)
     y = factor * lm.compile(loss)(x)
     [first] = torch.autograd.grad(y, x, retain_graph=True)
     assert sum(given.data_ptr() == x.data_ptr() for inputs in runs for given in inputs) == 1
-    assert len(runs) == 1 + (x.is_cuda or factor != 1)  # the other only scales the gradient
+    assert len(runs) == 1 + (factor != 1)  # the other only scales the gradient
     expected = first.clone()
     first.zero_()
     assert_close(torch.autograd.grad(y, x)[0], expected)
@@ -373,10 +373,43 @@ def test_loss_scaling_reaches_a_half_precision_intermediate(leaf):
     assert x.grad.tolist() == [2**-10] * 2
 
 
-def test_a_huge_cotangent_keeps_a_gradient_in_range():
-    x = torch.tensor(2.0**60, requires_grad=True)
-    lm.compile(lambda x: lm.log(x) * 2.0**-100)(x).backward(torch.tensor(2.0**100))
-    assert x.grad == 2.0**-60
+@pytest.mark.parametrize("check", [True, False])
+def test_a_huge_cotangent_keeps_a_gradient_in_range(leaf, check):
+    x = leaf([2.0**60, 1], torch.float32)
+    y = lm.compile(lambda x: lm.sum(lm.log(x)) * 2.0**-100, check=check)(x)
+    y.backward(y.new_tensor(2.0**100))
+    is_unread = x.is_cuda and not check
+    assert_close(
+        x.grad, x.new_tensor([nan if is_unread else 2.0**-60, 1]), atol=0, rtol=0, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("cotangent", "want"),
+    [(2.0**100, [nan, -1, nan]), (2.0**20, [0, -(2.0**-80), 0]), (0, [0, 0, 0])],
+)
+def test_a_cotangent_that_cannot_be_read_gives_nan_for_what_underflowed(
+    leaf, monkeypatch, cotangent, want
+):
+    monkeypatch.setattr("lamina._torch.autograd._value_of", lambda *args, **kwargs: None)
+    x = leaf([2.0**60, -1, inf], torch.float32)
+    y = lm.compile(lambda x: lm.sum(lm.log(abs(x))) * 2.0**-100)(x)
+    y.backward(y.new_tensor(cotangent))
+    assert_close(x.grad, x.new_tensor(want), atol=0, rtol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lm.compile])
+def test_a_matrix_that_pytorch_computes_may_move_in_a_skew_direction(leaf, wrap):
+    p, weights = leaf(np.zeros((3, 3))), leaf(np.arange(9.0).reshape(3, 3) ** 2).detach()
+    exponential = wrap(lm.linalg.expm)
+    losses = (exponential(p - p.mT) * weights).sum(), (torch.matrix_exp(p - p.mT) * weights).sum()
+    slopes = [torch.autograd.grad(y, p, create_graph=True)[0] for y in losses]
+    assert_close(*slopes)
+    assert_close(*(torch.autograd.grad((slope * weights).sum(), p) for slope in slopes))
+
+    loss = lm.compile(lambda a: lm.sum(lm.linalg.expm(a) * weights.cpu()))
+    assert_close(torch.autograd.grad(loss(p - p.mT), p)[0], slopes[1])
+    assert_close(torch.autograd.grad(loss(p), p)[0], (weights + weights.mT) / 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")

@@ -182,3 +182,12 @@ def test_a_triangle_that_pytorch_fills():
     p = torch.tensor(covariances(2, N), requires_grad=True)
     assert torch.autograd.gradcheck(lambda p: la.cholesky(p.tril()), p)
     assert torch.autograd.gradgradcheck(lambda p: la.cholesky(p.tril()), p)
+
+
+def test_a_symmetric_tensor_has_the_gradient_that_pytorch_gives_it():
+    """At 0, nothing in the tensor tells a covariance from a filled triangle."""
+    torch = pytest.importorskip("torch")
+    p, diagonal = torch.zeros(N, N, dtype=torch.float64, requires_grad=True), torch.tensor(DIAGONAL)
+    for fill in torch.clone, torch.tril:
+        lows = [xp.linalg.cholesky(diagonal + fill(p)) for xp in (lm, torch)]
+        torch.testing.assert_close(*(torch.autograd.grad(low.sum(), p) for low in lows))

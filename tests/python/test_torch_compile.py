@@ -97,3 +97,24 @@ def test_grad_alone_sees_what_it_captures_now(device):
     whole = torch.compile(lambda x: 2 * compiled(x.sin()), fullgraph=IN_GRAPH, backend="aot_eager")
     with torch.no_grad():
         assert whole(x).tolist() == [8, 8]
+
+
+def test_a_huge_cotangent_keeps_a_gradient_in_range(device):
+    torch.compiler.reset()
+    loss = lm.compile(lambda x: lm.log(x) * 2.0**-100)
+    compiled = torch.compile(lambda x: loss(x), fullgraph=IN_GRAPH, backend="aot_eager")
+    x = torch.tensor(2.0**60, device=device, requires_grad=True)
+    for cotangent, want in (2.0**100, 2.0**-60), (1.0, 0):
+        assert torch.autograd.grad(compiled(x), x, x.new_tensor(cotangent))[0] == want
+
+
+def test_a_computed_matrix_may_move_in_a_skew_direction(device):
+    torch.compiler.reset()
+    corner = lm.compile(lambda a: lm.linalg.expm(a)[0, 1])
+    p = torch.zeros(2, 2, device=device, requires_grad=True)
+    within, around = (
+        torch.compile(f, fullgraph=IN_GRAPH, backend="aot_eager")
+        for f in (lambda p: corner(p - p.mT), lambda a: corner(a))
+    )
+    for y in within(p), around(p - p.mT):
+        assert torch.autograd.grad(y, p)[0].tolist() == [[0, 1], [-1, 0]]

@@ -17,9 +17,9 @@ from lamina._torch.tensors import PYTORCH
 
 @functools.cache
 def _autograd_call() -> Callable[..., tuple[Any, ...]]:
-    from lamina._torch.autograd import call
+    from lamina._torch.autograd import call, run_now
 
-    return call
+    return functools.partial(call, run_now)
 
 
 class PyTorch:
@@ -45,7 +45,7 @@ class PyTorch:
     def call_tracked(
         self, recording: Recording, leaves: Sequence[Any], check: bool
     ) -> tuple[Any, ...]:
-        return _autograd_call()(Recording.run, recording, leaves, check)
+        return _autograd_call()(recording, leaves, check)
 
     @contextmanager
     def gradients_in_sight(self) -> Iterator[None]:

@@ -9,26 +9,65 @@ differentiated again. Only inputs are saved: a fused program has no intermediate
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress, count
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from lamina._errors import FailedMatrixError
 from lamina._host import CPU
-from lamina._recording import Positions, Recording
+from lamina._recording import Positions, Recording, Type
 from lamina._torch.tensors import PYTORCH, refuse_torch_func
-
-# Recording.run, or its stand-in under torch.compile.
-Run = Callable[[Recording, Sequence[Any], bool], tuple[Any, ...]]
 
 # A gradient that was taken for a cotangent of 1 may have left the range that a larger or smaller
 # one would have kept it in.
 MOST_SCALING = 2.0**24
 
 
+def _value_of(cotangent: Any, may_wait: bool) -> float | None:
+    """None if it has no data yet, or reading that would wait for a GPU when that is not allowed."""
+    if type(cotangent) is not torch.Tensor or torch._is_functional_tensor(cotangent):
+        return None
+    if cotangent.is_cuda and (not may_wait or torch.cuda.is_current_stream_capturing()):
+        return None
+    return float(cotangent.item())
+
+
+class Scaling(NamedTuple):
+    """Runs as a recording does: from the inputs of a scalar one, its cotangent, and the gradients
+    that came with its value, to those for that cotangent. It may give back what it is given."""
+
+    recording: Recording
+    xs: Positions
+
+    @property
+    def result_types(self) -> list[Type]:
+        return self.recording.scaling(self.xs, False).result_types
+
+    def run(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
+        given, gradients = leaves[: -len(self.xs)], leaves[-len(self.xs) :]
+        factor = _value_of(given[-1], may_wait=check)
+        if factor == 1:
+            return tuple(gradients)
+        if factor and not 1 / MOST_SCALING <= abs(factor) <= MOST_SCALING:
+            return self.recording.pullback(self.xs, (0,)).run(given, check)
+        scaling = self.recording.scaling(self.xs, is_guarded=factor is None)
+        return scaling.run([given[-1], *gradients], False)
+
+
+# `run_now`, or its stand-in under torch.compile.
+Run = Callable[[Recording | Scaling, Sequence[Any], bool], tuple[Any, ...]]
+
+
+def run_now(work: Recording | Scaling, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
+    return work.run(leaves, check)
+
+
 def call(run: Run, recording: Recording, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
     refuse_torch_func()
     tensors = [x if isinstance(x, torch.Tensor) else PYTORCH.adopt(x, CPU) for x in leaves]
+    # What PyTorch has computed may be symmetric by chance, as p - p.mT is at 0.
+    if computed := tuple([i for i in recording.squares if not tensors[i].is_leaf]):
+        recording = recording.with_general(computed)
     results: tuple[Any, ...] = Lamina.apply(*tensors, (run, recording, check))
     return results
 
@@ -40,12 +79,6 @@ def _refuse_complex(recording: Recording, xs: Positions) -> None:
                 f"a tensor requires a gradient, but Lamina has none for {type_.dtype}; "
                 "detach it, or work on the real and imaginary parts"
             )
-
-
-def _value_of(cotangent: Any) -> float | None:
-    """None if it has no data yet, or reading that would wait for a GPU."""
-    is_plain = type(cotangent) is torch.Tensor and not torch._is_functional_tensor(cotangent)
-    return cotangent.item() if is_plain and cotangent.is_cpu else None
 
 
 class Lamina(torch.autograd.Function):
@@ -80,11 +113,10 @@ class Lamina(torch.autograd.Function):
             return (None,) * (len(inputs) + 1)
 
         given = [*inputs, *(cotangents[i].to_dense() for i in ys)]
-        factor = _value_of(given[-1]) if gradients else None
         if PYTORCH.tracks(given):
             gradients = call(run, recording.pullback(xs, ys), given, check)
-        elif not gradients or (factor and not 1 / MOST_SCALING <= abs(factor) <= MOST_SCALING):
+        elif gradients:
+            gradients = run(Scaling(recording, xs), [*given, *gradients], check)
+        else:
             gradients = run(recording.pullback(xs, ys), given, check)
-        elif factor != 1:
-            gradients = run(recording.scaling(xs), [given[-1], *gradients], False)
         return tuple(map(dict(zip(xs, gradients, strict=True)).get, range(len(inputs) + 1)))

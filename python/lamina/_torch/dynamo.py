@@ -23,7 +23,7 @@ from lamina._trees import map_leaves
 
 # Compiled graphs refer to these for good. They are also kept on disk, so no two processes may give
 # the same name.
-_recordings: dict[str, Recording] = {}
+_recordings: dict[str, Recording | autograd.Scaling] = {}
 _PROCESS = uuid.uuid4().hex
 
 # Before PyTorch 2.7, a program's call breaks the graph instead.
@@ -35,7 +35,8 @@ _REASON = "only a program from lamina.compile can be part of a graph"
     "lamina::run", mutates_args=(), schema="(str name, Tensor[] inputs, bool check) -> Tensor[]"
 )
 def _operator(name: str, inputs: list[torch.Tensor], check: bool) -> list[torch.Tensor]:
-    return list(_recordings[name].run(inputs, check))
+    results = _recordings[name].run(inputs, check)
+    return [y.clone() if any(y is x for x in inputs) else y for y in results]
 
 
 @_operator.register_fake
@@ -43,7 +44,9 @@ def _(name: str, inputs: list[torch.Tensor], check: bool) -> list[torch.Tensor]:
     return [PYTORCH.empty(t.shape, t.dtype, t.gpu) for t in _recordings[name].result_types]
 
 
-def _run(recording: Recording, inputs: Sequence[Any], check: bool) -> tuple[Any, ...]:
+def _run(
+    recording: Recording | autograd.Scaling, inputs: Sequence[Any], check: bool
+) -> tuple[Any, ...]:
     name = f"{_PROCESS}-{id(recording)}"
     _recordings[name] = recording
     return tuple(_operator(name, list(inputs), check))

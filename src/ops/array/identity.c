@@ -39,6 +39,15 @@ const lam_rules lam_op_identity = {
     .is_elementwise = true,
 };
 
+/* No proof that a matrix moves symmetrically sees through it. */
+const lam_rules lam_op_general_matrix = {
+    .about = {"general_matrix", "x, as a matrix that need not stay symmetric as it varies",
+              LAM_INPUTS(1, "x"), .n_outputs = 1},
+    .relate = lam_relate_same,
+    LAM_MARKER(lam_pass_gradient),
+    .is_elementwise = true,
+};
+
 const lam_rules lam_op_stop_gradient = {
     .about = {"stop_gradient", "x, with no gradient", LAM_INPUTS(1, "x"), .n_outputs = 1},
     .relate = lam_relate_same,
