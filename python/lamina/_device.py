@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from lamina import _core, _host
 
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
-_einsum = _core.operation("einsum")
+_einsum, _not_equal = _core.operation("einsum"), _core.operation("not_equal")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True, weakref_slot=True)
@@ -77,7 +77,7 @@ class DeviceArray:
         is_reversed = any(stride < 0 for stride in self._strides)
         if is_reversed and copy is False:
             raise BufferError("a DeviceArray with a negative stride is exported only as a copy")
-        array = _copy(self) if copy or is_reversed else self
+        array = copy_of(self) if copy or is_reversed else self
         if stream not in (None, 1, -1):
             synchronize(self.gpu)
         versioned = max_version is not None and max_version[0] >= 1
@@ -132,13 +132,26 @@ def capsule_of(array: DeviceArray, versioned: bool = False, is_copy: bool = Fals
     return _core.make_capsule(array._owner, array._address, *layout, versioned, is_copy)
 
 
-def _copy(array: DeviceArray) -> DeviceArray:
+def copy_of(array: DeviceArray) -> DeviceArray:
     copy: DeviceArray = _einsum((array,), None, True, None, "...")
     return copy
 
 
 def _row_major(array: DeviceArray) -> DeviceArray:
-    return array if array._strides == _row_major_strides(array.shape) else _copy(array)
+    return array if array._strides == _row_major_strides(array.shape) else copy_of(array)
+
+
+def _words_of(array: DeviceArray) -> DeviceArray:
+    """Its bits, as a vector of integers."""
+    size = math.gcd(array.dtype.itemsize, 4)
+    shape = (array.size * array.dtype.itemsize // size,)
+    return replace(_row_major(array), shape=shape, dtype=np.dtype(f"i{size}"), _strides=(1,))
+
+
+def bits_differ(a: DeviceArray, b: DeviceArray) -> bool:
+    """For arrays of one shape and dtype. It waits for the GPU."""
+    differences = _not_equal((_words_of(a), _words_of(b)), None, True)
+    return bool(to_host(_einsum((differences,), None, True, None, "i->")))
 
 
 def to_device(array: Any, gpu: int = 0) -> DeviceArray:

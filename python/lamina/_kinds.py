@@ -7,7 +7,6 @@ import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -60,10 +59,9 @@ class Kind(ABC):
         """The array, as one that its owner does not differentiate."""
         return array
 
-    def loan(self, array: Any) -> AbstractContextManager[Any]:
-        """Gives what a program is to read in the array's place. A write to the array before the
-        loan ends raises ValueError, where its library lets that be known."""
-        return nullcontext(array)
+    @abstractmethod
+    def loan(self, array: Any) -> _loans.Loan:
+        """What a program is to read in the array's place, and how to tell if that changes."""
 
     def at(self, gpu: int) -> "Kind":
         """The kind that a result on that device has, among arguments of this kind."""
@@ -96,8 +94,8 @@ class NumPy(Kind):
     def host_copy(self, array: Any) -> object:
         return _host.capsule_of(_host.as_array(array).copy())
 
-    def loan(self, array: Any) -> AbstractContextManager[Any]:
-        return _loans.read_only(_host.as_array(array))
+    def loan(self, array: Any) -> _loans.Loan:
+        return _loans.by_checksum(_host.as_array(array))
 
     def at(self, gpu: int) -> Kind:
         return NUMPY if gpu == CPU else LAMINA
@@ -128,6 +126,10 @@ class Lamina(Kind):
     def host_copy(self, array: Any) -> object:
         return _host.capsule_of(_device.to_host(array))
 
+    def loan(self, array: Any) -> _loans.Loan:
+        copy = _device.copy_of(array)
+        return _loans.Loan(copy, lambda: _device.bits_differ(array, copy), is_copy=True)
+
 
 class CuPy(Kind):
     name = "a CuPy array"
@@ -156,6 +158,16 @@ class CuPy(Kind):
 
     def host_copy(self, array: Any) -> object:
         return _host.capsule_of(array.get())
+
+    def loan(self, array: Any) -> _loans.Loan:
+        def has_changed() -> bool:
+            with array.device:
+                now = sys.modules["cupy"].ascontiguousarray(array)
+                return bool((now.view("uint8") != copy.view("uint8")).any())
+
+        with array.device:
+            copy = array.copy(order="C")
+        return _loans.Loan(copy, has_changed, is_copy=True)
 
     def stream(self, gpu: int) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)

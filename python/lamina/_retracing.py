@@ -9,7 +9,6 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from lamina import _core, _framework, _host, _tape
 from lamina._host import CPU
 from lamina._kinds import NUMPY, Kind, kind_of
+from lamina._loans import Loan
 from lamina._recording import Recording, Type, add_input, type_of
 from lamina._tape import Constant, Outline
 from lamina._trace import Trace, Tracer
@@ -34,16 +34,16 @@ MOST_BYTES, BYTES_IN_A_STEP = 1 << 27, 1 << 10
 class Reference(NamedTuple):
     tracer: Tracer
     type: Type
-    array: Any
+    loan: Loan
     capsule: object  # keeps the address that the reference is known by
 
 
 class Retrace(Trace):
     """A trace that takes large arrays by reference, for arguments of that kind on that device."""
 
-    def __init__(self, kind: Kind, gpu: int, loans: ExitStack) -> None:
+    def __init__(self, kind: Kind, gpu: int) -> None:
         super().__init__()
-        self.kind, self.gpu, self.loans = kind, gpu, loans
+        self.kind, self.gpu = kind, gpu
         self.references: dict[Any, Reference] = {}
 
     def capture(self, kind: Kind, value: Any) -> Tracer:
@@ -54,20 +54,20 @@ class Retrace(Trace):
         if type_.gpu != CPU and (kind is not self.kind or self.gpu not in (CPU, type_.gpu)):
             return super().capture(kind, value)
 
-        array = self.loans.enter_context(kind.loan(value))
-        capsule = kind.capsule(array)
+        capsule = kind.capsule(kind.detached(value))
         place = _core.describe_capsule(capsule)
         if place in self.references:
+            self.references[place].loan.verify()
             return self.references[place].tracer
         if self.is_rehearsal:  # the function may have made its array anew
-            contents = _contents_of(array)
+            contents = _contents_of(value)
             for known in self.references.values():
-                if known.type == type_ and _contents_of(known.array) == contents:
+                if known.type == type_ and _contents_of(known.loan.array) == contents:
                     return known.tracer
         if len(self.references) == MOST_ARGUMENTS:
             return super().capture(kind, value)
         self.gpu = max(self.gpu, type_.gpu)
-        self.references[place] = Reference(add_input(self, type_), type_, array, capsule)
+        self.references[place] = Reference(add_input(self, type_), type_, kind.loan(value), capsule)
         return self.references[place].tracer
 
 
@@ -170,11 +170,14 @@ def retrace(
     """Calls the function. Gives a recording of what it did, and the captured values that this takes
     after the function's own arguments."""
     gpu = max((type_.gpu for type_ in types), default=CPU)
-    with ExitStack() as loans, Retrace(kind, gpu, loans) as trace:
+    with Retrace(kind, gpu) as trace:
         arguments = [add_input(trace, type_) for type_ in types]
         results = trace.vars_of(function(trace, arguments))
         _core.graph_check(trace.graph)
     references = trace.references.values()
+    for reference in references:
+        if not reference.loan.is_copy:
+            reference.loan.verify()
     inputs = [x.variable for x in (*arguments, *(reference.tracer for reference in references))]
     types = (*types, *(reference.type for reference in references))
     trace.references = {}  # their tracers refer to the trace, and a cycle would keep the arrays
@@ -195,4 +198,4 @@ def retrace(
         recording = Recording(again, kind, (*types, *map(_type_of, freed)), keeps_tape=True)
         family.variants[variant] = recording
         _make_room()
-    return recording, (*(reference.array for reference in references), *map(_array_of, freed))
+    return recording, (*(reference.loan.array for reference in references), *map(_array_of, freed))

@@ -108,6 +108,9 @@ PyObject *has_operation(PyObject *module, PyObject *name);
 PyObject *infer(PyObject *module, PyObject *args);
 PyObject *run(PyObject *module, PyObject *args);
 
+/* checksum.c */
+PyObject *checksum(PyObject *module, PyObject *capsule);
+
 /* module.c */
 PyObject *tuple_of(const int64_t *items, int count);
 /* Reads a sequence of integers, whose length the caller knows. Huge ones are clamped. */

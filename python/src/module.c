@@ -37,6 +37,7 @@ static PyMethodDef functions[] = {
     {"run", run, METH_VARARGS, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
     {"describe_capsule", describe_capsule, METH_O, NULL},
+    {"checksum", checksum, METH_O, NULL},
     {"work_alone", work_alone, METH_O, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"settings", settings, METH_NOARGS, NULL},

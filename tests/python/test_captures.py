@@ -123,7 +123,6 @@ def test_a_large_array_is_neither_copied_nor_kept():
         assert tracemalloc.get_traced_memory()[1] < data.nbytes / 10
     finally:
         tracemalloc.stop()
-    assert data.flags.writeable
     gc.disable()
     try:
         slope.__wrapped__.__wrapped__.__defaults__ = data = None
@@ -168,17 +167,88 @@ def test_a_small_buffer_may_be_refilled_by_the_function():
 
 
 def test_a_large_buffer_may_not():
-    buffer = np.empty(LARGE)
+    for buffer in np.empty(LARGE), np.frombuffer(bytearray(8 * LARGE)):
+        with pytest.raises(ValueError, match="must not write to it"):
+            refilling(buffer)(1.0)
+
+
+LAYOUTS = {
+    "dense": lambda a: a,
+    "transposed": lambda a: a.T,
+    "reversed": lambda a: a[::-1, ::-1],
+    "strided": lambda a: a[:, ::2],
+    "cropped": lambda a: a[:, :-2],
+    "broadcast": lambda a: np.broadcast_to(a, (2, *a.shape)),
+    "windows": lambda a: np.lib.stride_tricks.sliding_window_view(a, 2, 0),
+}
+
+
+def swap(row):
+    row[[0, 2]] = row[[2, 0]]
+
+
+def negate(row):
+    np.negative(row, out=row)
+
+
+def change_one(row):
+    row[-3] += 1
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_write_through_an_earlier_view_is_seen(layout, dtype):
+    def f(x, write):
+        total = lm.sum(x * used)
+        write(row)
+        return total
+
+    for write in swap, negate, change_one:
+        whole = (np.arange(401 * 403).reshape(401, 403) % 100).astype(dtype)
+        used, row = LAYOUTS[layout](whole), whole[-1]
+        assert lm.grad(f)(np.ones(()), len) == used.sum(dtype=float)
+        with pytest.raises(ValueError, match="must not write to it"):
+            lm.grad(f)(np.ones(()), write)
+
+
+def test_a_write_beside_a_large_array_does_no_harm():
+    whole = np.ones((LARGE, 2))
+
+    def f(x):
+        total = lm.sum(x * whole[:, 0])
+        whole[:, 1] = 7
+        return total
+
+    assert lm.grad(f)(1.0) == LARGE
+
+
+def on_gpu(library, array):
+    return lm.to_device(array) if library == "lamina" else pytest.importorskip("cupy").array(array)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["lamina", "cupy"])
+def test_a_large_array_on_a_gpu_is_read_as_it_was_used(library):
+    data, one = on_gpu(library, np.full(LARGE, 2.0)), on_gpu(library, np.ones(()))
+
+    def f(x, uses_again):
+        total = lm.sum(x * data) + lm.sum(x * data)
+        lm.negative(data, out=data)
+        return total + lm.sum(x * data) if uses_again else total
+
+    slope = lm.grad(f)(one, False)
+    assert (lm.to_host(slope) if library == "lamina" else slope.get()) == 4 * LARGE
     with pytest.raises(ValueError, match="must not write to it"):
-        refilling(buffer)(1.0)
-    assert buffer.flags.writeable
-    foreign = np.frombuffer(bytearray(8 * LARGE))  # cannot be guarded, so it is copied
-    assert refilling(foreign)(1.0) == 3 * (LARGE - 1)
+        lm.grad(f)(one, True)
 
 
-def test_nor_may_a_large_tensor(device):
+@pytest.mark.parametrize("is_inference", [False, True])
+def test_nor_may_a_large_tensor(device, is_inference):
     torch = pytest.importorskip("torch")
-    with pytest.raises(ValueError, match="must not write to it"):
+    with (
+        torch.inference_mode(is_inference),
+        pytest.raises(ValueError, match="must not write to it"),
+    ):
         refilling(torch.empty(LARGE, device=device))(torch.ones((), device=device))
 
 
@@ -241,7 +311,6 @@ def test_threads_see_their_own_values():
     for thread in threads:
         thread.join()
     assert_allclose([results[k] for k in (100, 200, 300)], np.add.outer([100, 200, 300], range(30)))
-    assert data.flags.writeable
 
 
 RATE = [1.0]

@@ -2,8 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from lamina import _core, _host, _loans
@@ -60,6 +60,11 @@ def _is_watched(tensor: Any) -> bool:
     torch = sys.modules["torch"]
     is_intercepted = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     return is_intercepted or torch._C._len_torch_dispatch_stack() > 0
+
+
+def _bytes_of(tensor: Any) -> Any:
+    dense = tensor.resolve_conj().resolve_neg().contiguous()
+    return dense.view(-1).view(sys.modules["torch"].uint8)
 
 
 def _any_requires_grad(*values: Any) -> bool:
@@ -131,15 +136,12 @@ class Tensors(Kind):
     def detached(self, array: Any) -> Any:
         return array.detach()
 
-    @contextmanager
-    def loan(self, array: Any) -> Iterator[Any]:
-        if array.is_inference():  # which counts no changes
-            yield array.clone()
-            return
-        version = array._version
-        yield array.detach()
-        if array._version != version:
-            raise ValueError(_loans.ADVICE)
+    def loan(self, array: Any) -> _loans.Loan:
+        if not array.is_inference():
+            version = array._version
+            return _loans.Loan(array.detach(), lambda: array._version != version)
+        copy = array.clone()  # an inference tensor counts no changes
+        return _loans.Loan(copy, lambda: not _bytes_of(array).equal(_bytes_of(copy)), is_copy=True)
 
     def at(self, gpu: int) -> Kind:
         return self
