@@ -1,6 +1,9 @@
-"""Matrices with repeated eigenvalues, and weights that make a loss of a matrix."""
+"""Matrices with repeated eigenvalues, weights that make a loss of a matrix, and an exponential
+of it to differentiate."""
 
 import numpy as np
+
+import lamina as lm
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(size=(4, 4))
@@ -12,3 +15,12 @@ REPEATED = np.stack(
 
 def symmetric(x):
     return (x + x.mT) * 0.5
+
+
+def frechet(f, a):
+    """The derivative along WEIGHTS, from the corner of f of a block matrix. It is self-adjoint."""
+    return f(np.block([[a, symmetric(WEIGHTS)], [0 * a, a]]))[:4, 4:]
+
+
+def applied(w, v, x=WEIGHTS):
+    return v @ (lm.exp(w)[..., None] * (v.mT @ x))

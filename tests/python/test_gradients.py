@@ -10,6 +10,7 @@ import pytest
 import lamina as lm
 from differences import check_gradient
 from lamina import linalg as la
+from repeated_spectra import symmetric
 
 
 def normal(*shape, seed=0):
@@ -31,10 +32,6 @@ def spread(*shape):
 
 def graded(*shape):
     return 0.15 * normal(*shape) + np.eye(*shape[-2:]) * (1.0 + np.arange(shape[-1]))
-
-
-def symmetric(x):
-    return (x + x.mT) * 0.5
 
 
 def flags(*names):
