@@ -5,7 +5,7 @@
 #include "api/recorder.h"
 #include "graph/relation.h"
 #include "lamina/products.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 static lam_var finish_with(lam_recorder *rec, lam_value value)

@@ -2,7 +2,7 @@
 #include "api/eager.h"
 
 #include "core/context.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 static lam_status check_layouts(lam_context *ctx, const lam_request *request)
 {

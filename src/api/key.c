@@ -4,7 +4,7 @@
 #include "api/eager.h"
 #include "core/context.h"
 #include "lamina/products.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 enum { MOST_LIST_ITEMS = LAM_MAX_OPERANDS * LAM_MAX_RANK };
 

@@ -5,7 +5,7 @@
 
 #include "core/context.h"
 #include "graph/relation.h"
-#include "ops/array/weak.h"
+#include "ops/weak.h"
 
 uint64_t lam_new_serial(void)
 {

@@ -70,6 +70,8 @@ typedef struct lam_rules {
      * serves for known ones too. Without it, `cores` does: see lam_relate_cores. */
     void (*relate)(struct lam_relation *r);
     const char *cores;
+    /* Adds a node to a recording, for a row that sees to weak values itself: see ops/weak.h. */
+    void (*record)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute a node that has passed its shape rule. NULL for a primitive. */
     void (*expand)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute its inputs' gradients. Without it, its expansion's serve. */

@@ -6,8 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/gradients/cotangents.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 /* A scalar with the dtype of `like`, or one that holds more. */

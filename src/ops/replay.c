@@ -3,7 +3,7 @@
 
 #include "graph/copy.h"
 #include "graph/relation.h"
-#include "ops/array/weak.h"
+#include "ops/weak.h"
 
 static void replay_node(const lam_copier *c, const lam_node *node)
 {

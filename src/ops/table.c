@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/replay.h"
 
 static const lam_rules *const table[] = {

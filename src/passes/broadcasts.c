@@ -1,6 +1,6 @@
 /* A map of what is only repeated along an axis is computed once, and repeated in turn. So the seed
  * of a sum's gradient stays a number, however long the batch. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "passes/passes.h"
 
 static bool shrink_map(const lam_copier *r, const lam_node *node, lam_value *results)

@@ -1,7 +1,7 @@
 /* Constants: what depends on no input is computed once, on the host, while the plan is made. */
 #include "core/context.h"
 #include "graph/bodies.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/replay.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"

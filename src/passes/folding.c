@@ -2,7 +2,7 @@
  * one step. */
 #include <math.h>
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "passes/passes.h"
 
 bool lam_is_plain_contraction(const lam_graph *g, const lam_node *node)

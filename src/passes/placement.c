@@ -1,7 +1,7 @@
 /* Placement. The transfers that the user wrote say where each operation is, and are then dropped;
  * so a round trip cancels. Products next to the GPU move there. Then one transfer is put back for
  * each value that is needed on the other side. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "passes/passes.h"
 
 static bool drop_transfer(const lam_copier *r, const lam_node *node, lam_value *results)

@@ -1,5 +1,5 @@
 /* What every pass is built on: a copy of the live nodes, each of which is offered to a rule. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "passes/passes.h"
 
 void lam_keep_node(const lam_copier *r, const lam_node *node, lam_value *results)

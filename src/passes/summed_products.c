@@ -1,7 +1,7 @@
 /* A product that is only summed need not be made whole. Its trace takes the diagonal alone. In a
  * gradient, whose order nobody wrote, the sum joins the product, and so may be taken of one factor
  * first. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 #include "passes/passes.h"
 

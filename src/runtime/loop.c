@@ -1,6 +1,6 @@
 /* Runs a loop that no region holds: the plan of its body, again and again. The carries go back and
  * forth between two sets of buffers. */
-#include "ops/control/scan.h"
+#include "ops/loop.h"
 #include "runtime/plan.h"
 
 typedef struct loop_kernel {

@@ -1,7 +1,7 @@
 /* Running a plan. */
 #include "core/context.h"
 #include "kernel_ir/region.h"
-#include "ops/control/scan.h"
+#include "ops/loop.h"
 #include "runtime/plan.h"
 
 /* Beside what its kernel reports. */

@@ -1,7 +1,7 @@
 /* Takes the nodes in the order that the analysis gave, and turns each into tasks. */
 #include "schedule/schedule.h"
 
-#include "ops/control/scan.h"
+#include "ops/loop.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "ops/products/convolution.h"
 

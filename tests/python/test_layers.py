@@ -27,8 +27,8 @@ def read_table():
         }
         names = map(str.strip, includes.split(","))
         paths = [path for name in names for path in meanings.get(name, [f"src/{name}/"])]
-        for folder in re.findall(r"`(.+?)`", folders):
-            allowed[folder] = (PUBLIC, folder, *paths)
+        for folder in re.findall(r"`(.+?)/?`", folders):
+            allowed[f"{folder}/"] = (PUBLIC, f"{folder}/", *paths)
     return allowed
 
 
@@ -55,7 +55,7 @@ INCLUDES = {
 
 def test_every_source_is_in_a_folder_of_the_table():
     assert "src/core/tensor.h" in INCLUDES["src/graph/graph.h"]
-    assert [source for source in INCLUDES if not source.startswith(tuple(ALLOWED))] == []
+    assert [source for source in INCLUDES if not is_among(source, tuple(ALLOWED))] == []
 
 
 @pytest.mark.parametrize("folder", ALLOWED)
@@ -64,7 +64,7 @@ def test_a_folder_includes_only_what_the_table_allows(folder):
         f"{source} includes {header}"
         for source, headers in INCLUDES.items()
         for header in headers
-        if source.startswith(folder) and not is_among(header, ALLOWED[folder])
+        if is_among(source, (folder,)) and not is_among(header, ALLOWED[folder])
     ]
     assert strays == []
 
@@ -73,6 +73,13 @@ def test_a_sub_folder_may_include_its_parents_files_but_not_its_siblings():
     allowed = ALLOWED["src/cpu/contract/"]
     assert is_among("src/cpu/simd.h", allowed)
     assert not is_among("src/cpu/region/lapack.h", allowed)
+
+
+def test_the_folders_of_ops_include_only_those_before_them():
+    folders = [folder for folder in ALLOWED if folder.startswith("src/ops/")]
+    for i, folder in enumerate(folders):
+        later = [f"{other}any.h" for other in folders[i + 1 :]]
+        assert [header for header in later if is_among(header, ALLOWED[folder])] == []
 
 
 def test_no_header_leads_back_to_itself():

@@ -1,6 +1,6 @@
 /* Operations that change a tensor's shape or the order of its axes, but no value. */
 #include "ops/axes.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 static const lam_param_info shape_param[] = {

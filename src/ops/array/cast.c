@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "graph/relation.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 lam_dtype lam_read_dtype(lam_graph *g, const char *name)

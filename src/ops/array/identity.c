@@ -4,7 +4,7 @@
 
 #include "graph/relation.h"
 #include "ops/gradients/cotangents.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/replay.h"
 #include "ops/table.h"
 

@@ -1,7 +1,7 @@
 /* Operations that pick evenly spaced elements. */
 #include "ops/array/slices.h"
 #include "ops/axes.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 enum { AXIS, START, STOP, STEP, INDEX = START };

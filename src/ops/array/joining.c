@@ -1,7 +1,7 @@
 /* Operations that join tensors along an axis. */
 #include "lamina/products.h"
 #include "ops/axes.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 static const lam_param_info join_params[] = {{LAM_AXIS(0, "of the result, along which they lie")}};

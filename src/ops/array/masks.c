@@ -2,6 +2,7 @@
  */
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 
 lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype)
 {

@@ -1,6 +1,7 @@
 /* Sums and maxima over axes. */
 #include "ops/algebra.h"
 #include "ops/axes.h"
+#include "ops/gradients/cotangents.h"
 
 enum { AXIS, KEEPDIMS };
 static const lam_param_info params[] = {

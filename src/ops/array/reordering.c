@@ -1,6 +1,6 @@
 /* Operations that put the entries along an axis in another order. */
 #include "ops/axes.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 static const lam_param_info flip_params[] = {

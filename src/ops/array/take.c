@@ -1,6 +1,8 @@
 /* take and take_along_axis, which read along one axis by an array of indices. */
 #include "ops/array/updates.h"
 #include "ops/axes.h"
+#include "ops/gradients/cotangents.h"
+#include "ops/primitives.h"
 #include "ops/primitives/gather.h"
 #include "ops/table.h"
 

@@ -1,7 +1,7 @@
 /* Moving a value between the host and the GPU: to_device, to_host, and their primitive. */
 #include "graph/relation.h"
 #include "ops/gradients/cotangents.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 typedef struct transfer_attrs {

@@ -3,10 +3,10 @@
 
 #include "core/arith.h"
 #include "graph/relation.h"
-#include "ops/array/weak.h"
 #include "ops/control/vjp.h"
 #include "ops/replay.h"
 #include "ops/table.h"
+#include "ops/weak.h"
 
 static bool is_same_type(const lam_type *a, const lam_type *b)
 {

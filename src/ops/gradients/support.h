@@ -5,10 +5,10 @@
  * product could be anything, and must be NaN. The numbers cannot tell the two apart, so each
  * cotangent has its support beside it. A rule clears what lies outside with a `where` of its own,
  * which gives the next derivative its support in turn. */
-#ifndef LAM_TRANSFORMS_SUPPORT_H
-#define LAM_TRANSFORMS_SUPPORT_H
+#ifndef LAM_OPS_GRADIENTS_SUPPORT_H
+#define LAM_OPS_GRADIENTS_SUPPORT_H
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 typedef struct lam_support {
     /* Positive inside and 0 outside, or LAM_NO_VALUE for every entry. It has the cotangent's rank,

@@ -5,6 +5,7 @@
 
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 #include "ops/primitives/matrix_nodes.h"
 
 static const char lam_singular[] = "is singular";

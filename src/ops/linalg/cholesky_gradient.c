@@ -11,6 +11,7 @@
 
 #include "core/context.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 
 enum {
     LARGEST_BLOCK = 320,

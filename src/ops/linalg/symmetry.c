@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/table.h"
 
 /* The factor by which swapping two axes changes a value. A product's is the product of its

@@ -1,6 +1,6 @@
 /* The primitives that may have to move elements: reshaping, and putting pieces together. */
 #include "ops/gradients/cotangents.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 /* The mask keeps its extents along the leading axes that the two shapes share. */
 static lam_support reshaped_support(lam_graph *g, lam_support support, lam_type from, lam_type to)

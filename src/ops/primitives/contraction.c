@@ -3,6 +3,7 @@
 
 #include "graph/equality.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 
 lam_term lam_plain_term(int rank)
 {

@@ -7,6 +7,7 @@
 
 #include "graph/equality.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 #include "ops/primitives/slopes.h"
 #include "ops/replay.h"
 

@@ -3,6 +3,7 @@
 
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 
 static const lam_field constant_fields[] = {
     {LAM_FIELD("result", lam_constant_attrs, result)},

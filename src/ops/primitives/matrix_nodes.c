@@ -2,7 +2,7 @@
 #include "ops/primitives/matrix_nodes.h"
 
 #include "core/arith.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 lam_core lam_core_of(const lam_graph *g, lam_value matrices)
 {

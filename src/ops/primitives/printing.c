@@ -3,8 +3,8 @@
 
 #include "graph/print.h"
 #include "kernel_ir/region.h"
+#include "ops/primitives.h"
 #include "ops/primitives/matrix_nodes.h"
-#include "ops/primitives/primitives.h"
 #include "ops/table.h"
 
 /* An axis as a letter, or as "{30}" past the alphabet. */

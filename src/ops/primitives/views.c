@@ -3,7 +3,7 @@
 
 #include "core/arith.h"
 #include "ops/gradients/cotangents.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 lam_view_attrs lam_whole_view(const lam_type *type)
 {

@@ -6,6 +6,7 @@
 
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/gradients/cotangents.h"
 
 /* The node's sum, solved for another of its tensors. `known` has the two others. */
 static lam_value solve_for(lam_graph *g, const lam_node *node, int unknown, const lam_value *known)

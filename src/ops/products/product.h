@@ -3,7 +3,7 @@
 #ifndef LAM_OPS_PRODUCTS_PRODUCT_H
 #define LAM_OPS_PRODUCTS_PRODUCT_H
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 #include "ops/shapes.h"
 
 typedef struct lam_product {

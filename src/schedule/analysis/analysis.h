@@ -5,6 +5,7 @@
 #define LAM_SCHEDULE_ANALYSIS_ANALYSIS_H
 
 #include "kernel_ir/region.h"
+#include "ops/primitives.h"
 #include "ops/primitives/gather.h"
 #include "schedule/analysis/checks.h"
 #include "schedule/analysis/reasons.h"

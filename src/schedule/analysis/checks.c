@@ -3,6 +3,7 @@
 
 #include "core/arith.h"
 #include "ops/control/scan.h"
+#include "ops/primitives.h"
 #include "ops/primitives/gather.h"
 #include "ops/primitives/matrix_nodes.h"
 

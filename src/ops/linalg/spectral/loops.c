@@ -3,8 +3,8 @@
  * are one. */
 #include <string.h>
 
-#include "ops/control/scan.h"
 #include "ops/linalg/spectral/reader.h"
+#include "ops/loop.h"
 #include "ops/replay.h"
 #include "ops/table.h"
 

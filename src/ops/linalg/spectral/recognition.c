@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "ops/algebra.h"
-#include "ops/control/scan.h"
 #include "ops/linalg/spectral/reader.h"
+#include "ops/loop.h"
 #include "ops/replay.h"
 
 /* How many entries are read for one sum. That also bounds the recursion. */

@@ -1,6 +1,6 @@
 /* Reading an entry as a scalar function of the k-th value. Short sums and loops are unrolled. */
-#include "ops/control/scan.h"
 #include "ops/linalg/spectral/reader.h"
+#include "ops/loop.h"
 #include "ops/replay.h"
 #include "ops/table.h"
 

@@ -1,6 +1,6 @@
 /* Weak values, such as Python's numbers, which take the dtype of what they meet. */
-#ifndef LAM_OPS_ARRAY_WEAK_H
-#define LAM_OPS_ARRAY_WEAK_H
+#ifndef LAM_OPS_WEAK_H
+#define LAM_OPS_WEAK_H
 
 #include "graph/graph.h"
 

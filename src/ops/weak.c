@@ -1,9 +1,8 @@
 /* Weak values are numbers such as a literal 0.5, which take the dtype of the operands beside them.
  * Only recordings have them. There, each such conversion becomes an `adapt` node. */
-#include "ops/array/weak.h"
+#include "ops/weak.h"
 #include "graph/relation.h"
 #include "ops/algebra.h"
-#include "ops/control/scan_types.h"
 
 /* Signed and unsigned integers count as one kind. */
 static int kind_of(lam_dtype dtype)
@@ -64,9 +63,26 @@ static void expand_adapt(lam_graph *g, const lam_node *node, lam_value *results)
     results[0] = lam_node_narrow(g, node->inputs[0], node->types->dtype);
 }
 
+/* When a body is recorded again for other inputs, other values may be weak. */
+static bool is_outdated(const lam_graph *g, const lam_node *adapt)
+{
+    for (size_t i = 0; i < adapt->n_inputs; i++)
+        if (g->values[adapt->inputs[i]].is_weak != (i == 0)) return true;
+    return g->values[adapt->inputs[0]].is_sized;
+}
+
+static void record_adapt(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    if (is_outdated(g, node))
+        results[0] = node->inputs[0];
+    else
+        lam_graph_add(g, node, results);
+}
+
 const lam_rules lam_op_adapt = {
     .about = {.name = "adapt", .n_outputs = 1},
     .relate = relate_adapt,
+    .record = record_adapt,
     .expand = expand_adapt,
     .site = site_of_first,
     .inputs_apart = true,
@@ -81,18 +97,10 @@ static bool keeps_its_range(const lam_graph *g, const lam_node *node, lam_value 
            !lam_made_by(g, weak, &lam_constant_primitive);
 }
 
-/* When the body of a scan is recorded again for a later step, other values may be weak. */
-static bool is_outdated(const lam_graph *g, const lam_node *adapt)
-{
-    for (size_t i = 0; i < adapt->n_inputs; i++)
-        if (g->values[adapt->inputs[i]].is_weak != (i == 0)) return true;
-    return g->values[adapt->inputs[0]].is_sized;
-}
-
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    if (node->op == &lam_op_adapt && g->status == LAM_OK && is_outdated(g, node)) {
-        results[0] = node->inputs[0];
+    if (node->op->record && g->status == LAM_OK) {
+        node->op->record(g, node, results);
         return;
     }
 
@@ -124,7 +132,6 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
 
     lam_node adapted = *node;
     adapted.inputs = inputs;
-    if (node->op == &lam_op_scan) adapted.attrs = lam_with_current_weakness(g, node);
     lam_graph_add(g, &adapted, results);
     if (!stays_weak || g->status != LAM_OK) return;
     lam_value_info *result = &g->values[results[0]];

@@ -1,5 +1,5 @@
 /* What all the primitives share. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 #include <string.h>
 

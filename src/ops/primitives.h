@@ -1,11 +1,11 @@
 /* The primitives that every operation expands into, and that plans know how to run. Their
  * builders trust the shapes that they are given: the operation's own rule has checked them. The
- * one for small matrices is in matrix_nodes.h; gather.h, scan.h and convolution.h have the rest.
+ * one for small matrices is in matrix_nodes.h; gather.h, loop.h and convolution.h have the rest.
  *
  * A primitive's attributes begin with its result's type. Builders give them one canonical form, so
  * that two nodes that do the same thing compare equal. */
-#ifndef LAM_OPS_PRIMITIVES_PRIMITIVES_H
-#define LAM_OPS_PRIMITIVES_PRIMITIVES_H
+#ifndef LAM_OPS_PRIMITIVES_H
+#define LAM_OPS_PRIMITIVES_H
 
 #include "einsum/network.h"
 #include "graph/schema.h"

@@ -1,0 +1,41 @@
+/* The primitive for a loop over a leading time axis, which control/loop.c defines. */
+#ifndef LAM_OPS_LOOP_H
+#define LAM_OPS_LOOP_H
+
+#include "graph/graph.h"
+
+/* The node's inputs and its body's go together, in three groups: what is carried from step to step,
+ * what is sliced, and what every step shares. So do its results and the body's outputs: the
+ * carries, and then what is stacked. The body's values are all LAM_ANYWHERE. */
+typedef struct lam_scan_attrs {
+    const lam_graph *body;
+    int32_t n_carried, n_sliced;
+    int64_t length; /* in a recording it may be LAM_UNKNOWN */
+    int64_t reverse;
+    int64_t offset; /* the step of the user's scan that slice 0 belongs to */
+} lam_scan_attrs;
+
+extern const struct lam_schema lam_scan_schema;
+
+/* Each carry keeps one type. The last n_carried results stack the carries that each step began
+ * with; they cost nothing unless a gradient uses them. */
+extern const lam_rules lam_loop_primitive;
+
+/* Of a loop's inputs and results together. */
+enum { LAM_LOOP_MAX_OPERANDS = 1024 };
+
+/* Adds those last outputs to `body`, which becomes the attributes', and then adds the loop. Gives
+ * its results, or NULL. */
+const lam_value *lam_node_loop(lam_graph *g, lam_graph *body, lam_scan_attrs attrs,
+                               const lam_value *inputs);
+
+/* Adds a loop's steps one after another, with no checks. Gives its last carries, or NULL. */
+const lam_value *lam_unroll(lam_graph *g, const lam_node *loop);
+
+/* The type of x[0]. */
+lam_type lam_slice_type(const lam_type *x);
+
+/* control/scan_gradient.c */
+void lam_loop_gradient(struct lam_backward *b);
+
+#endif
