@@ -118,12 +118,12 @@ def call(
         return results[0] if len(results) == 1 else tuple(results)
 
     direct = [kind.writable_capsule(target) for target in targets]
-    staged = {
+    temporaries = {
         i: kind.empty(tuple(target.shape), kind.dtype_of(target), gpu)
         for i, target in enumerate(targets)
         if direct[i] is None
     }
-    run(*(capsule or kind.capsule(staged[i]) for i, capsule in enumerate(direct)))
-    for i, array in staged.items():
+    run(*(capsule or kind.capsule(temporaries[i]) for i, capsule in enumerate(direct)))
+    for i, array in temporaries.items():
         targets[i][...] = array
     return out

@@ -33,7 +33,7 @@ def _pull_back(trace: Trace, ys: list[Any], cotangents: list[Any] | None, xs: An
     return tree.build(trace.pull_back(ys, cotangents, leaves))
 
 
-def _split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+def _unpack_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
     if not has_aux:
         return result, None
     if not (isinstance(result, tuple | list) and len(result) == 2):
@@ -60,7 +60,7 @@ def _differentiated(
         for i in {i % len(args) for i in chosen}:
             args[i] = _watched(args[i])
         xs = map_leaves(_trace.copy_of, tuple(args[i] for i in chosen))
-        value, aux = _split_aux(f(*args, **kwargs), has_aux)
+        value, aux = _unpack_aux(f(*args, **kwargs), has_aux)
         if value is None or isinstance(value, tuple | list | dict):
             raise TypeError(
                 f"a gradient needs a scalar, but the function returned {type(value).__name__}; "
@@ -110,7 +110,7 @@ def value_and_grad(
 
 def _traced_vjp(trace: Trace, f: Callable[..., Any], args: Any, has_aux: bool) -> tuple[Any, ...]:
     xs = _watched(args)
-    value, aux = _split_aux(f(*map_leaves(_trace.copy_of, xs)), has_aux)
+    value, aux = _unpack_aux(f(*map_leaves(_trace.copy_of, xs)), has_aux)
     ys, tree = flatten(map_leaves(_trace.copy_of, value))
     real = [i for i, y in enumerate(ys) if not (y.is_integer or y.dtype_name == "bool")]
 
@@ -150,7 +150,7 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
 
     traced, leaves = retraced(f)._look_up(args, {})
     recording, saved = traced.recording, tuple(map(_copied, leaves))
-    value, aux = _split_aux(traced.build(recording.call(leaves, check)), has_aux)
+    value, aux = _unpack_aux(traced.build(recording.call(leaves, check)), has_aux)
     (results, tree), (given, x_tree) = flatten(value), flatten(args)
     xs, types = tuple(range(len(given))), recording.result_types
     ys = tuple(

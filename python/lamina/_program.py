@@ -99,7 +99,7 @@ class _Call:
 
     def __init__(self, program: "Program", args: Any, kwargs: Any) -> None:
         self._program = program
-        self.statics, dynamic = program._split(args, kwargs)
+        self.statics, dynamic = program._separate(args, kwargs)
         given, self.tree = flatten(dynamic)
         if _trace.has_tracer(given):
             raise _trace.escaped()
@@ -180,13 +180,13 @@ class Program:
     def _inline(self, trace: _trace.Trace, args: Any, kwargs: Any, check: bool) -> Any:
         outer, trace.checks = trace.checks, trace.checks and check
         try:
-            statics, dynamic = self._split(args, kwargs)
+            statics, dynamic = self._separate(args, kwargs)
             leaves, tree = flatten(dynamic)
             return self._call_with(statics, tree.build(map(_trace.copy_of, leaves)))
         finally:
             trace.checks = outer
 
-    def _split(self, args: Any, kwargs: Any) -> tuple[Statics, Any]:
+    def _separate(self, args: Any, kwargs: Any) -> tuple[Statics, Any]:
         """The static arguments, and all the others, with None in their places."""
         given = [*enumerate(args), *kwargs.items()]
         statics = {

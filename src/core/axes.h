@@ -15,7 +15,7 @@ typedef struct lam_axis {
     int64_t stride[LAM_SIDES]; /* in each tensor's own elements; 0 where it lacks the axis */
 } lam_axis;
 
-/* Outermost first. The spare room is for back ends, which may split an axis or add one. */
+/* Outermost first. The spare room is for back ends, which may divide an axis or add one. */
 typedef struct lam_axes {
     int count;
     lam_axis axis[LAM_MAX_RANK + 4];

@@ -5,7 +5,7 @@
 #include "cuda/runtime.h"
 #include "kernel_ir/routine.h"
 
-/* Where a routine works, between the stages of lanes/library.h. */
+/* Where a routine works, between the hooks of lanes/library.h. */
 typedef struct lam_cuda_site {
     char *tile;
     lam_handover *handover;

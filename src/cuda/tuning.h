@@ -68,7 +68,8 @@ enum { LAM_TILING_CACHED_BYTES = 8 << 20 };
 enum {
     LAM_STRIDED_THREADS = 256,
     LAM_STRIDED_BLOCKS_PER_MULTIPROCESSOR = 16,
-    LAM_STRIDED_SHORTEST_SHARE = 64, /* terms for each thread, before a sum is split any further */
+    LAM_STRIDED_SHORTEST_SHARE =
+        64, /* terms for each thread, before a sum is divided any further */
     LAM_STRIDED_MOST_LAYERS = 4096,
 };
 

@@ -49,7 +49,7 @@ typedef struct laid_out {
 static void write_source(FILE *out, const void *what)
 {
     const laid_out *given = what;
-    lam_write_library_stages(out, given->region, given->layout);
+    lam_write_library_segments(out, given->region, given->layout);
 }
 
 lam_status lam_cuda_prepare_via_library(lam_runtime *runtime, lam_arena *arena,

@@ -71,16 +71,16 @@ static int32_t contract(state *s, int32_t a, int32_t b)
 /* The exact order, by dynamic programming over the subsets of the operands. */
 
 typedef struct subset {
-    double size;    /* of the tensor that it contracts to */
-    double cost;    /* of the best way there */
-    uint32_t split; /* one half of that way's last pair */
+    double size;   /* of the tensor that it contracts to */
+    double cost;   /* of the best way there */
+    uint32_t half; /* one half of that way's last pair */
 } subset;
 
 static int32_t contract_subset(state *s, const subset *subsets, uint32_t set)
 {
     if ((set & (set - 1)) == 0) return __builtin_ctz(set);
-    int32_t first = contract_subset(s, subsets, subsets[set].split);
-    return contract(s, first, contract_subset(s, subsets, set ^ subsets[set].split));
+    int32_t first = contract_subset(s, subsets, subsets[set].half);
+    return contract(s, first, contract_subset(s, subsets, set ^ subsets[set].half));
 }
 
 static lam_status order_exactly(lam_arena *arena, state *s)
@@ -109,7 +109,7 @@ static lam_status order_exactly(lam_arena *arena, state *s)
         for (int32_t e = 0; e < n_edges; e++)
             if ((edges[e].set & set) && (edges[e].set & ~set)) whole->size *= edges[e].extent;
 
-        /* Each split once: the first half is the one without the highest operand. */
+        /* Each partition once: the first half is the one without the highest operand. */
         uint32_t lower = set ^ (1U << (31 - __builtin_clz(set)));
         for (uint32_t half = lower; half; half = (half - 1) & lower) {
             double work = whole->size;
@@ -117,7 +117,7 @@ static lam_status order_exactly(lam_arena *arena, state *s)
                 if (!(edges[e].set & ~set) && (edges[e].set & half) && (edges[e].set & ~half))
                     work *= edges[e].extent;
             double cost = subsets[half].cost + subsets[set ^ half].cost + work;
-            if (!whole->split || cost < whole->cost) *whole = (subset){whole->size, cost, half};
+            if (!whole->half || cost < whole->cost) *whole = (subset){whole->size, cost, half};
         }
     }
     contract_subset(s, subsets, all);

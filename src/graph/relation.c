@@ -178,7 +178,7 @@ typedef struct core {
 
 enum { MOST_CORES = 3 + LAM_MAX_OUTPUTS + 1 };
 
-static void split_cores(const lam_node *node, const char *text, core cores[MOST_CORES])
+static void parse_cores(const lam_node *node, const char *text, core cores[MOST_CORES])
 {
     const char *arrow = strstr(text, "->");
     for (size_t t = 0; t < node->n_inputs + node->n_results; t++) {
@@ -217,7 +217,7 @@ static void relate_batch_ranks(lam_relation *r, const core *cores)
 void lam_relate_cores(lam_relation *r, const char *text)
 {
     core cores[MOST_CORES] = {0};
-    split_cores(r->node, text, cores);
+    parse_cores(r->node, text, cores);
     relate_batch_ranks(r, cores);
 
     /* Batch labels count from the right, and the letters follow them. */

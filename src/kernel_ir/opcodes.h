@@ -85,11 +85,11 @@ enum {
  * number: that matrix's position times this, plus -code if the code is negative. */
 enum { LAM_FAILURE_CAUSES = 8 };
 
-/* Where a library's routine does the work of an instruction, a stage of Lamina's own comes before
+/* Where a library's routine does the work of an instruction, a hook of Lamina's own comes before
  * it and another after (see lanes/library.h). They share this, and a row of int pivots after it. */
 typedef struct lam_handover {
     int info;     /* the routine's */
-    int declined; /* the first stage would rather have the lane algorithm run */
+    int declined; /* the first hook would rather have the lane algorithm run */
     double factor, code;
     double asymmetry; /* of eigh's argument */
 } lam_handover;

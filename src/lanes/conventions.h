@@ -18,10 +18,10 @@ LANE_LARGE_FN void orient_columns(lane_matrix leader, lane_matrix partner)
 {
     const bool jointly = is_tall_for_team(leader);
     UNROLL_SIZES
-    FOR_SPLIT (j, leader.cols, !jointly) {
+    FOR_TEAM_IF (j, leader.cols, !jointly) {
         lane largest = lane_of(0), where = lane_of(1); /* the row, from 1, with the entry's sign */
         UNROLL_SUM
-        FOR_SPLIT (i, leader.rows, jointly) {
+        FOR_TEAM_IF (i, leader.rows, jointly) {
             const lane x = AT(leader, i, j), row = lane_of(i + 1);
             where =
                 lane_select(lane_abs(x) > largest, lane_select(x < lane_of(0), -row, row), where);
@@ -30,10 +30,11 @@ LANE_LARGE_FN void orient_columns(lane_matrix leader, lane_matrix partner)
         if (jointly) team_argmax(&largest, &where);
         const lane sign = lane_select(where < lane_of(0), lane_of(-1), lane_of(1));
         UNROLL_SUM
-        FOR_SPLIT (i, leader.rows, jointly) AT(leader, i, j) = sign * AT(leader, i, j) + lane_of(0);
+        FOR_TEAM_IF (i, leader.rows, jointly)
+            AT(leader, i, j) = sign * AT(leader, i, j) + lane_of(0);
         if (j >= partner.cols) continue;
         UNROLL_SUM
-        FOR_SPLIT (i, partner.rows, jointly)
+        FOR_TEAM_IF (i, partner.rows, jointly)
             AT(partner, i, j) = sign * AT(partner, i, j) + lane_of(0);
     }
     team_sync();

@@ -20,10 +20,10 @@ LANE_FN lane lane_squares(lane_call call)
     const lane_matrix a = call.arg[0];
     const bool jointly = is_tall_for_team(a);
     UNROLL_SIZES
-    FOR_SPLIT (j, a.cols, !jointly) {
+    FOR_TEAM_IF (j, a.cols, !jointly) {
         lane sum = lane_of(0);
         UNROLL_SUM
-        FOR_SPLIT (i, a.rows, jointly) sum += AT(a, i, j) * AT(a, i, j);
+        FOR_TEAM_IF (i, a.rows, jointly) sum += AT(a, i, j) * AT(a, i, j);
         if (jointly) sum = team_sum(sum);
         if (!jointly || team_rank() == 0) ENTRY(call.result[0], j) = sum;
     }

@@ -16,7 +16,7 @@ LANE_FN void dot_rows(lane_matrix v, lane_matrix m, const int *col, int count, b
 {
     FOR_BLOCK (c, count) dot[c] = lane_of(0);
     UNROLL_SUM
-    FOR_SPLIT (i, end - first, jointly) {
+    FOR_TEAM_IF (i, end - first, jointly) {
         FOR_BLOCK (c, count) dot[c] += ENTRY(v, first + i) * AT(m, first + i, col[c]);
     }
 }
@@ -72,14 +72,14 @@ LANE_LARGE_FN void reflect(lane_matrix v, lane tau, lane_matrix m, bool jointly)
 {
     const int across = m.rows > 1 ? (m.cols + BLOCK_COLS - 1) / BLOCK_COLS : 0;
     UNROLL_SIZES
-    FOR_SPLIT (first, across, !jointly) {
+    FOR_TEAM_IF (first, across, !jointly) {
         int col[BLOCK_COLS];
         lane weight[BLOCK_COLS], entry[BLOCK_COLS];
         block_indices(col, BLOCK_COLS, first, across, m.cols);
         dot_columns(v, m, col, BLOCK_COLS, jointly, weight);
         FOR_BLOCK (c, BLOCK_COLS) weight[c] *= tau;
         UNROLL_SUM
-        FOR_SPLIT (i, m.rows, jointly) {
+        FOR_TEAM_IF (i, m.rows, jointly) {
             FOR_BLOCK (c, BLOCK_COLS) entry[c] = AT(m, i, col[c]) - ENTRY(v, i) * weight[c];
             FOR_BLOCK (c, BLOCK_COLS) AT(m, i, col[c]) = entry[c];
         }

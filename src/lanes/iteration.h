@@ -1,7 +1,7 @@
 /* The implicit QR iteration, on a symmetric tridiagonal or an upper bidiagonal matrix.
  *
  * All lanes deflate the same position together, from the bottom up. A sweep runs from the top, and
- * starts a new bulge wherever its lane's matrix has split, so lanes need not agree on their splits.
+ * starts a new bulge wherever its lane's matrix has decoupled, so lanes need not agree on that.
  * A lane that has deflated waits with identity rotations, which change none of its bits. One thread
  * chases the bulge and notes the rotations; then the team applies them to the vectors.
  *

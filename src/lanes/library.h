@@ -1,10 +1,10 @@
-/* The stages around a library's routine, for one matrix at a time: a lane is a plain number here.
+/* The hooks around a library's routine, for one matrix at a time: a lane is a plain number here.
  *
  * NAME_before leaves the routine's input in the instruction's results, where the routine works in
  * place. It keeps NaN and Inf from any routine that iterates or pivots. NAME_after then brings the
  * outcome to the lane algorithm's conventions, and returns its code.
  *
- * The dialect defines ROUTINES_ARE_LAPACK: 1 on the host, where a stage may also decline the
+ * The dialect defines ROUTINES_ARE_LAPACK: 1 on the host, where a hook may also decline the
  * routine, and 0 for cuSOLVER's. */
 #ifndef LAM_LANES_LIBRARY_H
 #define LAM_LANES_LIBRARY_H
@@ -200,13 +200,13 @@ LANE_FN void svd_before(lane_call call, lam_handover *handover)
 LANE_FN void normalize_columns(lane_matrix m, lane_matrix values)
 {
     const bool jointly = is_tall_for_team(top_left(m, m.rows, values.cols));
-    FOR_SPLIT (j, values.cols, !jointly) {
+    FOR_TEAM_IF (j, values.cols, !jointly) {
         lane square = lane_of(0);
         UNROLL_SUM
-        FOR_SPLIT (i, m.rows, jointly) square += AT(m, i, j) * AT(m, i, j);
+        FOR_TEAM_IF (i, m.rows, jointly) square += AT(m, i, j) * AT(m, i, j);
         const lane scale = lane_rsqrt(jointly ? team_sum(square) : square);
         UNROLL_SUM
-        FOR_SPLIT (i, m.rows, jointly) AT(m, i, j) *= scale;
+        FOR_TEAM_IF (i, m.rows, jointly) AT(m, i, j) *= scale;
         if (!jointly || team_rank() == 0) ENTRY(values, j) *= scale;
     }
     team_sync();

@@ -70,7 +70,7 @@ LANE_FN lane lane_lu(lane_call call)
 }
 
 /* Moves the exponent of x into *exponent, and leaves a number near 1, unless x is subnormal. */
-LANE_FN lane split_exponent(lane x, lane *exponent)
+LANE_FN lane take_exponent(lane x, lane *exponent)
 {
     const lane limit = lane_of(EXPONENT_BIAS - 1),
                e = lane_max(lane_min(exponent_of(x), limit), -limit);
@@ -97,8 +97,8 @@ LANE_FN lane lane_det(lane_call call)
     if (team_rank() == 0) {
         lane product = AT(call.arg[1], 0, 0), exponent = lane_of(0);
         FOR_EACH (i, 0, lu.rows) {
-            product *= split_exponent(AT(lu, i, i), &exponent);
-            if (i % 4 == 3 || i == lu.rows - 1) product = split_exponent(product, &exponent);
+            product *= take_exponent(AT(lu, i, i), &exponent);
+            if (i % 4 == 3 || i == lu.rows - 1) product = take_exponent(product, &exponent);
         }
         product = lane_select(is_finite(product), product + lane_of(0), lane_of(LANE_NAN));
         if (call.options & LAM_DO_LOGARITHM) {
@@ -147,8 +147,8 @@ LANE_FN lane lane_cofactor(lane_call call)
     FOR_EACH (i, 0, u.rows) {
         const mask is_small = lane_abs(AT(u, i, i)) < small;
         is_rare = is_rare | is_small;
-        product *= split_exponent(lane_select(is_small, lane_of(1), AT(u, i, i)), &exponent);
-        product = split_exponent(product, &exponent);
+        product *= take_exponent(lane_select(is_small, lane_of(1), AT(u, i, i)), &exponent);
+        product = take_exponent(product, &exponent);
     }
     is_rare = is_rare | (exponent < lane_of(2 - EXPONENT_BIAS));
     if (!any(is_rare)) return lane_of(0);
@@ -159,7 +159,7 @@ LANE_FN lane lane_cofactor(lane_call call)
         substitute_without_small(u, column_from(call.arg[1], 0, j), column, small, is_rare);
         FOR_EACH (i, 0, x.rows) {
             lane its_exponent = exponent;
-            const lane entry = product * split_exponent(ENTRY(column, i), &its_exponent);
+            const lane entry = product * take_exponent(ENTRY(column, i), &its_exponent);
             ENTRY(column, i) =
                 lane_select(is_rare, times_power_of_two(entry, its_exponent), ENTRY(column, i));
         }

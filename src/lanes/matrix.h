@@ -46,15 +46,15 @@ typedef struct lane_matrix {
 #define ENTRY(vector, j) ((vector).data[(j) * (vector).col_step])
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): they declare their indices. */
-/* Every thread walks all of the range; the team shares it; or either, as `splits` says. */
+/* Every thread walks all of the range; the team shares it; or either, as `is_shared` says. */
 #define FOR_EACH(i, first, end)                                                                    \
     UNROLL_SUM                                                                                     \
     for (int i = (first); i < (end); i++)
 #define FOR_TEAM(i, first, end)                                                                    \
     UNROLL_SIZES                                                                                   \
     for (int i = (first) + team_rank(); i < (end); i += TEAM)
-#define FOR_SPLIT(i, end, splits)                                                                  \
-    for (int i = (splits) ? team_rank() : 0; i < (end); i += (splits) ? TEAM : 1)
+#define FOR_TEAM_IF(i, end, is_shared)                                                             \
+    for (int i = (is_shared) ? team_rank() : 0; i < (end); i += (is_shared) ? TEAM : 1)
 /* Over the rows or the columns of a register block. */
 #define FOR_BLOCK(i, count)                                                                        \
     UNROLL                                                                                         \

@@ -20,13 +20,13 @@ LANE_FN lane qr_screen(lane_call call)
     const bool jointly = is_tall_for_team(a);
     lane code = lane_of(0);
     UNROLL_SIZES
-    FOR_SPLIT (j, a.cols, !jointly) {
+    FOR_TEAM_IF (j, a.cols, !jointly) {
         lane largest = lane_of(0);
         UNROLL_SUM
-        FOR_SPLIT (i, a.rows, jointly) largest = larger_magnitude(largest, AT(a, i, j));
+        FOR_TEAM_IF (i, a.rows, jointly) largest = larger_magnitude(largest, AT(a, i, j));
         const screening found = screening_of(jointly ? team_largest_magnitude(largest) : largest);
         UNROLL_SUM
-        FOR_SPLIT (i, a.rows, jointly) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
+        FOR_TEAM_IF (i, a.rows, jointly) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
         if (!jointly || team_rank() == 0) AT(call.work, QR_FACTORS, j) = lane_of(1) / found.factor;
         code = lane_min(code, found.code);
     }

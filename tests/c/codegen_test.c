@@ -68,7 +68,7 @@ static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const l
     lam_library_layout layout = lam_lay_out_for_library(region, &gpu);
     FILE *stream = open_memstream(&source.data, &source.size);
     if (region->via_library)
-        lam_write_library_stages(stream, region, &layout);
+        lam_write_library_segments(stream, region, &layout);
     else
         lam_write_region(stream, region, &shape);
     compile(stream, &source);

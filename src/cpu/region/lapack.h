@@ -7,7 +7,7 @@
 
 struct lam_lapack_call;
 
-/* Works on the tile, between the stages of lanes/library.h. */
+/* Works on the tile, between the hooks of lanes/library.h. */
 typedef void lam_lapack_runner(const struct lam_lapack_call *call, char *tile,
                                lam_handover *handover, char *workspace);
 

@@ -76,15 +76,15 @@ typedef struct lam_lanes {
     lam_strip_drain *drain;
 } lam_lanes;
 
-/* The stages of lanes/library.h, for a strip of one matrix. */
-typedef struct lam_stages {
+/* The hooks of lanes/library.h, for a strip of one matrix. */
+typedef struct lam_library_hooks {
     void (*before)(lam_strip *strip, const lam_instruction *in, lam_handover *handover);
     void (*after)(lam_strip *strip, const lam_instruction *in, const lam_handover *handover);
-} lam_stages;
+} lam_library_hooks;
 
 typedef struct lam_variant {
     const lam_lanes *scalar, *vector;
-    const lam_stages *stages;
+    const lam_library_hooks *hooks;
 } lam_variant;
 
 /* variants.c */

@@ -154,7 +154,7 @@ void lam_run_via_library(const lam_library_plan *via_library, const lam_runtime 
 {
     lam_runtime own = *runtime;
     own.settings = &via_library->settings;
-    const lam_stages *stages = via_library->variant.stages;
+    const lam_library_hooks *hooks = via_library->variant.hooks;
     lam_handover *handover = (lam_handover *)workspace;
     workspace += via_library->handover_bytes;
 
@@ -162,9 +162,9 @@ void lam_run_via_library(const lam_library_plan *via_library, const lam_runtime 
         const lam_instruction *in = &strip->region->instructions[i];
         const lam_library_step *step = &via_library->steps[i];
         if (lam_should_stop(lam_watch_of(runtime), (int64_t)lam_instruction_work(in))) return;
-        const bool staged = lam_facts_of(in->opcode)->has_routine;
+        const bool has_hooks = lam_facts_of(in->opcode)->has_routine;
         *handover = (lam_handover){.declined = !step->kernel && !step->lapack.run};
-        if (staged && !handover->declined) stages->before(strip, in, handover);
+        if (has_hooks && !handover->declined) hooks->before(strip, in, handover);
         if (handover->declined) {
             via_library->variant.scalar->steps[in->opcode](strip, in);
             continue;
@@ -173,7 +173,7 @@ void lam_run_via_library(const lam_library_plan *via_library, const lam_runtime 
             run_kernel(step, &own, strip, in, workspace);
         else
             run_routine(&step->lapack, lam_watch_of(runtime), strip->tiles, handover, workspace);
-        if (staged && !lam_should_stop(lam_watch_of(runtime), 0))
-            stages->after(strip, in, handover);
+        if (has_hooks && !lam_should_stop(lam_watch_of(runtime), 0))
+            hooks->after(strip, in, handover);
     }
 }

@@ -47,9 +47,9 @@ typedef struct lam_region_shape {
     bool in_registers;
     int direct_entries; /* the most that such a thread loads or stores by itself */
     bool slots_are_shared;
-    int64_t slot;                               /* elements from one matrix's slot to the next */
-    int32_t common;                             /* elements of shared memory, ahead of the slots */
-    int32_t staged_at[LAM_REGION_MAX_OPERANDS]; /* in the slot, if the tile is in registers */
+    int64_t slot;   /* elements from one matrix's slot to the next */
+    int32_t common; /* elements of shared memory, ahead of the slots */
+    int32_t slot_offsets[LAM_REGION_MAX_OPERANDS]; /* in the slot, if the tile is in registers */
 } lam_region_shape;
 
 /* Whether a load, a store or a batch sum is so small that a thread with the tile in its registers
@@ -74,8 +74,8 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
 bool lam_is_tile_too_large(const lam_region *region, const lam_gpu *gpu);
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape);
 
-/* via_library.c. The kernel takes one matrix, and runs one segment: the first ends with the stage
- * before the region's first routine, and the second begins with the stage after it. */
+/* via_library.c. The kernel takes one matrix, and runs one segment: the first ends with the hook
+ * before the region's first routine, and the second begins with the hook after it. */
 
 /* Its grid, and its workspace, which begins with a word that must be zeroed. */
 typedef struct lam_library_layout {
@@ -84,8 +84,8 @@ typedef struct lam_library_layout {
 } lam_library_layout;
 
 lam_library_layout lam_lay_out_for_library(const lam_region *region, const lam_gpu *gpu);
-void lam_write_library_stages(FILE *out, const lam_region *region,
-                              const lam_library_layout *layout);
+void lam_write_library_segments(FILE *out, const lam_region *region,
+                                const lam_library_layout *layout);
 
 /* gather.c. A gather's source depends on the size of an element; all scatters have the same. */
 void lam_write_gather(FILE *out, const lam_gather *gather);

@@ -62,14 +62,14 @@ void lam_write_permute(FILE *out, const void *walk_form)
     write_entry(out, "permute", "__launch_bounds__(THREADS)", "permute");
 }
 
-int lam_tile_bytes(const lam_tiles_form *form, int stages)
+int lam_tile_bytes(const lam_tiles_form *form, int buffers)
 {
     const lam_tile_shape *shape = &form->shape;
     const int lines = lam_tile_lines(shape, LAM_ROWS) + lam_tile_lines(shape, LAM_COLUMNS);
     const int offset_bytes = form->walk.is_huge ? 8 : 4, padding = 2 * 4, alignment = 2 * 16;
     const int tables = (3 * lines + 4 * lam_tile_threads(shape)) * offset_bytes + alignment;
     return tables +
-           stages * shape->depth * (lines + padding) * lam_facts(sum_of(&form->walk))->size;
+           buffers * shape->depth * (lines + padding) * lam_facts(sum_of(&form->walk))->size;
 }
 
 int lam_tile_residents(const lam_tiles_form *form)
@@ -88,10 +88,10 @@ void lam_write_tiles(FILE *out, const void *tiles_form)
     write_types(out, &form->walk);
     fprintf(out, "constexpr int THREAD_ROWS = %d, THREAD_COLUMNS = %d, LANES_DOWN = %d;\n",
             shape->each[LAM_ROWS], shape->each[LAM_COLUMNS], shape->lanes[LAM_ROWS]);
-    fprintf(out, "constexpr int WARPS_DOWN = %d, WARPS_ACROSS = %d, DEPTH = %d, STAGES = %d;\n",
-            shape->warps[LAM_ROWS], shape->warps[LAM_COLUMNS], shape->depth, shape->stages);
+    fprintf(out, "constexpr int WARPS_DOWN = %d, WARPS_ACROSS = %d, DEPTH = %d, BUFFERS = %d;\n",
+            shape->warps[LAM_ROWS], shape->warps[LAM_COLUMNS], shape->depth, shape->buffers);
     fprintf(out,
-            "constexpr int THREADS = %d, RESIDENTS = %d, TABLE_BYTES = %d, STAGE_BYTES = %d;\n",
+            "constexpr int THREADS = %d, RESIDENTS = %d, TABLE_BYTES = %d, BUFFER_BYTES = %d;\n",
             lam_tile_threads(shape), lam_tile_residents(form), lam_tile_bytes(form, 0),
             lam_tile_bytes(form, 1) - lam_tile_bytes(form, 0));
     fprintf(out, "constexpr bool A_ALONG_TERMS = %d, B_ALONG_TERMS = %d, READS_C = %d;\n",

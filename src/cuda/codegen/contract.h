@@ -44,7 +44,7 @@ typedef struct lam_tile_shape {
     int each[2];  /* of a thread */
     int lanes[2]; /* 32 in all */
     int warps[2];
-    int depth, stages; /* the terms of one step, and the steps that shared memory holds */
+    int depth, buffers; /* the terms of one step, and the steps that shared memory holds */
 } lam_tile_shape;
 
 /* device/tiles.cuh */
@@ -66,8 +66,8 @@ static inline int lam_tile_threads(const lam_tile_shape *shape)
     return LAM_WARP * shape->warps[LAM_ROWS] * shape->warps[LAM_COLUMNS];
 }
 
-/* The shared memory of a block that fills so many stages. */
-int lam_tile_bytes(const lam_tiles_form *form, int stages);
+/* The shared memory of a block that fills so many buffers. */
+int lam_tile_bytes(const lam_tiles_form *form, int buffers);
 /* How many blocks a multiprocessor's registers are to hold. */
 int lam_tile_residents(const lam_tiles_form *form);
 

@@ -68,7 +68,7 @@ static shared_view share(writer *w, const lam_instruction *in, lam_tile_view vie
                            *free_at};
     *free_at += lam_distinct_entries(view, in->layers);
     enter_phase(w, COMPUTING);
-    fprintf(base->out, "        stage<");
+    fprintf(base->out, "        to_slot<");
     lam_write_steps(base, view, in->layers);
     fprintf(base->out, ", ");
     lam_write_steps(base, shared.view, in->layers);
@@ -112,7 +112,7 @@ static void write_store(writer *w, const lam_instruction *in)
         write_own_move(&w->base, in, "store_own");
         return;
     }
-    int32_t free_at = w->base.shape->staged_at[in->operand];
+    int32_t free_at = w->base.shape->slot_offsets[in->operand];
     const shared_view from = share(w, in, in->args[0], &free_at);
     enter_phase(w, STORING);
     lam_write_move(&w->base, in, "store", from.view);
@@ -123,7 +123,7 @@ static void write_batch_sum(writer *w, const lam_instruction *in)
 {
     const lam_writer *base = &w->base;
     const int n_factors = in->options & LAM_DO_MULTIPLY ? 2 : 1;
-    int32_t free_at = base->shape->staged_at[in->operand];
+    int32_t free_at = base->shape->slot_offsets[in->operand];
     shared_view factors[2];
     for (int i = 0; i < n_factors; i++) factors[i] = share(w, in, in->args[i], &free_at);
     enter_phase(w, STORING);

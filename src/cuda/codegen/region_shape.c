@@ -129,8 +129,8 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
 }
 
 /* What an instruction puts in the slot of a tile that is in registers. */
-static int64_t staged_size(const lam_region *region, const lam_region_shape *shape,
-                           const lam_instruction *in)
+static int64_t size_in_slot(const lam_region *region, const lam_region_shape *shape,
+                            const lam_instruction *in)
 {
     if (!(lam_brings_in(in) || lam_sends_out(in)) || lam_is_direct(shape, in) ||
         in->section == LAM_COMMON)
@@ -144,13 +144,13 @@ static int64_t staged_size(const lam_region *region, const lam_region_shape *sha
 }
 
 /* Gives the size of the slot. */
-static int64_t lay_out_staging(const lam_region *region, lam_region_shape *shape)
+static int64_t lay_out_slot(const lam_region *region, lam_region_shape *shape)
 {
     lam_interval rooms[LAM_REGION_MAX_OPERANDS];
     int32_t operands[LAM_REGION_MAX_OPERANDS], count = 0;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        const int64_t size = staged_size(region, shape, in);
+        const int64_t size = size_in_slot(region, shape, in);
         if (size == 0) continue;
         operands[count] = in->operand;
         rooms[count++] = (lam_interval){
@@ -159,7 +159,7 @@ static int64_t lay_out_staging(const lam_region *region, lam_region_shape *shape
             .last = lam_brings_in(in) ? region->values[in->results->value].needed_until : i};
     }
     const int64_t size = lam_pack_intervals(rooms, count);
-    for (int32_t i = 0; i < count; i++) shape->staged_at[operands[i]] = (int32_t)rooms[i].offset;
+    for (int32_t i = 0; i < count; i++) shape->slot_offsets[operands[i]] = (int32_t)rooms[i].offset;
     return size;
 }
 
@@ -175,7 +175,7 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
     choose_team(region, slot * element_size, &shape);
     /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */
     shape.direct_entries = is_long(region) || region->iterations ? 4 : 16 / element_size;
-    if (shape.in_registers) slot = lay_out_staging(region, &shape);
+    if (shape.in_registers) slot = lay_out_slot(region, &shape);
     const int64_t block_bytes = lam_max(LAM_REGION_BLOCK_BYTES, 4L * shape.common * element_size);
     while (shape.threads > LAM_WARP &&
            (region->n_batch_sums || region->iterations ||

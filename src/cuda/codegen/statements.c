@@ -13,7 +13,7 @@ lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, la
     *offset -= shape->in_registers ? value->offset : region->common_size;
     if (!shape->in_registers) return LAM_IN_SLOT;
     if (!lam_brings_in(maker) || lam_is_direct(shape, maker)) return LAM_IN_REGISTERS;
-    *offset += shape->staged_at[maker->operand];
+    *offset += shape->slot_offsets[maker->operand];
     return LAM_IN_SLOT;
 }
 
@@ -111,11 +111,11 @@ static void write_views(const lam_writer *w, const lam_instruction *in, const la
     }
 }
 
-void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_library_stage stage)
+void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_part part)
 {
     static const char *const suffixes[] = {"", "_before", "_after"};
     FILE *out = w->out;
-    const bool whole = stage == LAM_WHOLE_ALGORITHM, reports = stage != LAM_STAGE_BEFORE;
+    const bool whole = part == LAM_WHOLE_ALGORITHM, reports = part != LAM_HOOK_BEFORE;
     fprintf(out, "        ");
     if (in->layers > 1) fprintf(out, "UNROLL_SIZES for (int l = 0; l < %d; l++) ", in->layers);
     if (reports)
@@ -125,7 +125,7 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_library_
         fprintf(out, "tensor_gemm<%d, %d>({{", squares.rows, squares.cols);
     else
         fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
-                suffixes[stage]);
+                suffixes[part]);
     write_views(w, in, in->args, LAM_REGION_MAX_ARGS);
     fprintf(out, "}, {");
     write_views(w, in, in->results, LAM_REGION_MAX_RESULTS);

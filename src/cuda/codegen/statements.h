@@ -32,12 +32,8 @@ void lam_write_scalar(const lam_writer *w, int32_t index, int otherwise);
 void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
                     lam_tile_view view);
 
-typedef enum lam_library_stage {
-    LAM_WHOLE_ALGORITHM,
-    LAM_STAGE_BEFORE,
-    LAM_STAGE_AFTER
-} lam_library_stage;
-void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_library_stage stage);
+typedef enum lam_call_part { LAM_WHOLE_ALGORITHM, LAM_HOOK_BEFORE, LAM_HOOK_AFTER } lam_call_part;
+void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_part part);
 
 /* products.c */
 /* How many of a tensor core's squares each warp takes at once; none, if the threads do the work. */

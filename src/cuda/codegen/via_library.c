@@ -24,7 +24,8 @@ lam_library_layout lam_lay_out_for_library(const lam_region *region, const lam_g
     return layout;
 }
 
-void lam_write_library_stages(FILE *out, const lam_region *region, const lam_library_layout *layout)
+void lam_write_library_segments(FILE *out, const lam_region *region,
+                                const lam_library_layout *layout)
 {
     const lam_region_shape shape = {layout->blocks * layout->threads, layout->threads,
                                     .block = {2, 1}};
@@ -47,9 +48,9 @@ void lam_write_library_stages(FILE *out, const lam_region *region, const lam_lib
             lam_write_address(&w, *lam_main_view(in));
             fprintf(out, ");\n");
         } else if (lam_routine_of(region, in, &routine)) {
-            lam_write_call(&w, in, LAM_STAGE_BEFORE);
+            lam_write_call(&w, in, LAM_HOOK_BEFORE);
             fprintf(out, "    } else if (args.segment == %d) {\n", ++segment);
-            lam_write_call(&w, in, LAM_STAGE_AFTER);
+            lam_write_call(&w, in, LAM_HOOK_AFTER);
         } else {
             lam_write_call(&w, in, LAM_WHOLE_ALGORITHM);
         }

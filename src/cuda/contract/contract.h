@@ -108,7 +108,7 @@ lam_status lam_cuda_finish_split(const lam_kernel *finish, lam_runtime *runtime,
 typedef struct lam_gemm_operand {
     lam_blas_matrix matrix;
     int64_t batch_stride;
-    bool is_staged;
+    bool is_packed;
 } lam_gemm_operand;
 
 typedef struct lam_gemm_layout {
@@ -133,9 +133,9 @@ static inline int64_t lam_gemm_calls(const lam_gemm_layout *layout)
 
 void lam_choose_gemm_layout(const lam_cuda *cuda, const lam_contraction *c, lam_gemm_layout *best);
 
-/* A staged tensor's axes, outermost first: from the tensor, as a, to its dense copy, as c. False if
+/* A packed tensor's axes, outermost first: from the tensor, as a, to its dense copy, as c. False if
  * there are too many, or their size overflows; never so for a layout that was chosen. */
-bool lam_staging_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes);
+bool lam_packing_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes);
 
 lam_status lam_cuda_prepare_gemm(lam_runtime *runtime, lam_arena *arena,
                                  const lam_gemm_layout *layout, const lam_kernel **prepared);

@@ -87,7 +87,7 @@ static lam_status run_blas(const lam_kernel *base, lam_runtime *runtime, const l
     void *data[LAM_SIDES];
     for (int side = 0; side < LAM_SIDES; side++) {
         const blas_operand *operand = &kernel->operands[side];
-        data[side] = operand->seen.is_staged ? (char *)launch->scratch + operand->scratch_offset
+        data[side] = operand->seen.is_packed ? (char *)launch->scratch + operand->scratch_offset
                                              : launch->operands[side];
         lam_status status = run_copy(operand->copy_in, runtime, launch->operands[side], data[side]);
         if (status != LAM_OK) return status;
@@ -109,13 +109,13 @@ static lam_status prepare_copy(lam_runtime *runtime, lam_arena *arena, lam_copy 
     return lam_cuda_prepare_copy(runtime, arena, &copy, kernel);
 }
 
-static lam_status stage(lam_runtime *runtime, lam_arena *arena, const lam_gemm_layout *layout,
-                        int side, blas_kernel *kernel)
+static lam_status prepare_packing(lam_runtime *runtime, lam_arena *arena,
+                                  const lam_gemm_layout *layout, int side, blas_kernel *kernel)
 {
     const lam_contraction *c = &layout->regrouped;
     blas_operand *operand = &kernel->operands[side];
     lam_copy in = {.from = c->dtype[side], .to = layout->dtype};
-    lam_staging_axes(c, side, operand->seen.matrix.row_major, &in.axes);
+    lam_packing_axes(c, side, operand->seen.matrix.row_major, &in.axes);
     operand->scratch_offset = kernel->base.scratch_bytes;
     kernel->base.scratch_bytes +=
         lam_round_up(lam_axes_size(&in.axes) * lam_facts(in.to)->size, LAM_SCRATCH_ALIGNMENT);
@@ -161,7 +161,8 @@ lam_status lam_cuda_prepare_gemm(lam_runtime *runtime, lam_arena *arena,
     lam_status status = lam_cuda_open_blas((lam_cuda *)runtime);
     for (int side = 0; side < LAM_SIDES && status == LAM_OK; side++) {
         kernel->operands[side].seen = layout->operands[side];
-        if (layout->operands[side].is_staged) status = stage(runtime, arena, layout, side, kernel);
+        if (layout->operands[side].is_packed)
+            status = prepare_packing(runtime, arena, layout, side, kernel);
     }
     return status;
 }

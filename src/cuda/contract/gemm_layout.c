@@ -1,6 +1,6 @@
 /* How cuBLAS is to see a contraction. The axes of a group may come in either tensor's order, and
  * the outer ones of m or n may join the batch. A tensor that strides then do not describe, or that
- * needs another dtype, is staged: it goes through a dense copy. */
+ * needs another dtype, is packed: it goes through a dense copy. */
 #include "cuda/contract/contract.h"
 
 /* A tensor's batch, rows and columns. */
@@ -27,7 +27,7 @@ static bool is_shared(const lam_contraction *c, int side)
     return lam_fastest_axis(&c->batch, side) < 0;
 }
 
-bool lam_staging_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes)
+bool lam_packing_axes(const lam_contraction *c, int side, bool row_major, lam_axes *axes)
 {
     const groups g = groups_of(c, side);
     const lam_axes *inner_first[] = {g.of[row_major ? 2 : 1], g.of[row_major ? 1 : 2], g.of[0]};
@@ -46,11 +46,11 @@ bool lam_staging_axes(const lam_contraction *c, int side, bool row_major, lam_ax
     return true;
 }
 
-static lam_gemm_operand describe(const lam_contraction *c, int side, bool must_stage)
+static lam_gemm_operand describe(const lam_contraction *c, int side, bool must_pack)
 {
     const groups g = groups_of(c, side);
     lam_axis axes[3];
-    bool fits = !must_stage;
+    bool fits = !must_pack;
     for (int i = 0; i < 3; i++) fits &= as_one_axis(g.of[i], side, &axes[i]);
     const lam_gemm_operand in_place = {lam_blas_matrix_of(axes[1], axes[2], side),
                                        axes[0].stride[side], false};
@@ -58,9 +58,9 @@ static lam_gemm_operand describe(const lam_contraction *c, int side, bool must_s
 
     /* The copy keeps the narrowest stride innermost, so that it reads as it writes if it can. */
     const bool row_major = lam_least_stride(g.of[2], side) <= lam_least_stride(g.of[1], side);
-    lam_axes staged;
-    const bool is_possible = lam_staging_axes(c, side, row_major, &staged);
-    const int64_t size = lam_axes_size(&staged) / lam_axes_size(&c->batch);
+    lam_axes packed;
+    const bool is_possible = lam_packing_axes(c, side, row_major, &packed);
+    const int64_t size = lam_axes_size(&packed) / lam_axes_size(&c->batch);
     return (lam_gemm_operand){{is_possible, row_major, lam_axes_size(g.of[row_major ? 2 : 1])},
                               is_shared(c, side) ? 0 : size,
                               true};
@@ -88,16 +88,16 @@ static double estimate(const lam_cuda *cuda, const lam_gemm_layout *layout)
     const lam_contraction *c = &layout->regrouped;
     if (lam_sums_in_float32(layout->dtype) && lam_axes_size(&c->k) > MOST_TERMS) return INFINITY;
     const double copy_passes = 2.2; /* a read and a write, a little short of memory speed */
-    double cycles = LAM_LAUNCH_CYCLES * (double)lam_gemm_calls(layout), bytes = 0, staged = 0;
+    double cycles = LAM_LAUNCH_CYCLES * (double)lam_gemm_calls(layout), bytes = 0, packed = 0;
     for (int side = 0; side < LAM_SIDES; side++) {
         const groups g = groups_of(c, side);
         double own = lam_facts(layout->dtype)->size;
         for (int i = is_shared(c, side); i < 3; i++) own *= (double)lam_axes_size(g.of[i]);
         bytes += own;
         if (!layout->operands[side].matrix.fits) return INFINITY;
-        if (!layout->operands[side].is_staged) continue;
-        staged += own;
-        if (c->forbids_copies || !(lam_can_spare(&cuda->gpu, staged) ||
+        if (!layout->operands[side].is_packed) continue;
+        packed += own;
+        if (c->forbids_copies || !(lam_can_spare(&cuda->gpu, packed) ||
                                    cuda->base.settings->strategy != LAM_STRATEGY_AUTO))
             return INFINITY;
         cycles += (LAM_LAUNCH_CYCLES + copy_passes * lam_memory_cycles(&cuda->gpu, own)) *
@@ -155,7 +155,7 @@ void lam_choose_gemm_layout(const lam_cuda *cuda, const lam_contraction *c, lam_
             layout.operands[side] =
                 describe(&layout.regrouped, side,
                          c->dtype[side] != layout.dtype || forced == LAM_STRATEGY_PERMUTE);
-            layout.copies |= layout.operands[side].is_staged;
+            layout.copies |= layout.operands[side].is_packed;
         }
         layout.is_plain = !layout.copies && variant < BATCHES_M;
         layout.cycles = estimate(cuda, &layout);

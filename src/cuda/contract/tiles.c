@@ -128,10 +128,10 @@ static lam_status prepare_layer(lam_runtime *runtime, lam_arena *arena, const la
     arguments->blocks = add_blocks(arguments, &form.shape, lam_facts(dtypes[LAM_ROWS])->size);
     form.walk = lam_walk_form_of(&arguments->walk, dtypes);
     kernel->grid = (lam_grid){arguments->blocks.size, layers, lam_tile_threads(&form.shape),
-                              lam_tile_bytes(&form, (int)lam_min(steps, form.shape.stages))};
+                              lam_tile_bytes(&form, (int)lam_min(steps, form.shape.buffers))};
     *prepared = &kernel->base;
     return lam_cuda_load((lam_cuda *)runtime, lam_write_tiles, &form,
-                         lam_tile_bytes(&form, form.shape.stages), &kernel->base,
+                         lam_tile_bytes(&form, form.shape.buffers), &kernel->base,
                          &kernel->function);
 }
 

@@ -148,12 +148,12 @@ static double estimate(const lam_gpu *gpu, const lam_contraction *c, const lam_t
     const double layers = (double)t->layers, steps = ceil(k / (layers * shape->depth));
     const double tiles = batch * (double)sides[LAM_A].tiles * (double)sides[LAM_B].tiles;
     if (tiles > INT32_MAX || (layers - 1) * steps * shape->depth >= k ||
-        lam_tile_bytes(&form, shape->stages) > gpu->shared_bytes)
+        lam_tile_bytes(&form, shape->buffers) > gpu->shared_bytes)
         return INFINITY;
 
     const block_cost block = cost_of_block(t, sum, sides, steps);
     const double blocks = ceil(tiles * layers / gpu->multiprocessors);
-    const int shared = lam_tile_bytes(&form, (int)fmin(steps, shape->stages));
+    const int shared = lam_tile_bytes(&form, (int)fmin(steps, shape->buffers));
     const int64_t fit = lam_max(gpu->shared_bytes / (shared + LAM_TILING_RESERVED_SHARED_BYTES), 1);
     const double rounds = fmax(blocks / (double)lam_min(lam_tile_residents(&form), fit), 1);
     const double results = (double)lam_results_of(c) * layers * lam_facts(sum)->size;
@@ -163,7 +163,7 @@ static double estimate(const lam_gpu *gpu, const lam_contraction *c, const lam_t
                     lam_facts(c->dtype[side])->size;
     const double bounds[] = {
         blocks * lam_tile_threads(shape) / LAM_WARP / SCHEDULERS * block.warp,
-        rounds * (1.7 * block.warp + STARTING_CYCLES + STEP_CYCLES * steps / (shape->stages - 1)),
+        rounds * (1.7 * block.warp + STARTING_CYCLES + STEP_CYCLES * steps / (shape->buffers - 1)),
         blocks * block.cache,
         lam_memory_cycles(gpu, operands + results),
     };

@@ -5,7 +5,7 @@
  * A block with batch sums is one warp, or one team. */
 #pragma once
 
-#include "cuda/device/staging.cuh"
+#include "cuda/device/slots.cuh"
 
 /* Over the threads of a warp whose ranks are equal modulo `width`. */
 LANE_FN double sum_across_warp(double x, int width)

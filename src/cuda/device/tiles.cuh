@@ -29,20 +29,20 @@ typedef side<THREAD_COLUMNS, 32 / LANES_DOWN, WARPS_ACROSS, B_ALONG_TERMS> colum
 /* The threads locate the terms of so many steps at once. */
 constexpr int WINDOW_STEPS = THREADS / DEPTH, WINDOW = WINDOW_STEPS * DEPTH;
 
-/* The stages come last, since a short sum is given only those that it fills. */
+/* The buffers come last, since a short sum is given only those that it fills. */
 struct shared_memory {
     row_side rows;
     column_side columns;
     struct alignas(16) {
         offset a[WINDOW], b[WINDOW];
     } terms[2];
-    struct stage {
+    struct buffer {
         row_side::panel a;
         column_side::panel b;
-    } stages[STAGES];
+    } buffers[BUFFERS];
 };
-static_assert(sizeof(shared_memory) - STAGES * STAGE_BYTES <= TABLE_BYTES &&
-              sizeof(shared_memory::stage) == STAGE_BYTES);
+static_assert(sizeof(shared_memory) - BUFFERS * BUFFER_BYTES <= TABLE_BYTES &&
+              sizeof(shared_memory::buffer) == BUFFER_BYTES);
 
 struct tile {
     const arguments &args;
@@ -83,7 +83,7 @@ struct tile {
 #if USES_TENSOR_CORES
     /* float64, 16 rows by 8 columns by 4 terms at a time. A lane brings one term of its own two
      * rows, and of one column of the lane whose number across is half its own number down. */
-    DEVICE void add_products(const shared_memory::stage &panels)
+    DEVICE void add_products(const shared_memory::buffer &panels)
     {
 #pragma unroll
         for (int first = 0; first < DEPTH; first += 4) {
@@ -101,7 +101,7 @@ struct tile {
         }
     }
 #else
-    DEVICE void add_products(const shared_memory::stage &panels)
+    DEVICE void add_products(const shared_memory::buffer &panels)
     {
 #pragma unroll
         for (int term = 0; term < DEPTH; term++) {
@@ -127,7 +127,7 @@ struct tile {
         });
     }
 
-    /* One barrier a step does for all: the panels of STAGES - 1 steps ago have arrived, those
+    /* One barrier a step does for all: the panels of BUFFERS - 1 steps ago have arrived, those
      * before them have been used, and the terms have been located. */
     DEVICE void multiply()
     {
@@ -139,7 +139,7 @@ struct tile {
         type_total room[IN_RUNS ? THREAD_ROWS * THREAD_COLUMNS : 1] = {}, *totals = room;
         if constexpr (IN_RUNS) asm volatile("" : "+l"(totals) : : "memory");
 #pragma unroll 1
-        for (position step = 0; step < steps + STAGES - 1; step++) {
+        for (position step = 0; step < steps + BUFFERS - 1; step++) {
             const position done = step * DEPTH;
             auto &terms = shared.terms[step / WINDOW_STEPS % 2];
             if (step % WINDOW_STEPS == 0 && threadIdx.x < WINDOW) {
@@ -148,16 +148,16 @@ struct tile {
                 terms.a[threadIdx.x] = at.a;
                 terms.b[threadIdx.x] = at.b;
             }
-            await_fetches<STAGES - 2>();
+            await_fetches<BUFFERS - 2>();
             __syncthreads();
             if (step < steps) {
                 const int first = step % WINDOW_STEPS * DEPTH;
                 const int left = min(n_terms - done, (position)DEPTH);
-                shared_memory::stage &next = shared.stages[step % STAGES];
+                shared_memory::buffer &next = shared.buffers[step % BUFFERS];
                 shared.rows.fetch(args.a + origin.a, terms.a + first, left, next.a);
                 shared.columns.fetch(args.b + origin.b, terms.b + first, left, next.b);
             }
-            if (step >= STAGES - 1) add_products(shared.stages[(step + 1) % STAGES]);
+            if (step >= BUFFERS - 1) add_products(shared.buffers[(step + 1) % BUFFERS]);
             if (IN_RUNS && (step + 1) % (RUN_TERMS / DEPTH) == 0) drain(totals, false);
         }
         if constexpr (IN_RUNS) drain(totals, true);

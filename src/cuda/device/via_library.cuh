@@ -55,7 +55,7 @@ template <int ROWS, int COLS, int PART> LANE_FN void copy_strided(strided from, 
     }
 }
 
-/* Offers generated code what a group of device/staging.cuh does. */
+/* Offers generated code what a group of device/slots.cuh does. */
 struct lone_matrix {
     const arguments &args;
     lane *tile;

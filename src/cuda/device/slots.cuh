@@ -204,7 +204,7 @@ struct group {
 };
 
 /* From a thread's registers to its slot, where the entries lie as TO says. */
-template <class FROM, class TO> LANE_FN void stage(lane *to, const lane *from)
+template <class FROM, class TO> LANE_FN void to_slot(lane *to, const lane *from)
 {
     UNROLL
     for (int e = 0; e < FROM::SIZE; e++)

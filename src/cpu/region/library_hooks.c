@@ -1,4 +1,4 @@
-/* The stages around a library's routine. Compiled once per variant, with scalar lanes. */
+/* The hooks around a library's routine. Compiled once per variant, with scalar lanes. */
 #include "cpu/region/call.h"
 #include "lanes/library.h"
 
@@ -63,4 +63,4 @@ static void after(lam_strip *strip, const lam_instruction *in, const lam_handove
     report(strip, in, 0, code_after(in->opcode, call_of(strip, in), handover));
 }
 
-const lam_stages VARIANT(lam_stages) = {before, after};
+const lam_library_hooks VARIANT(lam_library_hooks) = {before, after};
