@@ -145,7 +145,7 @@ static lam_attr read_param(lam_graph *g, const lam_param_info *info, lam_param p
 void lam_note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs)
 {
     lam_graph *g = lam_current_graph(rec);
-    if (rec->depth && (op == &lam_op_to_device || op == &lam_op_to_host))
+    if (rec->depth && op->changes_site)
         lam_graph_fail(g, LAM_ERR_DEVICE,
                        "a scan runs on one device; move its values before it or after");
     if (op != &lam_op_to_device) return;

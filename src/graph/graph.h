@@ -89,6 +89,8 @@ typedef struct lam_rules {
     const void *detail;              /* for rules that several rows share */
     const struct lam_schema *schema; /* of its attributes, unless they are its parameters */
     bool is_elementwise;   /* each entry of its result follows from that entry of each input */
+    bool moves_entries;    /* each entry of its result is one of an input's, or 0 */
+    bool changes_site;     /* a user's request to move a value to another device */
     bool keeps_weak_range; /* a weak integer need not fit the integers that it meets */
     bool can_fail;         /* though it has no codes */
     bool inputs_apart;     /* its inputs do not meet: each keeps its dtype */

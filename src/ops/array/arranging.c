@@ -7,15 +7,15 @@ static const lam_param_info shape_param[] = {
     {"shape", LAM_PARAM_LIST, {.list = {0}}, "of the result; left out, that of a scalar"},
 };
 
-/* Returns the axis whose extent is given as -1, which only reshape takes; or -1. */
-static int relate_stated_shape(lam_relation *r)
+/* Returns the axis whose extent is given as -1, if one may be; or -1. */
+static int relate_stated_shape(lam_relation *r, bool may_be_open)
 {
     const lam_list shape = lam_attr_at(r->node, 0)->list;
     int open = -1;
     lam_relate_dtypes(r, r->in, r->out);
     lam_relate_rank(r, r->out, (int)shape.count, r->out);
     for (int axis = 0; axis < r->out->rank && r->g->status == LAM_OK; axis++) {
-        if (shape.items[axis] == -1 && open < 0 && r->node->op == &lam_op_reshape)
+        if (shape.items[axis] == -1 && open < 0 && may_be_open)
             open = axis;
         else if (shape.items[axis] < 0)
             lam_graph_fail(r->g, LAM_ERR_SHAPE, "the shape %s has a negative extent",
@@ -43,7 +43,7 @@ static int64_t known_elements(const lam_type *type, int *unknown)
 
 static void relate_reshape(lam_relation *r)
 {
-    relate_stated_shape(r);
+    relate_stated_shape(r, true);
     if (r->in->rank == LAM_UNKNOWN || r->g->status != LAM_OK) return;
     int open_in, open_out;
     const int64_t have = known_elements(r->in, &open_in), want = known_elements(r->out, &open_out);
@@ -74,7 +74,7 @@ const lam_rules lam_op_reshape = {
 
 static void relate_broadcast(lam_relation *r)
 {
-    relate_stated_shape(r);
+    relate_stated_shape(r, false);
     lam_type *x = r->in, *y = r->out;
     if (x->rank > y->rank) lam_relate_conflict(r, x, y);
     for (int axis = 0; axis < x->rank && r->g->status == LAM_OK; axis++)

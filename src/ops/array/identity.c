@@ -37,6 +37,7 @@ const lam_rules lam_op_identity = {
     .relate = lam_relate_same,
     LAM_MARKER(lam_pass_gradient),
     .is_elementwise = true,
+    .moves_entries = true,
 };
 
 /* No proof that a matrix moves symmetrically sees through it. */

@@ -26,9 +26,15 @@ static void relate_total(lam_relation *r, int axis)
         lam_relate_conflict(r, open, r->out);
 }
 
+/* A row's `detail` says whether it joins along a new axis. */
+static bool has_new_axis(const lam_node *node)
+{
+    return *(const bool *)node->op->detail;
+}
+
 static void relate_join(lam_relation *r)
 {
-    const bool stacks = r->node->op == &lam_op_stack;
+    const bool stacks = has_new_axis(r->node);
     lam_type *y = r->out, *first = r->in;
     lam_relate_promotion(r, 0, lam_promote_inputs(r, 0));
     while (first < y && first->rank == LAM_UNKNOWN) first++;
@@ -61,7 +67,7 @@ static void expand_join(lam_graph *g, const lam_node *node, lam_value *results)
     int64_t start = 0;
     for (size_t i = 0; i < node->n_inputs && g->status == LAM_OK; i++) {
         pieces[i] = lam_node_convert(g, node->inputs[i], type->dtype);
-        if (node->op == &lam_op_stack) pieces[i] = lam_node_new_axis(g, pieces[i], axis);
+        if (has_new_axis(node)) pieces[i] = lam_node_new_axis(g, pieces[i], axis);
         views[i] = lam_whole_view(lam_value_type(g, pieces[i]));
         views[i].start[axis] = start;
         start += views[i].result.shape[axis];
@@ -75,6 +81,7 @@ const lam_rules lam_op_concatenate = {
               LAM_PARAMS(join_params)},
     .relate = relate_join,
     .expand = expand_join,
+    .detail = &(const bool){false},
 };
 
 const lam_rules lam_op_stack = {
@@ -83,4 +90,5 @@ const lam_rules lam_op_stack = {
               LAM_PARAMS(join_params)},
     .relate = relate_join,
     .expand = expand_join,
+    .detail = &(const bool){true},
 };

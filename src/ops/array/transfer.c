@@ -27,6 +27,7 @@ const lam_rules lam_transfer_primitive = {
     .gradient = lam_pass_gradient,
     .site = destination,
     LAM_SCHEMA(transfer_attrs, transfer_fields),
+    .moves_entries = true,
 };
 
 lam_value lam_node_transfer(lam_graph *g, lam_value x, lam_site site)
@@ -57,6 +58,7 @@ const lam_rules lam_op_to_device = {
     .expand = expand_transfer,
     .site = site_in_row,
     .detail = &(const lam_site){LAM_ON_GPU},
+    .changes_site = true,
 };
 
 const lam_rules lam_op_to_host = {
@@ -65,4 +67,5 @@ const lam_rules lam_op_to_host = {
     .expand = expand_transfer,
     .site = site_in_row,
     .detail = &(const lam_site){LAM_ON_HOST},
+    .changes_site = true,
 };

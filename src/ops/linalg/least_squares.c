@@ -16,6 +16,17 @@ static const lam_param_info rcond_param[] = {
 /* The public rows again, for inputs in float64, and with the default cutoff as an attribute. */
 static const lam_rules wide_pinv, wide_lstsq;
 
+/* A public row's `detail`. */
+typedef struct problem {
+    const lam_rules *wide;
+    bool solves; /* as lstsq does, which also gives the singular values */
+} problem;
+
+static const problem *problem_of(const lam_node *node)
+{
+    return node->op->detail;
+}
+
 enum { RCOND, DEFAULT_RCOND };
 static const lam_param_info wide_params[] = {{.name = "rcond", .kind = LAM_PARAM_REAL},
                                              {.name = "default", .kind = LAM_PARAM_REAL}};
@@ -26,7 +37,7 @@ static double default_cutoff(const lam_graph *g, const lam_node *node)
 {
     const lam_core a = lam_core_of(g, node->inputs[0]);
     const double noise = DBL_EPSILON * (double)lam_max(a.rows, a.cols);
-    if (node->op == &lam_op_lstsq) return noise;
+    if (problem_of(node)->solves) return noise;
     return node->types->dtype == LAM_FLOAT32 ? fmax(noise, 1e-15) : 1e-15;
 }
 
@@ -64,15 +75,15 @@ static void add_wide_node(lam_graph *g, const lam_node *node, lam_value inputs[2
         lam_type_elements(lam_value_type(g, a)) > 0) {
         g->origin.checks = false;
         if (rcond > 0) inputs[0] = lam_node_with_gradient_of(g, a, kept_part(g, a, rcond));
-        if (node->op == &lam_op_lstsq) values = lam_node_of(g, &lam_op_svdvals, &a, 1, NULL);
+        if (problem_of(node)->solves) values = lam_node_of(g, &lam_op_svdvals, &a, 1, NULL);
         g->origin = node->origin;
     }
-    lam_node_all(g, node->op->detail, inputs, node->n_inputs, attrs, results);
+    lam_node_all(g, problem_of(node)->wide, inputs, node->n_inputs, attrs, results);
     if (values != LAM_NO_VALUE)
         results[VALUES] = lam_node_with_gradient_of(g, results[VALUES], values);
 }
 
-/* Expands to the row's `detail`, which is the same operation in float64. The gradient is then taken
+/* Expands to the wide row, which is the same operation in float64. The gradient is then taken
  * in float64 too. */
 static void expand_widened(lam_graph *g, const lam_node *node, lam_value *results)
 {
@@ -137,7 +148,7 @@ const lam_rules lam_op_pinv = {
     .infer = infer_pinv,
     .expand = expand_widened,
     .cores = "mn->nm",
-    .detail = &wide_pinv,
+    .detail = &(const problem){&wide_pinv, .solves = false},
 };
 
 static lam_status infer_lstsq(lam_graph *g, const lam_node *node, lam_type *results)
@@ -234,5 +245,5 @@ const lam_rules lam_op_lstsq = {
     .infer = infer_lstsq,
     .expand = expand_widened,
     .relate = relate_lstsq,
-    .detail = &wide_lstsq,
+    .detail = &(const problem){&wide_lstsq, .solves = true},
 };

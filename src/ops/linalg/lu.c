@@ -21,19 +21,22 @@ static lam_made substitute_transposed(lam_graph *g, lam_value lu, lam_value orde
 }
 
 /* Each of the two solves has the other as its gradient, so one factorization serves them all. */
-static const lam_rules solve_transposed;
+typedef struct solver {
+    bool transposes;
+    const lam_rules *adjoint;
+} solver;
 
 /* A matrix that many right-hand sides share is factored once. */
 static void expand_solve(lam_graph *g, const lam_node *node, lam_value *results)
 {
+    const solver *op = node->op->detail;
     lam_value a = lam_real_input(g, node, 0);
     lam_system in = lam_real_system(g, node);
     lam_made factors = lam_node_lu(g, a);
     lam_value order = lam_node_broadcast_batch(g, factors.order, &in.batch);
     lam_value lu = lam_node_broadcast_batch(g, factors.lu, &in.batch);
-    lam_made x = node->op == &solve_transposed
-                     ? substitute_transposed(g, lu, order, in.b)
-                     : substitute(g, lu, lam_node_permute(g, order, in.b, 0));
+    lam_made x = op->transposes ? substitute_transposed(g, lu, order, in.b)
+                                : substitute(g, lu, lam_node_permute(g, order, in.b, 0));
     results[0] = lam_as_solution(g, node, x.x);
     results[1] = x.codes;
 }
@@ -43,10 +46,10 @@ static void solve_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_solution y = lam_solution_of(b);
-    const bool transposes = b->node->op == &solve_transposed;
+    const solver *op = b->node->op->detail;
+    const bool transposes = op->transposes;
     const lam_value inputs[] = {lam_real_input(g, b->node, 0), y.cotangent};
-    const lam_value z =
-        lam_node_of(g, transposes ? &lam_op_solve : &solve_transposed, inputs, 2, NULL);
+    const lam_value z = lam_node_of(g, op->adjoint, inputs, 2, NULL);
     lam_give_matrices(b, 1, lam_as_solution(g, b->node, z));
     if (!lam_wants(b, 0)) return;
     const lam_value outer = product(g, transposes ? y.x : z, transposed(g, transposes ? z : y.x));
@@ -59,6 +62,7 @@ static const lam_rules solve_transposed = {
     .infer = lam_infer_solve,
     .expand = expand_solve,
     .gradient = solve_gradient,
+    .detail = &(const solver){true, &lam_op_solve},
 };
 
 const lam_rules lam_op_solve = {
@@ -68,6 +72,7 @@ const lam_rules lam_op_solve = {
     .expand = expand_solve,
     .relate = lam_relate_solve,
     .gradient = solve_gradient,
+    .detail = &(const solver){false, &solve_transposed},
 };
 
 static void expand_inverse(lam_graph *g, const lam_node *node, lam_value *results)
@@ -113,11 +118,11 @@ static lam_status infer_det(lam_graph *g, const lam_node *node, lam_type *result
                              results);
 }
 
+/* A row's `detail` is the instruction's options. */
 static void expand_det(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    bool logarithm = node->op == &lam_op_slogdet;
     lam_made factors = lam_node_lu(g, lam_real_input(g, node, 0));
-    lam_made made = lam_node_det(g, factors, logarithm ? LAM_DO_LOGARITHM : 0);
+    lam_made made = lam_node_det(g, factors, *(const unsigned *)node->op->detail);
     for (size_t i = 0; i < node->op->about.n_outputs; i++) results[i] = made.results[i];
 }
 
@@ -189,6 +194,7 @@ const lam_rules lam_op_det = {
     .expand = expand_det,
     .cores = "nn->",
     .gradient = det_gradient,
+    .detail = &(const unsigned){0},
 };
 
 const lam_rules lam_op_slogdet = {
@@ -198,4 +204,5 @@ const lam_rules lam_op_slogdet = {
     .expand = expand_det,
     .cores = "nn->",
     .gradient = slogdet_gradient,
+    .detail = &(const unsigned){LAM_DO_LOGARITHM},
 };

@@ -108,13 +108,6 @@ static lam_value dependence_of_move(walk *w, const lam_node *node)
                        : lam_node_of(g, node->op, moved, node->n_inputs, node->attrs);
 }
 
-static bool moves_entries(const lam_rules *op)
-{
-    return op == &lam_view_primitive || op == &lam_reshape_primitive ||
-           op == &lam_assemble_primitive || op == &lam_convert_primitive ||
-           op == &lam_transfer_primitive || op == &lam_op_identity || op == &lam_op_maketrian;
-}
-
 static lam_value dependence_of(walk *w, lam_value x)
 {
     lam_graph *g = w->b->g;
@@ -126,7 +119,7 @@ static lam_value dependence_of(walk *w, lam_value x)
         const lam_node node = g->nodes[g->values[x].node];
         if (node.op == &lam_map_primitive)
             found = dependence_of_map(w, &node);
-        else if (moves_entries(node.op) && !is_variable(w->b, x))
+        else if (node.op->moves_entries && !is_variable(w->b, x))
             found = dependence_of_move(w, &node);
     }
     return found == LAM_NO_VALUE ? lam_node_fill(g, lam_value_type(g, x), 1) : found;
@@ -187,7 +180,7 @@ static bool moves_symmetrically(walk *w, lam_value x)
     if (node->op == &lam_view_primitive && !keeps_matrices(g, node)) return false;
     if (node->op == &lam_reshape_primitive || node->op == &lam_assemble_primitive ||
         node->op == &lam_op_maketrian ||
-        !(moves_entries(node->op) || node->op == &lam_map_primitive))
+        !(node->op->moves_entries || node->op == &lam_map_primitive))
         return false;
     const bool adds = lam_mapped_by(g, x, LAM_FN_ADD) || lam_mapped_by(g, x, LAM_FN_SUBTRACT);
     for (size_t i = 0; i < node->n_inputs; i++)

@@ -175,4 +175,5 @@ const lam_rules lam_op_maketrian = {
     .cores = vector_to_matrix,
     .gradient = make_gradient,
     .detail = &(const packing){false, &lam_op_extracttrian},
+    .moves_entries = true,
 };

@@ -12,8 +12,6 @@ static lam_status infer_svd(lam_graph *g, const lam_node *node, lam_type *result
 {
     lam_core a = lam_core_of(g, node->inputs[0]);
     int64_t k = lam_min(a.rows, a.cols);
-    if (node->op == &lam_op_svdvals)
-        return lam_infer_batched(g, node, any_matrix, &LAM_VECTOR(k), results);
     bool full = lam_flag(node, 0);
     const lam_core made[] = {LAM_MATRIX(a.rows, full ? a.rows : k), LAM_VECTOR(k),
                              LAM_MATRIX(full ? a.cols : k, a.cols)};
@@ -22,9 +20,7 @@ static lam_status infer_svd(lam_graph *g, const lam_node *node, lam_type *result
 
 static void relate_svd(lam_relation *r)
 {
-    lam_relate_thin(r, r->node->op == &lam_op_svdvals ? "mn->k"
-                       : lam_flag(r->node, 0)         ? "mn->mm,k,nn"
-                                                      : "mn->mk,k,kn");
+    lam_relate_thin(r, lam_flag(r->node, 0) ? "mn->mm,k,nn" : "mn->mk,k,kn");
 }
 
 /* (I - u u^T) du: what a tall u can turn out of its own span. */
@@ -120,6 +116,17 @@ const lam_rules lam_op_svd = {
     .relate = relate_svd,
 };
 
+static lam_status infer_svdvals(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    const lam_core a = lam_core_of(g, node->inputs[0]);
+    return lam_infer_batched(g, node, any_matrix, &LAM_VECTOR(lam_min(a.rows, a.cols)), results);
+}
+
+static void relate_svdvals(lam_relation *r)
+{
+    lam_relate_thin(r, "mn->k");
+}
+
 static void expand_svdvals(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_value made[4];
@@ -131,7 +138,7 @@ static void expand_svdvals(lam_graph *g, const lam_node *node, lam_value *result
 const lam_rules lam_op_svdvals = {
     .about = {"svdvals", "descending singular values", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .failure = lam_not_finite},
-    .infer = infer_svd,
+    .infer = infer_svdvals,
     .expand = expand_svdvals,
-    .relate = relate_svd,
+    .relate = relate_svdvals,
 };

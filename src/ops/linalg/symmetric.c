@@ -5,13 +5,12 @@
 
 static const lam_param_info upper_param[] = {{LAM_UPPER_FLAG}};
 
-/* eigvalsh has only the first result, and syevd has them the other way round. */
+/* eigvalsh has only the first result. */
 static lam_status infer_eigh(lam_graph *g, const lam_node *node, lam_type *results)
 {
     lam_core a = lam_core_of(g, node->inputs[0]);
-    const lam_core made[] = {a, LAM_VECTOR(a.rows), a};
-    return lam_infer_batched(g, node, (const char *[]){"nn"}, made + (node->op != &lam_op_syevd),
-                             results);
+    const lam_core made[] = {LAM_VECTOR(a.rows), a};
+    return lam_infer_batched(g, node, (const char *[]){"nn"}, made, results);
 }
 
 /* The attributes of lam_eigh_node, which reads the lower triangle. */
@@ -130,6 +129,12 @@ const lam_rules lam_op_eigvalsh = {
     .cores = "nn->n",
 };
 
+static lam_status infer_syevd(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    const lam_core a = lam_core_of(g, node->inputs[0]), made[] = {a, LAM_VECTOR(a.rows)};
+    return lam_infer_batched(g, node, (const char *[]){"nn"}, made, results);
+}
+
 static void expand_syevd(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_value made[3];
@@ -142,7 +147,7 @@ static void expand_syevd(lam_graph *g, const lam_node *node, lam_value *results)
 const lam_rules lam_op_syevd = {
     .about = {"syevd", "eigenvectors in rows, and ascending eigenvalues, of a symmetric a",
               LAM_INPUTS(1, "a"), .n_outputs = 2, .failure = lam_not_finite},
-    .infer = infer_eigh,
+    .infer = infer_syevd,
     .expand = expand_syevd,
     .cores = "nn->nn,n",
 };

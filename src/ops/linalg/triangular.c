@@ -17,17 +17,23 @@ static lam_status infer_sided(lam_graph *g, const lam_node *node, lam_type *resu
     return lam_infer_batched(g, node, cores, &core, results);
 }
 
-/* For trmm and trsm. b op(t) is the transpose of op(t)^T b^T. */
+/* The `detail` of trmm and trsm is their instruction. */
+static lam_opcode opcode_of(const lam_node *node)
+{
+    return *(const lam_opcode *)node->op->detail;
+}
+
+/* b op(t) is the transpose of op(t)^T b^T. */
 static void expand_sided(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    bool solves = node->op == &lam_op_trsm, right = lam_flag(node, RIGHTSIDE);
+    bool solves = opcode_of(node) == LAM_OP_TRSM, right = lam_flag(node, RIGHTSIDE);
     unsigned options = (lam_flag(node, LOWER) ? 0 : LAM_DO_UPPER) |
                        (solves && lam_flag(node, UNIT_DIAGONAL) ? LAM_DO_UNIT_DIAGONAL : 0);
     lam_system in = lam_real_system(g, node);
-    lam_made made = lam_node_triangular(
-        g, solves ? LAM_OP_TRSM : LAM_OP_TRMM, lam_attr_at(node, ALPHA)->scalar, in.a,
-        lam_flag(node, TRANSPOSE) != right, lam_node_transpose(g, in.b, right),
-        options | (solves ? LAM_DO_CHECK : 0));
+    lam_made made =
+        lam_node_triangular(g, opcode_of(node), lam_attr_at(node, ALPHA)->scalar, in.a,
+                            lam_flag(node, TRANSPOSE) != right, lam_node_transpose(g, in.b, right),
+                            options | (solves ? LAM_DO_CHECK : 0));
     results[0] = lam_node_transpose(g, made.x, right);
     if (solves) results[1] = made.codes;
 }
@@ -43,7 +49,8 @@ static void sided_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_node *node = b->node;
-    const bool solves = node->op == &lam_op_trsm, unit = solves && lam_flag(node, UNIT_DIAGONAL);
+    const bool solves = opcode_of(node) == LAM_OP_TRSM,
+               unit = solves && lam_flag(node, UNIT_DIAGONAL);
     const bool right = lam_flag(node, RIGHTSIDE), lower = lam_flag(node, LOWER);
     const unsigned how = (right ? ON_RIGHT : ON_LEFT) |
                          (lam_flag(node, TRANSPOSE) ? 0 : TRANSPOSED) | (lower ? 0 : UPPER) |
@@ -72,6 +79,7 @@ const lam_rules lam_op_trsm = {
     .expand = expand_sided,
     .relate = relate_sided,
     .gradient = sided_gradient,
+    .detail = &(const lam_opcode){LAM_OP_TRSM},
 };
 
 const lam_rules lam_op_trmm = {
@@ -82,6 +90,7 @@ const lam_rules lam_op_trmm = {
     .expand = expand_sided,
     .relate = relate_sided,
     .gradient = sided_gradient,
+    .detail = &(const lam_opcode){LAM_OP_TRMM},
 };
 
 enum { SOLVE_TRANS, SOLVE_LOWER, SOLVE_UNIT_DIAGONAL };

@@ -28,6 +28,7 @@ const lam_rules lam_reshape_primitive = {
     .infer = lam_infer_stated,
     .gradient = reshape_gradient,
     .schema = &lam_type_schema,
+    .moves_entries = true,
 };
 
 /* Finds the view that does it, if only axes of extent 1 come and go. */
@@ -83,6 +84,7 @@ const lam_rules lam_assemble_primitive = {
     .gradient = assemble_gradient,
     .print = lam_print_assemble,
     LAM_SCHEMA(lam_assemble_attrs, assemble_fields),
+    .moves_entries = true,
 };
 
 lam_value lam_node_assemble(lam_graph *g, const lam_type *result, size_t count,

@@ -149,6 +149,7 @@ const lam_rules lam_convert_primitive = {
     .infer = lam_infer_stated,
     .gradient = lam_pass_gradient,
     .schema = &lam_type_schema,
+    .moves_entries = true,
 };
 
 static bool is_truth(const lam_graph *g, lam_value x)

@@ -67,6 +67,7 @@ const lam_rules lam_view_primitive = {
     .gradient = view_gradient,
     .print = lam_print_view,
     LAM_SCHEMA(lam_view_attrs, fields),
+    .moves_entries = true,
 };
 
 /* The view `outer` of the view `inner` of a tensor of that type, in canonical form. */

@@ -147,10 +147,11 @@ static const lam_param_info gemm2_params[] = {
     {"axis", LAM_PARAM_INTEGER, {.integer = -2}, "the axis of the rows"},
 };
 
-/* For gemm and gemm2. `axis` is where the rows are, in every input and in the result. */
+/* For gemm and gemm2, whose last three parameters are alike. `axis` is where the rows are, in every
+ * input and in the result. */
 static lam_status describe_gemm(lam_graph *g, const lam_node *node, lam_product *product)
 {
-    const lam_attr *options = lam_attr_at(node, node->op == &lam_op_gemm ? 2 : 1);
+    const lam_attr *options = lam_attr_at(node, (int)node->op->about.n_params - 3);
     int64_t axis = options[2].integer;
     lam_status status = describe_cores(g, node, product, options[0].integer ? "km" : "mk",
                                        options[1].integer ? "nk" : "kn", "mn");
