@@ -232,12 +232,18 @@ static void build(lam_schedule *s, const lam_analysis *analysis, const lam_signa
     if (g->status == LAM_OK) lam_finish_regions(s);
 }
 
-/* Whether the finished schedule shows the need for one more. */
-static bool add_precaution(const lam_schedule *s, precautions *taken)
+/* Most graphs need neither precaution, and are lowered once. Only a finished schedule shows the
+ * need: a tile's size is known once its region is, and whether an input outlives an output follows
+ * from where the regions end. So spills are settled first. */
+static void build_with_precautions(lam_schedule *s, const lam_analysis *analysis,
+                                   const lam_signature *signature)
 {
-    if (s->g->status != LAM_OK || taken->avoids_in_place) return false;
-    if (!taken->avoids_spills && lam_has_spilling_region(s)) return taken->avoids_spills = true;
-    return taken->avoids_in_place = !lam_in_place_is_safe(s);
+    precautions taken = {0};
+    build(s, analysis, signature, taken);
+    taken.avoids_spills = s->g->status == LAM_OK && lam_has_spilling_region(s);
+    if (taken.avoids_spills) build(s, analysis, signature, taken);
+    taken.avoids_in_place = s->g->status == LAM_OK && !lam_in_place_is_safe(s);
+    if (taken.avoids_in_place) build(s, analysis, signature, taken);
 }
 
 static void schedule_body(const lam_schedule *outer, const lam_task *task)
@@ -263,9 +269,7 @@ lam_schedule *lam_schedule_graph(const lam_target *target, lam_graph *g,
     const lam_analysis *analysis = lam_analyse(target, g, is_output);
     if (!analysis) return NULL;
 
-    precautions taken = {0};
-    do build(s, analysis, signature, taken);
-    while (add_precaution(s, &taken));
+    build_with_precautions(s, analysis, signature);
     if (g->status == LAM_OK) lam_take_in_chunks(s);
     for (int32_t t = 0; t < s->n_tasks && g->status == LAM_OK; t++)
         if (s->tasks[t].kind == LAM_TASK_LOOP) schedule_body(s, &s->tasks[t]);
