@@ -40,7 +40,8 @@ typedef struct lam_field {
     const char *(*name_of)(int64_t value); /* for an enumeration; or NULL */
 } lam_field;
 
-/* Every member of the struct must be a field, or nodes that differ in it are taken to be equal. */
+/* Every member of the struct must be a field, or nodes that differ in it are taken to be equal.
+ * tests/python/test_schemas.py holds each schema to that. */
 typedef struct lam_schema {
     size_t size;
     const lam_field *fields;
@@ -83,6 +84,9 @@ int64_t lam_field_integer(const lam_node *node, const lam_field *field, int item
 #define LAM_FIELD(name, type, member) LAM_ITEMS(name, type, member, 1, 0)
 #define LAM_BY_AXIS(name, type, first, value)                                                      \
     LAM_ITEMS(name, type, first, LAM_MAX_RANK, sizeof((type *)0)->first), .axes_of = (value)
+/* A member that follows from the node's inputs or its other members. It has no items to read. */
+#define LAM_IMPLIED(type, member)                                                                  \
+    .name = #member, .kind = LAM_FIELD_POINTER, .offset = offsetof(type, member), .count = 0
 
 /* In a row. */
 #define LAM_SCHEMA(type, fields)                                                                   \

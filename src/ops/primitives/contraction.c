@@ -128,6 +128,9 @@ static const lam_field fields[] = {
     {LAM_BY_AXIS("b", lam_contract_attrs, b.label[0], LAM_AXES_OF_SECOND_INPUT)},
     {LAM_BY_AXIS("out", lam_contract_attrs, out.label[0], LAM_AXES_OF_RESULT)},
     {LAM_FIELD("conjugate_a", lam_contract_attrs, conjugate_a)},
+    {LAM_IMPLIED(lam_contract_attrs, a.rank)},
+    {LAM_IMPLIED(lam_contract_attrs, b.rank)},
+    {LAM_IMPLIED(lam_contract_attrs, out.rank)},
 };
 
 const lam_rules lam_contract_primitive = {

@@ -38,6 +38,7 @@ lam_weighting lam_fixed_weighting(lam_graph *g, lam_value weights)
 static const lam_field fields[] = {
     {LAM_FIELD("body", lam_weighting, body)},
     {LAM_FIELD("is_exchangeable", lam_weighting, is_exchangeable)},
+    {LAM_IMPLIED(lam_weighting, operands)},
 };
 const lam_schema lam_weighting_schema = {sizeof(lam_weighting), fields, LAM_COUNT(fields)};
 
