@@ -27,6 +27,7 @@ class Step(NamedTuple):
     reason: str | None = None  # why a region ends, or why a loop is not in a region
     chunks: int = 1  # in which the `chunked_steps` steps that end with this one are run
     chunked_steps: int = 0
+    to: str | None = None  # the device that a transfer goes to
 
 
 class Memory(NamedTuple):

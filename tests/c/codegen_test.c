@@ -8,6 +8,7 @@
 #include "core/context.h"
 #include "cuda/codegen/contract.h"
 #include "cuda/tuning.h"
+#include "steps.h"
 
 static lam_gpu gpu = {"test", 90, 132, .shared_bytes = 227 << 10};
 static const char *folder, *label;
@@ -186,14 +187,14 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     const lam_tensor inputs[] = {TENSOR(NULL, dtype, 99, n), TENSOR(NULL, of_rows, 1000, n),
                                  TENSOR(NULL, dtype, n, n)};
     const lam_tensor outputs[] = {{.dtype = dtype}, inputs[2]};
-    char text[4096] = "";
+    static plan_json plan;
     label = "fused";
-    if (CHECK_OK(ctx, lam_program_create(g, 2, (lam_var[]){loss, gradient}, &program)))
-        CHECK_OK(ctx, lam_program_explain(
-                          ctx, &(lam_run){program, inputs, 3, outputs, 2, NULL, LAM_CHECK}, text,
-                          sizeof text, NULL));
-    if (!CHECK(strstr(text, "gather exp syrk add potrf (5 times: gemm tanh) total")))
-        fprintf(stderr, "%s", text);
+    CHECK_OK(ctx, lam_program_create(g, 2, (lam_var[]){loss, gradient}, &program));
+    read_steps(ctx, (lam_run){program, inputs, 3, outputs, 2, NULL, LAM_CHECK}, &plan);
+    if (!CHECK(COUNT_STEPS(&plan, FIELD(iterations, 5), LIST_FIELD(repeated, "gemm", "tanh"),
+                           LIST_FIELD(instructions, "gather", "exp", "syrk", "add", "potrf", "gemm",
+                                      "tanh", "total"))))
+        fputs(plan.json, stderr);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
 }
@@ -215,13 +216,11 @@ static void test_conversions(lam_context *ctx, lam_dtype dtype)
 
     lam_program *program;
     const lam_tensor output = TENSOR(NULL, dtype, 1000, 3);
-    char text[4096] = "";
+    static plan_json plan;
     label = "conversions";
-    if (CHECK_OK(ctx, lam_program_create(g, 1, &sum, &program)))
-        CHECK_OK(ctx, lam_program_explain(
-                          ctx, &(lam_run){program, inputs, LAM_COUNT(inputs), &output, 1, NULL, 0},
-                          text, sizeof text, NULL));
-    if (!CHECK(strstr(text, "intermediates 0 B"))) fprintf(stderr, "%s", text);
+    CHECK_OK(ctx, lam_program_create(g, 1, &sum, &program));
+    read_steps(ctx, (lam_run){program, inputs, LAM_COUNT(inputs), &output, 1, NULL, 0}, &plan);
+    if (!CHECK(COUNT_STEPS(&plan, FIELD(intermediates, 0)) == 1)) fputs(plan.json, stderr);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
 }

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "core/context.h"
 #include "mock_driver.h"
+#include "steps.h"
 
 enum { N = 1000 };
 
@@ -161,13 +162,12 @@ static bool splits_on(int architecture)
     CHECK_OK(ctx, lam_program_create(g, 1, &square, &program));
     lam_tensor matrix = TENSOR(NULL, LAM_FLOAT32, 4096, 4096);
     matrix.device = gpu;
-    char plan[1024] = "";
-    CHECK_OK(ctx, lam_program_explain(ctx, &(lam_run){program, &matrix, 1, &matrix, 1, NULL, 0},
-                                      plan, sizeof plan, NULL));
+    static plan_json plan;
+    read_steps(ctx, (lam_run){program, &matrix, 1, &matrix, 1, NULL, 0}, &plan);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
     finish();
-    return strstr(plan, "split");
+    return COUNT_STEPS(&plan, FIELD(kernel, "split float16 gemms"));
 }
 
 int main(void)

@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "kernel_ir/region.h"
+#include "schedule/analysis/reasons.h"
 #include "stand_in.h"
+#include "steps.h"
 
 enum { N = 4, BATCH = 1001, ROWS = 7, N_INPUTS = 4, N_OUTPUTS = 4 };
 
@@ -55,7 +57,7 @@ static lam_program *build(const lam_tensor *inputs, bool loops)
 typedef struct outcome {
     lam_status status;
     double results[N_OUTPUTS][BATCH * N * N];
-    char plan[1 << 14];
+    plan_json plan;
 } outcome;
 
 static void run(lam_device device, bool loops, outcome *out)
@@ -74,7 +76,7 @@ static void run(lam_device device, bool loops, outcome *out)
     const lam_run call = {program, placed, N_INPUTS, outputs, N_OUTPUTS, NULL, LAM_CHECK};
     CHECK_OK(ctx, lam_program_infer(ctx, &call, outputs));
     for (int i = 0; i < N_OUTPUTS; i++) CHECK_OK(ctx, lam_tensor_allocate(ctx, &outputs[i]));
-    CHECK_OK(ctx, lam_program_explain(ctx, &call, out->plan, sizeof out->plan, NULL));
+    read_steps(ctx, call, &out->plan);
     out->status = lam_program_run(ctx, &call);
     for (int i = 0; i < N_OUTPUTS; i++) {
         const lam_tensor copy =
@@ -92,9 +94,11 @@ static void test_agreement(bool loops, const char *expected)
     run(host, loops, &whole);
     run(gpu, loops, &parts);
     CHECK(whole.status == LAM_OK && parts.status == LAM_OK);
-    CHECK(!strstr(whole.plan, "too much") && !strstr(whole.plan, expected));
-    if (!CHECK(strstr(parts.plan, "too much at once") && strstr(parts.plan, expected)))
-        fprintf(stderr, "%s", parts.plan);
+    char spills[200];
+    snprintf(spills, sizeof spills, FIELD(reason, "%s"), lam_advice_on(LAM_WOULD_SPILL).cause);
+    CHECK(!COUNT_STEPS(&whole.plan, spills) && !COUNT_STEPS(&whole.plan, expected));
+    if (!CHECK(COUNT_STEPS(&parts.plan, spills) && COUNT_STEPS(&parts.plan, expected)))
+        fputs(parts.plan.json, stderr);
     for (int i = 0; i < N_OUTPUTS; i++) {
         bool agrees = whole.results[i][0] != 0;
         for (int e = 0; e < BATCH * N * N; e++)
@@ -128,8 +132,8 @@ static void test_parts(void)
     runtime->backend = &cramped;
 
     fill_inputs();
-    test_agreement(false, "are one of 10 chunks");
-    test_agreement(true, "loop of 3 steps");
+    test_agreement(false, FIELD(chunks, 10));
+    test_agreement(true, FIELD(kind, "loop"));
     test_failure(0);
     test_failure(567);
     test_failure(BATCH - 1);

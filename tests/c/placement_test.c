@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "stand_in.h"
+#include "steps.h"
 
 enum { N = 4 };
 
@@ -45,15 +46,8 @@ static void start(void)
     s = lam_input(g, NULL, LAM_FLOAT64, 0, NULL, LAM_WEAK);
 }
 
-static int count(const char *text, const char *part)
-{
-    int found = 0;
-    for (; (text = strstr(text, part)); text++) found++;
-    return found;
-}
-
 /* Gives the sum of the result's entries. With every matrix all ones, that is easy to foresee. */
-static double run(const lam_program *program, char *text, size_t size)
+static double run(const lam_program *program, plan_json *plan)
 {
     double ones[N * N], two = 2, result[N * N] = {0}, total = 0;
     for (int i = 0; i < N * N; i++) ones[i] = 1;
@@ -66,8 +60,7 @@ static double run(const lam_program *program, char *text, size_t size)
     if (CHECK_OK(ctx, lam_tensor_allocate(ctx, &inputs[3])) &&
         CHECK_OK(ctx, lam_transfer(ctx, &matrix, &inputs[3])) &&
         CHECK_OK(ctx, lam_program_infer(ctx, &call, &output)) &&
-        CHECK_OK(ctx, lam_tensor_allocate(ctx, &output)) &&
-        CHECK_OK(ctx, lam_program_explain(ctx, &call, text, size, NULL)) &&
+        CHECK_OK(ctx, lam_tensor_allocate(ctx, &output)) && read_steps(ctx, call, plan) &&
         CHECK_OK(ctx, lam_program_run(ctx, &call))) {
         lam_tensor copy = output;
         copy.data = result;
@@ -80,24 +73,26 @@ static double run(const lam_program *program, char *text, size_t size)
     return total;
 }
 
-/* `step` is on the GPU that many times, and never on the host. */
+static const char gemm[] = FIELD(kind, "gemm"), gemv[] = FIELD(kind, "gemv"),
+                  region[] = FIELD(kind, "region");
+
+/* That many steps have the field `step`, and all of them are on the GPU. */
 static void expect(lam_var result, double total, const char *step, int n_steps, int n_up,
                    int n_down)
 {
     lam_program *program;
-    char text[4096] = "";
+    static plan_json plan;
     CHECK_OK(ctx, lam_program_create(g, 1, &result, &program));
     CHECK_OK(ctx, lam_set_option(ctx, "rewrites", "off"));
-    CHECK(fabs(run(program, text, sizeof text) - total) < 1e-9);
+    CHECK(fabs(run(program, &plan) - total) < 1e-9);
     CHECK_OK(ctx, lam_set_option(ctx, "rewrites", "on"));
-    CHECK(fabs(run(program, text, sizeof text) - total) < 1e-9);
+    CHECK(fabs(run(program, &plan) - total) < 1e-9);
 
-    int on_gpu = 0;
-    for (const char *line = text; (line = strstr(line, step)); line++)
-        on_gpu += strncmp(strchr(line, '['), "[cuda", 5) == 0;
-    if (!CHECK(on_gpu == n_steps && count(text, step) == n_steps &&
-               count(text, ") to cuda") == n_up && count(text, "to the host") == n_down))
-        fprintf(stderr, "%s", text);
+    if (!CHECK(COUNT_STEPS(&plan, step) == n_steps &&
+               COUNT_STEPS(&plan, step, FIELD(device, "cuda:0")) == n_steps &&
+               COUNT_STEPS(&plan, FIELD(to, "cuda:0")) == n_up &&
+               COUNT_STEPS(&plan, FIELD(to, "cpu")) == n_down))
+        fputs(plan.json, stderr);
     lam_program_destroy(ctx, program);
     lam_graph_destroy(g);
     start();
@@ -106,28 +101,29 @@ static void expect(lam_var result, double total, const char *step, int n_steps, 
 static void test_placement(void)
 {
     start();
-    expect(up(product(a, b)), 64, "gemm f", 1, 2, 0);
-    expect(product(down(z), a), 64, "gemm f", 1, 1, 1);
-    expect(up(product(v, a)), 16, "gemv f", 1, 2, 0);
-    expect(product(lam_unary(g, "transpose", down(z)), v), 16, "gemv f", 1, 1, 1);
+    expect(up(product(a, b)), 64, gemm, 1, 2, 0);
+    expect(product(down(z), a), 64, gemm, 1, 1, 1);
+    expect(up(product(v, a)), 16, gemv, 1, 2, 0);
+    expect(product(lam_unary(g, "transpose", down(z)), v), 16, gemv, 1, 1, 1);
 
     /* Round trips cancel, and a value crosses once, however it is viewed. */
-    expect(sum(up(down(z)), z), 32, "region", 1, 0, 0);
-    expect(product(product(down(z), a), lam_unary(g, "transpose", a)), 256, "gemm f", 2, 1, 1);
-    expect(up(product(product(a, b), a)), 256, "gemm f", 2, 2, 0);
+    expect(sum(up(down(z)), z), 32, region, 1, 0, 0);
+    expect(product(product(down(z), a), lam_unary(g, "transpose", a)), 256, gemm, 2, 1, 1);
+    expect(up(product(product(a, b), a)), 256, gemm, 2, 2, 0);
 
     /* A product that the host needs too is not computed twice. */
     lam_var both = product(a, b);
-    expect(sum(lam_unary(g, "sqrt", both), down(sum(up(both), z))), 112, ": gemm", 1, 2, 2);
+    expect(sum(lam_unary(g, "sqrt", both), down(sum(up(both), z))), 112,
+           LIST_FIELD(instructions, "gemm", "add"), 1, 2, 2);
 
     /* Constants are on the GPU already. A weak scalar follows what it meets. */
     const lam_tensor row = TENSOR(((double[]){1, 2, 3, 4}), LAM_FLOAT64, N);
-    expect(lam_binary(g, "multiply", sum(z, lam_constant(g, &row, 0)), s), 112, "region", 1, 1, 0);
+    expect(lam_binary(g, "multiply", sum(z, lam_constant(g, &row, 0)), s), 112, region, 1, 1, 0);
 
     /* The gradient of a transfer is the opposite one. */
     lam_var gradient;
     lam_grad(g, lam_unary(g, "sum", lam_unary(g, "exp", product(up(a), z))), 1, &a, &gradient);
-    expect(gradient, 64 * exp(4), ": gemm exp gemm", 1, 1, 1);
+    expect(gradient, 64 * exp(4), LIST_FIELD(instructions, "gemm", "exp", "gemm"), 1, 1, 1);
 
     lam_program *program;
     lam_var mixed = sum(a, z);
@@ -147,15 +143,15 @@ static void test_movable_inputs(void)
 {
     flags_of_inputs[1] = flags_of_inputs[3] = LAM_MOVABLE;
     start();
-    expect(sum(up(a), b), 32, "region", 1, 2, 0);
-    expect(sum(up(a), z), 32, "region", 1, 1, 0);
-    expect(sum(a, z), 32, "[cuda", 0, 0, 1);
+    expect(sum(up(a), b), 32, region, 1, 2, 0);
+    expect(sum(up(a), z), 32, region, 1, 1, 0);
+    expect(sum(a, z), 32, FIELD(kind, "transfer"), 1, 0, 1);
 
     const lam_var first = up(a);
     lam_scan_begin(g, 2, 0);
     lam_var last = product(lam_scan_carry(g, first), b);
     lam_scan_end(g, 1, &last, &last);
-    expect(last, 256, "to the host", 0, 2, 0);
+    expect(last, 256, FIELD(to, "cpu"), 0, 2, 0);
     lam_graph_destroy(g);
     flags_of_inputs[1] = flags_of_inputs[3] = 0;
 }

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "ledger.h"
+#include "steps.h"
 
 static ledger memory;
 
@@ -170,12 +171,10 @@ static void test_modes(lam_context *ctx)
     CHECK_OK(ctx, lam_program_run(ctx, &run));
     CHECK(value == 54 && a[0] == 4 && a[1] == 9 && a[2] == 6 && a[3] == 11);
 
-    char text[32];
-    size_t length;
+    static plan_json plan;
     run.modes = (lam_mode[]){LAM_SKIP, LAM_SKIP, LAM_SKIP};
-    CHECK_OK(ctx, lam_program_explain(ctx, &run, text, sizeof text, &length));
-    CHECK(strncmp(text, "peak memory", 11) == 0 && strlen(text) == sizeof text - 1 &&
-          length > sizeof text);
+    read_steps(ctx, run, &plan);
+    CHECK(COUNT_STEPS(&plan, FIELD(depth, 0)) == 0);
     lam_program_destroy(ctx, program);
 }
 
@@ -288,9 +287,9 @@ static void test_chunks_in_place(lam_context *ctx, int shift, bool sums_in_place
     lam_program *program;
     CHECK_OK(ctx, lam_program_create(g, 2, results, &program));
     const lam_run run = {program, inputs, 2, outputs, 2, NULL, 0};
-    char text[1024] = "";
-    CHECK_OK(ctx, lam_program_explain(ctx, &run, text, sizeof text, NULL));
-    CHECK(shift || sums_in_place || strstr(text, "chunks"));
+    static plan_json plan;
+    read_steps(ctx, run, &plan);
+    CHECK(shift || sums_in_place || COUNT_STEPS(&plan, ANY_FIELD(chunks)));
     CHECK_OK(ctx, lam_program_run(ctx, &run));
 
     for (int j = 0; j < WIDTH; j++) {
