@@ -16,6 +16,7 @@
 #define LAM_MAX_PROGRAM_TENSORS 16384
 
 typedef struct lam_graph lam_graph;
+typedef struct lam_program lam_program; /* see program.h */
 
 /* One value of one graph. All zeros is empty. */
 typedef struct lam_var {
@@ -161,6 +162,33 @@ LAM_API void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, l
 /* The gradients of the sum of every ys[i] * cotangents[i], which have one shape. */
 LAM_API void lam_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, const lam_var *cotangents,
                      size_t n_xs, const lam_var *xs, lam_var *gradients);
+
+/* ---- Calls ----
+ *
+ * A call applies one graph within another, and is one node. It is planned as if the body's
+ * operations stood in its place: they are fused and differentiated with those around them. Calls
+ * and scans nest up to 64 deep. `results` may be the array that a function's values came in. */
+
+/* The program's outputs, for these arguments as its inputs, which they must fit. The program may
+ * then be destroyed. Its graph's context must have had the allocator of g's. flags: LAM_UNCHECKED.
+ */
+LAM_API void lam_apply_program(lam_graph *g, const lam_program *program, size_t n_arguments,
+                               const lam_var *arguments, size_t n_results, lam_var *results,
+                               lam_flags flags);
+
+/* What is added from here to lam_subgraph_end is the body of a call. It sees each argument as one
+ * of the `parameters`, and may use earlier values too. Its own values end with it. `name` is for
+ * explanations, and may be NULL. */
+LAM_API void lam_subgraph_begin(lam_graph *g, const char *name, size_t count,
+                                const lam_var *arguments, lam_var *parameters);
+
+/* Adds the call. `results` gets what these values of its body are outside. */
+LAM_API void lam_subgraph_end(lam_graph *g, size_t count, const lam_var *values, lam_var *results);
+
+/* Another call of the body that gave `sibling`, with other arguments, which may have other types.
+ * Both calls must be in one graph, or directly in one body. */
+LAM_API void lam_subgraph_repeat(lam_graph *g, lam_var sibling, size_t n_arguments,
+                                 const lam_var *arguments, size_t n_results, lam_var *results);
 
 /* ---- Loops ----
  *

@@ -7,8 +7,6 @@
 
 #include "lamina/graph.h"
 
-typedef struct lam_program lam_program;
-
 /* A program from all the graph's inputs, in order, to `outputs`. Reports the graph's first error,
  * if it has one. On failure *program is NULL. */
 LAM_API lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *outputs,

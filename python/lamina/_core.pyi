@@ -106,6 +106,13 @@ def graph_vjp(
 ) -> list[Described]:
     """Without cotangents, there is one scalar y."""
 
+def subgraph_begin(graph: object, name: str, arguments: tuple[int, ...], /) -> list[Described]: ...
+def subgraph_end(graph: object, values: tuple[int, ...], /) -> list[Described]: ...
+def subgraph_repeat(
+    graph: object, earlier: tuple[int, ...], arguments: tuple[int, ...], /
+) -> list[Described]:
+    """Calls the body again that gave the `earlier` results."""
+
 def scan_begin(graph: object, length: int, reverse: bool, /) -> list[Described]: ...
 def scan_bind(graph: object, var: tuple[int], carries: bool, /) -> list[Described]:
     """A carry that starts as that value, or its slice."""

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lamina import _core, _framework, _host, _trace
+from lamina import _core, _framework, _host, _nesting, _trace
 from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture
 from lamina._plan import Plan
 from lamina._recording import Recording, type_of
@@ -94,6 +94,10 @@ def _exactly(arg: Any) -> Any:
     return type(arg), arg
 
 
+def _key_of(statics: Statics) -> tuple[Any, ...]:
+    return tuple([(i, _exactly(arg)) for i, arg in statics.items()])
+
+
 class _Call:
     """A call of a program's function, as a function of the leaves of its arguments."""
 
@@ -114,7 +118,7 @@ class _Call:
 
 
 class Program:
-    """A compiled function. Called within another that is being traced, it becomes part of that.
+    """A compiled function. Called within another that is being traced, it is one node of that.
 
     `check=False` in a call gives NaN for a failed matrix, unless the function has a `check` itself.
     It pickles as its function does, without its traces.
@@ -146,7 +150,7 @@ class Program:
     def _call(self, args: Any, kwargs: dict[str, Any]) -> Any:
         check = self._pop_check(kwargs)
         if _trace.current.trace:
-            return self._inline(_trace.current.trace, args, kwargs, check)
+            return self._call_within(_trace.current.trace, args, kwargs, check)
         traced, leaves = self._look_up(args, kwargs)
         return traced.build(traced.recording.call(leaves, check))
 
@@ -177,14 +181,28 @@ class Program:
             return bool(kwargs.pop(name))
         return default
 
-    def _inline(self, trace: _trace.Trace, args: Any, kwargs: Any, check: bool) -> Any:
+    def _call_within(self, trace: _trace.Trace, args: Any, kwargs: Any, check: bool) -> Any:
         outer, trace.checks = trace.checks, trace.checks and check
         try:
             statics, dynamic = self._separate(args, kwargs)
             leaves, tree = flatten(dynamic)
-            return self._call_with(statics, tree.build(map(_trace.copy_of, leaves)))
+            return self._add_to(trace, statics, tree, [*map(_trace.copy_of, leaves)])
         finally:
             trace.checks = outer
+
+    def _add_to(
+        self, trace: _trace.Trace, statics: Statics, tree: Tree, leaves: list[Tracer]
+    ) -> Any:
+        def on_leaves(given: list[Tracer]) -> Any:
+            return self._call_with(statics, tree.build(given))
+
+        key: Any = self, tree, _key_of(statics), trace.checks
+        try:
+            hash(key)
+        except TypeError:
+            key = None
+        callee = _nesting.Callee(self._function, [*statics.values()], on_leaves, key)
+        return _nesting.call(trace, callee, leaves)
 
     def _separate(self, args: Any, kwargs: Any) -> tuple[Statics, Any]:
         """The static arguments, and all the others, with None in their places."""
@@ -203,7 +221,7 @@ class Program:
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
         """The trace for these arguments, and the leaves to run it on."""
         call = _Call(self, args, kwargs)
-        statics = tuple((i, _exactly(arg)) for i, arg in call.statics.items())
+        statics = _key_of(call.statics)
         key = call.tree, call.kind, call.types, statics
         try:
             traced = self._traces.get(key)
@@ -231,6 +249,12 @@ class Retraced(Program):
         if _framework.active.is_compiling():  # which would keep one trace for good
             return _framework.active.call_outside_graph(self._call, args, kwargs)
         return self._call(args, kwargs)
+
+    def _add_to(
+        self, trace: _trace.Trace, statics: Statics, tree: Tree, leaves: list[Tracer]
+    ) -> Any:
+        """It is no compiled function, so its operations go into the trace as they are."""
+        return self._call_with(statics, tree.build(leaves))
 
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
         call = _Call(self, args, kwargs)

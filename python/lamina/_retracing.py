@@ -114,7 +114,7 @@ class Family:
         self.last_used = 0
         exponents = [
             (step.args[1][1], step.results[0][2])
-            for step in trace.tape
+            for step in _tape.inlined(trace.tape)[0]
             if step.function is _core.graph_apply and step.args[0] == "power"
         ]
         positions = {constant.described[0]: i for i, constant in enumerate(outline.constants)}

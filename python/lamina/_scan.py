@@ -80,20 +80,14 @@ def _stand_in(trace: Trace, type_: _Type) -> Tracer:
 class _Step(NamedTuple):
     """What one call of the body recorded."""
 
-    tape: list[_tape.Step]
-    inputs: _tape.Vars
+    outline: _tape.Outline
     outputs: _tape.Vars  # the new carries, and then the ys
     y_tree: Tree
     before: list[_Type]  # of the carries
     after: list[_Type]
 
     def is_like(self, other: "_Step") -> bool:
-        ours, theirs = (_tape.outline(x.tape, x.inputs, x.outputs) for x in (self, other))
-        return (ours.structure, ours.contents, self.y_tree) == (
-            theirs.structure,
-            theirs.contents,
-            other.y_tree,
-        )
+        return self.outline.is_like(other.outline) and self.y_tree == other.y_tree
 
 
 class _Body(NamedTuple):
@@ -107,9 +101,11 @@ class _Body(NamedTuple):
         trace = self.trace
         slices = [_bound(x, is_carry=False) for x in self.sliced]
         start = len(trace.tape)
-        step = self.f(
-            self.carry_tree.build(map(copy_of, carries)), self.x_tree.build(map(copy_of, slices))
-        )
+        with trace.in_body():
+            step = self.f(
+                self.carry_tree.build(map(copy_of, carries)),
+                self.x_tree.build(map(copy_of, slices)),
+            )
         if not (isinstance(step, tuple | list) and len(step) == 2):
             raise TypeError("scan: the body must return a pair (carry, y); y may be None")
         following = [
@@ -117,9 +113,9 @@ class _Body(NamedTuple):
         ]
         ys, y_tree = flatten(step[1])
         inputs, outputs = trace.vars_of(carries + slices), trace.vars_of(following + ys)
-        return _Step(
-            trace.tape[start:], inputs, outputs, y_tree, _types_of(carries), _types_of(following)
-        )
+        tape, in_tape = _tape.inlined(trace.tape[start:], outputs)
+        outline = _tape.outline(tape, inputs, in_tape)
+        return _Step(outline, outputs, y_tree, _types_of(carries), _types_of(following))
 
     def _rehearse(self, types: list[_Type]) -> _Step:
         """Calls the body on carries of these types, and leaves nothing in the graph or its tape."""

@@ -1,5 +1,6 @@
 """A tape: the calls that made a graph, from which it can be made again, compared or searched."""
 
+import itertools
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -43,6 +44,9 @@ class Outline(NamedTuple):
     def contents(self) -> list[bytes]:
         return [constant.contents for constant in self.constants]
 
+    def is_like(self, other: "Outline") -> bool:
+        return self.structure == other.structure and self.contents == other.contents
+
 
 def outline(tape: Iterable[Step], inputs: Iterable[int], outputs: Iterable[int]) -> Outline:
     """Values are numbered in the order of their making. One from outside keeps its own number,
@@ -64,6 +68,46 @@ def outline(tape: Iterable[Step], inputs: Iterable[int], outputs: Iterable[int])
             numbers[result[0]] = len(numbers)
     structure.append(tuple([numbers.get(var, var) for var in outputs]))
     return Outline(tuple(structure), constants)
+
+
+def _calls(tape: Sequence[Step]) -> dict[int, Sequence[Step]]:
+    """The steps of each call, from its beginning to its end, by its first result."""
+    calls, beginnings = {}, []
+    for i, (function, _, results, _) in enumerate(tape):
+        if function is _core.subgraph_begin:
+            beginnings.append(i)
+        elif function is _core.subgraph_end:
+            calls[results[0][0] if results else -1] = tape[beginnings.pop() : i + 1]
+    return calls
+
+
+def inlined(tape: Sequence[Step], outputs: Iterable[int] = ()) -> tuple[list[Step], Vars]:
+    """The tape as it would be if each call's steps stood in its place, and its outputs there.
+
+    A value keeps its number where it is first made. Its copies in a repeated call are below -1.
+    """
+    if not (calls := _calls(tape)):
+        return list(tape), Vars(outputs)
+    names: dict[int, int] = {}
+    spare_names = itertools.count(-2, -1)
+
+    def renamed(values: Iterable[int]) -> Vars:
+        return Vars([names.get(var, var) for var in values])
+
+    steps, waiting = [], list(reversed(tape))
+    while waiting:
+        function, args, results, location = waiting.pop()
+        made = [result[0] for result in results]
+        if function is _core.subgraph_repeat:
+            begin, *body, end = calls[args[0][0]]
+            waiting += end._replace(results=results), *reversed(body), begin._replace(args=args)
+        elif function is _core.subgraph_begin or function is _core.subgraph_end:
+            names.update(zip(made, renamed(args[-1]), strict=True))
+        else:
+            args = tuple([renamed(x) if type(x) is Vars else x for x in args])
+            names.update({var: next(spare_names) if var in names else var for var in made})
+            steps.append(Step(function, args, [(names[x[0]], *x[1:]) for x in results], location))
+    return steps, renamed(outputs)
 
 
 def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
@@ -105,6 +149,7 @@ def _reached(
 
 def between(tape: Sequence[Step], xs: Mapping[int, str], ys: Iterable[int]) -> dict[int, str]:
     """The values through which a gradient may flow from the ys to the xs, with their dtypes."""
+    tape, ys = inlined(tape, ys)
     dtypes = {var: dtype for step in tape for var, _, dtype, _ in step.results} | dict(xs)
     inexact = {var for var, dtype in dtypes.items() if "float" in dtype or "complex" in dtype}
     sources, users = _sources(tape), defaultdict(list)

@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -37,6 +38,8 @@ class Trace:
         self.tape: list[Step] = []
         self.captured: list[Any] = []  # the tensors that were copied in
         self.has_made_objects = False  # an array of them, for NumPy
+        self.calls: dict[Any, Any] = {}  # what _nesting knows of those made in the current body
+        self.depth = 0  # of that body
         self._location: Location = ()  # that the graph was last given
 
     def __enter__(self) -> Self:
@@ -48,8 +51,19 @@ class Trace:
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception) and self.has_made_objects:
             error.add_note(_OBJECTS)
-        current.trace, self._opener = self._outer, None
+        current.trace, self._opener, self.calls = self._outer, None, {}
         _core.graph_close(self.graph)
+
+    @contextmanager
+    def in_body(self) -> Iterator[None]:
+        """For the function that gives the body of a scan or a call."""
+        outer, self.calls = self.calls, {}
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.calls = outer
+            self.depth -= 1
 
     def _users_line(self) -> Location:
         """The innermost outside Lamina, within the function that is being traced. The line that

@@ -198,6 +198,61 @@ static PyObject *graph_vjp(PyObject *module, PyObject *args)
     return described;
 }
 
+static PyObject *subgraph_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    const char *name;
+    PyObject *ids;
+    size_t count = 0;
+    lam_var *vars =
+        PyArg_ParseTuple(args, "O&sO", read_graph, &g, &name, &ids) ? read_vars(ids, &count) : NULL;
+    if (!vars) return NULL;
+    lam_subgraph_begin(g, name, count, vars, vars);
+    PyObject *described = describe_all(g, count, vars);
+    PyMem_Free(vars);
+    return described;
+}
+
+static PyObject *end_body(PyObject *args,
+                          void (*end)(lam_graph *, size_t, const lam_var *, lam_var *))
+{
+    lam_graph *g;
+    PyObject *ids;
+    size_t count = 0;
+    lam_var *vars =
+        PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? read_vars(ids, &count) : NULL;
+    if (!vars) return NULL;
+    end(g, count, vars, vars);
+    PyObject *described = describe_all(g, count, vars);
+    PyMem_Free(vars);
+    return described;
+}
+
+static PyObject *subgraph_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    return end_body(args, lam_subgraph_end);
+}
+
+static PyObject *subgraph_repeat(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *result_ids, *argument_ids, *described = NULL;
+    if (!PyArg_ParseTuple(args, "O&OO", read_graph, &g, &result_ids, &argument_ids)) return NULL;
+    size_t n_results = 0, n_arguments = 0;
+    lam_var *results = read_vars(result_ids, &n_results);
+    lam_var *arguments = results ? read_vars(argument_ids, &n_arguments) : NULL;
+    if (arguments) {
+        lam_subgraph_repeat(g, results[0], n_arguments, arguments, n_results, results);
+        described = describe_all(g, n_results, results);
+    }
+    PyMem_Free(results);
+    PyMem_Free(arguments);
+    return described;
+}
+
 static PyObject *scan_begin(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -222,16 +277,7 @@ static PyObject *scan_bind(PyObject *module, PyObject *args)
 static PyObject *scan_end(PyObject *module, PyObject *args)
 {
     (void)module;
-    lam_graph *g;
-    PyObject *ids;
-    size_t count = 0;
-    lam_var *vars =
-        PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? read_vars(ids, &count) : NULL;
-    if (!vars) return NULL;
-    lam_scan_end(g, count, vars, vars);
-    PyObject *described = describe_all(g, count, vars);
-    PyMem_Free(vars);
-    return described;
+    return end_body(args, lam_scan_end);
 }
 
 static PyObject *scan_cancel(PyObject *module, PyObject *capsule)
@@ -254,6 +300,9 @@ PyMethodDef graph_functions[] = {
     {"graph_number", graph_number, METH_VARARGS, NULL},
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
     {"graph_vjp", graph_vjp, METH_VARARGS, NULL},
+    {"subgraph_begin", subgraph_begin, METH_VARARGS, NULL},
+    {"subgraph_end", subgraph_end, METH_VARARGS, NULL},
+    {"subgraph_repeat", subgraph_repeat, METH_VARARGS, NULL},
     {"scan_begin", scan_begin, METH_VARARGS, NULL},
     {"scan_bind", scan_bind, METH_VARARGS, NULL},
     {"scan_end", scan_end, METH_VARARGS, NULL},

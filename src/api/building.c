@@ -1,4 +1,4 @@
-/* The public functions that add to a graph, but for those of scans and gradients. */
+/* The public functions that add to a graph, but for those of scans, calls and gradients. */
 #include <string.h>
 
 #include "api/eager.h"
@@ -142,21 +142,6 @@ static lam_attr read_param(lam_graph *g, const lam_param_info *info, lam_param p
     }
 }
 
-void lam_note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs)
-{
-    lam_graph *g = lam_current_graph(rec);
-    if (rec->depth && op->changes_site)
-        lam_graph_fail(g, LAM_ERR_DEVICE,
-                       "a scan runs on one device; move its values before it or after");
-    if (op != &lam_op_to_device) return;
-    if (attrs->integer < 0 || attrs->integer > INT16_MAX)
-        lam_graph_fail(g, LAM_ERR_ARGUMENT, "there is no GPU %lld", (long long)attrs->integer);
-    if (rec->gpu >= 0 && rec->gpu != attrs->integer)
-        lam_graph_fail(g, LAM_ERR_DEVICE,
-                       "a program uses one GPU, and this one has cuda:%d already", rec->gpu);
-    rec->gpu = (int)attrs->integer;
-}
-
 lam_var lam_apply(lam_graph *g, const char *name, size_t n_inputs, const lam_var *inputs,
                   size_t n_params, const lam_param *params, lam_flags flags)
 {
@@ -178,7 +163,6 @@ lam_var lam_apply(lam_graph *g, const char *name, size_t n_inputs, const lam_var
     for (size_t p = 0; p < op->about.n_params && g->status == LAM_OK; p++)
         attrs[p] = read_param(g, &op->about.params[p],
                               p < n_params ? params[p] : op->about.params[p].preset);
-    lam_note_gpu(rec, op, attrs);
     const lam_node node = {.op = op,
                            .inputs = lam_resolve_vars(rec, n_inputs, inputs),
                            .n_inputs = n_inputs,

@@ -14,7 +14,7 @@ static int home_of_paths(lam_recorder *rec, size_t n_xs, const lam_var *xs, size
     for (size_t i = 0; i < n_ys; i++) straddles |= lam_depth_of(rec, ys[i]) > home;
     if (straddles)
         lam_graph_fail(lam_current_graph(rec), LAM_ERR_ARGUMENT,
-                       "a gradient of a scan's body is taken with respect to values of that body; "
+                       "a gradient of a body is taken with respect to values of that body; "
                        "pass an outer one through identity first");
     return home;
 }
@@ -54,7 +54,7 @@ static void share(lam_recorder *rec, int home, const lam_copier *c, lam_value va
     }
 }
 
-/* A scan's body sees outer values as unrelated inputs. So that a pullback can be called there, the
+/* A body sees outer values as unrelated inputs. So that a pullback can be called there, the
  * nodes between the xs and the ys are copied into it. `ends` has both, and is changed to match. */
 static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, lam_value *ends)
 {
@@ -69,7 +69,6 @@ static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, la
 
     const lam_location here = rec->location;
     for (lam_node node; lam_next_node(&c, &node);) {
-        lam_note_gpu(rec, node.op, node.attrs);
         rec->location = node.origin.location;
         const lam_value first = lam_record_node(rec, &node, node.origin.checks);
         rec->location = here;

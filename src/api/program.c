@@ -15,7 +15,10 @@ lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *out
     if (rec && !program)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_program_create: `program` is NULL");
     if (rec && rec->depth)
-        lam_graph_fail(g, LAM_ERR_ARGUMENT, "a scan is still open; call lam_scan_end");
+        lam_graph_fail(g, LAM_ERR_ARGUMENT,
+                       rec->scopes[rec->depth].op == &lam_op_scan
+                           ? "a scan is still open; call lam_scan_end"
+                           : "a subgraph is still open; call lam_subgraph_end");
     if (rec && n_outputs > LAM_MAX_PROGRAM_TENSORS)
         lam_graph_fail(g, LAM_ERR_LIMIT,
                        "a program gives at most %d outputs; stack them into a batch",
@@ -28,11 +31,12 @@ lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *out
     const size_t bytes = g->n_values * sizeof *g->values;
     lam_program *made = lam_allocate(rec->arena.ctx, sizeof *made + bytes);
     if (!made) return LAM_ERR_NOMEM;
-    *made = (lam_program){rec, *g, rec->declarations, rec->gpu, lam_new_serial()};
+    *made = (lam_program){rec->leases, *g, rec->declarations, rec->gpu, lam_new_serial()};
     if (bytes) made->graph.values = memcpy(made + 1, g->values, bytes);
     made->graph.outputs = values;
     made->graph.n_outputs = (int32_t)n_outputs;
-    rec->owners++;
+    for (const lam_lease *lease = rec->leases; lease; lease = lease->next)
+        lease->recorder->owners++;
     *program = made;
     return LAM_OK;
 }
@@ -41,7 +45,7 @@ void lam_program_destroy(lam_context *ctx, lam_program *program)
 {
     if (!ctx || !program) return;
     lam_cache_forget(ctx, program->serial);
-    lam_release_recorder(ctx, program->recorder);
+    lam_end_leases(ctx, program->leases);
     lam_release(ctx, program);
 }
 

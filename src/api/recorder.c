@@ -21,21 +21,27 @@ lam_graph *lam_graph_create(lam_context *ctx)
     rec->arena = arena;
     rec->root = (lam_graph){.arena = &rec->arena, .level = LAM_RECORDING};
     rec->owners = 1;
+    rec->own_lease.recorder = rec;
+    rec->leases = &rec->own_lease;
     rec->scopes[0] = (lam_scope){.graph = &rec->root, .id = (uint32_t)lam_new_serial()};
     rec->gpu = -1;
     return &rec->root;
 }
 
-void lam_release_recorder(lam_context *ctx, lam_recorder *rec)
+void lam_end_leases(lam_context *ctx, const lam_lease *leases)
 {
-    if (--rec->owners) return;
-    rec->arena.ctx = ctx;
-    lam_arena_free(&rec->arena);
+    while (leases) {
+        lam_recorder *rec = leases->recorder;
+        leases = leases->next;
+        if (--rec->owners) continue;
+        rec->arena.ctx = ctx;
+        lam_arena_free(&rec->arena);
+    }
 }
 
 void lam_graph_destroy(lam_graph *g)
 {
-    if (g) lam_release_recorder(g->arena->ctx, (lam_recorder *)g);
+    if (g) lam_end_leases(g->arena->ctx, ((lam_recorder *)g)->leases);
 }
 
 lam_recorder *lam_recording(lam_graph *g)
@@ -94,6 +100,31 @@ lam_var lam_var_of(const lam_recorder *rec, lam_value value)
     return lam_var_at(rec, rec->depth, value);
 }
 
+void lam_give_results(const lam_recorder *rec, lam_value first, size_t count, lam_var *results)
+{
+    for (size_t i = 0; results && i < count; i++)
+        results[i] = first == LAM_NO_VALUE ? (lam_var){0} : lam_var_of(rec, first + (lam_value)i);
+}
+
+lam_scope *lam_open_scope(lam_recorder *rec, const lam_rules *op)
+{
+    lam_admit_body(rec, op);
+    lam_graph *outer = lam_current_graph(rec), *body = lam_graph_nested(&rec->root, LAM_RECORDING);
+    if (outer->status != LAM_OK || rec->root.status != LAM_OK) return NULL;
+    rec->scopes[++rec->depth] = (lam_scope){body, op, .id = (uint32_t)lam_new_serial()};
+    return &rec->scopes[rec->depth];
+}
+
+lam_recorder *lam_recording_body(lam_graph *g, const lam_rules *op, const char *function,
+                                 const char *opener)
+{
+    lam_recorder *rec = lam_recording(g);
+    if (!rec || rec->scopes[rec->depth].op == op) return rec;
+    lam_graph_fail(g, LAM_ERR_ARGUMENT, "%s: call %s first", function, opener);
+    lam_finish_call(rec);
+    return NULL;
+}
+
 lam_value lam_bind(lam_recorder *rec, int depth, lam_binding_role role, lam_value outer)
 {
     lam_scope *scope = &rec->scopes[depth];
@@ -102,7 +133,7 @@ lam_value lam_bind(lam_recorder *rec, int depth, lam_binding_role role, lam_valu
     for (int32_t i = 0; i < body->n_inputs && role == LAM_SHARED; i++)
         if (scope->bindings[i].role == role && scope->bindings[i].outer == outer)
             return body->inputs[i];
-    if (body->n_inputs == LAM_LOOP_MAX_OPERANDS)
+    if (scope->op == &lam_op_scan && body->n_inputs == LAM_LOOP_MAX_OPERANDS)
         lam_graph_fail(body, LAM_ERR_LIMIT, "scan: its body uses over %d outer values",
                        LAM_LOOP_MAX_OPERANDS);
 
@@ -132,8 +163,8 @@ lam_value lam_resolve_at(lam_recorder *rec, int depth, lam_var var)
     if (home < 0 || value < 0 || value >= rec->scopes[home].graph->n_values) {
         lam_graph_fail(
             lam_current_graph(rec), LAM_ERR_ARGUMENT,
-            var.id ? "a value is from another graph, or from the body of a scan that has ended; "
-                     "make it an input here, or a result of that scan"
+            var.id ? "a value is from another graph, or from the body of a scan or a call that has "
+                     "ended; make it an input here, or a result of that scan or call"
                    : "a value is empty; get one from lam_input, lam_constant or an operation");
         return LAM_NO_VALUE;
     }
@@ -160,10 +191,6 @@ lam_value *lam_resolve_vars(lam_recorder *rec, size_t count, const lam_var *vars
 lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks)
 {
     lam_graph *g = lam_current_graph(rec);
-    if (g->n_values >= LAM_MAX_GRAPH_VALUES)
-        lam_graph_fail(g, LAM_ERR_LIMIT,
-                       "a graph holds at most %d values; write a long loop as a scan",
-                       LAM_MAX_GRAPH_VALUES);
     lam_value *results = lam_graph_take_values(g, node->n_results + lam_result_count(node->op) + 1);
     if (!results || g->status != LAM_OK) return LAM_NO_VALUE;
     g->origin = (lam_origin){.op = &node->op->about,
@@ -171,6 +198,7 @@ lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks)
                              .checks_gradient = checks,
                              .location = rec->location};
     rec->has_news |= !lam_inputs_are_known(g, node);
+    lam_admit_node(rec, node);
     lam_record(g, node, results);
     if (g->status != LAM_OK) lam_blame_node(rec->arena.ctx, g->n_nodes, node->op, rec->location);
     return results[0];

@@ -8,20 +8,32 @@
 #include "lamina/program.h"
 #include "ops/control/scan.h"
 
-typedef enum lam_binding_role { LAM_CARRIED, LAM_SLICED, LAM_SHARED, LAM_ROLES } lam_binding_role;
+/* Of scans and subgraphs together. It bounds the stack that a replay takes. */
+enum { LAM_MAX_NESTED_BODIES = 64 };
 
-/* What an input of a scan's body stands for. */
+typedef enum lam_binding_role {
+    LAM_ARGUMENT,
+    LAM_CARRIED,
+    LAM_SLICED,
+    LAM_SHARED,
+    LAM_ROLES
+} lam_binding_role;
+
+/* What an input of a body stands for. */
 typedef struct lam_binding {
     lam_binding_role role;
     lam_value outer;
 } lam_binding;
 
-/* The whole graph, or the body of a scan that is being recorded. */
+/* The whole graph, or a body that is being recorded. */
 typedef struct lam_scope {
     lam_graph *graph;
-    uint32_t id; /* in the high half of each of its lam_vars */
+    const lam_rules *op; /* whose body it is; NULL for the whole graph */
+    uint32_t id;         /* in the high half of each of its lam_vars */
     lam_binding *bindings;
-    int64_t length;
+    int64_t n_inlined; /* the nodes that its calls stand for, which count as values */
+    const char *name;  /* of a subgraph */
+    int64_t length;    /* of a scan */
     bool reverse;
 } lam_scope;
 
@@ -31,12 +43,22 @@ typedef struct lam_declaration {
     bool is_movable;
 } lam_declaration;
 
+/* A list of the recorders whose arenas a graph or a program refers to. It counts as an owner of
+ * each. The last is its own, whose arena holds the list. No recorder owns another, so there is no
+ * cycle. */
+typedef struct lam_lease {
+    struct lam_recorder *recorder;
+    const struct lam_lease *next;
+} lam_lease;
+
 /* What a public lam_graph really is. It lives in its own arena, which its programs share. */
 typedef struct lam_recorder {
     lam_graph root;
     lam_arena arena;
     atomic_int owners;
-    lam_scope scopes[1 + LAM_MAX_NESTED_SCANS];
+    lam_lease own_lease;
+    const lam_lease *leases;
+    lam_scope scopes[1 + LAM_MAX_NESTED_BODIES];
     int depth;
     lam_declaration *declarations;
     lam_location location; /* of the nodes now being recorded */
@@ -48,7 +70,7 @@ typedef struct lam_recorder {
 } lam_recorder;
 
 struct lam_program {
-    lam_recorder *recorder;
+    const lam_lease *leases;
     lam_graph graph; /* the recording as it then was, with the program's outputs */
     const lam_declaration *declarations;
     int gpu;
@@ -84,6 +106,14 @@ lam_value *lam_resolve_vars(lam_recorder *rec, size_t count, const lam_var *vars
 /* Gives the scope at `depth` an input, for a value of the one around it. */
 lam_value lam_bind(lam_recorder *rec, int depth, lam_binding_role role, lam_value outer);
 
+/* Opens the scope of a body, which has no inputs yet. NULL on failure. */
+lam_scope *lam_open_scope(lam_recorder *rec, const lam_rules *op);
+
+/* The recorder, if its current scope is the body of an `op`. Else `function` fails, for want of a
+ * call of `opener`. */
+lam_recorder *lam_recording_body(lam_graph *g, const lam_rules *op, const char *function,
+                                 const char *opener);
+
 /* Records a node in the current scope, and gives its first result. */
 lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks);
 
@@ -91,9 +121,13 @@ lam_value lam_record_node(lam_recorder *rec, const lam_node *node, bool checks);
 lam_var lam_var_at(const lam_recorder *rec, int depth, lam_value value);
 lam_var lam_var_of(const lam_recorder *rec, lam_value value);
 
-void lam_release_recorder(lam_context *ctx, lam_recorder *rec);
+/* Sets `count` results, which follow `first` in the current scope; or empties them. */
+void lam_give_results(const lam_recorder *rec, lam_value first, size_t count, lam_var *results);
 
-/* building.c. Keeps a program to one GPU, and a scan to one device. */
-void lam_note_gpu(lam_recorder *rec, const lam_rules *op, const lam_attr *attrs);
+void lam_end_leases(lam_context *ctx, const lam_lease *leases);
+
+/* admission.c. Each fails the current scope if it cannot take a new body of `op`, or the node. */
+void lam_admit_body(lam_recorder *rec, const lam_rules *op);
+void lam_admit_node(lam_recorder *rec, const lam_node *node);
 
 #endif

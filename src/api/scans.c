@@ -8,23 +8,14 @@ void lam_scan_begin(lam_graph *g, int64_t length, lam_flags flags)
     if (flags & ~LAM_REVERSE)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "scan: does not take flags 0x%x", flags & ~LAM_REVERSE);
     if (length < LAM_UNKNOWN) lam_graph_fail(g, LAM_ERR_ARGUMENT, "scan: its length is negative");
-    if (rec->depth == LAM_MAX_NESTED_SCANS)
-        lam_graph_fail(g, LAM_ERR_LIMIT, "scan: at most %d can be nested", LAM_MAX_NESTED_SCANS);
-    lam_graph *body = lam_graph_nested(g, LAM_RECORDING);
-    if (g->status == LAM_OK)
-        rec->scopes[++rec->depth] =
-            (lam_scope){body, (uint32_t)lam_new_serial(), NULL, length, flags & LAM_REVERSE};
+    lam_scope *scope = lam_open_scope(rec, &lam_op_scan);
+    if (scope) scope->length = length, scope->reverse = flags & LAM_REVERSE;
     lam_finish_call(rec);
 }
 
-/* The recorder, if it is within a scan. */
 static lam_recorder *scanning(lam_graph *g, const char *function)
 {
-    lam_recorder *rec = lam_recording(g);
-    if (!rec || rec->depth) return rec;
-    lam_graph_fail(g, LAM_ERR_ARGUMENT, "%s: call lam_scan_begin first", function);
-    lam_finish_call(rec);
-    return NULL;
+    return lam_recording_body(g, &lam_op_scan, function, "lam_scan_begin");
 }
 
 static lam_var bind(lam_recorder *rec, lam_binding_role role, lam_var outer)
@@ -109,6 +100,5 @@ void lam_scan_end(lam_graph *g, size_t count, const lam_var *values, lam_var *re
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_scan_end: the list for the results is NULL");
     const lam_value first = rec ? close_scan(rec, count, values) : LAM_NO_VALUE;
     if (rec) lam_finish_call(rec);
-    for (size_t i = 0; results && i < count; i++)
-        results[i] = first == LAM_NO_VALUE ? (lam_var){0} : lam_var_of(rec, first + (lam_value)i);
+    lam_give_results(rec, first, count, results);
 }

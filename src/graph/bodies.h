@@ -18,6 +18,30 @@ static inline bool lam_runs_bodies(const lam_node *node)
     return !node->op->is_marker && lam_body_of(node, 0);
 }
 
+static inline const lam_value_info *lam_input_of(const lam_graph *body, int32_t index)
+{
+    return &body->values[body->inputs[index]];
+}
+
+static inline const lam_value_info *lam_result_of(const lam_graph *body, int32_t index)
+{
+    return &body->values[body->outputs[index]];
+}
+
+/* Whether two types say the same, and leave the same unknown. */
+static inline bool lam_same_type(const lam_type *a, const lam_type *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           (a->rank == LAM_UNKNOWN || lam_same_shape(a, b));
+}
+
+/* Whether a body that was recorded for one value serves for the other. */
+static inline bool lam_are_alike(const lam_value_info *a, const lam_value_info *b)
+{
+    return lam_same_type(a->type, b->type) && a->is_weak == b->is_weak &&
+           a->is_sized == b->is_sized;
+}
+
 /* Whether something holds of the node, or of any node that its bodies run, at any depth. */
 bool lam_any_node_in(const lam_node *node, bool (*holds)(const lam_node *));
 

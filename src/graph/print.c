@@ -74,8 +74,8 @@ static void print_param(lam_printer *p, const lam_param_info *param, const lam_a
     }
 }
 
-/* Prints the numbers among a row's own attributes, but for a single one that is 0. The rest of the
- * node's line shows its types and its bodies. */
+/* Prints the numbers and the text among a row's own attributes, but for a single one that is 0. The
+ * rest of the node's line shows its types and its bodies. */
 static void print_field(lam_printer *p, const lam_graph *g, const lam_node *node,
                         const lam_field *field)
 {
@@ -84,6 +84,8 @@ static void print_field(lam_printer *p, const lam_graph *g, const lam_node *node
         lam_print_scalar(p, field->name, *(const lam_scalar *)first, 0);
     if (field->kind == LAM_FIELD_DOUBLE)
         lam_print_scalar(p, field->name, (lam_scalar){*(const double *)first, 0}, 0);
+    if (field->kind == LAM_FIELD_TEXT && **(const char *const *)first)
+        lam_print_attr(p, "%s=\"%s\"", field->name, *(const char *const *)first);
     if (field->kind != LAM_FIELD_INTEGER) return;
 
     const int64_t value = lam_field_integer(node, field, 0);
@@ -157,6 +159,14 @@ static void print_origin(const lam_printer *p, const lam_node *node)
 
 static bool print_graph(lam_printer *p, const lam_graph *g, const char *keyword);
 
+static bool shares_an_earlier_body(const lam_graph *g, const lam_node *node, int index)
+{
+    for (const lam_node *earlier = g->nodes; earlier < node; earlier++)
+        if (earlier->op == node->op && lam_body_of(earlier, index) == lam_body_of(node, index))
+            return true;
+    return false;
+}
+
 static bool print_node(lam_printer *p, const scope *s, const lam_node *node)
 {
     indent(p);
@@ -182,8 +192,14 @@ static bool print_node(lam_printer *p, const scope *s, const lam_node *node)
 
     bool ok = true;
     p->depth++;
-    for (int i = 0; ok && lam_body_of(node, i); i++)
-        ok = print_graph(p, lam_body_of(node, i), "body");
+    for (int i = 0; ok && lam_body_of(node, i); i++) {
+        if (!shares_an_earlier_body(s->g, node, i)) {
+            ok = print_graph(p, lam_body_of(node, i), "body");
+            continue;
+        }
+        indent(p);
+        fputs("body as above\n", p->stream);
+    }
     p->depth--;
     return ok;
 }

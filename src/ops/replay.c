@@ -1,9 +1,20 @@
 /* Replays a graph, and carries over which values are weak and which are differentiated for. */
 #include "ops/replay.h"
 
+#include "graph/bodies.h"
 #include "graph/copy.h"
 #include "graph/relation.h"
 #include "ops/weak.h"
+
+/* A result may be an input passed on, so one that is watched needs a value of its own. */
+static void inline_node(const lam_copier *c, const lam_node *node)
+{
+    lam_value *results = c->map + node->output;
+    node->op->expand(c->g, node, results);
+    for (int32_t i = 0; i < node->n_results && c->g->level == LAM_RECORDING; i++)
+        if (c->old->values[node->output + i].is_watched)
+            results[i] = lam_node_variable(c->g, results[i]);
+}
 
 static void replay_node(const lam_copier *c, const lam_node *node)
 {
@@ -30,9 +41,11 @@ static void replay_node(const lam_copier *c, const lam_node *node)
 
 lam_value lam_node_variable(lam_graph *g, lam_value x)
 {
-    x = lam_node_of(g, &lam_op_identity, &x, 1, NULL);
-    if (x != LAM_NO_VALUE) g->values[x].is_watched = g->values[x].varies = true;
-    return x;
+    const lam_value own = lam_node_of(g, &lam_op_identity, &x, 1, NULL);
+    if (own == LAM_NO_VALUE) return own;
+    g->values[own].is_watched = g->values[own].varies = true;
+    g->values[own].is_weak = g->level == LAM_RECORDING && g->values[x].is_weak;
+    return own;
 }
 
 /* Only a recording passes on its watched values: in any later graph, the gradients have been taken.
@@ -79,9 +92,11 @@ lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inpu
         const int32_t n = (int32_t)(c.original - from->nodes);
         node.origin.checks &= checking == LAM_CHECK_ALL;
         node.origin.checks_gradient &= checking != LAM_CHECK_NOTHING;
+        if (!node.origin.location.file && from->level == LAM_RECORDING)
+            node.origin.location = c.outer_origin.location;
         g->origin = node.origin;
-        replay_node(&c, &node);
-        if (g->status != LAM_OK && from->level == LAM_RECORDING)
+        (node.op->is_inlined ? inline_node : replay_node)(&c, &node);
+        if (g->status != LAM_OK && from->level == LAM_RECORDING && !node.op->is_inlined)
             lam_blame_node(g->arena->ctx, n, node.op, node.origin.location);
         for (int32_t i = 0; i < node.n_results; i++) carry_watch(&c, node.output + i);
         if (last_readers) end_watches(&c, n, last_readers);
@@ -104,4 +119,12 @@ lam_graph *lam_replay_anew(lam_graph *g, lam_graph_level level, const lam_graph 
     const lam_value *outputs = lam_replay(to, from, to->inputs, checking);
     for (int32_t i = 0; outputs && i < from->n_outputs; i++) lam_graph_add_output(to, outputs[i]);
     return lam_graph_ok(g, to->status) ? to : NULL;
+}
+
+const lam_graph *lam_body_for(lam_graph *g, const lam_graph *body, const lam_value_info *inputs)
+{
+    for (int32_t i = 0; i < body->n_inputs; i++)
+        if (!lam_are_alike(&inputs[i], lam_input_of(body, i)))
+            return lam_replay_anew(g, LAM_RECORDING, body, inputs, LAM_CHECK_ALL);
+    return body;
 }

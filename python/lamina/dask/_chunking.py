@@ -57,7 +57,8 @@ def sample_of(
         _core.graph_check(trace.graph)
     by_var = {x.variable: type_ for x, type_ in zip(inputs, types, strict=True)}
     result_types = [Type(y.shape, y.dtype_name, CPU) for y in results]
-    return Sample(length, trace.tape, by_var, trace.vars_of(results), result_types)
+    tape, outputs = _tape.inlined(trace.tape, trace.vars_of(results))
+    return Sample(length, tape, by_var, outputs, result_types)
 
 
 class _Loop(NamedTuple):

@@ -8,17 +8,6 @@
 #include "ops/table.h"
 #include "ops/weak.h"
 
-static bool is_same_type(const lam_type *a, const lam_type *b)
-{
-    return a->dtype == b->dtype && a->rank == b->rank &&
-           (a->rank == LAM_UNKNOWN || lam_same_shape(a, b));
-}
-
-static bool is_alike(const lam_value_info *a, const lam_value_info *b)
-{
-    return is_same_type(a->type, b->type) && a->is_weak == b->is_weak && a->is_sized == b->is_sized;
-}
-
 static lam_dtype promoted(lam_dtype a, bool a_is_weak, lam_dtype b, bool b_is_weak)
 {
     const lam_dtype both = lam_dtype_promote(a, b), strong = a_is_weak ? b : a;
@@ -26,15 +15,6 @@ static lam_dtype promoted(lam_dtype a, bool a_is_weak, lam_dtype b, bool b_is_we
                         lam_is_exact(strong) == (lam_is_exact(a) && lam_is_exact(b)) &&
                         lam_is_complex(strong) == lam_is_complex(both);
     return yields ? strong : both;
-}
-
-/* The body for such inputs; or NULL. */
-static const lam_graph *body_for(lam_graph *g, const lam_graph *body, const lam_value_info *inputs)
-{
-    for (int32_t i = 0; i < body->n_inputs; i++)
-        if (!is_alike(&inputs[i], lam_input_of(body, i)))
-            return lam_replay_anew(g, LAM_RECORDING, body, inputs, LAM_CHECK_ALL);
-    return body;
 }
 
 /* Those of the first step, weak as the body has them; or NULL. */
@@ -62,7 +42,7 @@ const lam_scan_attrs *lam_with_current_weakness(lam_graph *g, const lam_node *sc
     *attrs = *(const lam_scan_attrs *)scan->attrs;
     for (size_t i = 0; i < scan->n_inputs; i++)
         lam_copy_weakness(&inputs[i], &g->values[scan->inputs[i]]);
-    attrs->body = body_for(g, attrs->body, inputs);
+    attrs->body = lam_body_for(g, attrs->body, inputs);
     return attrs->body ? attrs : scan->attrs;
 }
 
@@ -87,9 +67,18 @@ static int32_t advance(lam_graph *g, const lam_graph *body, int32_t n_carried,
     int32_t changed = -1;
     for (int32_t i = n_carried - 1; i >= 0; i--) {
         inputs[i] = next_carry(g, body, i);
-        if (!is_alike(&inputs[i], lam_input_of(body, i))) changed = i;
+        if (!lam_are_alike(&inputs[i], lam_input_of(body, i))) changed = i;
     }
     return changed;
+}
+
+/* The bodies of different steps are compared node by node, so all have their calls inlined. */
+static const lam_graph *without_calls(lam_graph *g, const lam_graph *body)
+{
+    for (int32_t n = 0; n < body->n_nodes; n++)
+        if (body->nodes[n].op->is_inlined)
+            return lam_replay_anew(g, LAM_RECORDING, body, NULL, LAM_CHECK_ALL);
+    return body;
 }
 
 lam_scan_types lam_find_scan_types(lam_graph *g, const lam_node *scan)
@@ -100,8 +89,9 @@ lam_scan_types lam_find_scan_types(lam_graph *g, const lam_node *scan)
     const int32_t most = attrs->n_carried + SPARE_STEPS;
     lam_scan_types by_step = {lam_graph_take(g, most, sizeof(lam_graph *)), 0, attrs->n_carried,
                               lam_inputs_are_known(g, scan)};
-    lam_value_info *inputs = first_inputs(g, scan);
-    for (const lam_graph *body; inputs && (body = body_for(g, attrs->body, inputs));) {
+    const lam_graph *recorded = without_calls(g, attrs->body);
+    lam_value_info *inputs = recorded ? first_inputs(g, scan) : NULL;
+    for (const lam_graph *body; inputs && (body = lam_body_for(g, recorded, inputs));) {
         by_step.bodies[by_step.count++] = body;
         const int32_t changed = advance(g, body, attrs->n_carried, inputs);
         if (changed < 0 && g->status == LAM_OK) return by_step;
@@ -139,7 +129,7 @@ static bool widens_to(const lam_value_info *narrow, const lam_value_info *wide)
     lam_type type = *narrow->type;
     bool is_weak =
         narrow->is_weak && !lam_is_exact(wide->type->dtype) && !lam_is_half(wide->type->dtype);
-    return lam_widen(&type, &is_weak, wide) && is_same_type(&type, wide->type);
+    return lam_widen(&type, &is_weak, wide) && lam_same_type(&type, wide->type);
 }
 
 /* Whether the wide body's node gives what the narrow one's does, widened; if its inputs do. */
@@ -150,7 +140,7 @@ static bool commutes(const lam_graph *narrow, const lam_node *ours, const lam_gr
     for (size_t i = 0; i < ours->n_inputs; i++) {
         const lam_type *a = lam_value_type(narrow, ours->inputs[i]),
                        *b = lam_value_type(wide, theirs->inputs[i]);
-        has_same_inputs &= is_same_type(a, b);
+        has_same_inputs &= lam_same_type(a, b);
         has_same_dtypes &= a->dtype == b->dtype;
     }
     /* A gradient also depends on what lies between its inputs. */

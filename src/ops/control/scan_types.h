@@ -2,6 +2,7 @@
 #ifndef LAM_OPS_CONTROL_SCAN_TYPES_H
 #define LAM_OPS_CONTROL_SCAN_TYPES_H
 
+#include "graph/bodies.h"
 #include "ops/control/scan.h"
 
 /* bodies[t] is the recorded body with the types of step t. The last leaves its carries' types as
@@ -14,16 +15,6 @@ typedef struct lam_scan_types {
 
 /* Its count is 0 if the graph has failed, or too little is known. */
 lam_scan_types lam_find_scan_types(lam_graph *g, const lam_node *scan);
-
-static inline const lam_value_info *lam_input_of(const lam_graph *body, int32_t index)
-{
-    return &body->values[body->inputs[index]];
-}
-
-static inline const lam_value_info *lam_result_of(const lam_graph *body, int32_t index)
-{
-    return &body->values[body->outputs[index]];
-}
 
 /* Whether the last body may take the first steps too, given the first carries converted and
  * broadcast to its types, with no change in any result beyond rounding. */
