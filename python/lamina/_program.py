@@ -7,7 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -98,6 +98,14 @@ def _key_of(statics: Statics) -> tuple[Any, ...]:
     return tuple([(i, _exactly(arg)) for i, arg in statics.items()])
 
 
+def _is_record(instance: Any) -> bool:
+    """Whether it cannot be changed, and holds only what a method would not mind being traced."""
+    parameters = getattr(instance, "__dataclass_params__", None)
+    if not (parameters.frozen if parameters else hasattr(instance, "_fields")):
+        return False
+    return all(kind_of(x) or isinstance(x, float | Tracer) for x in flatten(instance)[0])
+
+
 class _Call:
     """A call of a program's function, as a function of the leaves of its arguments."""
 
@@ -130,12 +138,15 @@ class Program:
         functools.update_wrapper(self, function, updated=())
         self._recipe = recipe
         self._function, self._is_static, self._check = function, is_static, bool(check)
+        self._owner: type | None = None  # the class that it is a method of
         self._traces: dict[Any, Traced] = {}
         self._name = f"program {next(_serials)}"
         BY_NAME[self._name] = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _framework.active.is_compiling():
+            if self._owner is not None and args and isinstance(args[0], self._owner):
+                return _framework.active.call_outside_graph(self._call, args, kwargs)
             return _framework.active.call_in_graph(self._name, args, kwargs)
         if not kwargs and _trace.current.trace is None:
             plain = _core.fingerprint(args)
@@ -154,8 +165,11 @@ class Program:
         traced, leaves = self._look_up(args, kwargs)
         return traced.build(traced.recording.call(leaves, check))
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner = owner
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else Method(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         _make_findable(self._recipe.args[0])
@@ -171,6 +185,16 @@ class Program:
         check = self._pop_check(kwargs)
         traced, leaves = self._look_up(args, kwargs)
         return traced.recording.plan(leaves, check)
+
+    def _captures_self(self, args: Any) -> bool:
+        """Whether it is a method whose instance cannot go in as arrays, and goes in as it is."""
+        if self._owner is None or not args or not isinstance(args[0], self._owner):
+            return False
+        return self._is_static(0, len(args), args[0]) or not _is_record(args[0])
+
+    def _is_retraced(self, args: Any) -> bool:
+        """Nothing tells when an instance's attributes have changed."""
+        return self._captures_self(args)
 
     def _pop_check(self, kwargs: dict[str, Any]) -> bool:
         return self._pop_option(kwargs, "check", self._check)
@@ -212,6 +236,8 @@ class Program:
             for i, arg in given
             if self._is_static(i, len(args), arg) or (i == "check" and isinstance(arg, bool))
         }
+        if self._captures_self(args):
+            statics[0] = args[0]
         return statics, _replaced(args, kwargs, dict.fromkeys(statics))
 
     def _call_with(self, statics: Statics, dynamic: Any) -> Any:
@@ -221,6 +247,8 @@ class Program:
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
         """The trace for these arguments, and the leaves to run it on."""
         call = _Call(self, args, kwargs)
+        if self._is_retraced(args):
+            return self._retrace(call)
         statics = _key_of(call.statics)
         key = call.tree, call.kind, call.types, statics
         try:
@@ -234,6 +262,12 @@ class Program:
         if not (statics or kwargs) and (plain := _core.fingerprint(args)):
             self._keep(plain[0], traced)
         return traced, call.leaves
+
+    def _retrace(self, call: _Call) -> tuple[Traced, tuple[Any, ...]]:
+        recording, captured = retrace(call, source_of(self._function), call.kind, call.types)
+        traced = Traced(recording, call.build)
+        self._keep(recording, traced)  # a CUDA graph may use its plan for as long as this lives
+        return traced, call.leaves + captured
 
     def _keep(self, key: Any, traced: Traced) -> None:
         self._traces[key] = traced
@@ -250,18 +284,26 @@ class Retraced(Program):
             return _framework.active.call_outside_graph(self._call, args, kwargs)
         return self._call(args, kwargs)
 
+    def _is_retraced(self, args: Any) -> bool:
+        return True
+
     def _add_to(
         self, trace: _trace.Trace, statics: Statics, tree: Tree, leaves: list[Tracer]
     ) -> Any:
         """It is no compiled function, so its operations go into the trace as they are."""
         return self._call_with(statics, tree.build(leaves))
 
-    def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
-        call = _Call(self, args, kwargs)
-        recording, captured = retrace(call, source_of(self._function), call.kind, call.types)
-        traced = Traced(recording, call.build)
-        self._keep(recording, traced)  # a CUDA graph may use its plan for as long as this lives
-        return traced, call.leaves + captured
+
+class Method(functools.partial[Any]):
+    """A program with an instance as its first argument."""
+
+    func: Program
+
+    def explain(self, *args: Any, **kwargs: Any) -> str:
+        return self.func.explain(*self.args, *args, **kwargs)
+
+    def plan(self, *args: Any, **kwargs: Any) -> Plan:
+        return self.func.plan(*self.args, *args, **kwargs)
 
 
 def retraced(f: Callable[..., Any]) -> Program:
@@ -284,15 +326,24 @@ def is_setting(arg: Any) -> bool:
     return isinstance(arg, int | np.integer | str) or callable(arg)
 
 
+@overload
 def compile(
     f: Callable[..., Any], static_argnums: int | Iterable[int] = (), *, check: bool = True
-) -> Program:
+) -> Program: ...
+@overload
+def compile(
+    *, static_argnums: int | Iterable[int] = (), check: bool = True
+) -> Callable[[Callable[..., Any]], Program]: ...
+def compile(f: Any = ..., static_argnums: int | Iterable[int] = (), *, check: bool = True) -> Any:
     """f as a program, traced once for each set of shapes, dtypes, devices and static arguments.
 
     Arguments and results may be nested tuples, lists and dicts. An array that f captures is copied
     when f is traced, and must not require a gradient. With `check=False`, a failed matrix gives
-    NaN, and no GPU is waited for.
+    NaN, and no GPU is waited for. Without f, it gives a decorator. A method is traced at each
+    call, unless its instance is a frozen dataclass or a named tuple of arrays and floats.
     """
+    if f is ...:
+        return functools.partial(compile, static_argnums=positions(static_argnums), check=check)
     if not callable(f):
         raise TypeError(f"compile takes a function, not {type(f).__name__}")
     static = positions(static_argnums)
@@ -304,7 +355,7 @@ def compile(
 
 def plan(f: Callable[..., Any], *args: Any, **kwargs: Any) -> Plan:
     """The plan that `explain` describes, as named tuples for a test or a tool to read."""
-    return (f if isinstance(f, Program) else compile(f)).plan(*args, **kwargs)
+    return (f if isinstance(f, Program | Method) else compile(f)).plan(*args, **kwargs)
 
 
 def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
@@ -313,4 +364,4 @@ def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
     With `source=True`, the source of each kernel that was generated for a GPU follows its step.
     With `stages=True`, the program's graph comes first, as it is after each stage of compiling.
     """
-    return (f if isinstance(f, Program) else compile(f)).explain(*args, **kwargs)
+    return (f if isinstance(f, Program | Method) else compile(f)).explain(*args, **kwargs)
