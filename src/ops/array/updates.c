@@ -2,8 +2,8 @@
 #include "ops/array/updates.h"
 
 #include "graph/relation.h"
-#include "ops/array/weak.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
+#include "ops/weak.h"
 
 void lam_require_values(lam_graph *g, const lam_type *values, const lam_type *part)
 {

@@ -3,7 +3,7 @@
 #define LAM_OPS_PRIMITIVES_GATHER_H
 
 #include "kernel_ir/gather.h"
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 /* Where indices apply. They are along `axis` of the table, and their first `before` and last
  * `after` axes run together with the table's on either side of it:
