@@ -121,7 +121,7 @@ divide = _binary("divide", "a / b.")
 floor_divide = _binary("floor_divide", "a // b.")
 remainder = _binary("remainder", "a % b, which has the sign of b.")
 fmod = _binary("fmod", "The remainder of a / b that has the sign of a.")
-power = _binary("power", "a ** b. Integers take only a constant power, within a program.")
+power = _binary("power", "a ** b. An integer has no negative power.")
 pow = _binary("pow", "a ** b, as `power`.")
 hypot = _binary("hypot", "sqrt(a**2 + b**2), without overflow. Its slopes at the origin are 0.")
 atan2 = _binary("atan2", "The angle of the point (b, a), from -π to π.")
@@ -168,6 +168,19 @@ def clip(
     if max is None:
         return maximum(x, min, out)
     return _clip(with_weak_scalars((x, min, max)), out, True)
+
+
+bitwise_invert = _unary("bitwise_invert", "~x: each bit flipped.")
+bitwise_and = _binary("bitwise_and", "a & b: the bits that are set in both.")
+bitwise_or = _binary("bitwise_or", "a | b: the bits that are set in either.")
+bitwise_xor = _binary("bitwise_xor", "a ^ b: the bits that are set in just one.")
+bitwise_left_shift = _binary(
+    "bitwise_left_shift", "a << b. A count that is negative, or not below the width, gives 0."
+)
+bitwise_right_shift = _binary(
+    "bitwise_right_shift",
+    "a >> b, keeping the sign. A count that is negative, or not below the width, gives 0 or -1.",
+)
 
 
 def where(condition: Array, a: Array, b: Array, /) -> Array:

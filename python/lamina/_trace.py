@@ -220,13 +220,6 @@ def _with_wide_integers(inputs: Sequence[Any]) -> list[Any]:
     ]
 
 
-_LOGICAL = {
-    "bitwise_and": "logical_and",
-    "bitwise_or": "logical_or",
-    "bitwise_invert": "logical_not",
-}
-
-
 class Tracer(ArrayMethods):
     """A value within a program that is being traced. It has a shape and a dtype, but no data."""
 
@@ -238,10 +231,6 @@ class Tracer(ArrayMethods):
         self.variable, self.shape, self.dtype_name, self.is_weak = described
 
     def _operate(self, row: str, inputs: Sequence[Any], *params: Any) -> "Tracer":
-        if row in _LOGICAL and all(getattr(x, "dtype", type(x)) == np.dtype(bool) for x in inputs):
-            row = _LOGICAL[row]
-        if row.startswith("bitwise"):
-            raise TypeError("&, | and ~ take only bool in a program; compare first, as in x != 0")
         return apply(row, inputs, params)[0]
 
     @property

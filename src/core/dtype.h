@@ -68,7 +68,12 @@ static inline bool lam_is_exact(lam_dtype dtype)
     return lam_facts(dtype)->kind < LAM_KIND_FLOAT;
 }
 
-/* What regions compute in. */
+static inline bool lam_is_integer(lam_dtype dtype)
+{
+    return lam_is_exact(dtype) && lam_facts(dtype)->kind != LAM_KIND_BOOL;
+}
+
+/* What a region's reals may be. */
 static inline bool lam_is_lane_dtype(lam_dtype dtype)
 {
     return dtype == LAM_FLOAT32 || dtype == LAM_FLOAT64;

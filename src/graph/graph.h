@@ -37,7 +37,6 @@ typedef struct lam_origin {
     const lam_op *op;
     bool checks, checks_gradient; /* a failure in it is reported; one in its gradient is */
     bool is_gradient;
-    bool is_narrowing;   /* it fails where a weak integer does not fit */
     const char *failure; /* what a failed matrix means, if not what it means in `op` */
     lam_location location;
 } lam_origin;

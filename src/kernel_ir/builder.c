@@ -38,15 +38,16 @@ static int64_t pitch_for(const lam_region *region, int64_t length)
 }
 
 /* Only small matrices come in layers. */
-lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_extents extents,
-                                lam_tile_order order, lam_tile_view *view)
+lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_tile_type type,
+                                lam_extents extents, lam_tile_order order, lam_tile_view *view)
 {
+    const int32_t width = type == LAM_INTEGERS && region->dtype == LAM_FLOAT32 ? 2 : 1;
     const bool flips = order == LAM_COLUMN_MAJOR;
     int64_t lines = flips ? extents.cols : extents.rows,
             length = flips ? extents.rows : extents.cols;
     int64_t pitch = lines > 1 && order != LAM_END_TO_END ? pitch_for(region, length) : length;
     if (length > MOST_ELEMENTS / lam_max(lines, 1) || lines > MOST_ELEMENTS ||
-        lines * pitch > INT32_MAX)
+        lines * pitch * width > INT32_MAX)
         return lam_fail(arena->ctx, LAM_ERR_LIMIT,
                         "a %" PRId64 " by %" PRId64 " matrix is past the limit of 2^30 elements",
                         extents.rows, extents.cols);
@@ -56,15 +57,16 @@ lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_extent
     if (!values) return LAM_ERR_NOMEM;
     region->values = values;
     lam_tile_value *value = &values[region->n_values];
-    *value = (lam_tile_value){.layers = (int32_t)extents.layers,
+    *value = (lam_tile_value){.width = width,
+                              .layers = (int32_t)extents.layers,
                               .rows = (int32_t)lines,
-                              .cols = (int32_t)length,
-                              .pitch = (int32_t)pitch};
+                              .cols = (int32_t)length * width,
+                              .pitch = (int32_t)pitch * width};
     *view = (lam_tile_view){region->n_values++,
                             value->rows,
-                            value->cols,
+                            (int32_t)length,
                             value->pitch,
-                            1,
+                            width,
                             extents.layers > 1 ? value->rows * value->pitch : 0,
                             0};
     if (flips) *view = lam_view_transposed(*view);
@@ -156,7 +158,7 @@ lam_status lam_region_load(lam_arena *arena, lam_region *region, lam_section sec
     lam_instruction load = lam_instruction_for(LAM_OP_LOAD, section);
     load.layers = (int32_t)moved.layers;
     lam_status status = lam_region_add_value(
-        arena, region, moved,
+        arena, region, lam_tile_type_of(operand.dtype), moved,
         column_major && order[COLS] == COLS ? LAM_COLUMN_MAJOR : LAM_ROW_MAJOR, load.results);
     if (status == LAM_OK) status = lam_region_add_operand(arena, region, &operand, &load.operand);
 

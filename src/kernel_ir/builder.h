@@ -32,8 +32,8 @@ lam_part lam_part_of_value(const lam_region *region, lam_tile_view view, lam_par
 /* The same product, as (b^T a^T)^T. All of its result must be wanted. */
 void lam_transpose_product(lam_instruction *gemm);
 
-lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_extents extents,
-                                lam_tile_order order, lam_tile_view *view);
+lam_status lam_region_add_value(lam_arena *arena, lam_region *region, lam_tile_type type,
+                                lam_extents extents, lam_tile_order order, lam_tile_view *view);
 
 /* Gives the new operand's index. */
 lam_status lam_region_add_operand(lam_arena *arena, lam_region *region,

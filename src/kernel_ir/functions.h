@@ -25,34 +25,42 @@
 #define LAM_KERNEL_IR_FUNCTIONS_H
 
 enum {
-    LAM_FN_IS_INTERNAL = 1 << 0,    /* users cannot call it */
-    LAM_FN_IS_RING = 1 << 1,        /* a contraction can compute it, exactly and in any dtype */
-    LAM_FN_IS_FLAT = 1 << 2,        /* its slope is 0, wherever it has one */
-    LAM_FN_IS_SINGULAR = 1 << 3,    /* a derivative can be infinite where the value is finite */
-    LAM_FN_IS_COMPARISON = 1 << 4,  /* it depends only on the sign of a - b */
-    LAM_FN_GIVES_FLOAT = 1 << 5,    /* even for an integer */
-    LAM_FN_GIVES_TRUTH = 1 << 6,    /* which a kernel holds as 1 or 0 */
-    LAM_FN_KEEPS_INTEGERS = 1 << 7, /* an integer or a bool is its own result */
-    LAM_FN_HAS_JUMPS = 1 << 8,      /* though it has a slope between them */
-    LAM_FN_TELLS_ZEROS = 1 << 9,    /* -0 for 0 may change more than the sign of a zero */
-    LAM_FN_GIVES_DOUBLE = 1 << 10,  /* float64, for an integer of any width */
+    LAM_FN_IS_INTERNAL = 1 << 0,     /* users cannot call it */
+    LAM_FN_IS_RING = 1 << 1,         /* a contraction can compute it, exactly and in any dtype */
+    LAM_FN_IS_FLAT = 1 << 2,         /* its slope is 0, wherever it has one */
+    LAM_FN_IS_SINGULAR = 1 << 3,     /* a derivative can be infinite where the value is finite */
+    LAM_FN_IS_COMPARISON = 1 << 4,   /* it depends only on the sign of a - b */
+    LAM_FN_GIVES_FLOAT = 1 << 5,     /* even for an integer */
+    LAM_FN_GIVES_TRUTH = 1 << 6,     /* which a kernel holds as 1 or 0 */
+    LAM_FN_KEEPS_INTEGERS = 1 << 7,  /* an integer or a bool is its own result */
+    LAM_FN_HAS_JUMPS = 1 << 8,       /* though it has a slope between them */
+    LAM_FN_TELLS_ZEROS = 1 << 9,     /* -0 for 0 may change more than the sign of a zero */
+    LAM_FN_GIVES_DOUBLE = 1 << 10,   /* float64, for an integer of any width */
+    LAM_FN_TAKES_INTEGERS = 1 << 11, /* it has a line in `integer_of` of lanes/integers.h too */
+    LAM_FN_IS_BITWISE = 1 << 12,     /* it takes no floats */
+    LAM_FN_WIDENS_BOOL = 1 << 13,    /* to int8 */
 
     LAM_FN_ROOT = LAM_FN_GIVES_FLOAT | LAM_FN_IS_SINGULAR,
     LAM_FN_ROUNDING = LAM_FN_KEEPS_INTEGERS | LAM_FN_IS_FLAT,
-    LAM_FN_PREDICATE = LAM_FN_GIVES_TRUTH | LAM_FN_IS_FLAT,
+    LAM_FN_RING = LAM_FN_IS_RING | LAM_FN_TAKES_INTEGERS,
+    LAM_FN_ARITHMETIC = LAM_FN_TAKES_INTEGERS | LAM_FN_WIDENS_BOOL,
+    LAM_FN_BITWISE = LAM_FN_IS_BITWISE | LAM_FN_TAKES_INTEGERS | LAM_FN_IS_FLAT,
+    LAM_FN_PREDICATE = LAM_FN_GIVES_TRUTH | LAM_FN_IS_FLAT | LAM_FN_TAKES_INTEGERS,
     LAM_FN_COMPARISON = LAM_FN_PREDICATE | LAM_FN_IS_COMPARISON,
 };
 
 /* clang-format off */
 #define LAM_FUNCTION_TABLE(ROW)                                                                    \
-    ROW(LAM_FN_NUMBER, "number", 0, 1, LAM_FN_IS_INTERNAL, "the instruction's alpha",              \
-        NONE, NONE, NONE)                                                                          \
-    ROW(LAM_FN_COLUMN, "count", 0, 1, LAM_FN_IS_INTERNAL, "each entry's column", NONE, NONE, NONE) \
+    ROW(LAM_FN_NUMBER, "number", 0, 1, LAM_FN_IS_INTERNAL | LAM_FN_TAKES_INTEGERS,                 \
+        "the instruction's alpha", NONE, NONE, NONE)                                               \
+    ROW(LAM_FN_COLUMN, "count", 0, 1, LAM_FN_IS_INTERNAL | LAM_FN_TAKES_INTEGERS,                  \
+        "each entry's column", NONE, NONE, NONE)                                                   \
                                                                                                    \
-    ROW(LAM_FN_NEGATIVE, "negative", 1, 1, LAM_FN_IS_RING, "-x", NONE, NONE, NONE)                 \
-    ROW(LAM_FN_ABS, "abs", 1, 1, LAM_FN_IS_SINGULAR, "magnitude of each entry",                    \
-        apply(g, LAM_FN_SIGN, x), NONE, NONE)                                                      \
-    ROW(LAM_FN_SIGN, "sign", 1, 1, LAM_FN_IS_FLAT, "-1, 0 or 1 for each entry", NONE, NONE, NONE)  \
+    ROW(LAM_FN_NEGATIVE, "negative", 1, 1, LAM_FN_RING, "-x", NONE, NONE, NONE)                    \
+    ROW(LAM_FN_ABS, "abs", 1, 1, LAM_FN_IS_SINGULAR | LAM_FN_TAKES_INTEGERS,                       \
+        "magnitude of each entry", apply(g, LAM_FN_SIGN, x), NONE, NONE)                           \
+    ROW(LAM_FN_SIGN, "sign", 1, 1, LAM_FN_IS_FLAT | LAM_FN_TAKES_INTEGERS,                         \
+        "-1, 0 or 1 for each entry", NONE, NONE, NONE)                                             \
     ROW(LAM_FN_FLOOR, "floor", 1, 1, LAM_FN_ROUNDING, "each entry, rounded down",                  \
         NONE, NONE, NONE)                                                                          \
     ROW(LAM_FN_CEIL, "ceil", 1, 1, LAM_FN_ROUNDING, "each entry, rounded up", NONE, NONE, NONE)    \
@@ -133,22 +141,23 @@ enum {
     ROW(LAM_FN_NOT, "logical_not", 1, 1, LAM_FN_PREDICATE, "whether each entry is 0",              \
         NONE, NONE, NONE)                                                                          \
                                                                                                    \
-    ROW(LAM_FN_ADD, "add", 2, 1, LAM_FN_IS_RING, "a + b", NONE, NONE, NONE)                        \
-    ROW(LAM_FN_SUBTRACT, "subtract", 2, 1, LAM_FN_IS_RING, "a - b", NONE, NONE, NONE)              \
-    ROW(LAM_FN_MULTIPLY, "multiply", 2, 1, LAM_FN_IS_RING, "a * b, entry by entry",                \
+    ROW(LAM_FN_ADD, "add", 2, 1, LAM_FN_RING, "a + b", NONE, NONE, NONE)                           \
+    ROW(LAM_FN_SUBTRACT, "subtract", 2, 1, LAM_FN_RING, "a - b", NONE, NONE, NONE)                 \
+    ROW(LAM_FN_MULTIPLY, "multiply", 2, 1, LAM_FN_RING, "a * b, entry by entry",                   \
         other, NONE, NONE)                                                                         \
     ROW(LAM_FN_DIVIDE, "divide", 2, 6, LAM_FN_GIVES_DOUBLE, "a / b, entry by entry",               \
         is_first ? reciprocal(g, other) : negated(g, over(g, y, x)), NONE, NONE)                   \
-    ROW(LAM_FN_FLOOR_DIVIDE, "floor_divide", 2, 30, LAM_FN_IS_FLAT, "a / b, rounded down",         \
-        NONE, NONE, NONE)                                                                          \
-    ROW(LAM_FN_REMAINDER, "remainder", 2, 20, LAM_FN_HAS_JUMPS,                                    \
+    ROW(LAM_FN_FLOOR_DIVIDE, "floor_divide", 2, 30, LAM_FN_IS_FLAT | LAM_FN_ARITHMETIC,            \
+        "a / b, rounded down", NONE, NONE, NONE)                                                   \
+    ROW(LAM_FN_REMAINDER, "remainder", 2, 20, LAM_FN_HAS_JUMPS | LAM_FN_ARITHMETIC,                \
         "what floor_divide leaves over; it has the sign of b",                                     \
         is_first ? number(g, x, 1) : negated(g, combine(g, LAM_FN_FLOOR_DIVIDE, other, x)),        \
         NONE, NONE)                                                                                \
-    ROW(LAM_FN_FMOD, "fmod", 2, 20, LAM_FN_HAS_JUMPS, "the remainder of a / b with the sign of a", \
+    ROW(LAM_FN_FMOD, "fmod", 2, 20, LAM_FN_HAS_JUMPS | LAM_FN_ARITHMETIC,                          \
+        "the remainder of a / b with the sign of a",                                               \
         is_first ? number(g, x, 1) : apply(g, LAM_FN_RINT, over(g, minus(g, y, other), x)),        \
         NONE, NONE)                                                                                \
-    ROW(LAM_FN_POWER, "power", 2, 60, LAM_FN_IS_SINGULAR | LAM_FN_TELLS_ZEROS,                     \
+    ROW(LAM_FN_POWER, "power", 2, 60, LAM_FN_IS_SINGULAR | LAM_FN_TELLS_ZEROS | LAM_FN_ARITHMETIC, \
         "a to the power b, entry by entry",                                                        \
         slope_of_power(g, is_first, x, other, y), secant_of_power(g, u, other),                    \
         over(g, magnitude(g, x), one_plus(g, magnitude(g, other))))                                \
@@ -166,10 +175,10 @@ enum {
     ROW(LAM_FN_NEXT_FLOAT, "next_float", 2, 6,                                                     \
         LAM_FN_IS_INTERNAL | LAM_FN_IS_FLAT | LAM_FN_TELLS_ZEROS,                                  \
         "the float32 or float64 that follows a, towards b", NONE, NONE, NONE)                      \
-    ROW(LAM_FN_MAXIMUM, "maximum", 2, 1, 0, "the larger of a and b, or NaN if either is",          \
-        NONE, NONE, NONE)                                                                          \
-    ROW(LAM_FN_MINIMUM, "minimum", 2, 1, 0, "the smaller of a and b, or NaN if either is",         \
-        NONE, NONE, NONE)                                                                          \
+    ROW(LAM_FN_MAXIMUM, "maximum", 2, 1, LAM_FN_TAKES_INTEGERS,                                    \
+        "the larger of a and b, or NaN if either is", NONE, NONE, NONE)                            \
+    ROW(LAM_FN_MINIMUM, "minimum", 2, 1, LAM_FN_TAKES_INTEGERS,                                    \
+        "the smaller of a and b, or NaN if either is", NONE, NONE, NONE)                           \
     ROW(LAM_FN_EQUAL, "equal", 2, 1, LAM_FN_COMPARISON, "a == b", NONE, NONE, NONE)                \
     ROW(LAM_FN_NOT_EQUAL, "not_equal", 2, 1, LAM_FN_COMPARISON, "a != b", NONE, NONE, NONE)        \
     ROW(LAM_FN_LESS, "less", 2, 1, LAM_FN_COMPARISON, "a < b", NONE, NONE, NONE)                   \
@@ -186,11 +195,25 @@ enum {
     ROW(LAM_FN_MUL_NO_NAN, "mul_no_nan", 2, 1, LAM_FN_IS_INTERNAL,                                 \
         "a * b; but 0 where b is, even if a is not finite", other, NONE, NONE)                     \
                                                                                                    \
-    ROW(LAM_FN_WHERE, "where", 3, 1, 0, "a where the condition holds, and else b",                 \
-        NONE, NONE, NONE)                                                                          \
+    ROW(LAM_FN_WHERE, "where", 3, 1, LAM_FN_TAKES_INTEGERS,                                        \
+        "a where the condition holds, and else b", NONE, NONE, NONE)                               \
+                                                                                                   \
+    ROW(LAM_FN_INVERT, "bitwise_invert", 1, 1, LAM_FN_BITWISE,                                     \
+        "each bit flipped", NONE, NONE, NONE)                                                      \
+    ROW(LAM_FN_BITWISE_AND, "bitwise_and", 2, 1, LAM_FN_BITWISE,                                   \
+        "the bits that are set in both", NONE, NONE, NONE)                                         \
+    ROW(LAM_FN_BITWISE_OR, "bitwise_or", 2, 1, LAM_FN_BITWISE,                                     \
+        "the bits that are set in either", NONE, NONE, NONE)                                       \
+    ROW(LAM_FN_BITWISE_XOR, "bitwise_xor", 2, 1, LAM_FN_BITWISE,                                   \
+        "the bits that are set in just one", NONE, NONE, NONE)                                     \
+    ROW(LAM_FN_LEFT_SHIFT, "bitwise_left_shift", 2, 1, LAM_FN_BITWISE | LAM_FN_WIDENS_BOOL,        \
+        "a's bits, moved up by b", NONE, NONE, NONE)                                               \
+    ROW(LAM_FN_RIGHT_SHIFT, "bitwise_right_shift", 2, 1, LAM_FN_BITWISE | LAM_FN_WIDENS_BOOL,      \
+        "a's bits, moved down by b", NONE, NONE, NONE)                                             \
                                                                                                    \
     /* Regions have these, but no graph does. */                                                   \
-    ROW(LAM_FN_COPY, "copy", 1, 1, LAM_FN_IS_INTERNAL, "x", NONE, NONE, NONE)                      \
+    ROW(LAM_FN_COPY, "copy", 1, 1, LAM_FN_IS_INTERNAL | LAM_FN_TAKES_INTEGERS,                     \
+        "x", NONE, NONE, NONE)                                                                     \
     ROW(LAM_FN_TRIANGLE, "triangle", 2, 1, LAM_FN_IS_INTERNAL,                                     \
         "a in the triangle that the options name, and else b", NONE, NONE, NONE)
 /* clang-format on */

@@ -36,7 +36,17 @@ typedef enum lam_opcode {
     LAM_OP_COFACTOR,  /* lu, b, guess -> adj(u) b */
     LAM_OP_MAP,       /* up to three matrices -> the lam_function in `detail`, of their entries */
     LAM_OP_SUM,       /* a, b, c -> alpha times the sum of a b over the layers, + beta c */
+    LAM_OP_INTEGER_MAP, /* as map, for integers */
+    LAM_OP_INTEGER_SUM, /* a, b -> the sum of a b over as many layers as `detail` says */
+    LAM_OP_CAST,        /* reals or truths -> integers; or the reverse */
+    LAM_OP_PICK,        /* indices, a table in the tile -> the entries that they pick */
+    LAM_OP_LOOKUP,      /* indices -> the entries of an operand that they pick */
+    LAM_OP_CHECK,       /* truths -> a failure where one holds */
 } lam_opcode;
+
+/* What the entries of a value in the tile are. A truth is a real that is 1 or 0. An integer has 64
+ * bits, so in a float32 region it takes the room of two reals. */
+typedef enum lam_tile_type { LAM_REALS, LAM_TRUTHS, LAM_INTEGERS } lam_tile_type;
 
 /* Of a square matrix, as bits. The diagonal is in every part. */
 typedef enum lam_part { LAM_PART_LOWER = 1, LAM_PART_UPPER = 2, LAM_PART_ALL = 3 } lam_part;
@@ -65,6 +75,8 @@ enum {
     LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
     LAM_DO_FACTOR = 1 << 13,       /* a CPU's det is given the matrix itself, and no sign */
     LAM_DO_UNDO = 1 << 14,         /* permute puts rows that are in the order back */
+    LAM_DO_UNSIGNED = 1 << 19,     /* the integers' dtype has no sign */
+    LAM_DO_DROP_BYTE = 1 << 20,    /* times how many of the 8 it does not have; so three bits */
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */

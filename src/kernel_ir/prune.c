@@ -4,7 +4,8 @@
 /* What is rewritten may be read in a later iteration, by an instruction that comes earlier. */
 static bool is_live(const lam_region *region, const lam_instruction *in, const bool *is_read)
 {
-    bool live = in->check != LAM_NONE || (!lam_brings_in(in) && in->operand != LAM_NONE);
+    bool live = in->check != LAM_NONE ||
+                (in->operand != LAM_NONE && lam_is_written(&region->operands[in->operand]));
     for (const lam_tile_view *made = in->results; made < in->results + LAM_REGION_MAX_RESULTS;
          made++)
         live |= made->value != LAM_NONE &&

@@ -9,8 +9,8 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "core/dtype.h"
 #include "kernel_ir/opcodes.h"
-#include "lamina/tensor.h"
 
 /* All of these become a kernel's arguments. The last counts batch axes, over all operands. */
 enum { LAM_REGION_MAX_OPERANDS = 128, LAM_REGION_MAX_SCALARS = 128, LAM_REGION_MAX_STRIDES = 512 };
@@ -38,7 +38,7 @@ typedef enum lam_role {
 /* A batch of matrices in memory. Strides count elements. */
 typedef struct lam_region_operand {
     lam_role role;
-    lam_dtype dtype; /* of indices, or of what is converted */
+    lam_dtype dtype; /* or LAM_NO_DTYPE, for the region's */
     int64_t layer_stride, row_stride, col_stride;
     int64_t iteration_stride; /* from one iteration of the loop to the next */
     int64_t batch_strides[LAM_MAX_RANK];
@@ -46,8 +46,9 @@ typedef struct lam_region_operand {
     int64_t picks, pick_stride; /* of a table: the axis that the indices are along */
 } lam_region_operand;
 
-/* Room in the tile for layers of row-major matrices. */
+/* Room in the tile for layers of row-major matrices. Columns, offsets and steps all count reals. */
 typedef struct lam_tile_value {
+    int32_t width; /* of an entry */
     int32_t layers, rows, cols, pitch;
     int32_t offset, made_at, needed_until; /* the last two are instructions */
     bool is_rewritten;                     /* by more than one instruction */
@@ -125,6 +126,12 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
         [LAM_OP_COFACTOR] = {"cofactor", 2, 0, 0, false, false},
         [LAM_OP_MAP] = {"map", LAM_NONE, 0, 0, false, false},
         [LAM_OP_SUM] = {"sum", 2, 0, 0, false, false},
+        [LAM_OP_INTEGER_MAP] = {"integer_map", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_INTEGER_SUM] = {"integer_sum", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_CAST] = {"cast", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_PICK] = {"pick", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_LOOKUP] = {"lookup", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_CHECK] = {"check", LAM_NONE, 0, 0, false, false},
     };
     return &facts[opcode];
 }
@@ -199,7 +206,19 @@ static inline bool lam_is_shared(const lam_region *region, const lam_region_oper
     return lam_region_batch(region) > 1;
 }
 
-/* What a region can convert from. */
+/* How a tile holds a dtype that it can hold. */
+static inline lam_tile_type lam_tile_type_of(lam_dtype dtype)
+{
+    return dtype == LAM_BOOL ? LAM_TRUTHS : lam_is_integer(dtype) ? LAM_INTEGERS : LAM_REALS;
+}
+
+static inline lam_dtype lam_dtype_in_memory(const lam_region *region,
+                                            const lam_region_operand *operand)
+{
+    return operand->role == LAM_CODES ? LAM_INT32 : operand->dtype ? operand->dtype : region->dtype;
+}
+
+/* What a region can convert to reals as it loads. */
 static inline bool lam_is_converted_in_lanes(lam_dtype dtype)
 {
     return dtype == LAM_BOOL || dtype == LAM_UINT8 || dtype == LAM_INT32 || dtype == LAM_INT64 ||
@@ -216,7 +235,13 @@ static inline bool lam_sends_out(const lam_instruction *in)
     return in->opcode == LAM_OP_STORE || in->opcode == LAM_OP_BATCH_SUM;
 }
 
-/* Whether each entry of its result needs only the same entry of its arguments. */
+/* Whether it is a map, of any type. */
+static inline bool lam_maps(const lam_instruction *in)
+{
+    return in->opcode == LAM_OP_MAP || in->opcode == LAM_OP_INTEGER_MAP;
+}
+
+/* Whether its result is real, and each entry needs only the same entry of its arguments. */
 static inline bool lam_goes_by_entries(const lam_instruction *in)
 {
     return in->opcode == LAM_OP_MAP || in->opcode == LAM_OP_SUM;
@@ -249,8 +274,11 @@ static inline double lam_instruction_work(const lam_instruction *in)
 {
     const lam_sizes sizes = lam_sizes_of(in->opcode, in->args[0].rows, in->args[0].cols,
                                          in->results[0].rows, in->results[0].cols);
-    return in->layers * lam_work_of(in->opcode, &sizes) *
-           (in->opcode == LAM_OP_MAP ? lam_functions[in->detail].cost : 1) *
+    const int each = lam_maps(in)                       ? lam_functions[in->detail].cost
+                     : in->opcode == LAM_OP_INTEGER_SUM ? in->detail
+                     : in->opcode == LAM_OP_PICK        ? in->args[2].cols
+                                                        : 1;
+    return in->layers * lam_work_of(in->opcode, &sizes) * each *
            (in->part == LAM_PART_ALL ? 1 : 0.6);
 }
 

@@ -91,6 +91,13 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
     case LAM_FN_MUL_NO_NAN: return lane_select(b == zero, zero, lane_rounded_product(a, b));
     case LAM_FN_WHERE: return lane_select(a != zero, b, c);
     case LAM_FN_COPY: return a;
+    /* These are only for integers. */
+    case LAM_FN_INVERT:
+    case LAM_FN_BITWISE_AND:
+    case LAM_FN_BITWISE_OR:
+    case LAM_FN_BITWISE_XOR:
+    case LAM_FN_LEFT_SHIFT:
+    case LAM_FN_RIGHT_SHIFT:
     /* These depend on more than the entries, so the callers compute them. */
     case LAM_FN_NUMBER:
     case LAM_FN_COLUMN:

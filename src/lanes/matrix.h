@@ -12,6 +12,10 @@
  *   lane_rounded_product(x, y)   never fused with an addition, so x * y - x * y is 0
  *   lane_index(x, l)  matrix l's number, which is whole, as an int
  *   lane_bits, bits_of(lane), lane_from_bits, FRACTION_BITS, EXPONENT_BIAS, LANE_NAN, LANE_INFINITY
+ *   element, OF_MATRIX(x, l)   one matrix's number, and matrix l's as an lvalue
+ *   integer           signed, with 64 bits
+ *   integer_at(entry, l), set_integer(entry, l, x)   matrix l's, where a tile has integers
+ *   FOR_LANES(l)      over the matrices in flight, of which none reads what another writes
  *   any(mask)         the only condition on data that may be branched on
  *   TEAM              how many threads share a matrix
  *   team_rank(), team_sync(), team_sum(lane), team_min(lane), team_largest_magnitude(lane)
@@ -72,6 +76,7 @@ typedef struct lane_call {
     int detail;
     int part;                   /* of the first result, that anything reads */
     int layers, layer_steps[2]; /* of a sum, and of its factors */
+    double number;              /* of integers: alpha, unrounded */
 } lane_call;
 
 LANE_FN lane_matrix matrix_of(lane *data, int rows, int cols, int row_step, int col_step)

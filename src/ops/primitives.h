@@ -13,7 +13,7 @@
 
 extern const lam_rules lam_view_primitive, lam_reshape_primitive, lam_assemble_primitive,
     lam_constant_primitive, lam_convert_primitive, lam_map_primitive, lam_contract_primitive,
-    lam_transfer_primitive;
+    lam_transfer_primitive, lam_check_primitive;
 
 /* ---- primitives.c ---- */
 
@@ -84,7 +84,8 @@ typedef struct lam_constant_attrs {
     const void *data; /* row-major, on the host */
 } lam_constant_attrs;
 
-/* The inputs have the result's type, which is float32 or float64; a number may have any dtype. */
+/* The inputs have the result's type. That is float32 or float64; an integer, if the function takes
+ * those; or bool, if it gives 1 or 0 for 1 and 0. A number may have any dtype. */
 typedef struct lam_map_attrs {
     lam_type result;
     int64_t function; /* a lam_function */
@@ -118,10 +119,29 @@ const lam_node *lam_mapped_by(const lam_graph *g, lam_value x, lam_function func
 bool lam_is_mapped_with(const lam_graph *g, lam_value x, unsigned trait);
 /* Fails the graph, for a function whose row in the table has NONE for `what`. */
 lam_value lam_missing_rule(lam_graph *g, lam_function function, const char *what);
-/* x's dtype; but of a bool that a map gives, that map's. */
+/* x's dtype; but of a bool that a map of reals gives, that map's. */
 lam_dtype lam_computed_dtype(const lam_graph *g, lam_value x);
 /* As NumPy's astype, but not from complex to real. */
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype);
+
+/* ---- check.c ---- */
+
+/* Why a run fails. */
+typedef enum lam_fault {
+    LAM_BAD_MATRIX,
+    LAM_BAD_INDEX,
+    LAM_INTEGER_OVERFLOW,
+    LAM_NEGATIVE_POWER,
+} lam_fault;
+
+/* The input has the result's type, which is bool. The result is never computed. */
+typedef struct lam_check_attrs {
+    lam_type result;
+    int64_t fault; /* a lam_fault */
+} lam_check_attrs;
+
+/* A run that checks fails where `fails` holds. */
+void lam_node_check(lam_graph *g, lam_value fails, lam_fault fault);
 
 /* ---- map_gradient.c ---- */
 

@@ -40,8 +40,6 @@ static bool is_known_to_fit(const lam_graph *g, lam_value x, lam_dtype dtype)
            (lam_is_number(g, x, &value) && value >= (is_signed ? -end : 0) && value < end);
 }
 
-/* A run already reports an index that is out of range. So an integer that does not fit becomes such
- * an index, into a table of one entry. */
 lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype)
 {
     const lam_value narrowed = lam_node_convert(g, x, dtype);
@@ -49,11 +47,9 @@ lam_value lam_node_narrow(lam_graph *g, lam_value x, lam_dtype dtype)
     if (kind_of(dtype) != LAM_KIND_SIGNED || !(origin.checks || g->has_integer_arguments) ||
         is_known_to_fit(g, x, dtype))
         return narrowed;
-    const lam_value table = lam_node_fill(g, &(lam_type){LAM_FLOAT32, 1, {1}}, 0);
-    const lam_value misfit =
-        lam_node_convert(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INT64);
-    g->origin.is_narrowing = g->origin.checks = true;
-    lam_node_of(g, &lam_op_take, (lam_value[]){table, misfit}, 2, &(lam_attr){0});
+    /* A wrapped integer cannot be NaN, so an argument is checked even where nothing else is. */
+    g->origin.checks = true;
+    lam_node_check(g, combine(g, LAM_FN_NOT_EQUAL, x, narrowed), LAM_INTEGER_OVERFLOW);
     g->origin = origin;
     return narrowed;
 }

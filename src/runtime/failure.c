@@ -21,7 +21,6 @@ static const lam_check *find_check(const lam_check *check, int64_t *position, in
 
 static const char *cause_of(const lam_check *check, int code)
 {
-    if (check->is_of_indices) return "is out of range";
     switch (code) {
     case LAM_CODE_NOT_FINITE: return "has a NaN or an infinity, or overflows";
     case LAM_CODE_NOT_CONVERGED: return "did not converge";
@@ -29,6 +28,32 @@ static const char *cause_of(const lam_check *check, int code)
     default: break;
     }
     return check->origin.failure ? check->origin.failure : check->origin.op->failure;
+}
+
+/* Sets the message. `when` names the step of a scan, if there is one. */
+static lam_status describe(lam_context *ctx, const lam_check *check, const char *when, int code)
+{
+    const int rank = check->batch.rank;
+    const char *at = !rank ? "" : check->fault == LAM_BAD_MATRIX ? " at batch index " : " at ";
+    const lam_phrase index = rank ? lam_shape_phrase(rank, ctx->failed_index) : (lam_phrase){""};
+    switch (check->fault) {
+    case LAM_BAD_MATRIX: break;
+    case LAM_BAD_INDEX:
+        return lam_fail(ctx, LAM_ERR_INDEX, "%sthe index%s%s is out of range", when, at,
+                        index.text);
+    case LAM_INTEGER_OVERFLOW:
+        return lam_fail(ctx, LAM_ERR_OVERFLOW,
+                        "%sa scalar integer does not fit the dtype of those that it meets; "
+                        "widen them with astype",
+                        when);
+    case LAM_NEGATIVE_POWER:
+        return lam_fail(ctx, LAM_ERR_ARGUMENT,
+                        "%sthe exponent%s%s is negative, and the base is an integer; "
+                        "make that a float with astype",
+                        when, at, index.text);
+    }
+    return lam_fail(ctx, LAM_ERR_MATRIX, "%sthe matrix%s%s %s", when, at, index.text,
+                    cause_of(check, code));
 }
 
 lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t failure)
@@ -45,20 +70,10 @@ lam_status lam_report_failure(lam_context *ctx, const lam_plan *plan, uint64_t f
     char when[64] = "";
     if (ctx->failed_step >= 0)
         snprintf(when, sizeof when, "in step %" PRId64 " of a scan, ", ctx->failed_step);
-    const char *at = check->is_of_indices ? " at " : " at batch index ", *outer_scope = ctx->scope;
+    const char *outer_scope = ctx->scope;
     ctx->scope = check->origin.op->name;
-    if (check->origin.is_narrowing)
-        lam_set_message(ctx,
-                        "%sa scalar integer does not fit the dtype of those that it meets; "
-                        "widen them with astype",
-                        when);
-    else
-        lam_set_message(ctx, "%sthe %s%s%s %s", when, check->is_of_indices ? "index" : "matrix",
-                        batch->rank ? at : "",
-                        batch->rank ? lam_shape_phrase(batch->rank, ctx->failed_index).text : "",
-                        cause_of(check, -(int)(failure % LAM_FAILURE_CAUSES)));
+    const lam_status status = describe(ctx, check, when, -(int)(failure % LAM_FAILURE_CAUSES));
     ctx->scope = outer_scope;
     lam_blame_location(ctx, check->origin.location);
-    if (check->origin.is_narrowing) return LAM_ERR_OVERFLOW;
-    return check->is_of_indices ? LAM_ERR_INDEX : LAM_ERR_MATRIX;
+    return status;
 }

@@ -20,10 +20,7 @@ static lam_span span_in_region(const lam_task *task, const lam_instruction *in, 
 {
     const lam_region *region = task->region;
     const lam_region_operand *operand = &region->operands[index];
-    const lam_dtype dtype = operand->role == LAM_CODES ? LAM_INT32
-                            : operand->dtype           ? operand->dtype
-                                                       : region->dtype;
-    const int64_t size = lam_facts(dtype)->size;
+    const int64_t size = lam_facts(lam_dtype_in_memory(region, operand))->size;
     lam_span span = span_at(task->offsets[index], size, operand->batch_strides[0] * size);
     for (int axis = 1; axis < region->batch_rank; axis++)
         lam_stretch_span(&span, region->batch_shape[axis], operand->batch_strides[axis] * size);

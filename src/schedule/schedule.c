@@ -120,7 +120,7 @@ static void schedule_late_sum(scheduler *r, const lam_node *node, bool adds)
     lam_schedule_product(&r->fuser, node, false, sum);
 }
 
-/* Maps and matrix nodes always fit in a new region. */
+/* Maps, checks and matrix nodes always fit in a new region. */
 static void schedule_visit(scheduler *r, lam_visit visit)
 {
     lam_schedule *s = r->s;

@@ -39,7 +39,9 @@ const char *lam_instruction_name(const lam_region *region, const lam_instruction
     }
     if (in->opcode == LAM_OP_GEMM && in->options & LAM_DO_SYMMETRIC) return "syrk";
     if (in->opcode == LAM_OP_BATCH_SUM && in->part != LAM_PART_ALL) return "half-total";
-    if (in->opcode != LAM_OP_MAP) return lam_facts_of(in->opcode)->name;
+    if (in->opcode == LAM_OP_INTEGER_SUM) return lam_facts_of(LAM_OP_SUM)->name;
+    if (in->opcode == LAM_OP_CAST) return lam_facts_of(LAM_OP_CONVERT)->name;
+    if (!lam_maps(in)) return lam_facts_of(in->opcode)->name;
     if (in->detail == LAM_FN_NUMBER || in->detail == LAM_FN_COPY) return NULL;
     return lam_functions[in->detail].name;
 }
@@ -47,7 +49,7 @@ const char *lam_instruction_name(const lam_region *region, const lam_instruction
 /* Whether all it does is put a number in memory for the next step. */
 static bool is_just_a_number(const lam_region *region)
 {
-    return region->n_instructions == 2 && region->instructions->opcode == LAM_OP_MAP &&
+    return region->n_instructions == 2 && lam_maps(region->instructions) &&
            region->instructions->detail == LAM_FN_NUMBER;
 }
 

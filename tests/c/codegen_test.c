@@ -225,6 +225,33 @@ static void test_conversions(lam_context *ctx, lam_dtype dtype)
     lam_graph_destroy(g);
 }
 
+/* Has each instruction on integers. A pick must not move its table out of registers. */
+static void test_integers(lam_context *ctx, lam_dtype dtype, int64_t n)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_tensor inputs[] = {TENSOR(NULL, dtype, 1000, n, n),
+                                 TENSOR(NULL, LAM_INT16, 1000, n, n), TENSOR(NULL, LAM_INT8, 99)};
+    const lam_var x = lam_input(g, "x", dtype, 3, inputs[0].shape, 0),
+                  i = lam_input(g, "i", LAM_INT16, 3, inputs[1].shape, 0),
+                  table = lam_input(g, "table", LAM_INT8, 1, inputs[2].shape, 0);
+    const lam_var found = lam_binary(g, "take", table, lam_binary(g, "power", i, i));
+    const lam_var order = lam_binary(g, "remainder", lam_binary(g, "matmul", found, i), i);
+    const lam_var picked = lam_binary(g, "take_along_axis", lam_unary(g, "exp", x), order);
+    const lam_var results[] = {order, lam_binary(g, "less", picked, x)};
+
+    lam_program *program;
+    const lam_tensor outputs[] = {inputs[1], TENSOR(NULL, LAM_BOOL, 1000, n, n)};
+    const int before = n_compiled;
+    label = "integers";
+    if (CHECK_OK(ctx, lam_program_create(g, 2, results, &program)))
+        CHECK_OK(ctx, lam_program_explain(
+                          ctx, &(lam_run){program, inputs, 3, outputs, 2, NULL, LAM_CHECK}, NULL, 0,
+                          NULL));
+    CHECK(n_compiled == before + 1 && last_stack_bytes == 0);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Half of the work, so that two processes can share it. */
 static void test_regions(size_t half)
 {
@@ -259,6 +286,8 @@ static void test_regions(size_t half)
     test_region(ctx, "matmul", LAM_FLOAT64, half ? 23 : 32, true);
     CHECK(n_on_tensor_cores > 0);
     test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
+    test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 3);
+    test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 16);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);
     lam_context_destroy(ctx);

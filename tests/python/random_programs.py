@@ -29,6 +29,23 @@ def filtered(a, b, x, w):
     return lm.scan(step, (a, b, x), np.array([0.5, -0.3, 0.8], a.dtype), reverse=a.shape[-1] % 2)
 
 
+def counted(a, x):
+    """A loop that carries a counter and a flag beside its matrices."""
+
+    def step(carry, limit):
+        p, count, was_over = carry
+        count = count + (x > limit)
+        p = lm.where(was_over[..., None], lm.sin(p), p * lm.astype(count, p.dtype)[..., None])
+        return (p, count, count % 2 == 1), None
+
+    return lm.scan(step, (a, digits(x), x > 0), np.array([0.5, -0.3, 0.1], a.dtype))[0][0]
+
+
+def digits(x):
+    """From -2 to 1. Only an argument gives the same integers however the program rounds."""
+    return lm.astype(4 * x, "int64") % 4 - 2
+
+
 # Each takes two batches of matrices, a batch of vectors and a shared matrix, and gives matrices.
 STEPS = [
     lambda a, b, x, w: a @ b,
@@ -64,6 +81,10 @@ STEPS = [
     lambda a, b, x, w: la.svd(separated(a), compute_uv=False)[..., None] * b,
     lambda a, b, x, w: filtered(a, b, x, w)[0][0],
     lambda a, b, x, w: a * filtered(a, b, x, w)[1].sum(0)[..., None],
+    lambda a, b, x, w: lm.where(digits(x)[..., None] < digits(w), a, b),
+    lambda a, b, x, w: lm.take_along_axis(a * b, digits(x)[..., None, :], -1),
+    lambda a, b, x, w: lm.take(w, digits(x) ^ 1, axis=0) @ a,
+    lambda a, b, x, w: counted(a, x) + b,
 ]
 
 BATCHES = [(1,), (5,), (70,), (333,), (67, 3), (2, 50)]

@@ -294,7 +294,6 @@ def test_an_index_out_of_range(somewhere, stray):
         (lambda: lm.take(X, [0.5]), TypeError, "must be integers"),
         (lambda: lm.astype(np.ones(1, complex), float), TypeError, "imaginary"),
         (lambda: lm.negative(X > 0), TypeError, "does not take bool"),
-        (lambda: lm.power(X, X), TypeError, "constant power"),
     ],
 )
 def test_bad_input(call, error, message):

@@ -264,9 +264,9 @@ def test_every_operation_with_a_real_result_has_a_case():
         line.split()[0]
         for line in text.partition("Operations")[2].split("\n\n")[0].splitlines()[1:]
     }
-    predicates = {name for name in listed if name.startswith(("less", "greater", "logical"))}
+    exact = {name for name in listed if name.startswith(("less", "greater", "logical", "bitwise"))}
     assert len(listed) > 80
-    assert listed - {name.split()[0] for name in CASES} - predicates == {
+    assert listed - {name.split()[0] for name in CASES} - exact == {
         "equal",
         "not_equal",
         "isnan",

@@ -247,7 +247,7 @@ def leak(x):
         (lambda: lm.compile(lambda x: x[3])(X), IndexError, "index 3 is out of range"),
         (lambda: lm.compile(lambda x: x[0, 0])(X), IndexError, "too many indices"),
         (lambda: lm.compile(lambda x: x[::0])(X), ValueError, "the step is 0"),
-        (lambda: lm.compile(lambda x: x & x)(X), TypeError, "only bool"),
+        (lambda: lm.compile(lambda x: x & x)(X), TypeError, "only integers and bool"),
         (lambda: lm.compile(lambda x: x)("x"), TypeError, "static_argnums"),
         (
             lambda: lm.compile(lambda x: x @ x[:2])(X),

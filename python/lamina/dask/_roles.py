@@ -103,7 +103,8 @@ _ENTRYWISE = _names(
     "logical_and logical_or logical_xor where positive square reciprocal pow floor ceil trunc rint "
     "round clip copysign nextafter signbit isinf isfinite floor_divide remainder fmod cbrt hypot "
     "exp2 log2 log10 logaddexp tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc "
-    "gammaln digamma expit logit xlogy"
+    "gammaln digamma expit logit xlogy bitwise_and bitwise_or bitwise_xor bitwise_invert "
+    "bitwise_left_shift bitwise_right_shift"
 )
 _CORE_RANKS = {
     **dict.fromkeys(_ENTRYWISE | _REARRANGING | _REDUCTIONS | _PRODUCTS | {"syrk"}, 0),

@@ -8,7 +8,8 @@ set_source_files_properties(chain.c determinants.c interpret.c products.c sums.c
 set_property(SOURCE chain.c APPEND PROPERTY COMPILE_OPTIONS
              "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 set_property(SOURCE determinants.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
-set(in_any_lanes chain.c convert.c determinants.c gather.c interpret.c sums.c transfer.c)
+set(in_any_lanes chain.c convert.c determinants.c exact_moves.c gather.c integers.c interpret.c
+                 sums.c transfer.c)
 lamina_add_variants(vector_lanes SOURCES ${in_any_lanes} products.c triangles.c ELEMENTS f32 f64)
 lamina_add_variants(scalar_lanes SOURCES ${in_any_lanes} library_hooks.c ELEMENTS f32 f64
                                  DEFINITIONS LAM_SCALAR_LANES)

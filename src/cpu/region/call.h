@@ -17,6 +17,11 @@
 lam_strip_step LANES_NAME(load), LANES_NAME(store);
 /* convert.c and gather.c */
 lam_strip_step LANES_NAME(convert), LANES_NAME(gather);
+/* exact_moves.c */
+lam_strip_step LANES_NAME(load_exact), LANES_NAME(store_exact);
+/* integers.c */
+lam_strip_step LANES_NAME(integer_map), LANES_NAME(integer_sum), LANES_NAME(cast), LANES_NAME(pick),
+    LANES_NAME(check);
 /* chain.c */
 lam_strip_step LANES_NAME(map);
 /* products.c */
@@ -96,6 +101,13 @@ INLINE void note_failure(lam_strip *strip, int32_t check, int matrix, int64_t en
                               strip->operands[check].offsets[matrix] + entry;
     const uint64_t failure = position * LAM_FAILURE_CAUSES + (code < 0 ? -code : 0);
     if (failure < strip->failure) strip->failure = failure;
+}
+
+INLINE void note_failed_entry(lam_strip *strip, const lam_instruction *in, int matrix, int i, int j)
+{
+    const lam_region_operand *positions = &strip->region->operands[in->check];
+    note_failure(strip, in->check, matrix, i * positions->row_stride + j * positions->col_stride,
+                 0);
 }
 
 LANE_LARGE_FN void record_codes(lam_strip *strip, const lam_instruction *in, int tile, lane codes)

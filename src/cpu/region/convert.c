@@ -1,5 +1,4 @@
-/* Loads a strip from memory of another dtype. Compiled once per variant; see cpu/simd.h. */
-#include "core/dtype.h"
+/* Loads reals from memory of another dtype. Compiled once per variant; see cpu/simd.h. */
 #include "cpu/region/transfer.h"
 
 /* An entry of each matrix of a tile. If `in_a_row`, each follows that of the matrix before. */
@@ -24,11 +23,6 @@ INLINE lane converted(const void *first, const int64_t *offsets, const lam_dtype
     return dtype == LAM_BOOL ? lane_min(entry.whole, lane_of(1)) : entry.whole;
 }
 
-INLINE int64_t spacing_of(const lam_strip *strip, const lam_instruction *in)
-{
-    return strip->region->operands[in->operand].batch_strides[strip->region->batch_rank - 1];
-}
-
 /* Each entry also asks for a little of the next strip, or of the next iteration. Only numbers are
  * taken `in_a_row`. */
 INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, const lam_dtype dtype,
@@ -36,14 +30,10 @@ INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, con
 {
     const lam_region_operand *layout = &strip->region->operands[in->operand];
     const int64_t size = lam_facts(dtype)->size, tile_step = strip->tile_step;
-    const int64_t spacing = spacing_of(strip, in);
     const int64_t *const offsets = strip->operands[in->operand].offsets;
     const int64_t *const end = offsets + (int64_t)strip->n_tiles * LANES;
-    const char *const first = (const char *)strip->operands[in->operand].data +
-                              lam_strip_start(strip, in->operand) * size;
-    const char *ahead =
-        first +
-        (layout->iteration_stride ? layout->iteration_stride : strip->n_matrices * spacing) * size;
+    const char *const first = bytes_of(strip, in->operand);
+    const char *ahead = first + elements_ahead(strip, in) * size;
     const int64_t row_bytes = layout->row_stride * size, col_bytes = layout->col_stride * size;
     lane_matrix to = matrix_in(strip, in->results[0]);
     if (in_a_row) to = top_left(to, 1, 1);
@@ -58,8 +48,7 @@ INLINE void convert_tiles(const lam_strip *strip, const lam_instruction *in, con
 
 INLINE void convert_from(const lam_strip *strip, const lam_instruction *in, const lam_dtype dtype)
 {
-    if (LANES > 1 && strip->is_even && in->results->rows * in->results->cols == 1 &&
-        spacing_of(strip, in) == 1)
+    if (is_in_a_row(strip, in))
         convert_tiles(strip, in, dtype, true);
     else
         convert_tiles(strip, in, dtype, false);

@@ -71,6 +71,7 @@ enum { LANES = 1 };
 typedef element lane;
 typedef element_bits mask;
 typedef unsigned_element_bits unsigned_bits;
+#define OF_MATRIX(x, l) (*((void)(l), &(x)))
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -88,6 +89,7 @@ enum { LANES = VECTOR_WIDTH };
 typedef element lane __attribute__((vector_size(VECTOR_BYTES)));
 typedef element_bits mask __attribute__((vector_size(VECTOR_BYTES)));
 typedef unsigned_element_bits unsigned_bits __attribute__((vector_size(VECTOR_BYTES)));
+#define OF_MATRIX(x, l) ((x)[l])
 
 LANE_FN lane lane_select(mask which, lane a, lane b)
 {
@@ -137,6 +139,32 @@ LANE_FN int lane_index(lane x, int l)
 {
     return (int)(lane_parts){x}.of_matrix[l];
 }
+
+/* A tile's integers lie side by side, in one lane or two. */
+typedef long long integer;
+typedef integer integer_in_tile __attribute__((may_alias, aligned(ELEMENT_BYTES)));
+
+LANE_FN integer integer_at(const lane *entry, int l)
+{
+    return ((const integer_in_tile *)entry)[l];
+}
+
+LANE_FN void set_integer(lane *entry, int l, integer x)
+{
+    ((integer_in_tile *)entry)[l] = x;
+}
+
+/* The compiler makes vectors of it, if it has not first unrolled it. */
+#ifdef __clang__
+#define VECTORIZE _Pragma("clang loop unroll(disable)")
+#else
+#define VECTORIZE _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its index. */
+#define FOR_LANES(l)                                                                               \
+    VECTORIZE                                                                                      \
+    for (int l = 0; l < LANES; l++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The next link of a chain is chosen at run time, so there is nothing to fuse with. */
 LANE_FN lane lane_rounded_product(lane x, lane y)

@@ -1,8 +1,12 @@
-/* Loads a strip by way of indices. Compiled once per variant; see cpu/simd.h.
+/* Loads a strip by way of indices, which are in memory or in the tile. Compiled once per variant;
+ * see cpu/simd.h.
  *
  * A table's rows are seldom in the cache. So many indices are read before any row is, and the waits
  * for those overlap. */
 #include "cpu/region/transfer.h"
+
+/* After the dialect. */
+#include "lanes/pick.h"
 
 enum { PICKS_AHEAD = LANES > 1 ? 128 / LANES : 32 };
 
@@ -17,16 +21,46 @@ typedef struct pick_extents {
     int rows, cols;
 } pick_extents;
 
-INLINE pick_extents extents_of(const lam_strip *strip, const lam_instruction *in)
+/* Where a strip's indices are. Steps count bytes. */
+typedef struct index_table {
+    const char *first;
+    int64_t row_step, col_step;
+    const int64_t *offsets; /* of each matrix, in memory */
+    int64_t tile_step;
+} index_table;
+
+INLINE index_table indices_of(const lam_strip *strip, const lam_instruction *in)
 {
+    if (in->indices == LAM_NONE)
+        return (index_table){(const char *)matrix_in(strip, in->args[0]).data,
+                             in->args->row_step * LANE_BYTES, in->args->col_step * LANE_BYTES, NULL,
+                             tile_step_of(strip, in->args[0]) * LANE_BYTES};
     const lam_region_operand *by = &strip->region->operands[in->indices];
-    return (pick_extents){by->row_stride ? 1 : in->results->rows,
-                          by->col_stride ? 1 : in->results->cols};
+    const int64_t size = lam_facts(by->dtype)->size;
+    return (index_table){bytes_of(strip, in->indices), by->row_stride * size, by->col_stride * size,
+                         strip->operands[in->indices].offsets, 0};
 }
 
-INLINE int64_t index_at(const void *indices, const bool are_int32, int64_t at)
+/* LAM_NO_DTYPE, if they are in the tile. */
+INLINE lam_dtype dtype_of_indices(const lam_strip *strip, const lam_instruction *in)
 {
-    return are_int32 ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
+    return in->indices == LAM_NONE ? LAM_NO_DTYPE : strip->region->operands[in->indices].dtype;
+}
+
+INLINE int64_t index_at(index_table indices, const lam_dtype dtype, int tile, int l, int i, int j)
+{
+    const void *entry = indices.first + i * indices.row_step + j * indices.col_step;
+    if (!dtype)
+        return integer_at((const lane *)((const char *)entry + tile * indices.tile_step), l);
+    const int64_t at = indices.offsets[tile * LANES + l];
+    return dtype == LAM_INT32 ? ((const int32_t *)entry)[at] : ((const int64_t *)entry)[at];
+}
+
+INLINE pick_extents extents_of(const lam_strip *strip, const lam_instruction *in)
+{
+    const index_table indices = indices_of(strip, in);
+    return (pick_extents){indices.row_step ? 1 : in->results->rows,
+                          indices.col_step ? 1 : in->results->cols};
 }
 
 INLINE void load_entries(const pick *first, const pick *end, const element *from, int64_t at)
@@ -38,11 +72,33 @@ INLINE void load_entries(const pick *first, const pick *end, const element *from
     }
 }
 
+INLINE void load_exact_picks(const lam_strip *strip, const lam_instruction *in, const pick *first,
+                             const pick *end, const lam_dtype dtype)
+{
+    const lam_region_operand *table = &strip->region->operands[in->operand];
+    const char *from = bytes_of(strip, in->operand);
+    const int64_t row_step = in->results->row_step, col_step = in->results->col_step;
+    const pick_extents extents = extents_of(strip, in);
+    FOR_PART (i, j, extents, LAM_PART_ALL) {
+        const int64_t within = i * table->row_stride + j * table->col_stride;
+        for (const pick *p = first; p < end; p++) {
+            lane *entry = p->to + i * row_step + j * col_step;
+            FOR_LANES (l) load_exact(from, dtype, within + p->offsets[l], entry, l);
+        }
+    }
+}
+
 /* Entry by entry, or chunk by chunk, through all the picks. */
 static void load_picks(const lam_strip *strip, const lam_instruction *in, const pick *first,
                        const pick *end)
 {
     const lam_region_operand *table = &strip->region->operands[in->operand];
+    switch (table->dtype) {
+    case LAM_NO_DTYPE: break;
+    case LAM_INT32: load_exact_picks(strip, in, first, end, LAM_INT32); return;
+    case LAM_INT64: load_exact_picks(strip, in, first, end, LAM_INT64); return;
+    default: load_exact_picks(strip, in, first, end, table->dtype); return;
+    }
     const pick_extents extents = extents_of(strip, in);
     const int64_t row_step = in->results->row_step, col_step = in->results->col_step;
     element *from = memory_of(strip, in->operand);
@@ -59,58 +115,55 @@ static void load_picks(const lam_strip *strip, const lam_instruction *in, const 
     }
 }
 
-/* Makes NaN of what the indices that are out of range have picked, and notes them. */
+/* Puts the missing entry where an index is out of range, and notes that. */
 LANE_LARGE_FN void spoil_misses(lam_strip *strip, const lam_instruction *in)
 {
-    const lam_region_operand *layouts = strip->region->operands, *by = &layouts[in->indices];
-    const lam_strip_operand *indices = &strip->operands[in->indices];
+    const lam_region_operand *table = &strip->region->operands[in->operand];
+    const lam_tile_type type = lam_tile_type_of(table->dtype);
+    const index_table indices = indices_of(strip, in);
     const lane_matrix first = matrix_in(strip, in->results[0]);
-    const int64_t length = layouts[in->operand].picks, start = lam_strip_start(strip, in->indices);
+    const lane missing = missing_entry(type);
     for (int matrix = 0; matrix < strip->n_tiles * LANES; matrix++) {
+        const int tile = matrix / LANES, l = matrix % LANES;
         FOR_PART (i, j, first, LAM_PART_ALL) {
-            const int64_t index = index_at(indices->data, by->dtype == LAM_INT32,
-                                           start + indices->offsets[matrix] + i * by->row_stride +
-                                               j * by->col_stride);
-            if (index >= -length && index < length) continue;
-            lane *entry = &AT(first, i, j) + matrix / LANES * strip->tile_step;
-            ((lane_parts *)entry)->of_matrix[matrix % LANES] = NAN;
-            if (in->check == LAM_NONE) continue;
-            note_failure(strip, in->check, matrix,
-                         i * layouts[in->check].row_stride + j * layouts[in->check].col_stride, 0);
+            const int64_t index = index_at(indices, dtype_of_indices(strip, in), tile, l, i, j);
+            if (position_of(index, table->picks) >= 0) continue;
+            lane *entry = &AT(first, i, j) + tile * strip->tile_step;
+            if (type == LAM_INTEGERS)
+                set_integer(entry, l, 0);
+            else
+                OF_MATRIX(*entry, l) = OF_MATRIX(missing, l);
+            if (in->check != LAM_NONE) note_failed_entry(strip, in, matrix, i, j);
         }
     }
 }
 
 /* Gives whether all the indices were in range. One that is not picks the first row. */
-INLINE bool gather_tiles(const lam_strip *strip, const lam_instruction *in, const bool are_int32)
+INLINE bool gather_tiles(const lam_strip *strip, const lam_instruction *in, const lam_dtype dtype)
 {
-    const lam_region_operand *table = &strip->region->operands[in->operand],
-                             *by = &strip->region->operands[in->indices];
-    const lam_strip_operand rows = strip->operands[in->operand],
-                            indices = strip->operands[in->indices];
+    const lam_region_operand *table = &strip->region->operands[in->operand];
+    const int64_t *const rows = strip->operands[in->operand].offsets;
     const int64_t length = table->picks, stride = table->pick_stride, tile_step = strip->tile_step;
-    const int64_t start = lam_strip_start(strip, in->indices);
+    const index_table indices = indices_of(strip, in);
     const lane_matrix result = matrix_in(strip, in->results[0]);
     const pick_extents extents = extents_of(strip, in);
-    const int n_lanes = strip->n_tiles * LANES;
+    const int n_tiles = strip->n_tiles;
 
     pick picks[PICKS_AHEAD], *next = picks;
     bool are_in_range = true;
     for (int i = 0; i < result.rows; i += extents.rows) {
         for (int j = 0; j < result.cols; j += extents.cols) {
-            const int64_t at = start + i * by->row_stride + j * by->col_stride;
             const int64_t within = i * table->row_stride + j * table->col_stride;
             lane *to = &AT(result, i, j);
-            for (int first = 0; first < n_lanes; first += LANES, to += tile_step) {
+            for (int tile = 0; tile < n_tiles; tile++, to += tile_step) {
                 FOR_BLOCK (l, LANES) {
-                    int64_t index =
-                        index_at(indices.data, are_int32, at + indices.offsets[first + l]);
+                    int64_t index = index_at(indices, dtype, tile, l, i, j);
                     if (__builtin_expect((uint64_t)index >= (uint64_t)length, 0)) {
-                        const bool is_from_end = index < 0 && index >= -length;
-                        index = is_from_end ? index + length : 0;
-                        are_in_range &= is_from_end;
+                        index = position_of(index, length);
+                        are_in_range &= index >= 0;
+                        index = index < 0 ? 0 : index;
                     }
-                    next->offsets[l] = within + rows.offsets[first + l] + index * stride;
+                    next->offsets[l] = within + rows[tile * LANES + l] + index * stride;
                 }
                 next->to = to;
                 if (++next < picks + PICKS_AHEAD) continue;
@@ -125,7 +178,9 @@ INLINE bool gather_tiles(const lam_strip *strip, const lam_instruction *in, cons
 
 void LANES_NAME(gather)(lam_strip *strip, const lam_instruction *in)
 {
-    const bool are_int32 = strip->region->operands[in->indices].dtype == LAM_INT32;
-    if (!(are_int32 ? gather_tiles(strip, in, true) : gather_tiles(strip, in, false)))
-        spoil_misses(strip, in);
+    const lam_dtype dtype = dtype_of_indices(strip, in);
+    const bool are_in_range = dtype == LAM_INT32   ? gather_tiles(strip, in, LAM_INT32)
+                              : dtype == LAM_INT64 ? gather_tiles(strip, in, LAM_INT64)
+                                                   : gather_tiles(strip, in, LAM_NO_DTYPE);
+    if (!are_in_range) spoil_misses(strip, in);
 }

@@ -160,6 +160,12 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_COFACTOR] = run_cofactor,
     [LAM_OP_MAP] = LANES_NAME(map),
     [LAM_OP_SUM] = LANES_NAME(sum),
+    [LAM_OP_INTEGER_MAP] = LANES_NAME(integer_map),
+    [LAM_OP_INTEGER_SUM] = LANES_NAME(integer_sum),
+    [LAM_OP_CAST] = LANES_NAME(cast),
+    [LAM_OP_PICK] = LANES_NAME(pick),
+    [LAM_OP_LOOKUP] = LANES_NAME(gather),
+    [LAM_OP_CHECK] = LANES_NAME(check),
 };
 
 const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(drain)};

@@ -13,7 +13,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     int64_t spacing = operand->batch_strides[region->batch_rank - 1];
     route->is_shared = spacing == 0;
     route->is_written_once = lam_is_shared(region, operand);
-    if (width == 1) return true;
+    if (width == 1 || operand->dtype) return true;
     if (spacing == elements && (rows == 1 || operand->row_stride == cols) &&
         (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;

@@ -153,11 +153,17 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
 
 void LANES_NAME(load)(lam_strip *strip, const lam_instruction *in)
 {
-    move_strip(true, strip, in);
+    if (strip->region->operands[in->operand].dtype)
+        LANES_NAME(load_exact)(strip, in);
+    else
+        move_strip(true, strip, in);
 }
 
 void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
 {
-    if (strip->is_first || !strip->routes[in->operand].is_written_once)
+    if (!strip->is_first && strip->routes[in->operand].is_written_once) return;
+    if (strip->region->operands[in->operand].dtype)
+        LANES_NAME(store_exact)(strip, in);
+    else
         move_strip(false, strip, in);
 }

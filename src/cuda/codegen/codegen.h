@@ -62,11 +62,11 @@ static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instru
            in->section != LAM_COMMON && size <= shape->direct_entries;
 }
 
-/* The entries of a view, leaving out those that it repeats. */
-static inline int32_t lam_distinct_entries(lam_tile_view view, int32_t layers)
+/* The room that the entries of a view need, leaving out those that it repeats. */
+static inline int32_t lam_dense_size(const lam_region *region, lam_tile_view view, int32_t layers)
 {
-    return (view.layer_step ? layers : 1) * (view.row_step ? view.rows : 1) *
-           (view.col_step ? view.cols : 1);
+    return region->values[view.value].width * (view.layer_step ? layers : 1) *
+           (view.row_step ? view.rows : 1) * (view.col_step ? view.cols : 1);
 }
 
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu);

@@ -60,21 +60,24 @@ static shared_view share(writer *w, const lam_instruction *in, lam_tile_view vie
     shared_view shared = as_it_lies(base, view);
     if (shared.home != LAM_IN_REGISTERS) return shared;
 
-    const int32_t line = view.col_step ? view.cols : 1,
+    const int32_t width = base->region->values[view.value].width,
+                  line = width * (view.col_step ? view.cols : 1),
                   sheet = line * (view.row_step ? view.rows : 1);
     shared = (shared_view){{LAM_NONE, view.rows, view.cols, view.row_step ? line : 0,
-                            view.col_step != 0, view.layer_step ? sheet : 0, 0},
+                            view.col_step ? width : 0, view.layer_step ? sheet : 0, 0},
                            LAM_IN_SLOT,
                            *free_at};
-    *free_at += lam_distinct_entries(view, in->layers);
+    *free_at += lam_dense_size(base->region, view, in->layers);
     enter_phase(w, COMPUTING);
-    fprintf(base->out, "        to_slot<");
-    lam_write_steps(base, view, in->layers);
-    fprintf(base->out, ", ");
-    lam_write_steps(base, shared.view, in->layers);
-    fprintf(base->out, ">(slot + %d, ", shared.offset);
-    lam_write_address(base, view);
-    fprintf(base->out, ");\n");
+    for (int32_t half = 0; half < width; half++, view.at++) {
+        fprintf(base->out, "        to_slot<");
+        lam_write_steps(base, view, in->layers);
+        fprintf(base->out, ", ");
+        lam_write_steps(base, shared.view, in->layers);
+        fprintf(base->out, ">(slot + %d, ", shared.offset + half);
+        lam_write_address(base, view);
+        fprintf(base->out, ");\n");
+    }
     return shared;
 }
 
@@ -192,6 +195,7 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
             "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_BATCH_SUMS = %d;\n",
             shape->slots_are_shared, shape->common, shape->slot, region->n_batch_sums);
     lam_write_opening(out, (const char *[]){"cuda/device/batch_sums.cuh", "lanes/algorithms.h",
+                                            "cuda/device/lookup.cuh",
                                             "cuda/device/tensor_cores.cuh", NULL});
     if (region->n_batch_sums) {
         fprintf(out, "    if (args.segment != LAM_MAKE_SHARES) {\n");

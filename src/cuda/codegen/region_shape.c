@@ -139,7 +139,7 @@ static int64_t size_in_slot(const lam_region *region, const lam_region_shape *sh
     int32_t size = 0, offset;
     for (int i = 0; i < 2; i++)
         if (lam_home_of(region, shape, in->args[i], &offset) == LAM_IN_REGISTERS)
-            size += lam_distinct_entries(in->args[i], in->layers);
+            size += lam_dense_size(region, in->args[i], in->layers);
     return size;
 }
 

@@ -74,12 +74,19 @@ static const char *layout_of(const lam_region *region, const lam_instruction *in
                : "STRIDED";
 }
 
-/* By an operand's dtype. */
-static const char *const type_arguments[] = {
-    [LAM_NO_DTYPE] = "",        [LAM_BOOL] = ", char, true", [LAM_UINT8] = ", unsigned char",
-    [LAM_INT32] = ", int",      [LAM_INT64] = ", int64",     [LAM_FLOAT32] = ", float",
-    [LAM_FLOAT64] = ", double",
-};
+/* Of an operand's elements. */
+static const char *type_of(const lam_region_operand *operand)
+{
+    static const char *const names[] = {
+        [LAM_NO_DTYPE] = "lane",    [LAM_BOOL] = "truth",
+        [LAM_INT8] = "signed char", [LAM_UINT8] = "unsigned char",
+        [LAM_INT16] = "short",      [LAM_UINT16] = "unsigned short",
+        [LAM_INT32] = "int",        [LAM_UINT32] = "unsigned",
+        [LAM_INT64] = "long long",  [LAM_UINT64] = "unsigned long long",
+        [LAM_FLOAT32] = "float",    [LAM_FLOAT64] = "double",
+    };
+    return names[operand->dtype];
+}
 
 void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
                     lam_tile_view view)
@@ -91,8 +98,9 @@ void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *
     fprintf(w->out, "        g.%s<", method);
     lam_write_steps(w, view, in->layers);
     const int32_t walked = gathers ? in->indices : in->operand;
-    fprintf(w->out, ", %d, %s%s>(", in->part, layout_of(w->region, in, walked),
-            from_common ? ", 0" : type_arguments[w->region->operands[walked].dtype]);
+    fprintf(w->out, ", %d, %s", in->part, layout_of(w->region, in, walked));
+    if (!w->region->via_library) fprintf(w->out, ", %s", type_of(&w->region->operands[walked]));
+    fprintf(w->out, from_common ? ", 0>(" : ">(");
     if (gathers)
         fprintf(w->out, "%d, %d, %d, ", in->indices, in->operand, in->check);
     else
@@ -111,6 +119,25 @@ static void write_views(const lam_writer *w, const lam_instruction *in, const la
     }
 }
 
+/* Opens the call that takes an algorithm's code. */
+static void begin_report(const lam_writer *w, const lam_instruction *in, const char *layer)
+{
+    if (in->opcode == LAM_OP_PICK || in->opcode == LAM_OP_LOOKUP || in->opcode == LAM_OP_CHECK)
+        fprintf(w->out, "g.report_entry(%d, %s, %d, ", in->check, layer, in->args->cols);
+    else
+        fprintf(w->out, "g.report(%d, %d, %s, ", in->operand, in->check, layer);
+}
+
+/* The last fields of a lane_call, where its algorithm reads them. */
+static void end_call(const lam_writer *w, const lam_instruction *in)
+{
+    if (in->opcode == LAM_OP_INTEGER_SUM)
+        fprintf(w->out, ", 1, {%d, %d}", in->args[0].layer_step, in->args[1].layer_step);
+    if (in->opcode == LAM_OP_INTEGER_MAP && in->alpha != LAM_NONE)
+        fprintf(w->out, ", 1, {}, args.scalars[%d]", in->alpha);
+    fprintf(w->out, "}");
+}
+
 void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_part part)
 {
     static const char *const suffixes[] = {"", "_before", "_after"};
@@ -118,11 +145,14 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     const bool whole = part == LAM_WHOLE_ALGORITHM, reports = part != LAM_HOOK_BEFORE;
     fprintf(out, "        ");
     if (in->layers > 1) fprintf(out, "UNROLL_SIZES for (int l = 0; l < %d; l++) ", in->layers);
-    if (reports)
-        fprintf(out, "g.report(%d, %d, %s, ", in->operand, in->check, in->layers > 1 ? "l" : "0");
+    const char *layer = in->layers > 1 ? "l" : "0";
+    if (reports) begin_report(w, in, layer);
     const lam_register_block squares = lam_tensor_block(w->shape, in);
     if (squares.rows)
         fprintf(out, "tensor_gemm<%d, %d>({{", squares.rows, squares.cols);
+    else if (in->opcode == LAM_OP_LOOKUP)
+        fprintf(out, "lane_lookup<%s>(g, %d, %s, {{", type_of(&w->region->operands[in->operand]),
+                in->operand, layer);
     else
         fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
                 suffixes[part]);
@@ -134,6 +164,7 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     lam_write_scalar(w, in->alpha, 1);
     fprintf(out, ", ");
     lam_write_scalar(w, in->beta, 0);
-    fprintf(out, ", %u, %d, %d}%s)%s;\n", in->options, in->detail, in->part,
-            whole ? "" : ", g.handover", reports ? ")" : "");
+    fprintf(out, ", %u, %d, %d", in->options, in->detail, in->part);
+    end_call(w, in);
+    fprintf(out, "%s)%s;\n", whole ? "" : ", g.handover", reports ? ")" : "");
 }

@@ -127,6 +127,26 @@ LANE_FN int lane_index(lane x, int)
     return (int)x;
 }
 
+typedef lane element;
+typedef long long integer;
+#define OF_MATRIX(x, l) (x)
+#define FOR_LANES(l) if (constexpr int l = 0; true)
+
+/* In float32, the low half comes first. The two need not be aligned as a pair. */
+LANE_FN integer integer_at(const lane *entry, int)
+{
+    if constexpr (SINGLE)
+        return (integer)((unsigned long long)bits_of(entry[1]) << 32 | (unsigned)bits_of(entry[0]));
+    else
+        return bits_of(entry[0]);
+}
+
+LANE_FN void set_integer(lane *entry, int, integer x)
+{
+    entry[0] = lane_from_bits((lane_bits)x);
+    if constexpr (SINGLE) entry[1] = lane_from_bits((lane_bits)(x >> 32));
+}
+
 /* In float64, the GPU's own instruction leaves a NaN its sign. */
 LANE_FN lane lane_abs(lane x)
 {

@@ -14,6 +14,52 @@ constexpr int GROUP = THREADS / TEAM;
  * each element. */
 __shared__ int64 offsets[BATCH_RANK > 1 ? GROUP : 1];
 
+/* A bool in memory, where any byte but 0 is true. */
+struct truth {
+    unsigned char byte;
+
+    LANE_FN explicit operator lane() const
+    {
+        return byte != 0;
+    }
+};
+
+/* Between an element in memory and its entry of a tile: for integers, reals and truths. */
+template <class T> LANE_FN void to_tile(lane *entry, T x)
+{
+    set_integer(entry, 0, (integer)x);
+}
+
+LANE_FN void to_tile(lane *entry, lane x)
+{
+    *entry = x;
+}
+
+LANE_FN void to_tile(lane *entry, truth x)
+{
+    *entry = (lane)x;
+}
+
+template <class T> LANE_FN void to_memory(T *memory, const lane *entry)
+{
+    *memory = (T)integer_at(entry, 0);
+}
+
+LANE_FN void to_memory(lane *memory, const lane *entry)
+{
+    *memory = *entry;
+}
+
+LANE_FN void to_memory(truth *memory, const lane *entry)
+{
+    memory->byte = *entry != 0;
+}
+
+template <class T> LANE_FN void start_copy(lane *slot, const T *memory)
+{
+    to_tile(slot, *memory);
+}
+
 LANE_FN void start_copy(lane *slot, const lane *memory)
 {
     if constexpr (SLOTS_ARE_SHARED)
@@ -61,6 +107,12 @@ struct group {
         return slots + threadIdx.x / TEAM * SLOT;
     }
 
+    /* Past the end of the batch, the last one. */
+    LANE_FN int64 own_matrix() const
+    {
+        return first + min((int)threadIdx.x / TEAM, count - 1);
+    }
+
     /* Calls move(matrix, e, at, in_slots) for each entry e of each matrix: `at` is its offset in
      * the operand, and `in_slots` that from the first matrix's, with SPACING between the matrices.
      */
@@ -104,24 +156,23 @@ struct group {
         }
     }
 
-    /* `to` is in the first slot. The elements have arrived only after finish_loads. */
-    template <class S, int PART, layout LAYOUT> LANE_FN void load(int operand, lane *to) const
+    /* `to` is in the first slot. The elements, of type T, have arrived only after finish_loads. */
+    template <class S, int PART, layout LAYOUT, class T = lane>
+    LANE_FN void load(int operand, lane *to) const
     {
-        const lane *data = (const lane *)args.operands[operand].data;
+        const T *data = (const T *)args.operands[operand].data;
         for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
             operand,
             [=](int, int, int64 at, int in_slots) { start_copy(to + in_slots, data + at); });
     }
 
-    /* A bool is any byte. */
-    template <class S, int PART, layout LAYOUT, class T, bool IS_BOOL = false>
+    /* As load, but to reals. */
+    template <class S, int PART, layout LAYOUT, class T>
     LANE_FN void convert(int operand, lane *to) const
     {
         const T *data = (const T *)args.operands[operand].data;
         for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
-            operand, [=](int, int, int64 at, int in_slots) {
-                to[in_slots] = IS_BOOL ? (lane)(data[at] != 0) : (lane)data[at];
-            });
+            operand, [=](int, int, int64 at, int in_slots) { to[in_slots] = (lane)data[at]; });
     }
 
     /* As load, by way of the indices. One out of range gives NaN. */
@@ -154,52 +205,66 @@ struct group {
     }
 
     /* `from` is in the first slot, or with no SPACING among the common values. */
-    template <class S, int PART, layout LAYOUT, int SPACING = SLOT>
+    template <class S, int PART, layout LAYOUT, class T = lane, int SPACING = SLOT>
     LANE_FN void store(int operand, const lane *from) const
     {
-        lane *data = (lane *)args.operands[operand].data;
-        for_elements<S, PART, LAYOUT, SPACING>(
-            operand, [=](int, int, int64 at, int in_slots) { data[at] = from[in_slots]; });
+        T *data = (T *)args.operands[operand].data;
+        for_elements<S, PART, LAYOUT, SPACING>(operand, [=](int, int, int64 at, int in_slots) {
+            to_memory(data + at, from + in_slots);
+        });
     }
 
     /* Once for the block, of an operand that the batch shares. */
-    template <class S, int, layout> LANE_FN void load_common(int operand, lane *to) const
+    template <class S, int, layout, class T = lane>
+    LANE_FN void load_common(int operand, lane *to) const
     {
         const auto &from = args.operands[operand];
         for (unsigned e = threadIdx.x; e < S::SIZE; e += THREADS)
-            to[S::offset(e)] =
-                ((const lane *)from.data)[from.within(S::layer(e), S::row(e), S::col(e))];
+            to_tile(to + S::offset(e),
+                    ((const T *)from.data)[from.within(S::layer(e), S::row(e), S::col(e))]);
     }
 
     /* A thread's own matrix, between memory and its registers. */
-    template <class S, layout LAYOUT> LANE_FN lane *own_entry(int operand, int e) const
+    template <class S, layout LAYOUT, class T> LANE_FN T *own_entry(int operand, int e) const
     {
         const auto &given = args.operands[operand];
-        const int64 matrix = first + min((int)threadIdx.x, count - 1);
-        return (lane *)given.data + (LAYOUT == PACKED
-                                         ? matrix * S::SIZE + iteration * given.iteration_stride + e
-                                         : args.offset_of(operand, matrix, iteration) +
-                                               given.within(S::layer(e), S::row(e), S::col(e)));
+        const int64 matrix = own_matrix();
+        return (T *)given.data + (LAYOUT == PACKED
+                                      ? matrix * S::SIZE + iteration * given.iteration_stride + e
+                                      : args.offset_of(operand, matrix, iteration) +
+                                            given.within(S::layer(e), S::row(e), S::col(e)));
     }
 
-    template <class S, int, layout LAYOUT> LANE_FN void load_own(int operand, lane *to) const
+    template <class S, int, layout LAYOUT, class T = lane>
+    LANE_FN void load_own(int operand, lane *to) const
     {
         UNROLL
-        for (int e = 0; e < S::SIZE; e++) to[S::offset(e)] = *own_entry<S, LAYOUT>(operand, e);
+        for (int e = 0; e < S::SIZE; e++)
+            to_tile(to + S::offset(e), *own_entry<S, LAYOUT, T>(operand, e));
     }
 
-    template <class S, int, layout LAYOUT>
+    template <class S, int, layout LAYOUT, class T = lane>
     LANE_FN void store_own(int operand, const lane *from) const
     {
         if (LAYOUT == SHARED ? first + threadIdx.x > 0 : !is_live()) return;
         UNROLL
-        for (int e = 0; e < S::SIZE; e++) *own_entry<S, LAYOUT>(operand, e) = from[S::offset(e)];
+        for (int e = 0; e < S::SIZE; e++)
+            to_memory(own_entry<S, LAYOUT, T>(operand, e), from + S::offset(e));
     }
 
     LANE_FN void report(int operand, int check, int layer, lane code) const
     {
         if (is_live())
             args.report(first + threadIdx.x / TEAM, iteration, layer, operand, check, (int)code);
+    }
+
+    /* For the code of an algorithm of lanes/pick.h, on matrices with so many columns. */
+    LANE_FN void report_entry(int check, int layer, int cols, lane code) const
+    {
+        const int entry = (int)code - 1;
+        if (check >= 0 && entry >= 0 && is_live() && team_rank() == 0)
+            args.note_failure(check, own_matrix(), iteration,
+                              args.operands[check].within(layer, entry / cols, entry % cols), 0);
     }
 };
 

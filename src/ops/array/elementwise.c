@@ -1,5 +1,4 @@
-/* NumPy's elementwise functions. Maps compute in float32 or float64, so this is mostly about how
- * the other dtypes get there and back without loss. */
+/* NumPy's elementwise functions: the dtype of each one's result, and the map that computes it. */
 #include <math.h>
 
 #include "graph/relation.h"
@@ -22,6 +21,7 @@ static lam_dtype result_dtype(const lam_relation *r, lam_function f, lam_dtype p
     if (lam_has_trait(f, LAM_FN_GIVES_TRUTH)) return LAM_BOOL;
     if (promoted == LAM_NO_DTYPE || !lam_is_exact(promoted)) return promoted;
     if (lam_has_trait(f, LAM_FN_GIVES_DOUBLE)) return LAM_FLOAT64;
+    if (promoted == LAM_BOOL && lam_has_trait(f, LAM_FN_WIDENS_BOOL)) return LAM_INT8;
     return lam_has_trait(f, LAM_FN_GIVES_FLOAT) ? lam_float_for_inputs(r) : promoted;
 }
 
@@ -35,11 +35,16 @@ static void relate(lam_relation *r)
                        "complex values can only be added, subtracted and multiplied");
     if (promoted == LAM_BOOL && (f == LAM_FN_NEGATIVE || f == LAM_FN_SUBTRACT))
         lam_graph_fail(r->g, LAM_ERR_DTYPE, "does not take bool; use astype, or ~ and !=");
+    if (!lam_is_exact(promoted) && lam_has_trait(f, LAM_FN_IS_BITWISE))
+        lam_graph_fail(r->g, LAM_ERR_DTYPE,
+                       "takes only integers and bool, but its inputs promote to %s",
+                       lam_dtype_name(promoted));
     lam_relate_cores(r, "->");
     lam_relate_promotion(r, lam_has_trait(f, LAM_FN_GIVES_TRUTH) ? r->node->n_inputs : first,
                          result_dtype(r, f, promoted));
 }
 
+/* For complex numbers, which no map takes. */
 static lam_value by_contraction(lam_graph *g, lam_function f, const lam_type *type,
                                 const lam_value *args)
 {
@@ -52,46 +57,36 @@ static lam_value by_contraction(lam_graph *g, lam_function f, const lam_type *ty
     return lam_node_contract(g, b, LAM_NO_VALUE, f == LAM_FN_NEGATIVE ? LAM_NO_VALUE : a, &attrs);
 }
 
-/* A float64 with the sign of a - b. Integers that round to one float64 are close enough for their
- * wrapped difference to be the true one. */
-static lam_value wide_difference(lam_graph *g, lam_value a, lam_value b)
+/* The function that does the same to 1 and 0, where a real one would not. */
+static lam_function for_truths(lam_function f)
 {
-    lam_value rough =
-        minus(g, lam_node_convert(g, a, LAM_FLOAT64), lam_node_convert(g, b, LAM_FLOAT64));
-    lam_value wrapped =
-        minus(g, lam_node_convert(g, a, LAM_INT64), lam_node_convert(g, b, LAM_INT64));
-    return where(g, rough, rough, lam_node_convert(g, wrapped, LAM_FLOAT64));
-}
-
-static bool is_wide_integer(const lam_graph *g, lam_value x)
-{
-    const lam_dtype dtype = lam_value_type(g, x)->dtype;
-    return dtype == LAM_INT64 || dtype == LAM_UINT64;
-}
-
-/* For 64-bit integers, which no float holds. LAM_NO_VALUE if a float serves all the same. */
-static lam_value for_wide_integers(lam_graph *g, lam_function f, const lam_type *type,
-                                   const lam_value *args)
-{
-    if (lam_has_trait(f, LAM_FN_IS_COMPARISON)) {
-        lam_value difference = wide_difference(g, args[0], args[1]);
-        return combine(g, f, difference, number(g, difference, 0));
-    }
-    if (!lam_is_exact(type->dtype)) return LAM_NO_VALUE;
     switch (f) {
-    case LAM_FN_ABS: return times(g, args[0], apply(g, LAM_FN_SIGN, args[0]));
-    case LAM_FN_MAXIMUM:
-        return where(g, combine(g, LAM_FN_GREATER, args[0], args[1]), args[0], args[1]);
-    case LAM_FN_MINIMUM:
-        return where(g, combine(g, LAM_FN_LESS, args[0], args[1]), args[0], args[1]);
-    case LAM_FN_WHERE:
-        return plus(g, args[2],
-                    times(g, lam_node_convert(g, args[0], LAM_BOOL), minus(g, args[1], args[2])));
-    default: return LAM_NO_VALUE;
+    case LAM_FN_ADD:
+    case LAM_FN_BITWISE_OR: return LAM_FN_OR;
+    case LAM_FN_MULTIPLY:
+    case LAM_FN_BITWISE_AND: return LAM_FN_AND;
+    case LAM_FN_BITWISE_XOR: return LAM_FN_XOR;
+    case LAM_FN_INVERT: return LAM_FN_NOT;
+    default: return f;
     }
 }
 
-/* The powers that are quicker, or that an integer can take. LAM_NO_VALUE for any other. */
+/* Of a signed integer and a uint64, which no dtype holds both of. A negative one is the smaller. */
+static lam_value compare_across_signs(lam_graph *g, lam_function f, const lam_value *args)
+{
+    const int side = lam_value_type(g, args[0])->dtype == LAM_UINT64; /* of the signed one */
+    const bool holds_if_negative = f == LAM_FN_NOT_EQUAL ||
+                                   f == (side ? LAM_FN_GREATER : LAM_FN_LESS) ||
+                                   f == (side ? LAM_FN_GREATER_EQUAL : LAM_FN_LESS_EQUAL);
+    const lam_value holds = combine(g, f, lam_node_convert(g, args[0], LAM_UINT64),
+                                    lam_node_convert(g, args[1], LAM_UINT64));
+    const lam_value zero = number(g, args[side], 0);
+    return holds_if_negative
+               ? combine(g, LAM_FN_OR, combine(g, LAM_FN_LESS, args[side], zero), holds)
+               : combine(g, LAM_FN_AND, combine(g, LAM_FN_GREATER_EQUAL, args[side], zero), holds);
+}
+
+/* The powers that are quicker as products. LAM_NO_VALUE for any other. */
 static lam_value simple_power(lam_graph *g, const lam_type *type, const lam_value *args)
 {
     double exponent;
@@ -111,49 +106,59 @@ static lam_value simple_power(lam_graph *g, const lam_type *type, const lam_valu
     return power == LAM_NO_VALUE ? power : lam_node_broadcast(g, power, type);
 }
 
+/* What holds every argument but a condition. A bool that a map of reals gives stays a real. */
+static lam_dtype working_dtype(const lam_graph *g, const lam_node *node)
+{
+    const lam_function f = function_of(node);
+    const bool gives_bool = node->types->dtype == LAM_BOOL;
+    lam_dtype dtype = node->types->dtype;
+    for (const lam_value *x = node->inputs + (f == LAM_FN_WHERE); x < node->inputs + node->n_inputs;
+         x++)
+        dtype = lam_dtype_promote(dtype, lam_value_type(g, *x)->dtype);
+    if (lam_is_integer(dtype) && lam_has_trait(f, LAM_FN_TAKES_INTEGERS)) return dtype;
+    for (size_t i = f == LAM_FN_WHERE; i < node->n_inputs && gives_bool; i++)
+        dtype = lam_dtype_promote(dtype, lam_computed_dtype(g, node->inputs[i]));
+    return dtype == LAM_BOOL ? dtype : lam_dtype_promote(dtype, LAM_FLOAT32);
+}
+
+static lam_value as_map(lam_graph *g, const lam_node *node)
+{
+    const lam_function f = function_of(node);
+    const lam_type working = lam_tidy_type(node->types, working_dtype(g, node));
+    lam_value args[LAM_REGION_MAX_ARGS] = {0};
+    bool are_integers = true;
+    for (size_t i = 0; i < node->n_inputs; i++)
+        are_integers &= lam_is_integer(lam_value_type(g, args[i] = node->inputs[i])->dtype);
+    if (are_integers && !lam_is_exact(working.dtype) && lam_has_trait(f, LAM_FN_IS_COMPARISON))
+        return compare_across_signs(g, f, args);
+    /* A condition need only stay nonzero. */
+    if (f == LAM_FN_WHERE && lam_value_type(g, args[0])->dtype != working.dtype)
+        args[0] = lam_node_convert(g, args[0], LAM_BOOL);
+    return lam_node_map(g, node->types->dtype == LAM_BOOL ? for_truths(f) : f, &working, args);
+}
+
+/* As in NumPy, an integer has no negative power. */
+static void check_exponent(lam_graph *g, lam_value exponent)
+{
+    if (lam_facts(lam_value_type(g, exponent)->dtype)->kind != LAM_KIND_SIGNED) return;
+    lam_node_check(g, combine(g, LAM_FN_LESS, exponent, number(g, exponent, 0)),
+                   LAM_NEGATIVE_POWER);
+}
+
 static void expand(lam_graph *g, const lam_node *node, lam_value *results)
 {
     const lam_function f = function_of(node);
     const lam_type *type = &node->types[0];
-    const lam_value *given = node->inputs;
-    if (lam_has_trait(f, LAM_FN_IS_RING) && lam_facts(type->dtype)->kind != LAM_KIND_FLOAT) {
-        results[0] = by_contraction(g, f, type, given);
-        return;
-    }
     if (lam_has_trait(f, LAM_FN_KEEPS_INTEGERS) && lam_is_exact(type->dtype)) {
-        results[0] = given[0];
+        results[0] = node->inputs[0];
         return;
     }
-
-    /* The narrowest float that holds every argument. A condition need only stay nonzero. */
-    lam_type real = lam_tidy_type(type, lam_dtype_promote(type->dtype, LAM_FLOAT32));
-    bool all_exact = true, any_wide = false;
-    for (size_t i = f == LAM_FN_WHERE; i < node->n_inputs; i++) {
-        real.dtype = lam_dtype_promote(real.dtype, type->dtype == LAM_BOOL
-                                                       ? lam_computed_dtype(g, given[i])
-                                                       : lam_value_type(g, given[i])->dtype);
-        all_exact &= lam_is_exact(lam_value_type(g, given[i])->dtype);
-        any_wide |= is_wide_integer(g, given[i]);
-    }
-    any_wide |= type->dtype == LAM_INT64;
-
-    results[0] = f == LAM_FN_POWER       ? simple_power(g, type, given)
-                 : all_exact && any_wide ? for_wide_integers(g, f, type, given)
-                                         : LAM_NO_VALUE;
+    results[0] = lam_is_complex(type->dtype) ? by_contraction(g, f, type, node->inputs)
+                 : f == LAM_FN_POWER         ? simple_power(g, type, node->inputs)
+                                             : LAM_NO_VALUE;
     if (results[0] != LAM_NO_VALUE) return;
-    if (f == LAM_FN_POWER && lam_is_exact(type->dtype))
-        lam_graph_fail(g, LAM_ERR_DTYPE,
-                       "an integer takes only a constant power, not below 0; use astype first");
-
-    lam_value args[LAM_REGION_MAX_ARGS] = {0};
-    for (size_t i = 0; i < node->n_inputs; i++) args[i] = given[i];
-    if (f == LAM_FN_WHERE && lam_value_type(g, args[0])->dtype != real.dtype)
-        args[0] = lam_node_convert(g, args[0], LAM_BOOL);
-    lam_value result = lam_node_map(g, f, &real, args);
-    /* The magnitude of the least integer wraps, which only a conversion between integers does. */
-    if (f == LAM_FN_ABS && lam_facts(type->dtype)->kind == LAM_KIND_SIGNED)
-        result = lam_node_convert(g, result, LAM_INT64);
-    results[0] = lam_node_convert(g, result, type->dtype);
+    if (f == LAM_FN_POWER && lam_is_exact(type->dtype)) check_exponent(g, node->inputs[1]);
+    results[0] = lam_node_convert(g, as_map(g, node), type->dtype);
 }
 
 #define INPUTS_0 LAM_NO_INPUTS

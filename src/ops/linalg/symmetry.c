@@ -77,7 +77,8 @@ static symmetry of_map(proof *p, const lam_node *node, axes swap)
     if (function == LAM_FN_COLUMN) return UNKNOWN;
     if (node->n_inputs == 2 && are_mirrors(p->g, x[0], x[1], swap)) {
         switch (function) {
-        case LAM_FN_SUBTRACT: return SKEW;
+        case LAM_FN_SUBTRACT: /* of integers, it may wrap */
+            return lam_is_exact(lam_value_type(p->g, x[0])->dtype) ? UNKNOWN : SKEW;
         case LAM_FN_ADD:
         case LAM_FN_MULTIPLY:
         case LAM_FN_EQUAL:

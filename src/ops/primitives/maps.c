@@ -161,15 +161,20 @@ lam_dtype lam_computed_dtype(const lam_graph *g, lam_value x)
 {
     const lam_dtype dtype = lam_value_type(g, x)->dtype;
     const lam_node *source = dtype == LAM_BOOL ? lam_made_by(g, x, &lam_convert_primitive) : NULL;
-    return source && is_truth(g, source->inputs[0]) ? lam_value_type(g, source->inputs[0])->dtype
-                                                    : dtype;
+    if (!source || !is_truth(g, source->inputs[0])) return dtype;
+    const lam_dtype computed = lam_value_type(g, source->inputs[0])->dtype;
+    return lam_is_exact(computed) ? dtype : computed;
 }
 
 /* Whether lam_node_fill can make x in that dtype: exactly, or rounded to float32 or float64. */
 static bool holds_exactly(lam_dtype dtype, double x)
 {
-    return lam_is_lane_dtype(dtype) ||
-           (lam_is_whole(x) && x >= 0 && x <= (dtype == LAM_BOOL ? 1 : INT8_MAX));
+    if (lam_is_lane_dtype(dtype)) return true;
+    if (!lam_is_whole(x)) return false;
+    if (!lam_is_integer(dtype)) return x >= 0 && x <= (dtype == LAM_BOOL ? 1 : INT8_MAX);
+    const bool is_signed = lam_facts(dtype)->kind == LAM_KIND_SIGNED;
+    const double end = ldexp(1, 8 * lam_facts(dtype)->size - is_signed);
+    return x >= (is_signed ? -end : 0) && x < end;
 }
 
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
@@ -181,7 +186,7 @@ lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
     if (lam_is_number(g, x, &value) && holds_exactly(dtype, value))
         return lam_node_fill(g, &to, value);
 
-    /* Maps give and take truth as real numbers, so a bool that is only passed on is never made. */
+    /* Maps give and take truth as numbers, so a bool that is only passed on is never made. */
     const lam_node *source = lam_made_by(g, x, &lam_convert_primitive);
     if (source && is_truth(g, source->inputs[0])) {
         x = source->inputs[0];

@@ -73,8 +73,10 @@ static lam_batching choose_batch(const lam_type *type, const lam_axis_kind *kind
 
 lam_batching lam_batching_of_value(const lam_analysis *analysis, lam_value value)
 {
-    return choose_batch(lam_value_type(analysis->g, value), analysis->kinds[value], LAM_CORE_AXES,
-                        LAM_LARGEST_CORE);
+    lam_batching batching = choose_batch(lam_value_type(analysis->g, value), analysis->kinds[value],
+                                         LAM_CORE_AXES, LAM_LARGEST_CORE);
+    batching.batch.dtype = analysis->dtypes[value];
+    return batching;
 }
 
 bool lam_adopt_batch(lam_batching *batching, const lam_type *batch)
@@ -149,8 +151,8 @@ static lam_batching batching_of_gather(const lam_analysis *analysis, const lam_r
         row *= attrs->result.shape[axis];
     const bool is_in_core =
         batching.batch.rank > 0 && batching.axes[batching.batch.rank - 1] < past_indices;
-    lam_reason reason = lam_misfit_of(analysis->g, node->output, attrs->result.dtype);
-    if (!reason) reason = lam_misfit_of(analysis->g, node->inputs[0], attrs->result.dtype);
+    lam_reason reason = lam_misfit_of(analysis->g, node->output, batching.batch.dtype);
+    if (!reason) reason = lam_misfit_of(analysis->g, node->inputs[0], batching.batch.dtype);
     if (!reason && row > LONGEST_ROW && !(runtime->traits->gathers_long_rows && is_in_core))
         reason = LAM_LONG_ROWS;
     return reason ? lam_alone(reason) : batching;
@@ -159,9 +161,9 @@ static lam_batching batching_of_gather(const lam_analysis *analysis, const lam_r
 static lam_batching batching_of_conversion(const lam_analysis *analysis, const lam_node *node)
 {
     const lam_reason reason =
-        lam_is_converted_in_lanes(lam_value_type(analysis->g, node->inputs[0])->dtype)
-            ? lam_misfit_of(analysis->g, node->output, ((const lam_type *)node->attrs)->dtype)
-            : LAM_NOT_A_FLOAT;
+        lam_is_lane_dtype(analysis->dtypes[node->inputs[0]])
+            ? lam_misfit_of(analysis->g, node->output, analysis->dtypes[node->output])
+            : LAM_HALF_OR_COMPLEX;
     return reason ? lam_alone(reason) : lam_batching_of_value(analysis, node->output);
 }
 
@@ -170,10 +172,10 @@ static lam_batching batching_of_assembly(const lam_analysis *analysis, const lam
 {
     const lam_assemble_attrs *attrs = node->attrs;
     const lam_batching batching = lam_batching_of_value(analysis, node->output);
-    lam_reason reason = lam_misfit_of(analysis->g, node->output, attrs->result.dtype);
+    lam_reason reason = lam_misfit_of(analysis->g, node->output, batching.batch.dtype);
     for (size_t i = 0; i < node->n_inputs && !reason; i++) {
         const lam_view_attrs *view = &attrs->views[i];
-        reason = lam_misfit_of(analysis->g, node->inputs[i], attrs->result.dtype);
+        reason = lam_misfit_of(analysis->g, node->inputs[i], batching.batch.dtype);
         for (int b = 0; b < batching.batch.rank && !reason; b++) {
             const int axis = batching.axes[b], along = view->axis_of[axis];
             if (along < 0 || view->result.shape[along] != batching.batch.shape[b] ||
@@ -185,7 +187,7 @@ static lam_batching batching_of_assembly(const lam_analysis *analysis, const lam
 }
 
 static lam_analysis *find_batchings(const lam_target *target, lam_graph *g, const bool *needed,
-                                    int32_t n_carried);
+                                    int32_t n_carried, lam_dtype likely_dtype);
 
 static lam_batching batching_of_loop(const lam_target *target, const lam_analysis *analysis,
                                      const lam_node *node)
@@ -200,7 +202,8 @@ static lam_batching batching_of_loop(const lam_target *target, const lam_analysi
 
     *inner = *target;
     inner->home = lam_device_of(target, analysis->g, node->output);
-    lam_analysis *body = find_batchings(inner, g, needed, attrs->n_carried);
+    lam_analysis *body =
+        find_batchings(inner, g, needed, attrs->n_carried, analysis->dtypes[node->output]);
     const lam_batching batching =
         body ? lam_batching_of_loop(analysis, node, body, inner->home) : stepwise;
     return lam_graph_ok(analysis->g, g->status) ? batching : stepwise;
@@ -217,8 +220,9 @@ static lam_batching batching_of_node(const lam_target *target, const lam_analysi
     if (op == &lam_matrix_primitive)
         return batching_of_matrix_node(analysis, node, analysis->batchings[n].via_library);
     if (lam_mapped_by(analysis->g, node->output, LAM_FN_COLUMN))
-        return (lam_batching){.fit = LAM_IN_LANES, .batch.dtype = ((lam_type *)node->attrs)->dtype};
-    if (op == &lam_map_primitive) return lam_batching_of_value(analysis, node->output);
+        return (lam_batching){.fit = LAM_IN_LANES, .batch.dtype = analysis->dtypes[node->output]};
+    if (op == &lam_map_primitive || op == &lam_check_primitive)
+        return lam_batching_of_value(analysis, node->output);
     if (!runtime->settings->fusion) return lam_alone(LAM_FUSION_IS_OFF);
     if (op == &lam_contract_primitive) return lam_batching_of_contraction(analysis, runtime, node);
     if (op == &lam_gather_primitive) return batching_of_gather(analysis, runtime, node);
@@ -230,7 +234,7 @@ static lam_batching batching_of_node(const lam_target *target, const lam_analysi
 }
 
 static lam_analysis *find_batchings(const lam_target *target, lam_graph *g, const bool *needed,
-                                    int32_t n_carried)
+                                    int32_t n_carried, lam_dtype likely_dtype)
 {
     lam_analysis *analysis = lam_graph_take(g, 1, sizeof *analysis);
     if (!analysis) return NULL;
@@ -239,9 +243,10 @@ static lam_analysis *find_batchings(const lam_target *target, lam_graph *g, cons
                        .g = g,
                        .needed = needed,
                        .kinds = lam_classify_axes(g, needed, n_carried),
+                       .dtypes = lam_choose_region_dtypes(g, needed, likely_dtype),
                        .batchings = lam_graph_take(g, g->n_nodes, sizeof *analysis->batchings),
                        .positions = lam_count_checks(g)};
-    if (!analysis->kinds || !analysis->batchings) return NULL;
+    if (!analysis->kinds || !analysis->dtypes || !analysis->batchings) return NULL;
     for (int32_t n = 0, undecided = 0; n < g->n_nodes && g->status == LAM_OK; n++) {
         if (!lam_is_needed(needed, &g->nodes[n])) continue;
         const lam_device_kind device = lam_device_of(target, g, g->nodes[n].output);
@@ -259,7 +264,7 @@ const lam_analysis *lam_analyse(const lam_target *target, lam_graph *g, const bo
     bool *needed = lam_graph_take(g, g->n_values, sizeof *needed);
     if (!needed) return NULL;
     mark_needed(g, g, memcpy(needed, is_output, g->n_values * sizeof *needed));
-    lam_analysis *analysis = find_batchings(target, g, needed, 0);
+    lam_analysis *analysis = find_batchings(target, g, needed, 0, LAM_NO_DTYPE);
     if (!analysis) return NULL;
     lam_revise_batchings(analysis, target->runtimes[target->home]->settings->fusion);
     if (g->status == LAM_OK) lam_order_nodes(analysis, is_output);

@@ -26,6 +26,12 @@ typedef enum lam_axis_kind {
  */
 const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, int32_t n_carried);
 
+/* ---- dtypes.c ---- */
+
+/* By value, the dtype of a region that computes it: its own, unless it is an integer or a bool.
+ * A graph that computes no reals gets `otherwise` if it can, and else float32. NULL on failure. */
+const lam_dtype *lam_choose_region_dtypes(lam_graph *g, const bool *needed, lam_dtype otherwise);
+
 /* ---- analysis.c ---- */
 
 typedef enum lam_fit {
@@ -38,7 +44,7 @@ typedef enum lam_fit {
 typedef struct lam_batching {
     lam_fit fit;
     lam_device_kind device;
-    lam_type batch; /* with no axis of extent 1 */
+    lam_type batch; /* with no axis of extent 1, and the region's dtype */
     /* For each axis of the batch: that of the result; a contraction's label; or -1, if the node
      * does the same all along it. */
     int axes[LAM_MAX_RANK];
@@ -59,18 +65,26 @@ static inline bool lam_same_batch(const lam_batching *a, const lam_batching *b)
     return a->batch.dtype == b->batch.dtype && lam_same_shape(&a->batch, &b->batch);
 }
 
-/* Whether a node takes its inputs from memory even in a region, and so cannot take a number. */
+/* Whether a node may take its inputs from memory even in a region, and so cannot take a number. */
 static inline bool lam_reads_memory(const lam_node *node)
 {
     return node->op == &lam_gather_primitive || node->op == &lam_convert_primitive;
+}
+
+/* Whether each entry of its result concerns only that entry of its inputs. */
+static inline bool lam_works_on_entries(const lam_node *node)
+{
+    return node->op == &lam_map_primitive || node->op == &lam_convert_primitive ||
+           node->op == &lam_check_primitive;
 }
 
 /* Why a value cannot be in a region of that dtype; or LAM_FUSES. */
 static inline lam_reason lam_misfit_of(const lam_graph *g, lam_value value, lam_dtype dtype)
 {
     const lam_type *type = lam_value_type(g, value);
-    if (!lam_is_lane_dtype(type->dtype) || !lam_is_lane_dtype(dtype)) return LAM_NOT_A_FLOAT;
-    if (type->dtype != dtype) return LAM_DTYPE_CHANGES;
+    const lam_dtype own = lam_is_exact(type->dtype) ? dtype : type->dtype;
+    if (!lam_is_lane_dtype(own) || !lam_is_lane_dtype(dtype)) return LAM_HALF_OR_COMPLEX;
+    if (own != dtype) return LAM_DTYPE_CHANGES;
     return lam_type_elements(type) > 0 ? LAM_FUSES : LAM_EMPTY_ARRAY;
 }
 
@@ -86,6 +100,7 @@ typedef struct lam_analysis {
     lam_graph *g;
     const bool *needed; /* by value: whether an output or a check depends on it */
     const lam_axis_kind *const *kinds;
+    const lam_dtype *dtypes;  /* by value: see lam_choose_region_dtypes */
     lam_batching *batchings;  /* by node */
     const int64_t *positions; /* by node, and one more: how many matrices are checked before it */
     const bool *is_summand;   /* by value of a loop in lanes; see lam_find_summands */

@@ -23,15 +23,19 @@ static lam_check check_of(const lam_graph *g, const lam_node *node)
             check.count = LAM_MAX_BYTES;
         return check;
     }
-    check.is_of_indices =
-        (node->op == &lam_gather_primitive || node->op == &lam_scatter_primitive) &&
-        lam_node_checks(node);
-    if (check.is_of_indices)
-        check.batch = *lam_value_type(g, node->inputs[1]);
-    else if (node->op == &lam_matrix_primitive && lam_matrix_node_checks(node))
+    if (node->op == &lam_matrix_primitive && lam_matrix_node_checks(node)) {
+        check.fault = LAM_BAD_MATRIX;
         check.batch = ((const lam_matrix_attrs *)node->attrs)->batch;
-    else
+    } else if (node->op == &lam_check_primitive && lam_node_checks(node)) {
+        check.fault = (lam_fault)((const lam_check_attrs *)node->attrs)->fault;
+        check.batch = *lam_value_type(g, node->inputs[0]);
+    } else if ((node->op == &lam_gather_primitive || node->op == &lam_scatter_primitive) &&
+               lam_node_checks(node)) {
+        check.fault = LAM_BAD_INDEX;
+        check.batch = *lam_value_type(g, node->inputs[1]);
+    } else {
         return check;
+    }
     check.count = lam_type_elements(&check.batch);
     return check;
 }

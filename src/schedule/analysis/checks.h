@@ -4,13 +4,14 @@
 #ifndef LAM_SCHEDULE_ANALYSIS_CHECKS_H
 #define LAM_SCHEDULE_ANALYSIS_CHECKS_H
 
-#include "graph/graph.h"
+#include "ops/primitives/primitives.h"
 
-/* A node whose failures are reported: a batch of matrices or of indices, or a loop. */
+/* A node whose failures are reported: a batch of matrices, of indices or of conditions, or a loop.
+ */
 typedef struct lam_check {
     lam_origin origin;
     int64_t count; /* of matrices, in all */
-    bool is_of_indices;
+    lam_fault fault;
     lam_type batch;
     const struct lam_check *body; /* a loop's checks, for one iteration */
     int64_t iterations, offset;

@@ -51,7 +51,8 @@ lam_labels lam_labels_of(const lam_graph *g, const lam_node *node, const lam_bat
         else if (sides[label])
             labels.summed[labels.n_summed++] = label;
     }
-    if (values[LAM_B] != LAM_NO_VALUE) find_gemm(&labels, sides);
+    if (values[LAM_B] != LAM_NO_VALUE && !lam_is_exact(attrs->result.dtype))
+        find_gemm(&labels, sides);
     return labels;
 }
 
@@ -128,6 +129,14 @@ static bool is_wide_and_flat(const lam_labels *labels)
     return lam_elements_along(labels, (int[]){labels->m, labels->n, labels->k}, 3) > LARGEST_MATRIX;
 }
 
+/* A region's sums over the batch are real, and so would round. */
+static bool is_plain_integer_sum(const lam_node *node, const lam_batching *batching)
+{
+    const lam_contract_attrs *attrs = node->attrs;
+    return lam_is_integer(attrs->result.dtype) && !batching->sums_batch &&
+           lam_scalar_is(attrs->alpha, 1) && node->inputs[2] == LAM_NO_VALUE;
+}
+
 lam_batching lam_batching_of_contraction(const lam_analysis *analysis, const lam_runtime *runtime,
                                          const lam_node *node)
 {
@@ -135,7 +144,7 @@ lam_batching lam_batching_of_contraction(const lam_analysis *analysis, const lam
     const lam_contract_attrs *attrs = node->attrs;
     for (int i = 0; i < 3; i++) {
         if (node->inputs[i] == LAM_NO_VALUE) continue;
-        const lam_reason misfit = lam_misfit_of(g, node->inputs[i], attrs->result.dtype);
+        const lam_reason misfit = lam_misfit_of(g, node->inputs[i], analysis->dtypes[node->output]);
         if (misfit) return lam_alone(misfit);
     }
 
@@ -146,8 +155,11 @@ lam_batching lam_batching_of_contraction(const lam_analysis *analysis, const lam
             batching_by_labels(analysis, node->inputs[side], side ? &attrs->b : &attrs->a);
         if (batching.sums_batch && own.batch.rank <= batching.batch.rank) continue;
         batching = own;
+        batching.batch.dtype = analysis->dtypes[node->output];
         batching.sums_batch = true;
     }
+    if (lam_is_exact(attrs->result.dtype) && !is_plain_integer_sum(node, &batching))
+        return lam_alone(LAM_EXACT_SUM);
     for (int i = 0; i < batching.batch.rank; i++) {
         if (batching.sums_batch && lam_term_find(&attrs->out, batching.axes[i]) >= 0)
             return lam_alone(LAM_PARTIAL_SUM);

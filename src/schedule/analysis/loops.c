@@ -30,7 +30,7 @@ static lam_reason unify(const lam_analysis *body, const lam_scan_attrs *attrs, l
 {
     const lam_graph *g = body->g;
     lam_type *batch = &loop->batch;
-    *batch = (lam_type){.dtype = LAM_FLOAT64};
+    *batch = (lam_type){.dtype = g->n_outputs ? body->dtypes[g->outputs[0]] : LAM_FLOAT64};
     for (int32_t n = 0; n < g->n_nodes; n++)
         if (body->batchings[n].fit == LAM_IN_LANES && batch->rank == 0)
             *batch = body->batchings[n].batch;

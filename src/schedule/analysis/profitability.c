@@ -107,8 +107,7 @@ static void spread_lone_maps(const lam_analysis *analysis)
         lam_batching *batching = &analysis->batchings[n];
         const lam_type *type = lam_value_type(analysis->g, node->output);
         if (batching->fit != LAM_IN_LANES || batching->batch.rank > 0 ||
-            (node->op != &lam_map_primitive && node->op != &lam_convert_primitive) ||
-            node->n_inputs == 0 ||
+            !lam_works_on_entries(node) || node->n_inputs == 0 ||
             lam_type_elements(type) <=
                 lam_traits_at(analysis, batching->device)->largest_unbatched_map)
             continue;

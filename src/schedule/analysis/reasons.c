@@ -38,9 +38,12 @@ lam_advice lam_advice_on(lam_reason reason)
         return (lam_advice){"it would hold too much at once",
                             "use float32, or keep fewer matrices alive at a time"};
     case LAM_FUSION_IS_OFF: return (lam_advice){"fusion is off", "set the option fusion to \"on\""};
-    case LAM_NOT_A_FLOAT:
-        return (lam_advice){"a value is neither float32 nor float64",
-                            "keep it in one of those until the end"};
+    case LAM_HALF_OR_COMPLEX:
+        return (lam_advice){"a value is half-precision or complex",
+                            "keep it in float32 or float64 until the end"};
+    case LAM_EXACT_SUM:
+        return (lam_advice){"a sum of integers or bool is not a plain one over core axes",
+                            "keep a count for each entry of the batch, and add those up last"};
     case LAM_EMPTY_ARRAY: return (lam_advice){"an array is empty", "leave that array out"};
     case LAM_NO_NEIGHBOUR:
         return (lam_advice){"an operation has no work on its batch that is worth fusing with",

@@ -18,7 +18,8 @@ typedef enum lam_reason {
     LAM_FUSION_IS_OFF,
 
     /* An operation is a step of its own. */
-    LAM_NOT_A_FLOAT,
+    LAM_HALF_OR_COMPLEX,
+    LAM_EXACT_SUM,
     LAM_EMPTY_ARRAY,
     LAM_NO_NEIGHBOUR,
     LAM_PARTIAL_SUM,

@@ -50,17 +50,28 @@ static int32_t bind_scalar(lam_fuser *f, lam_scalar scalar)
 }
 
 /* What the region writes is not in memory until it has ended. */
-static bool may_read(lam_fuser *f, int32_t buffer)
+static lam_reason obstacle_to_reading(const lam_fuser *f, int32_t buffer)
 {
     const lam_task *task = last_task(f);
     if (buffer >= f->schedule->n_external &&
         f->schedule->temporaries[buffer - f->schedule->n_external].is_only_in_tile)
-        lam_refuse(f, LAM_READ_ACROSS_BATCH);
+        return LAM_READ_ACROSS_BATCH;
     for (int32_t i = 0; i < task->n_operands; i++) {
         if (task->buffers[i] != buffer || !lam_task_writes(task, i)) continue;
-        lam_refuse(f, task->region->operands[i].role == LAM_BATCH_SUMMED ? LAM_SUM_IS_USED
-                                                                         : LAM_READ_ACROSS_BATCH);
+        return task->region->operands[i].role == LAM_BATCH_SUMMED ? LAM_SUM_IS_USED
+                                                                  : LAM_READ_ACROSS_BATCH;
     }
+    return LAM_FUSES;
+}
+
+bool lam_is_in_memory(const lam_fuser *f, const lam_matrices *matrices)
+{
+    return !obstacle_to_reading(f, matrices->buffer);
+}
+
+static bool may_read(lam_fuser *f, int32_t buffer)
+{
+    lam_refuse(f, obstacle_to_reading(f, buffer));
     return is_sound(f);
 }
 
@@ -75,12 +86,13 @@ static int32_t add_operand(lam_fuser *f, const lam_matrices *matrices)
     return index;
 }
 
-static lam_tile_view add_value(lam_fuser *f, lam_extents extents, lam_tile_order order)
+static lam_tile_view add_value(lam_fuser *f, lam_dtype dtype, lam_extents extents,
+                               lam_tile_order order)
 {
     lam_tile_view view = lam_no_view;
     lam_graph_ok(f->schedule->g,
-                 lam_region_add_value(f->schedule->g->arena, lam_last_region(f->schedule), extents,
-                                      order, &view));
+                 lam_region_add_value(f->schedule->g->arena, lam_last_region(f->schedule),
+                                      lam_tile_type_of(dtype), extents, order, &view));
     return view;
 }
 
@@ -92,12 +104,13 @@ static void add_instruction(lam_fuser *f, const lam_instruction *in)
     f->open.n_computing++;
 }
 
-static lam_tile_view make_number(lam_fuser *f, double number)
+static lam_tile_view make_number(lam_fuser *f, lam_dtype dtype, double number)
 {
     lam_instruction in = lam_instruction_for(LAM_OP_MAP, f->open.section);
     in.detail = LAM_FN_NUMBER;
     in.alpha = bind_scalar(f, (lam_scalar){.value = number});
-    in.results[0] = add_value(f, (lam_extents){1, 1, 1}, LAM_ROW_MAJOR);
+    in.results[0] = add_value(f, dtype, (lam_extents){1, 1, 1}, LAM_ROW_MAJOR);
+    lam_use_integers(&in, dtype);
     add_instruction(f, &in);
     return in.results[0];
 }
@@ -138,9 +151,10 @@ static lam_tile_view stretched(lam_tile_view view, lam_extents to)
 static lam_tile_view fetch(lam_fuser *f, const lam_matrices *matrices, bool column_major)
 {
     if (!matrices->is_present || !is_sound(f)) return lam_no_view;
-    lam_tile_view view = is_empty(matrices)    ? lam_no_view
-                         : matrices->is_number ? make_number(f, matrices->number)
-                                               : lam_find_resident(f, matrices);
+    lam_tile_view view = is_empty(matrices) ? lam_no_view
+                         : matrices->is_number
+                             ? make_number(f, matrices->layout.dtype, matrices->number)
+                             : lam_find_resident(f, matrices);
     if (view.value == LAM_NONE && !is_empty(matrices)) view = load(f, matrices, column_major);
     return stretched(view, matrices->extents);
 }
@@ -179,7 +193,7 @@ static lam_tile_view add_result(lam_fuser *f, const lam_lane_work *work, int nth
                                  : column_major || goes_by_columns(f, work->opcode)
                                      ? LAM_COLUMN_MAJOR
                                      : LAM_ROW_MAJOR;
-    return stretched(add_value(f, result->extents, order), result->extents);
+    return stretched(add_value(f, result->layout.dtype, result->extents, order), result->extents);
 }
 
 void lam_add_work(lam_fuser *f, const lam_lane_work *work)
@@ -199,10 +213,12 @@ void lam_add_work(lam_fuser *f, const lam_lane_work *work)
         if (work->results[i].is_present) in.results[i] = add_result(f, work, i, &in);
     const int work_rows = lam_facts_of(work->opcode)->work_rows;
     if (work_rows)
-        in.work = add_value(f, (lam_extents){1, work_rows, in.args->cols}, LAM_ROW_MAJOR);
+        in.work =
+            add_value(f, LAM_NO_DTYPE, (lam_extents){1, work_rows, in.args->cols}, LAM_ROW_MAJOR);
     in.operand = add_operand(f, &work->operand);
     in.indices = add_operand(f, &work->indices);
     in.check = add_operand(f, &work->check);
+    lam_use_integers(&in, work->results->layout.dtype);
     add_instruction(f, &in);
 
     for (int i = 0; i < LAM_REGION_MAX_RESULTS && !work->rewrites; i++) {
@@ -215,7 +231,8 @@ void lam_add_work(lam_fuser *f, const lam_lane_work *work)
 
 void lam_reserve(lam_fuser *f, const lam_matrices *matrices)
 {
-    const lam_tile_view view = add_value(f, matrices->extents, LAM_ROW_MAJOR);
+    const lam_tile_view view =
+        add_value(f, matrices->layout.dtype, matrices->extents, LAM_ROW_MAJOR);
     if (!is_sound(f)) return;
     lam_last_region(f->schedule)->values[view.value].is_rewritten = true;
     if (matrices->last_read == LAM_NONE) store(f, view, matrices);

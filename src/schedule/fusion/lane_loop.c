@@ -249,7 +249,7 @@ static void stack_outputs(lam_fuser *f, const loop *l, const lam_schedule *outer
     for (int32_t i = l->attrs->n_carried; i < f->schedule->g->n_outputs; i++) {
         if (!outer->analysis->needed[l->node->output + i]) continue;
         const lam_place slice =
-            slice_per_iteration(l, &outer->places[l->node->output + i], l->batching->batch.dtype);
+            slice_per_iteration(l, &outer->places[l->node->output + i], l->readings[i].dtype);
         const lam_matrices from =
             lam_read_value(f, f->schedule->g->outputs[i], NULL, &l->readings[i]);
         lam_matrices to = lam_read_place(&slice, slice.strides, &l->readings[i]);

@@ -7,14 +7,15 @@
 typedef struct factor {
     bool is_present, is_number;
     double number;
+    lam_dtype dtype;
     lam_place place;
     int64_t strides[LAM_CONTRACT_LABELS];
     int32_t last_read;
 } factor;
 
-static factor factor_at(const lam_place *place, const lam_term *term)
+static factor factor_at(const lam_place *place, lam_dtype dtype, const lam_term *term)
 {
-    factor x = {.is_present = true, .place = *place, .last_read = LAM_NONE};
+    factor x = {.is_present = true, .dtype = dtype, .place = *place, .last_read = LAM_NONE};
     for (int axis = 0; axis < term->rank; axis++)
         x.strides[term->label[axis]] += place->strides[axis];
     return x;
@@ -23,7 +24,8 @@ static factor factor_at(const lam_place *place, const lam_term *term)
 static factor factor_of(const lam_fuser *f, lam_value value, const lam_term *term)
 {
     if (value == LAM_NO_VALUE) return (factor){0};
-    factor x = factor_at(&f->schedule->places[value], term);
+    factor x =
+        factor_at(&f->schedule->places[value], lam_value_type(f->schedule->g, value)->dtype, term);
     x.is_number = lam_is_number(f->schedule->g, value, &x.number);
     return x;
 }
@@ -43,7 +45,8 @@ static lam_matrices read_factor(const product *p, const factor *x, int layer, in
     const lam_reading how = {
         p->batching,
         {layer, row, col},
-        {layer < 0 ? 1 : extents[layer], row < 0 ? 1 : extents[row], col < 0 ? 1 : extents[col]}};
+        {layer < 0 ? 1 : extents[layer], row < 0 ? 1 : extents[row], col < 0 ? 1 : extents[col]},
+        x->dtype};
     lam_matrices m = lam_read_place(&x->place, x->strides, &how);
     m.is_number = x->is_number;
     m.number = x->number;
@@ -54,11 +57,11 @@ static lam_matrices read_factor(const product *p, const factor *x, int layer, in
 /* A value with these labels that never leaves the tile. */
 static factor intermediate(lam_fuser *f, const product *p, const int *labels, int count)
 {
-    lam_type type = {.dtype = p->batching->batch.dtype, .rank = count};
+    lam_type type = {.dtype = p->result.dtype, .rank = count};
     lam_term term = {.rank = count};
     for (int i = 0; i < count; i++) type.shape[i] = p->labels.extents[term.label[i] = labels[i]];
     const lam_place place = lam_place_temporary(f->schedule, &type);
-    return factor_at(&place, &term);
+    return factor_at(&place, type.dtype, &term);
 }
 
 static lam_lane_work work_for(const product *p, lam_opcode opcode)
@@ -67,6 +70,14 @@ static lam_lane_work work_for(const product *p, lam_opcode opcode)
     return (lam_lane_work){opcode,
                            (p->c.is_present ? LAM_DO_ADD : 0) | (multiplies ? LAM_DO_MULTIPLY : 0),
                            .alpha = p->alpha, .beta = p->c.is_present ? p->beta : (lam_scalar){0}};
+}
+
+/* A sum of bools is an integer, and a mean of integers is real. */
+static void add_converting(lam_fuser *f, lam_lane_work work)
+{
+    for (lam_matrices *arg = work.args; arg < work.args + LAM_REGION_MAX_ARGS; arg++)
+        *arg = lam_as_type_of(f, arg, work.results);
+    lam_add_work(f, &work);
 }
 
 static void lower_gemm(lam_fuser *f, const product *p)
@@ -78,7 +89,7 @@ static void lower_gemm(lam_fuser *f, const product *p)
     work.args[2] = read_factor(p, &p->c, l->layer, l->m, l->n);
     work.results[0] = read_factor(p, &p->result, l->layer, l->m, l->n);
     work.layers = work.results->extents.layers;
-    lam_add_work(f, &work);
+    add_converting(f, work);
 }
 
 /* One label at a time. The first pass multiplies, and the last scales and adds. */
@@ -104,7 +115,7 @@ static void lower_sums(lam_fuser *f, product p)
         work.args[2] = read_factor(&step, &step.c, -1, row, col);
         work.results[0] = read_factor(&step, &step.result, -1, row, col);
         work.layers = work.args->extents.layers;
-        lam_add_work(f, &work);
+        add_converting(f, work);
         p.a = step.result;
         p.b.is_present = false;
     }
@@ -141,7 +152,7 @@ static void lower_batch_sum(lam_fuser *f, product p)
                          : read_factor(&p, &p.result, core[0], core[1], core[2]);
     work.operand.layout.role = LAM_BATCH_SUMMED;
     work.layers = work.args->extents.layers;
-    lam_add_work(f, &work);
+    add_converting(f, work);
 }
 
 /* But for what it adds. */
@@ -153,7 +164,7 @@ static product product_of(const lam_fuser *f, const lam_batching *batching, cons
                  lam_labels_of(f->schedule->g, node, batching),
                  factor_of(f, node->inputs[0], &attrs->a),
                  factor_of(f, node->inputs[1], &attrs->b),
-                 .result = factor_at(result, &attrs->out),
+                 .result = factor_at(result, attrs->result.dtype, &attrs->out),
                  .alpha = attrs->alpha,
                  .beta = attrs->beta};
     if (f->open.section != LAM_IN_LOOP)
@@ -203,7 +214,9 @@ static void lower_addition(lam_fuser *f, const lam_batching *batching, const voi
     const lam_place *sum = ((const late_sum *)what)->sum;
     const lam_contract_attrs *attrs = node->attrs;
     const lam_reading how = lam_entrywise_reading(batching, &attrs->result);
-    lam_matrices added = lam_read_value(f, node->inputs[2], NULL, &how);
+    const lam_matrices result = lam_read_result(f, node->output, NULL, &how),
+                       given = lam_read_value(f, node->inputs[2], NULL, &how);
+    lam_matrices added = lam_as_type_of(f, &given, &result);
     if (!lam_scalar_is(attrs->beta, 1)) {
         const lam_place place = lam_place_temporary(f->schedule, &attrs->result);
         const lam_matrices scaled = lam_read_place(&place, place.strides, &how);
@@ -213,7 +226,6 @@ static void lower_addition(lam_fuser *f, const lam_batching *batching, const voi
         lam_add_work(f, &work);
         added = scaled;
     }
-    const lam_matrices result = lam_read_result(f, node->output, NULL, &how);
     lam_lane_work work = lam_map_work(LAM_FN_ADD, &result);
     work.args[0] = lam_read_place(sum, sum->strides, &how);
     work.args[1] = added;

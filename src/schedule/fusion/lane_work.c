@@ -1,4 +1,4 @@
-/* Lowers matrix nodes, maps, gathers, assemblies and copies to work for regions. */
+/* Lowers matrix nodes, maps, checks, assemblies and copies to work for regions. */
 #include "ops/control/scan.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "schedule/fusion/lowering.h"
@@ -31,7 +31,8 @@ static void lower_matrix_node(lam_fuser *f, const lam_batching *batching, const 
     const bool *needed = f->schedule->analysis->needed + node->output;
     /* At most one of the node's batch axes is not the region's. */
     const lam_reading rest = lam_entrywise_reading(batching, &attrs->batch);
-    const lam_reading layers = {batching, {rest.core[LAM_COLS], -1, -1}, {rest.extents.cols, 1, 1}};
+    const lam_reading layers = {
+        batching, {rest.core[LAM_COLS], -1, -1}, {rest.extents.cols, 1, 1}, rest.dtype};
 
     lam_lane_work work = {step->opcode, step->options, step->detail,
                           step->alpha,  step->beta,    .layers = layers.extents.layers};
@@ -79,49 +80,15 @@ static void lower_map(lam_fuser *f, const lam_batching *batching, const lam_node
     lam_add_work(f, &work);
 }
 
-static void lower_conversion(lam_fuser *f, const lam_batching *batching, const lam_node *node)
+static void lower_check(lam_fuser *f, const lam_batching *batching, const lam_node *node)
 {
-    const lam_place *from = &f->schedule->places[node->inputs[0]];
-    const lam_reading how = lam_entrywise_reading(batching, node->attrs);
-    lam_lane_work work = {LAM_OP_CONVERT, .alpha = lam_one, .layers = how.extents.layers,
-                          .results = {lam_read_result(f, node->output, NULL, &how)},
-                          .operand = lam_read_place(from, from->strides, &how)};
-    work.operand.layout.role = LAM_CONVERTED;
-    work.operand.layout.dtype = lam_value_type(f->schedule->g, node->inputs[0])->dtype;
-    lam_add_work(f, &work);
-}
-
-/* The table, the indices and the checks are all read along the result's axes. */
-static void lower_gather(lam_fuser *f, const lam_batching *batching, const lam_node *node)
-{
-    const lam_gather_attrs *attrs = node->attrs;
-    const lam_place *table = &f->schedule->places[node->inputs[0]],
-                    *indices = &f->schedule->places[node->inputs[1]];
-    const lam_type *picked = lam_value_type(f->schedule->g, node->inputs[1]);
-    int64_t in_table[LAM_MAX_RANK] = {0}, in_indices[LAM_MAX_RANK] = {0},
-            checked[LAM_MAX_RANK] = {0};
-    lam_row_major_strides(picked->rank, picked->shape, checked + attrs->at.axis - attrs->at.before);
-    const lam_gather_axes axes = lam_axes_of_gather(f->schedule->g, node);
-    for (int axis = 0; axis < attrs->result.rank; axis++) {
-        if (axes.of_table[axis] >= 0) in_table[axis] = table->strides[axes.of_table[axis]];
-        if (axes.of_indices[axis] >= 0) in_indices[axis] = indices->strides[axes.of_indices[axis]];
-    }
-
-    const lam_reading how = lam_entrywise_reading(batching, &attrs->result);
-    lam_lane_work work = {LAM_OP_GATHER,
-                          .alpha = lam_one,
-                          .layers = how.extents.layers,
-                          .results = {lam_read_result(f, node->output, NULL, &how)},
-                          .operand = lam_read_place(table, in_table, &how),
-                          .indices = lam_read_place(indices, in_indices, &how)};
-    work.operand.layout.role = LAM_TABLE;
-    work.operand.layout.picks =
-        lam_value_type(f->schedule->g, node->inputs[0])->shape[attrs->at.axis];
-    work.operand.layout.pick_stride = table->strides[attrs->at.axis];
-    work.indices.layout.role = LAM_INDICES;
-    work.indices.layout.dtype = picked->dtype;
-    if (lam_node_checks(node)) work.check = lam_read_positions(f, node, checked, &how);
-    lam_add_work(f, &work);
+    const lam_type *type = node->attrs;
+    const lam_reading how = lam_entrywise_reading(batching, type);
+    int64_t strides[LAM_MAX_RANK];
+    lam_row_major_strides(type->rank, type->shape, strides);
+    lam_add_work(f, &(lam_lane_work){LAM_OP_CHECK, .alpha = lam_one, .layers = how.extents.layers,
+                                     .args = {lam_read_value(f, node->inputs[0], NULL, &how)},
+                                     .check = lam_read_positions(f, node, strides, &how)});
 }
 
 static void lower_assembly(lam_fuser *f, const lam_batching *batching, const lam_node *node)
@@ -158,9 +125,11 @@ void lam_lower_node(lam_fuser *f, const lam_batching *batching, const void *what
     else if (node->op == &lam_contract_primitive)
         lam_lower_product(f, batching, node, lam_place_result(f->schedule, node->output));
     else if (node->op == &lam_convert_primitive)
-        lower_conversion(f, batching, node);
+        lam_lower_conversion(f, batching, node);
     else if (node->op == &lam_gather_primitive)
-        lower_gather(f, batching, node);
+        lam_lower_gather(f, batching, node);
+    else if (node->op == &lam_check_primitive)
+        lower_check(f, batching, node);
     else if (node->op == &lam_assemble_primitive)
         lower_assembly(f, batching, node);
     else
@@ -177,7 +146,8 @@ static void lower_number(lam_fuser *f, const lam_batching *batching, const void 
 {
     (void)batching;
     const lam_matrices *to = what;
-    const lam_matrices number = lam_number_matrices(to->number, to->extents);
+    lam_matrices number = *to;
+    number.is_number = true;
     lam_put(f, &number, to, false);
 }
 
@@ -186,18 +156,21 @@ void lam_fuse_number(lam_fuser *f, lam_value value, double number)
     const lam_type *type = lam_value_type(f->schedule->g, value), wanted = {.dtype = type->dtype};
     const lam_batching batching = {.batch.dtype =
                                        lam_is_lane_dtype(type->dtype) ? type->dtype : LAM_FLOAT64};
-    const lam_place made = lam_place_temporary(f->schedule, &batching.batch);
+    const bool is_exact = lam_is_exact(type->dtype);
+    const lam_type *stored = is_exact ? &wanted : &batching.batch;
+    const lam_place made = lam_place_temporary(f->schedule, stored);
     const int32_t last = f->schedule->n_tasks - 1;
     lam_fuse(f, &batching, lower_number,
              &(lam_matrices){true, .number = number, .buffer = made.buffer, .extents = {1, 1, 1},
+                             .layout.dtype = is_exact ? type->dtype : LAM_NO_DTYPE,
                              .last_read = INT32_MAX});
     /* What ends the region before is the step that needs the number. */
     if (f->schedule->reason && last >= 0 && f->schedule->tasks[last].ending)
         f->schedule->tasks[last].ending = f->schedule->reason;
 
     const lam_place place =
-        batching.batch.dtype == type->dtype ? made : lam_place_temporary(f->schedule, &wanted);
-    lam_schedule_copy(f->schedule, &batching.batch, &made, &place, type->dtype);
+        stored->dtype == type->dtype ? made : lam_place_temporary(f->schedule, &wanted);
+    lam_schedule_copy(f->schedule, stored, &made, &place, type->dtype);
     lam_deliver(f->schedule, value, &place);
 }
 

@@ -63,6 +63,9 @@ lam_reason lam_fuse(lam_fuser *f, const lam_batching *batching, lam_lowering *lo
 bool lam_join(lam_fuser *f, const lam_batching *batching, lam_lowering *lower_work,
               const void *what);
 
+/* Whether the open region could load them: it does not make them itself. */
+bool lam_is_in_memory(const lam_fuser *f, const lam_matrices *matrices);
+
 /* For a lowering. Once the region has refused, or the graph has failed, these do nothing. */
 void lam_refuse(lam_fuser *f, lam_reason reason);
 void lam_add_work(lam_fuser *f, const lam_lane_work *work);
@@ -89,18 +92,22 @@ typedef struct lam_reading {
     const lam_batching *batching;
     int core[LAM_CORE_AXES];
     lam_extents extents;
+    lam_dtype dtype; /* of what is read. It matters only if that is an integer or a bool. */
 } lam_reading;
 
 /* For work on each entry of such a tensor. */
 lam_reading lam_entrywise_reading(const lam_batching *batching, const lam_type *type);
 /* `strides` are by axis, or by label. */
 lam_matrices lam_read_place(const lam_place *place, const int64_t *strides, const lam_reading *how);
-/* As lam_read_place for the value's place, but a number stays one. NULL strides are the place's. */
+/* As lam_read_place for the value's place and dtype, but a number stays one. NULL strides are the
+ * place's. */
 lam_matrices lam_read_value(const lam_fuser *f, lam_value value, const int64_t *strides,
                             const lam_reading *how);
 /* Likewise, for a value that is about to be computed. */
 lam_matrices lam_read_result(lam_fuser *f, lam_value value, const int64_t *strides,
                              const lam_reading *how);
+/* New ones, which never leave the tile. */
+lam_matrices lam_tile_only_matrices(lam_fuser *f, lam_dtype dtype, lam_extents extents);
 /* The positions of a node's checks, which are in row-major order with these strides. */
 lam_matrices lam_read_positions(const lam_fuser *f, const lam_node *node, const int64_t *strides,
                                 const lam_reading *how);
@@ -110,6 +117,18 @@ lam_matrices lam_read_positions(const lam_fuser *f, const lam_node *node, const 
 /* Of a node that is LAM_IN_LANES. */
 lam_lowering lam_lower_node;
 lam_lane_work lam_map_work(lam_function function, const lam_matrices *result);
+
+/* ---- lane_casts.c ---- */
+
+void lam_lower_conversion(lam_fuser *f, const lam_batching *batching, const lam_node *node);
+/* x; converted, if only one of the two has integers. */
+lam_matrices lam_as_type_of(lam_fuser *f, const lam_matrices *x, const lam_matrices *like);
+/* Makes a map or a sum one of integers, if its result's dtype is that. */
+void lam_use_integers(lam_instruction *in, lam_dtype dtype);
+
+/* ---- lane_gather.c ---- */
+
+void lam_lower_gather(lam_fuser *f, const lam_batching *batching, const lam_node *node);
 
 /* ---- masks.c ---- */
 

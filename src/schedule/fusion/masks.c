@@ -2,7 +2,8 @@
  * room, and tell which part of a matrix is not read. */
 #include "schedule/fusion/lowering.h"
 
-/* Whether it is a square constant that is 1 where column - row is from `least` to `most`, else 0.
+/* Whether it is a square, real constant that is 1 where column - row is from `least` to `most`,
+ * else 0.
  */
 static bool is_band(const lam_fuser *f, const lam_matrices *mask, int64_t least, int64_t most)
 {
@@ -12,8 +13,8 @@ static bool is_band(const lam_fuser *f, const lam_matrices *mask, int64_t least,
             : &f->schedule->temporaries[mask->buffer - f->schedule->n_external];
     const lam_region *region = lam_last_region(f->schedule);
     const int64_t n = mask->extents.rows;
-    bool holds = mask->is_present && !mask->is_number && own && own->constant && n > 1 &&
-                 mask->extents.cols == n && !mask->layout.layer_stride &&
+    bool holds = mask->is_present && !mask->is_number && !mask->layout.dtype && own &&
+                 own->constant && n > 1 && mask->extents.cols == n && !mask->layout.layer_stride &&
                  !mask->layout.iteration_stride;
     for (int axis = 0; axis < region->batch_rank; axis++)
         holds &= mask->layout.batch_strides[axis] == 0;
@@ -53,13 +54,7 @@ static void replace_condition(const lam_fuser *f, lam_lane_work *work)
 static void replace_identity(lam_fuser *f, lam_matrices *arg)
 {
     const int64_t n = arg->extents.rows;
-    const lam_place place = lam_place_temporary(
-        f->schedule, &(lam_type){lam_last_region(f->schedule)->dtype, 2, {n, n}});
-    const lam_matrices made = {.is_present = true,
-                               .buffer = place.buffer,
-                               .extents = {1, n, n},
-                               .layout = {.row_stride = n, .col_stride = 1},
-                               .last_read = LAM_NONE};
+    const lam_matrices made = lam_tile_only_matrices(f, LAM_NO_DTYPE, (lam_extents){1, n, n});
     lam_lane_work work = lam_map_work(LAM_FN_TRIANGLE, &made);
     work.options = LAM_DO_DIAGONAL;
     work.args[0] = lam_number_matrices(1, made.extents);

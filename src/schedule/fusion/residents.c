@@ -104,6 +104,7 @@ static bool suits_library(const lam_region *region, lam_tile_view view)
 lam_tile_view lam_find_resident(const lam_fuser *f, const lam_matrices *wanted)
 {
     const lam_region *region = lam_last_region(f->schedule);
+    const int size = lam_facts(lam_dtype_in_memory(region, &wanted->layout))->size;
     for (int32_t i = f->open.n_residents - 1; i >= 0; i--) {
         const lam_matrices *held = &f->open.residents[i].matrices;
         if (held->buffer != wanted->buffer ||
@@ -112,8 +113,7 @@ lam_tile_view lam_find_resident(const lam_fuser *f, const lam_matrices *wanted)
                    region->batch_rank * sizeof(int64_t)) != 0)
             continue;
         const lam_tile_view view =
-            view_within(&f->open.residents[i], wanted,
-                        (wanted->offset - held->offset) / lam_facts(region->dtype)->size);
+            view_within(&f->open.residents[i], wanted, (wanted->offset - held->offset) / size);
         if (view.value != LAM_NONE && (!region->via_library || suits_library(region, view)))
             return view;
     }

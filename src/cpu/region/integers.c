@@ -1,0 +1,93 @@
+/* Runs the instructions on integers over one strip. Compiled once per variant; see cpu/simd.h. */
+#include "cpu/region/call.h"
+
+/* After the dialect. */
+#include "lanes/integers.h"
+#include "lanes/pick.h"
+
+/* Each of the steps below makes constants of what would keep a loop over the lanes from being one
+ * of vectors. */
+
+INLINE void map_tiles(const lam_strip *strip, const lam_instruction *in, const int function)
+{
+    lane_call call = call_of(strip, in);
+    call.detail = function;
+    if (function == LAM_FN_NUMBER) call.number = strip->scalars[in->alpha];
+    FOR_TILES (tile, call) lane_integer_map(call);
+}
+
+void LANES_NAME(integer_map)(lam_strip *strip, const lam_instruction *in)
+{
+#define ROW(id, name, arity, cost, traits, ...)                                                    \
+    if (LAM_FN_TAKES_INTEGERS & (traits) && in->detail == (id)) map_tiles(strip, in, id);
+    LAM_FUNCTION_TABLE(ROW)
+#undef ROW
+}
+
+INLINE void sum_tiles(const lam_strip *strip, const lam_instruction *in, const unsigned multiplies)
+{
+    lane_call call = call_of(strip, in);
+    call.options = (call.options & ~LAM_DO_MULTIPLY) | multiplies;
+    FOR_TILES (tile, call) lane_integer_sum(call);
+}
+
+void LANES_NAME(integer_sum)(lam_strip *strip, const lam_instruction *in)
+{
+    if (in->options & LAM_DO_MULTIPLY)
+        sum_tiles(strip, in, LAM_DO_MULTIPLY);
+    else
+        sum_tiles(strip, in, 0);
+}
+
+INLINE void cast_tiles(const lam_strip *strip, const lam_instruction *in, const lam_tile_type to,
+                       const unsigned options)
+{
+    lane_call call = call_of(strip, in);
+    call.detail = to;
+    call.options = options;
+    FOR_TILES (tile, call) lane_cast(call);
+}
+
+void LANES_NAME(cast)(lam_strip *strip, const lam_instruction *in)
+{
+    if (in->detail == LAM_INTEGERS)
+        cast_tiles(strip, in, LAM_INTEGERS, in->options);
+    else if (in->detail == LAM_TRUTHS)
+        cast_tiles(strip, in, LAM_TRUTHS, 0);
+    else if (in->options & LAM_DO_UNSIGNED)
+        cast_tiles(strip, in, LAM_REALS, LAM_DO_UNSIGNED);
+    else
+        cast_tiles(strip, in, LAM_REALS, 0);
+}
+
+/* Notes a tile's failures, given the codes of an algorithm of lanes/pick.h. */
+static void report_entries(lam_strip *strip, const lam_instruction *in, int tile, lane codes)
+{
+    if (in->check == LAM_NONE || !any(codes != lane_of(0))) return;
+    for (int l = 0; l < LANES; l++) {
+        const int entry = lane_index(codes, l) - 1, cols = in->args->cols;
+        if (entry >= 0) note_failed_entry(strip, in, tile * LANES + l, entry / cols, entry % cols);
+    }
+}
+
+INLINE void pick_tiles(lam_strip *strip, const lam_instruction *in, const lam_tile_type type)
+{
+    lane_call call = call_of(strip, in);
+    call.detail = type;
+    FOR_TILES (tile, call) report_entries(strip, in, tile, lane_pick(call));
+}
+
+void LANES_NAME(pick)(lam_strip *strip, const lam_instruction *in)
+{
+    switch (in->detail) {
+    case LAM_INTEGERS: pick_tiles(strip, in, LAM_INTEGERS); break;
+    case LAM_TRUTHS: pick_tiles(strip, in, LAM_TRUTHS); break;
+    default: pick_tiles(strip, in, LAM_REALS);
+    }
+}
+
+void LANES_NAME(check)(lam_strip *strip, const lam_instruction *in)
+{
+    lane_call call = call_of(strip, in);
+    FOR_TILES (tile, call) report_entries(strip, in, tile, lane_check(call));
+}
