@@ -135,7 +135,6 @@ from lamina._inspection import (
 from lamina._plan import Plan
 from lamina._products import dot, kron, matmul, matvec, outer, tensordot, vecdot
 from lamina._program import Program, compile, explain, plan
-from lamina._reductions import logsumexp, max, mean, sum
 from lamina._scan import scan
 from lamina._settings import configure, info, release_memory
 from lamina._shapes import (
@@ -165,6 +164,23 @@ from lamina._trace import Tracer
 
 # The standard's names, where they are not NumPy's.
 concat, permute_dims = concatenate, transpose
+from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from lamina._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from lamina._sorting import argsort, isin, searchsorted, sort
 
 __all__ = [
     "DeviceArray",
@@ -179,7 +195,12 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "all",
+    "any",
     "arange",
+    "argmax",
+    "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -212,7 +233,13 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "diagonal",
+    "diff",
     "divide",
     "dot",
     "e",
@@ -251,6 +278,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "kron",
@@ -275,6 +303,7 @@ __all__ = [
     "maximum",
     "mean",
     "meshgrid",
+    "min",
     "minimum",
     "moveaxis",
     "multiply",
@@ -292,6 +321,7 @@ __all__ = [
     "positive",
     "pow",
     "power",
+    "prod",
     "reciprocal",
     "release_memory",
     "remainder",
@@ -302,15 +332,18 @@ __all__ = [
     "roll",
     "round",
     "scan",
+    "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "special",
     "sqrt",
     "square",
     "squeeze",
     "stack",
+    "std",
     "stop_gradient",
     "subtract",
     "sum",
@@ -334,6 +367,7 @@ __all__ = [
     "uint64",
     "unstack",
     "value_and_grad",
+    "var",
     "vecdot",
     "vjp",
     "where",

@@ -40,10 +40,13 @@ static lam_status check_outputs(lam_context *ctx, const lam_request *request,
     return LAM_OK;
 }
 
-static lam_attr attr_of(const lam_param_info *info, lam_param param, int position)
+static lam_attr attr_of(const lam_rules *op, lam_param param, int position)
 {
-    switch (info->kind) {
-    case LAM_PARAM_REAL: return (lam_attr){.scalar = lam_scalar_argument(param.real, position)};
+    switch (op->about.params[position].kind) {
+    case LAM_PARAM_REAL:
+        return (lam_attr){.scalar = op->has_fixed_reals
+                                        ? (lam_scalar){param.real, 0}
+                                        : lam_scalar_argument(param.real, position)};
     case LAM_PARAM_TEXT: return (lam_attr){.text = param.text};
     case LAM_PARAM_LIST: return (lam_attr){.list = param.list};
     default: return (lam_attr){.integer = param.integer};
@@ -96,7 +99,7 @@ static lam_status build_and_plan(lam_graph *g, const lam_request *request, lam_c
     }
     lam_attr attrs[LAM_MAX_PARAMS];
     for (size_t p = 0; p < op->about.n_params; p++)
-        attrs[p] = attr_of(&op->about.params[p], request->params[p], (int)p);
+        attrs[p] = attr_of(op, request->params[p], (int)p);
 
     lam_node node = {.op = op,
                      .inputs = inputs,

@@ -37,7 +37,7 @@ lam_status lam_measure_param(lam_context *ctx, const lam_param_info *info, lam_p
 static uint64_t *write_param(uint64_t *word, lam_param_kind kind, lam_param param, size_t bytes)
 {
     if (kind != LAM_PARAM_TEXT && kind != LAM_PARAM_LIST) {
-        *word++ = kind == LAM_PARAM_REAL ? class_of(param.real) : (uint64_t)param.integer;
+        *word++ = (uint64_t)param.integer; /* or the bits of a real */
         return word;
     }
     const void *data = kind == LAM_PARAM_TEXT ? (const void *)param.text : param.list.items;
@@ -70,8 +70,13 @@ lam_status lam_request_key(lam_context *ctx, const lam_request *request, lam_key
     *word++ = lam_settings_word(lam_refresh_settings(ctx)) | request->n_outputs << 8 |
               class_of(request->beta);
     *word++ = request->n_inputs << 40 | (uint64_t)device.kind << 32 | (uint32_t)device.index;
-    for (size_t p = 0; p < n_params; p++)
-        word = write_param(word, op->params[p].kind, request->params[p], bytes[p]);
+    for (size_t p = 0; p < n_params; p++) {
+        const lam_param_kind kind = op->params[p].kind;
+        if (kind == LAM_PARAM_REAL && !request->op->has_fixed_reals)
+            *word++ = class_of(request->params[p].real);
+        else
+            word = write_param(word, kind, request->params[p], bytes[p]);
+    }
 
     for (size_t i = 0; i < n_tensors; i++) {
         const lam_tensor *t = lam_request_tensor(request, i);

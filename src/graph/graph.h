@@ -94,6 +94,7 @@ typedef struct lam_rules {
     bool can_fail;         /* though it has no codes */
     bool inputs_apart;     /* its inputs do not meet: each keeps its dtype */
     bool is_inlined;       /* a replay expands it, even into a recording */
+    bool has_fixed_reals;  /* its real parameters are always constants; see lam_scalar */
     bool is_marker;        /* its results are its first inputs; it is there only for its gradient */
 } lam_rules;
 

@@ -42,6 +42,9 @@ typedef enum lam_opcode {
     LAM_OP_PICK,        /* indices, a table in the tile -> the entries that they pick */
     LAM_OP_LOOKUP,      /* indices -> the entries of an operand that they pick */
     LAM_OP_CHECK,       /* truths -> a failure where one holds */
+    LAM_OP_REDUCE,      /* a -> each row's largest or smallest entry, and its position */
+    LAM_OP_ACCUMULATE,  /* a, b -> y, where y[j] = a[j] y[j - 1] + b[j] along each row */
+    LAM_OP_SORT,        /* keys, tags, descends -> the keys and the tags, with each row in order */
 } lam_opcode;
 
 /* What the entries of a value in the tile are. A truth is a real that is 1 or 0. An integer has 64
@@ -63,20 +66,26 @@ enum {
     LAM_DO_CHECK = 1 << 0,         /* a code other than 0 is a failed matrix */
     LAM_DO_UPPER = 1 << 1,         /* the triangle is the upper one */
     LAM_DO_UNIT_DIAGONAL = 1 << 2, /* of the triangle */
-    LAM_DO_ADD = 1 << 3,           /* gemm, or sum, has a c */
+    LAM_DO_ADD = 1 << 3,           /* gemm, or sum, has a c; accumulate has a b */
     LAM_DO_SYMMETRIC = 1 << 4,     /* gemm's result is made so; eigh's argument must be so */
     LAM_DO_VECTORS = 1 << 5,       /* without it, q, v, u and vt are mere workspace */
     LAM_DO_ORIENT_RIGHT = 1 << 6,  /* svd fixes the signs of its right vectors, not its left */
     LAM_DO_LOGARITHM = 1 << 7,     /* of det */
     LAM_DO_REORDER = 1 << 8,       /* eye has an order */
     LAM_DO_DIAGONAL = 1 << 9,      /* unpack fills one diagonal; the triangle is only that */
-    LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b */
+    LAM_DO_MULTIPLY = 1 << 10,     /* sum, or total, has a b; accumulate has an a */
     LAM_DO_TRUST_FACTOR = 1 << 11, /* trsm's diagonal, or sumlog's, is a Cholesky factor's */
     LAM_DO_FOLD = 1 << 12,         /* total adds up all the entries too, into one number */
     LAM_DO_FACTOR = 1 << 13,       /* a CPU's det is given the matrix itself, and no sign */
     LAM_DO_UNDO = 1 << 14,         /* permute puts rows that are in the order back */
+    LAM_DO_MAXIMUM = 1 << 15,      /* reduce takes the largest; so does total, in place of a sum */
+    LAM_DO_MINIMUM = 1 << 16,      /* or the smallest */
+    LAM_DO_POSITION = 1 << 17,     /* reduce says where that is */
+    LAM_DO_MERGE = 1 << 18,        /* sort is given bitonic rows */
     LAM_DO_UNSIGNED = 1 << 19,     /* the integers' dtype has no sign */
     LAM_DO_DROP_BYTE = 1 << 20,    /* times how many of the 8 it does not have; so three bits */
+
+    LAM_DO_EXTREME = LAM_DO_MAXIMUM | LAM_DO_MINIMUM,
 };
 
 /* The `detail` of spectral, and of eigh, which then checks the function's domain. */

@@ -124,6 +124,9 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
         [LAM_OP_PACK] = {"pack", LAM_NONE, 0, 0, false, false},
         [LAM_OP_UNPACK] = {"unpack", LAM_NONE, 0, 0, false, false},
         [LAM_OP_COFACTOR] = {"cofactor", 2, 0, 0, false, false},
+        [LAM_OP_REDUCE] = {"reduce", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_ACCUMULATE] = {"accumulate", 1, 0, 0, false, false},
+        [LAM_OP_SORT] = {"sort", 0, 0, 2, false, false},
         [LAM_OP_MAP] = {"map", LAM_NONE, 0, 0, false, false},
         [LAM_OP_SUM] = {"sum", 2, 0, 0, false, false},
         [LAM_OP_INTEGER_MAP] = {"integer_map", LAM_NONE, 0, 0, false, false},
@@ -147,6 +150,7 @@ static inline lam_sizes lam_sizes_of(lam_opcode opcode, int64_t arg_rows, int64_
 {
     if (opcode == LAM_OP_GEMM || opcode == LAM_OP_TRMM || opcode == LAM_OP_TRSM)
         return (lam_sizes){result_rows, result_cols, arg_cols};
+    if (opcode == LAM_OP_SORT) return (lam_sizes){arg_rows, arg_cols, arg_cols};
     int64_t rows = arg_rows > result_rows ? arg_rows : result_rows;
     int64_t cols = arg_cols > result_cols ? arg_cols : result_cols;
     if (opcode == LAM_OP_PACK) cols = arg_cols;

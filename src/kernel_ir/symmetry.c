@@ -97,7 +97,8 @@ lam_status lam_use_symmetry(lam_arena *arena, lam_region *region)
          in < LAM_END(region->instructions, region->n_instructions); in++) {
         const lam_tile_view own = *lam_main_view(in);
         if (own.value == LAM_NONE || own.rows != own.cols || own.rows < 2) continue;
-        if (in->opcode == LAM_OP_BATCH_SUM && of_product(&f, in->args) == SYMMETRIC)
+        if (in->opcode == LAM_OP_BATCH_SUM && !(in->options & LAM_DO_EXTREME) &&
+            of_product(&f, in->args) == SYMMETRIC)
             in->part = LAM_PART_LOWER;
         if (lam_sends_out(in) || region->values[own.value].is_rewritten) continue;
         f.of_value[own.value] = of_result(&f, in);

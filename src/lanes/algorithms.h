@@ -7,6 +7,7 @@
 #include "lanes/entrywise.h"
 #include "lanes/gemm.h"
 #include "lanes/integers.h"
+#include "lanes/lines.h"
 #include "lanes/lu.h"
 #include "lanes/map.h"
 #include "lanes/pick.h"

@@ -4,7 +4,7 @@
  * its dialect first, which defines:
  *
  *   lane, mask        a number of each of the LANES matrices in flight, and what comparing two
- *                     lanes gives; masks combine with & and |
+ *                     lanes gives; masks combine with &, | and ^
  *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt
  *   lane_exp, lane_sin, lane_floor and the other functions that cuda/device/elementary.cuh lists
  *   lane_min(a, b), lane_max(a, b)   b, if either is NaN

@@ -51,8 +51,19 @@ lam_dtype lam_float_for_inputs(const struct lam_relation *r);
 /* compositions.c */
 extern const lam_rules lam_op_positive, lam_op_square, lam_op_reciprocal, lam_op_pow, lam_op_round,
     lam_op_clip, lam_op_copysign, lam_op_nextafter;
-/* reductions.c */
-extern const lam_rules lam_op_sum, lam_op_mean, lam_op_max, lam_op_logsumexp;
+/* sums.c */
+extern const lam_rules lam_op_sum, lam_op_count_nonzero, lam_op_all, lam_op_any, lam_op_mean,
+    lam_op_var, lam_op_std, lam_op_logsumexp, lam_op_softmax;
+/* extremes.c */
+extern const lam_rules lam_op_max, lam_op_min, lam_op_argmax, lam_op_argmin;
+/* cumulative.c */
+extern const lam_rules lam_op_cumulative_sum, lam_op_cumulative_prod, lam_op_prod, lam_op_diff;
+/* sorting.c */
+extern const lam_rules lam_op_sort, lam_op_argsort;
+/* searching.c */
+extern const lam_rules lam_op_searchsorted, lam_op_isin;
+/* norms.c */
+extern const lam_rules lam_op_vector_norm, lam_op_matrix_norm;
 /* arranging.c */
 extern const lam_rules lam_op_reshape, lam_op_broadcast_to, lam_op_transpose, lam_op_swapaxes,
     lam_op_moveaxis, lam_op_matrix_transpose, lam_op_expand_dims, lam_op_squeeze;

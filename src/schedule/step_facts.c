@@ -38,6 +38,11 @@ const char *lam_instruction_name(const lam_region *region, const lam_instruction
         return from == LAM_BOOL ? NULL : lam_widens(from, region->dtype) ? "widen" : "convert";
     }
     if (in->opcode == LAM_OP_GEMM && in->options & LAM_DO_SYMMETRIC) return "syrk";
+    if (in->opcode == LAM_OP_BATCH_SUM && in->options & LAM_DO_EXTREME)
+        return in->options & LAM_DO_MAXIMUM ? "batch-max" : "batch-min";
+    if (in->opcode == LAM_OP_REDUCE && in->options & LAM_DO_POSITION)
+        return in->options & LAM_DO_MAXIMUM ? "argmax" : "argmin";
+    if (in->opcode == LAM_OP_REDUCE) return in->options & LAM_DO_MAXIMUM ? "max" : "min";
     if (in->opcode == LAM_OP_BATCH_SUM && in->part != LAM_PART_ALL) return "half-total";
     if (in->opcode == LAM_OP_INTEGER_SUM) return lam_facts_of(LAM_OP_SUM)->name;
     if (in->opcode == LAM_OP_CAST) return lam_facts_of(LAM_OP_CONVERT)->name;

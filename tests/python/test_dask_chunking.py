@@ -32,6 +32,8 @@ def over_columns(step, init):
 
 SOUND = {
     "entries": lambda w, x: lm.where(x > 0, lm.exp(x) * w, x - x.mean(1, keepdims=True)),
+    "each entry's order": lambda w, x: (lm.sort(x), lm.cumsum(x, 1), lm.special.softmax(x, 1)),
+    "each entry's searches": lambda w, x: (lm.argmin(x, 1), lm.isin(x, w), lm.linalg.norm(x, 1, 1)),
     "each entry's reductions": lambda w, x: (x.max(1), lm.logsumexp(x.T, 0), x[:, ::-1][:, 1:]),
     "a whole slice": lambda w, x: x[: len(x)],
     "matrices": lambda w, x: la.logm(x[:, :, None] * x[:, None] + lm.eye(3)),
@@ -141,6 +143,10 @@ UNSOUND = {
         lambda w, x: w.at[(x > 0).astype(int)].set(x),
         lambda w, x: lm.take_along_axis(x, (x > 0).astype(int), 0),
         lambda w, x: lm.tril(x),
+        lambda w, x: lm.sort(x, 0),
+        lambda w, x: lm.cumsum(x, 0),
+        lambda w, x: lm.special.softmax(x),
+        lambda w, x: lm.isin(x, x),
         lambda w, x: lm.diagonal(lm.concatenate([x] * 4, 1)),
         lambda w, x: la.pinv(x[:, :1]),
         lambda w, x: la.qr(x[:, :1])[0],

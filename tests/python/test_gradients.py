@@ -88,6 +88,23 @@ for name, axis, keepdims in itertools.product(
     ["sum", "mean", "max", "logsumexp"], [None, 1, (0, -1)], [False, True]
 ):
     case(name, getattr(lm, name), normal(3, 5, 2), axis=axis, keepdims=keepdims)
+for name in ["min", "prod", "var", "std"]:
+    case(name, getattr(lm, name), normal(3, 5, 2), axis=(0, -1))
+for name in ["cumulative_sum", "cumulative_prod"]:
+    case(name, getattr(lm, name), normal(3, 5, 2), axis=1, include_initial=True)
+case("diff", lm.diff, normal(3, 5), n=2)
+case("sort", lm.sort, normal(4, 3), axis=0)
+case("softmax", lm.special.softmax, normal(3, 5), axis=1)
+case(
+    "vector_norm",
+    lambda x: tuple(la.norm(x, order, 1) for order in (2, 1, 3.5, -1, np.inf, -np.inf)),
+    normal(3, 4) + np.sign(normal(3, 4)),
+)
+case(
+    "matrix_norm",
+    lambda x: tuple(la.matrix_norm(x, ord=order) for order in ("fro", "nuc", 2, -2, 1, -np.inf)),
+    graded(2, 4, 3),
+)
 
 case("reshape", lambda x: lm.reshape(x.mT, (4, -1)), normal(2, 3, 4))
 case("transpose", lm.transpose, normal(2, 3, 4), axes=(1, 2, 0))
@@ -264,7 +281,8 @@ def test_every_operation_with_a_real_result_has_a_case():
         line.split()[0]
         for line in text.partition("Operations")[2].split("\n\n")[0].splitlines()[1:]
     }
-    exact = {name for name in listed if name.startswith(("less", "greater", "logical", "bitwise"))}
+    exact = {"all", "any", "count_nonzero", "isin", "searchsorted"}
+    exact |= {n for n in listed if n.startswith(("less", "greater", "logical", "bitwise", "arg"))}
     assert len(listed) > 80
     assert listed - {name.split()[0] for name in CASES} - exact == {
         "equal",

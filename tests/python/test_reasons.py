@@ -90,6 +90,7 @@ STEPWISE = {
         repeat(lambda a: a + la.lstsq(a, a)[2][:, None, None]),
         A,
     ),
+    "it takes a maximum or a minimum over the batch": (repeat(lambda x: x / x.max(0)), X),
     "each step needs a finished sum over the batch": (repeat(lambda x: x - x.mean(0)), X),
     "it stacks a sum over the batch": (
         lambda x: lm.scan(lambda h, t: (lm.sin(h * t), h.sum(0)), x, STEPS),

@@ -96,7 +96,10 @@ _INDEXING = _names(
 )
 
 # How many last axes an operation mixes. Any that is not here is taken to work on matrices.
-_REDUCTIONS = _names("sum mean max logsumexp")
+_REDUCTIONS = _names(
+    "sum prod mean var std max min argmax argmin all any count_nonzero logsumexp vector_norm"
+)
+_ALONG_AN_AXIS = _names("cumulative_sum cumulative_prod diff sort argsort")
 _ENTRYWISE = _names(
     "negative abs sign sqrt exp expm1 log log1p tanh sin cos isnan logical_not add subtract "
     "multiply divide power maximum minimum equal not_equal less less_equal greater greater_equal "
@@ -165,6 +168,13 @@ def _mixed_axes(name: str, position: int, rank: int, params: tuple[Any, ...]) ->
         return [axis % rank for axis in axes]
     if name in _INDEXING:
         return range(rank) if position > 1 and name != "index" else []
+    if name in _ALONG_AN_AXIS:
+        return [params[0] % rank]
+    if name == "softmax":
+        return range(rank) if params[0] is None else [axis % rank for axis in params[0]]
+    if name in ("searchsorted", "isin"):
+        is_table = position == (name == "isin")
+        return range(rank if is_table else 0)
     if name == "diagonal":
         return [axis % rank for axis in params[1:]]
     if name in _SOLVES and position == 1 and rank > 1:

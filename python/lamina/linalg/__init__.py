@@ -29,6 +29,7 @@ from lamina.linalg._mxnet import (
     trmm,
     trsm,
 )
+from lamina.linalg._norms import matrix_norm, norm, vector_norm
 from lamina.linalg._numpy import (
     cho_solve,
     cholesky,
@@ -78,9 +79,11 @@ __all__ = [
     "makediag",
     "maketrian",
     "matmul",
+    "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "polar",
@@ -101,4 +104,5 @@ __all__ = [
     "trmm",
     "trsm",
     "vecdot",
+    "vector_norm",
 ]

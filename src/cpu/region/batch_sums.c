@@ -13,20 +13,31 @@ static void write_batch_sum(const lam_region *region, const lam_instruction *in,
         const int64_t at =
             e / cols / rows * to->layer_stride + i * to->row_stride + j * to->col_stride;
         const double sum = sums[in->part == LAM_PART_LOWER && j > i ? e + (j - i) * (cols - 1) : e];
-        const bool adds = region->keeps_sums;
-        if (region->dtype == LAM_FLOAT32)
-            ((float *)data)[at] = (float)(adds ? ((float *)data)[at] + alpha * sum : alpha * sum);
+        const bool is_single = region->dtype == LAM_FLOAT32;
+        double total = alpha * sum;
+        if (region->keeps_sums)
+            total = lam_joined_batch_sum(
+                in->options, is_single ? ((float *)data)[at] : ((double *)data)[at], total);
+        if (is_single)
+            ((float *)data)[at] = (float)total;
         else
-            ((double *)data)[at] = adds ? ((double *)data)[at] + alpha * sum : alpha * sum;
+            ((double *)data)[at] = total;
     }
+}
+
+void lam_clear_batch_sums(const lam_region *region, double *sums)
+{
+    FOR_BATCH_SUMS (in, e, region) sums[e] = lam_empty_batch_sum(in->options);
 }
 
 void lam_write_batch_sums(const lam_region *region, double *shares, int64_t n_shares,
                           const lam_launch *launch)
 {
-    for (int64_t share = 1; share < n_shares; share++)
-        for (int32_t i = 0; i < region->n_batch_sums; i++)
-            shares[i] += shares[share * region->n_batch_sums + i];
+    for (int64_t share = 1; share < n_shares; share++) {
+        const double *own = shares + share * region->n_batch_sums;
+        FOR_BATCH_SUMS (in, e, region)
+            shares[e] = lam_joined_batch_sum(in->options, shares[e], own[e]);
+    }
     for (const lam_instruction *in = region->instructions;
          in < region->instructions + region->n_instructions; in++)
         if (in->opcode == LAM_OP_BATCH_SUM)

@@ -1,9 +1,34 @@
-/* The ends of a region's sums over the batch. All is added in float64, in a fixed order. */
+/* The ends of a region's sums over the batch. All is added in float64, in a fixed order.
+ * A maximum or a minimum over the batch goes the same way, with another meaning for adding. */
 #ifndef LAM_CPU_REGION_BATCH_SUMS_H
 #define LAM_CPU_REGION_BATCH_SUMS_H
 
 #include "kernel_ir/backend.h"
 #include "kernel_ir/region.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its indices. */
+/* Over each entry e of a region's batch sums, and the instruction that it belongs to. */
+#define FOR_BATCH_SUMS(in, e, region)                                                              \
+    for (const lam_instruction *in = (region)->instructions;                                       \
+         (region)->n_batch_sums && in < (region)->instructions + (region)->n_instructions; in++)   \
+        if (in->opcode == LAM_OP_BATCH_SUM)                                                        \
+            for (int32_t e = in->detail, end = e + lam_batch_sum_entries(in); e < end; e++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The "sum" of no terms, and that of two, for an instruction with these options. */
+static inline double lam_empty_batch_sum(unsigned options)
+{
+    return options & LAM_DO_MAXIMUM ? -INFINITY : options & LAM_DO_MINIMUM ? INFINITY : 0;
+}
+
+static inline double lam_joined_batch_sum(unsigned options, double a, double b)
+{
+    if (!(options & LAM_DO_EXTREME)) return a + b;
+    return (options & LAM_DO_MAXIMUM ? a > b : a < b) || isnan(a) ? a : b;
+}
+
+/* Starts one share. */
+void lam_clear_batch_sums(const lam_region *region, double *sums);
 
 /* Adds the rows of shares[n_shares][region->n_batch_sums] into the first, and stores the results.
  */

@@ -32,6 +32,7 @@ lam_strip_step LANES_NAME(trmm), LANES_NAME(trsm);
 lam_strip_step LANES_NAME(det);
 /* sums.c */
 lam_strip_step LANES_NAME(sum), LANES_NAME(batch_sum);
+lam_strip_clear LANES_NAME(clear);
 lam_strip_drain LANES_NAME(drain);
 
 INLINE lane_matrix matrix_in(const lam_strip *strip, lam_tile_view view)

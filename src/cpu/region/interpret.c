@@ -90,6 +90,22 @@ static void run_sumlog(lam_strip *strip, const lam_instruction *in)
     }
 }
 
+INLINE void reduce_tiles(lam_strip *strip, const lam_instruction *in, const unsigned options)
+{
+    lane_call call = call_of(strip, in);
+    call.options = options;
+    FOR_TILES (tile, call) lane_reduce(call);
+}
+
+static void run_reduce(lam_strip *strip, const lam_instruction *in)
+{
+    switch (in->options) {
+    case LAM_DO_MAXIMUM: reduce_tiles(strip, in, LAM_DO_MAXIMUM); break;
+    case LAM_DO_MINIMUM: reduce_tiles(strip, in, LAM_DO_MINIMUM); break;
+    default: reduce_tiles(strip, in, in->options);
+    }
+}
+
 typedef void abreast_algorithm(const lane_call *calls, int count, lane *codes);
 
 INLINE void run_abreast(lam_strip *strip, const lam_instruction *in, abreast_algorithm *algorithm)
@@ -133,6 +149,8 @@ DEFINE_STEP(eye)
 DEFINE_STEP(pack)
 DEFINE_STEP(unpack)
 DEFINE_STEP(cofactor)
+DEFINE_STEP(accumulate)
+DEFINE_STEP(sort)
 
 static lam_strip_step *const by_opcode[] = {
     [LAM_OP_LOAD] = LANES_NAME(load),
@@ -158,6 +176,9 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_PACK] = run_pack,
     [LAM_OP_UNPACK] = run_unpack,
     [LAM_OP_COFACTOR] = run_cofactor,
+    [LAM_OP_REDUCE] = run_reduce,
+    [LAM_OP_ACCUMULATE] = run_accumulate,
+    [LAM_OP_SORT] = run_sort,
     [LAM_OP_MAP] = LANES_NAME(map),
     [LAM_OP_SUM] = LANES_NAME(sum),
     [LAM_OP_INTEGER_MAP] = LANES_NAME(integer_map),
@@ -168,4 +189,4 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_CHECK] = LANES_NAME(check),
 };
 
-const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(drain)};
+const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(clear), LANES_NAME(drain)};

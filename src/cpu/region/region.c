@@ -175,10 +175,10 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes +
                                           (region->common_size + spare_lanes) * size * width,
                                       LAM_CACHE_LINE);
-    kernel->batch_sums_bytes = region->n_batch_sums * size * width;
+    const int64_t batch_sums_bytes = region->n_batch_sums * size * width;
     kernel->batch_sums_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =
-        lam_round_up(kernel->batch_sums_at + kernel->batch_sums_bytes, LAM_SCRATCH_ALIGNMENT);
+        lam_round_up(kernel->batch_sums_at + batch_sums_bytes, LAM_SCRATCH_ALIGNMENT);
     kernel->thread_bytes = lam_round_up(kernel->workspace_at + kernel->via_library.workspace_bytes,
                                         LAM_SCRATCH_ALIGNMENT);
     const char *name = region->via_library ? "a matrix at a time"

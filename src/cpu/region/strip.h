@@ -68,11 +68,14 @@ typedef void lam_strip_step(lam_strip *strip, const lam_instruction *in);
 /* Adds the lanes of each of the region's batch sums to its total, in a fixed order, and clears
  * them. */
 typedef void lam_strip_drain(lam_strip *strip);
+/* Only clears them. */
+typedef void lam_strip_clear(lam_strip *strip);
 
 /* The lane algorithms, compiled for one instruction set, dtype and kind of lane. */
 typedef struct lam_lanes {
     int width;
     lam_strip_step *const *steps; /* by opcode */
+    lam_strip_clear *clear;
     lam_strip_drain *drain;
 } lam_lanes;
 

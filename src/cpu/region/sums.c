@@ -1,4 +1,5 @@
 /* Runs a sum or a batch sum over one strip. Compiled once per variant; see cpu/simd.h. */
+#include "cpu/region/batch_sums.h"
 #include "cpu/region/products.h"
 
 /* After the dialect. */
@@ -37,12 +38,17 @@ void LANES_NAME(sum)(lam_strip *strip, const lam_instruction *in)
         sum_tiles(strip, in, 0);
 }
 
-/* A padding lane adds nothing. */
-INLINE lane live_part(const lam_strip *strip, int tile, lane x)
+/* The lanes that are not padding. */
+INLINE mask live_lanes(const lam_strip *strip, int tile)
 {
     lane_parts place;
     for (int l = 0; l < LANES; l++) place.of_matrix[l] = (element)l;
-    return lane_select(place.whole < lane_of(strip->n_matrices - tile * LANES), x, lane_of(0));
+    return place.whole < lane_of(strip->n_matrices - tile * LANES);
+}
+
+INLINE lane live_part(const lam_strip *strip, int tile, lane x)
+{
+    return lane_select(live_lanes(strip, tile), x, lane_of(0));
 }
 
 INLINE lane term_of(const lane_call *call, bool multiplies, int i, int j)
@@ -91,6 +97,20 @@ INLINE void add_tiles(const lam_strip *strip, const lam_instruction *in, const b
     }
 }
 
+INLINE void keep_extremes(const lam_strip *strip, const lam_instruction *in, const int function)
+{
+    lane_call call = call_of(strip, in);
+    const lane_matrix extremes = batch_sums_of(strip, in);
+    const lane none = lane_of(lam_empty_batch_sum(in->options));
+    FOR_TILES (tile, call) {
+        const mask is_live = live_lanes(strip, tile);
+        FOR_ENTRIES (i, j, extremes) {
+            const lane x = lane_select(is_live, AT(call.arg[0], i, j), none);
+            AT(extremes, i, j) = entry_of(function, x, AT(extremes, i, j), x);
+        }
+    }
+}
+
 INLINE bool is_outer(lam_tile_view column, lam_tile_view row)
 {
     return column.col_step == 0 && row.row_step == 0;
@@ -117,21 +137,23 @@ INLINE void add_outer_products(const lam_strip *strip, const lam_instruction *in
     LANES_NAME(multiply)(&sum);
 }
 
-static void drain_entries(lam_strip *strip, int32_t first, int32_t count)
+INLINE void drain_entry(lam_strip *strip, unsigned options, int32_t entry)
 {
-    lane_parts *batch_sums = strip->batch_sums;
-    for (int32_t i = first; i < first + count; i++) {
-        double sum = batch_sums[i].of_matrix[0];
-        FOR_BLOCK (l, LANES - 1) sum += batch_sums[i].of_matrix[l + 1];
-        strip->totals[i] += sum;
-        batch_sums[i].whole = lane_of(0);
-    }
+    lane_parts *lanes = (lane_parts *)strip->batch_sums + entry;
+    double sum = lanes->of_matrix[0];
+    FOR_BLOCK (l, LANES - 1) sum = lam_joined_batch_sum(options, sum, lanes->of_matrix[l + 1]);
+    strip->totals[entry] = lam_joined_batch_sum(options, strip->totals[entry], sum);
+    lanes->whole = lane_of(lam_empty_batch_sum(options));
 }
 
 void LANES_NAME(batch_sum)(lam_strip *strip, const lam_instruction *in)
 {
     const bool multiplies = in->options & LAM_DO_MULTIPLY;
-    if (lam_folds(in))
+    if (in->options & LAM_DO_MAXIMUM)
+        keep_extremes(strip, in, LAM_FN_MAXIMUM);
+    else if (in->options & LAM_DO_MINIMUM)
+        keep_extremes(strip, in, LAM_FN_MINIMUM);
+    else if (lam_folds(in))
         multiplies ? fold_tiles(strip, in, true) : fold_tiles(strip, in, false);
     else if (strip->n_matrices < strip->n_tiles * LANES)
         add_tiles(strip, in, multiplies, true);
@@ -143,10 +165,17 @@ void LANES_NAME(batch_sum)(lam_strip *strip, const lam_instruction *in)
 
     /* A loop totals a carry in each iteration so that no lane adds up the steps in float32. */
     if (in->section == LAM_IN_LOOP && !multiplies && strip->layer == in->layers - 1)
-        drain_entries(strip, in->detail, lam_batch_sum_entries(in));
+        for (int32_t e = 0; e < lam_batch_sum_entries(in); e++)
+            drain_entry(strip, in->options, in->detail + e);
+}
+
+void LANES_NAME(clear)(lam_strip *strip)
+{
+    lane *batch_sums = strip->batch_sums;
+    FOR_BATCH_SUMS (in, e, strip->region) batch_sums[e] = lane_of(lam_empty_batch_sum(in->options));
 }
 
 void LANES_NAME(drain)(lam_strip *strip)
 {
-    drain_entries(strip, 0, strip->region->n_batch_sums);
+    FOR_BATCH_SUMS (in, e, strip->region) drain_entry(strip, in->options, e);
 }

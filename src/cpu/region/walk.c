@@ -1,8 +1,6 @@
 /* Shares a region's batch among threads, each of which takes a strip at a time. */
 #include "cpu/region/walk.h"
 
-#include <string.h>
-
 #include "core/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/region/batch_sums.h"
@@ -34,10 +32,10 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->strip.chunk = launch->chunk;
     w->strip.failure = LAM_NO_FAILURE;
     w->strip.batch_sums = scratch + kernel->batch_sums_at;
-    memset(w->strip.batch_sums, 0, kernel->batch_sums_bytes);
     for (int32_t i = 0; i < kernel->region.n_operands; i++)
         w->strip.operands[i].data = launch->operands[i];
     w->strip.region = &kernel->region;
+    kernel->lanes->clear(&w->strip);
     w->strip.routes = kernel->routes;
     w->strip.chains = kernel->chains;
     w->strip.scalars = launch->scalars;
@@ -173,7 +171,7 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     const int32_t n_batch_sums = kernel->region.n_batch_sums;
     const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
     w->strip.totals = batch_sums_of_shares(kernel, launch) + share * n_batch_sums;
-    for (int32_t i = 0; i < n_batch_sums; i++) w->strip.totals[i] = 0;
+    lam_clear_batch_sums(&kernel->region, w->strip.totals);
     for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
          strip++) {
         run_strip(w, strip);

@@ -24,7 +24,7 @@ typedef struct lam_region_kernel {
     /* A thread's scratch is its tiles, its chains' spare blocks, its offsets, its batch sums, and
      * the workspace for going via a library. After the last thread's come the batch sums of each
      * share. */
-    int64_t offsets_at, batch_sums_at, batch_sums_bytes, workspace_at, thread_bytes;
+    int64_t offsets_at, batch_sums_at, workspace_at, thread_bytes;
 } lam_region_kernel;
 
 lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch);

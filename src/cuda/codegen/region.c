@@ -172,14 +172,16 @@ static void write_batch_sums(const lam_writer *w, moment when)
     const lam_instruction *in = w->region->instructions, *end = in + w->region->n_instructions;
     for (; in < end; in++) {
         if (in->opcode != LAM_OP_BATCH_SUM) continue;
+        const unsigned kind = in->options & LAM_DO_EXTREME;
         if (when == FINISHING) {
             fprintf(w->out, "        finish_batch_sum<");
             lam_write_steps(w, lam_folds(in) ? one_entry : in->args[0],
                             lam_folds(in) ? 1 : in->layers);
-            fprintf(w->out, ">(args, %d, %d, ", in->operand, in->detail);
+            fprintf(w->out, ", %u>(args, %d, %d, ", kind, in->operand, in->detail);
             fprintf(w->out, in->alpha == LAM_NONE ? "1);\n" : "args.scalars[%d]);\n", in->alpha);
         } else if (when == STARTING) {
-            fprintf(w->out, "    share<%d> batch_sum%d;\n", lam_batch_sum_entries(in), in->detail);
+            fprintf(w->out, "    share<%d, %u> batch_sum%d;\n", lam_batch_sum_entries(in), kind,
+                    in->detail);
         } else {
             fprintf(w->out, "    batch_sum%d.leave(args, %d);\n", in->detail, in->detail);
         }

@@ -2,36 +2,52 @@
  * workspace; a second launch adds up the shares. Every order is fixed, so a run repeats bit for
  * bit.
  *
- * A block with batch sums is one warp, or one team. */
+ * A block with batch sums is one warp, or one team.
+ *
+ * A maximum or a minimum over the batch goes the same way, with another meaning for adding. KIND is
+ * LAM_DO_MAXIMUM or LAM_DO_MINIMUM for those, and 0 for a sum. */
 #pragma once
 
 #include "cuda/device/slots.cuh"
 
+template <int KIND> LANE_FN float empty_sum()
+{
+    return KIND == LAM_DO_MAXIMUM ? -LANE_INFINITY : KIND == LAM_DO_MINIMUM ? LANE_INFINITY : 0;
+}
+
+template <int KIND, class T> LANE_FN void add_to(T &sum, T term)
+{
+    if constexpr (KIND == 0)
+        sum += term;
+    else if ((KIND == LAM_DO_MAXIMUM ? term > sum : term < sum) || isnan(term))
+        sum = term;
+}
+
 /* Over the threads of a warp whose ranks are equal modulo `width`. */
-LANE_FN double sum_across_warp(double x, int width)
+template <int KIND> LANE_FN double sum_across_warp(double x, int width)
 {
     UNROLL
     for (int distance = width; distance < WARP; distance *= 2)
-        x += __shfl_xor_sync(WHOLE_WARP, x, distance);
+        add_to<KIND>(x, __shfl_xor_sync(WHOLE_WARP, x, distance));
     return x;
 }
 
-LANE_FN double sum_of_warps(double x)
+template <int KIND> LANE_FN double sum_of_warps(double x)
 {
     if constexpr (THREADS > WARP) {
         __shared__ double of_warp[THREADS / WARP];
         __syncthreads();
         if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = x;
         __syncthreads();
-        x = 0;
-        for (int warp = 0; warp < THREADS / WARP; warp++) x += of_warp[warp];
+        x = empty_sum<KIND>();
+        for (int warp = 0; warp < THREADS / WARP; warp++) add_to<KIND>(x, of_warp[warp]);
     }
     return x;
 }
 
 /* A block's share of a batch sum, spread over its threads. Where there are few entries, several
  * threads have one, each for some of the slots. */
-template <int SIZE> struct share {
+template <int SIZE, int KIND> struct share {
     static constexpr int WIDTH = SIZE == 1                 ? 1
                                  : SIZE > 16 || GROUP == 1 ? THREADS
                                  : SIZE > 8                ? 16
@@ -39,12 +55,18 @@ template <int SIZE> struct share {
                                                            : 4;
     static constexpr int PARTS = THREADS / WIDTH, EACH = (SIZE + WIDTH - 1) / WIDTH;
     static constexpr int UNROLLED = EACH <= 32 ? EACH : 1; /* else they are in local memory */
-    double sums[EACH] = {};
+    double sums[EACH];
+
+    LANE_FN share()
+    {
+#pragma unroll UNROLLED
+        for (int own = 0; own < EACH; own++) sums[own] = empty_sum<KIND>();
+    }
 
     /* A single number needs no barrier, since each thread adds its own terms. */
     LANE_FN void add_own(const group &g, lane terms)
     {
-        if (g.is_live()) sums[0] += terms;
+        if (g.is_live()) add_to<KIND, double>(sums[0], terms);
     }
 
     /* Adds term(slot, e) for COUNT of this thread's slots. */
@@ -53,10 +75,10 @@ template <int SIZE> struct share {
 #pragma unroll UNROLLED
         for (int own = 0; own < EACH; own++) {
             const int e = min(own * WIDTH + (int)(threadIdx.x % WIDTH), SIZE - 1);
-            lane few = 0;
+            lane few = empty_sum<KIND>();
             UNROLL
-            for (int k = 0; k < COUNT; k++) few += term(first + k * PARTS, e);
-            sums[own] += few;
+            for (int k = 0; k < COUNT; k++) add_to<KIND>(few, term(first + k * PARTS, e));
+            add_to<KIND, double>(sums[own], few);
         }
     }
 
@@ -84,8 +106,8 @@ template <int SIZE> struct share {
         double *shares = (double *)args.workspace + (int64)blockIdx.x * N_BATCH_SUMS + first_entry;
 #pragma unroll UNROLLED
         for (int own = 0; own < EACH; own++) {
-            double sum = sum_across_warp(sums[own], WIDTH);
-            if constexpr (SIZE == 1) sum = sum_of_warps(sum);
+            double sum = sum_across_warp<KIND>(sums[own], WIDTH);
+            if constexpr (SIZE == 1) sum = sum_of_warps<KIND>(sum);
             const int e = own * WIDTH + threadIdx.x;
             if (threadIdx.x < WIDTH && e < SIZE) shares[e] = sum;
         }
@@ -93,7 +115,7 @@ template <int SIZE> struct share {
 };
 
 /* The second launch: each block is a warp, and takes an entry at a time. */
-template <class S>
+template <class S, int KIND>
 LANE_FN void finish_batch_sum(const arguments &args, int operand, int first_entry, double alpha)
 {
     const auto &to = args.operands[operand];
@@ -101,13 +123,15 @@ LANE_FN void finish_batch_sum(const arguments &args, int operand, int first_entr
     for (int e = (blockIdx.x + gridDim.x - first_entry % gridDim.x) % gridDim.x; e < S::SIZE;
          e += gridDim.x) {
         const double *shares = (const double *)args.workspace + first_entry + e;
-        double sum = 0;
+        double sum = empty_sum<KIND>();
 #pragma unroll 16
         for (int block = threadIdx.x; block < (int)args.n_shares; block += WARP)
-            sum += shares[(int64)block * N_BATCH_SUMS];
-        sum = alpha * sum_across_warp(sum, 1);
+            add_to<KIND>(sum, shares[(int64)block * N_BATCH_SUMS]);
+        sum = alpha * sum_across_warp<KIND>(sum, 1);
         lane &batch_sum = ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))];
-        if (threadIdx.x == 0)
-            batch_sum = (lane)(args.segment == LAM_ADD_TO_BATCH_SUMS ? batch_sum + sum : sum);
+        if (threadIdx.x == 0) {
+            if (args.segment == LAM_ADD_TO_BATCH_SUMS) add_to<KIND, double>(sum, batch_sum);
+            batch_sum = (lane)sum;
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 #include "kernel_ir/region.h"
 #include "ops/control/scan.h"
+#include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 
 bool lam_is_needed(const bool *needed, const lam_node *node)
@@ -223,6 +224,7 @@ static lam_batching batching_of_node(const lam_target *target, const lam_analysi
         return (lam_batching){.fit = LAM_IN_LANES, .batch.dtype = analysis->dtypes[node->output]};
     if (op == &lam_map_primitive || op == &lam_check_primitive)
         return lam_batching_of_value(analysis, node->output);
+    if (lam_works_on_lines(node)) return lam_batching_of_lines(analysis, node);
     if (!runtime->settings->fusion) return lam_alone(LAM_FUSION_IS_OFF);
     if (op == &lam_contract_primitive) return lam_batching_of_contraction(analysis, runtime, node);
     if (op == &lam_gather_primitive) return batching_of_gather(analysis, runtime, node);

@@ -184,6 +184,11 @@ static inline double lam_multiply_adds(const lam_labels *labels)
            lam_elements_along(labels, labels->summed, labels->n_summed);
 }
 
+/* ---- lines.c ---- */
+
+/* A reduction over its whole batch has `sums_batch` set, as a sum does. */
+lam_batching lam_batching_of_lines(const lam_analysis *analysis, const lam_node *node);
+
 /* ---- order.c ---- */
 
 /* Sets the visits, in an order that keeps the nodes of one batch together, and the last reads. */
@@ -191,7 +196,8 @@ void lam_order_nodes(lam_analysis *analysis, const bool *is_output);
 
 static inline bool lam_adds_later(const lam_node *node, const lam_batching *batching)
 {
-    return batching->fit == LAM_IN_LANES && batching->sums_batch && node->inputs[2] != LAM_NO_VALUE;
+    return batching->fit == LAM_IN_LANES && batching->sums_batch &&
+           node->op == &lam_contract_primitive && node->inputs[2] != LAM_NO_VALUE;
 }
 
 #endif

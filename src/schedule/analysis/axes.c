@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "ops/control/scan.h"
+#include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "schedule/analysis/analysis.h"
 
 enum {
     OF_MATRIX = 1, /* in the core of a factorization or a solve */
     STACKS = 2,    /* it counts independent matrices or products */
-    CUT = 4,       /* sliced; or summed while a long axis is kept, or the reverse */
+    CUT = 4,       /* sliced, or a line; or summed while a long axis is kept, or the reverse */
     PROMOTED = 8,  /* to the batch, since some core would be too large with it */
     OF_LARGE = 16, /* in such a core, which is too large to fuse */
 };
@@ -140,6 +141,18 @@ static void link_gather(const classes *c, const lam_node *node)
     }
 }
 
+static void link_lines(const classes *c, const lam_node *node)
+{
+    const lam_line_attrs *attrs = node->attrs;
+    unite_leading(c, node->output, node->output + node->n_results - 1, attrs->result.rank);
+    for (const lam_value *x = node->inputs; x < node->inputs + node->n_inputs; x++) {
+        for (int axis = 0; *x != LAM_NO_VALUE && axis < attrs->result.rank; axis++) {
+            unite(c, node->output, axis, *x, axis);
+            if (attrs->axes & lam_axis_bit(axis)) class_of(c, *x, axis)->marks |= CUT;
+        }
+    }
+}
+
 /* What the body takes for a batch is one outside it too. */
 static void link_loop(const classes *c, const lam_node *node)
 {
@@ -166,6 +179,8 @@ static void link_node(const classes *c, const lam_node *node)
         link_contraction(c, node);
     } else if (node->op == &lam_gather_primitive) {
         link_gather(c, node);
+    } else if (lam_works_on_lines(node)) {
+        link_lines(c, node);
     } else if (node->op == &lam_loop_primitive) {
         link_loop(c, node);
     } else if (node->op == &lam_matrix_primitive) {

@@ -1,6 +1,7 @@
 /* Whether a loop's body can run in a region, and should. */
 #include "kernel_ir/region.h"
 #include "ops/control/scan.h"
+#include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "schedule/analysis/analysis.h"
 
@@ -19,6 +20,7 @@ static lam_reason admit_node(const lam_analysis *body, int32_t n, const lam_type
     if (node->op == &lam_loop_primitive) return LAM_NESTED_SCAN;
     if (batching->fit == LAM_ALONE) return batching->reason;
     if (batching->via_library) return LAM_LARGE_MATRICES;
+    if (batching->sums_batch && lam_works_on_lines(node)) return LAM_EXTREME_OF_BATCH;
     /* Of the integer codes of matrix nodes, a program sees only ranks. */
     if (node->op == &lam_matrix_primitive && body->needed[node->output + LAM_REGION_MAX_RESULTS])
         return LAM_RANK_IS_USED;

@@ -18,8 +18,8 @@ lam_advice lam_advice_on(lam_reason reason)
                             "reorder or index the arguments, and not what is computed from them"};
     case LAM_BATCH_CHANGES:
         return (lam_advice){"the batch changes",
-                            "slice or broadcast the arguments first, and take a maximum or a "
-                            "minimum over the batch last"};
+                            "slice or broadcast the arguments first, and sort or accumulate along "
+                            "the batch last"};
     case LAM_DTYPE_CHANGES:
         return (lam_advice){"the dtype changes",
                             "give the arguments, the constants and the outputs one dtype"};
@@ -89,6 +89,9 @@ lam_advice lam_advice_on(lam_reason reason)
     case LAM_RANK_IS_USED:
         return (lam_advice){"its body uses the rank of a matrix",
                             "count the singular values instead"};
+    case LAM_EXTREME_OF_BATCH:
+        return (lam_advice){"it takes a maximum or a minimum over the batch",
+                            "carry one for each entry of the batch, and combine those afterwards"};
     case LAM_SUM_IS_NEEDED:
         return (lam_advice){"each step needs a finished sum over the batch",
                             "only scale such a sum and add it to a carry that has no batch"};

@@ -202,7 +202,8 @@ void lam_add_work(lam_fuser *f, const lam_lane_work *work)
     lam_instruction in = lam_instruction_for(work->opcode, f->open.section);
     in.layers = (int32_t)work->layers;
     const lam_extents out = work->operand.extents;
-    const bool folds = work->opcode == LAM_OP_BATCH_SUM && out.layers * out.rows * out.cols == 1;
+    const bool folds = work->opcode == LAM_OP_BATCH_SUM && !(work->options & LAM_DO_EXTREME) &&
+                       out.layers * out.rows * out.cols == 1;
     in.options = work->options | (folds ? LAM_DO_FOLD : 0);
     in.detail = work->detail;
     if (!lam_scalar_is(work->alpha, 1)) in.alpha = bind_scalar(f, work->alpha);

@@ -1,5 +1,6 @@
 /* Lowers matrix nodes, maps, checks, assemblies and copies to work for regions. */
 #include "ops/control/scan.h"
+#include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "schedule/fusion/lowering.h"
 
@@ -132,6 +133,8 @@ void lam_lower_node(lam_fuser *f, const lam_batching *batching, const void *what
         lower_check(f, batching, node);
     else if (node->op == &lam_assemble_primitive)
         lower_assembly(f, batching, node);
+    else if (lam_works_on_lines(node))
+        lam_lower_lines(f, batching, node);
     else
         lam_lower_loop(f, batching, node);
 }

@@ -144,6 +144,10 @@ void lam_lower_product(lam_fuser *f, const lam_batching *batching, const lam_nod
 void lam_lower_batch_sum(lam_fuser *f, const lam_batching *batching, const lam_node *node,
                          const lam_place *result);
 
+/* ---- lane_lines.c ---- */
+
+void lam_lower_lines(lam_fuser *f, const lam_batching *batching, const lam_node *node);
+
 /* ---- lane_loop.c ---- */
 
 void lam_lower_loop(lam_fuser *f, const lam_batching *batching, const lam_node *node);
