@@ -49,6 +49,23 @@ from lamina._creation import (
 )
 from lamina._device import DeviceArray, gpu_count, synchronize
 from lamina._einsum import einsum
+from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from lamina._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from lamina._sorting import argsort, isin, searchsorted, sort
 from lamina._elementwise import (
     abs,
     acos,
@@ -162,25 +179,10 @@ from lamina._shapes import (
 from lamina._taking import take, take_along_axis
 from lamina._trace import Tracer
 
-# The standard's names, where they are not NumPy's.
+# Where NumPy and the array API standard name a function differently, it has both names.
 concat, permute_dims = concatenate, transpose
-from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from lamina._reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    count_nonzero,
-    logsumexp,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
-)
-from lamina._sorting import argsort, isin, searchsorted, sort
+arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
+arccosh, arcsinh, arctanh = acosh, asinh, atanh
 
 __all__ = [
     "DeviceArray",
@@ -198,6 +200,13 @@ __all__ = [
     "all",
     "any",
     "arange",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "argmax",
     "argmin",
     "argsort",

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import warnings
 
 import numpy as np
@@ -70,12 +71,7 @@ def test_eagerly(call):
     assert sum([compare(f, ours, operands(dtype), dtype) for dtype in DTYPES]) >= 3
 
 
-UFUNCS = [
-    name
-    for name in ROWS | COMPOSITIONS
-    if not pkgutil.resolve_name(name).signature
-    and not name.endswith(("_and", "_or", "invert", ".power"))
-]
+UFUNCS = [name for name in ROWS | COMPOSITIONS if not pkgutil.resolve_name(name).signature]
 
 
 @pytest.mark.parametrize("name", UFUNCS)
@@ -87,12 +83,22 @@ def test_a_ufunc(name):
             values = [np.array(SPECIAL)[:, None], np.array(SPECIAL)]
         if "power" in name and "int" in dtype:  # to which NumPy takes no negative power
             values[1] = abs(values[1])
+        if "reciprocal" in name and ("int" in dtype or dtype == "bool"):  # 1 / 0 is undefined
+            values[0] = np.where(values[0], values[0], True)
+        if "gammaln" in name and dtype == "special":  # SciPy overflows at a subnormal number
+            values[0] = values[0][values[0] != 1e-310]
 
         def f(values):
             return ufunc(*values[: ufunc.nin])
 
         counts += compare(f, lm.compile(f), values, dtype)
     assert counts >= 3
+
+
+def test_every_function_has_a_case():
+    called = set(re.findall(r"np\.([\w.]+)", " ".join(SHARED + ONLY_TRACED)))
+    mapped = {name.removeprefix("numpy.") for name in OVERRIDES | ROWS | COMPOSITIONS}
+    assert mapped - called - {name.removeprefix("numpy.") for name in UFUNCS} == set()
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="no signatures in C")
@@ -123,6 +129,10 @@ def test_an_override_has_numpys_names_places_and_defaults(name):
         (np.unique, r"numpy\.unique .* shape depends on the data"),
         (lambda x: np.where(x > 0), r"numpy\.where with one argument.* shape depends on the data"),
         (lambda x: np.repeat(x, x[0].astype(int), 1), "decide the result's shape"),
+        (
+            lambda x: np.all(x, where=x > 0),
+            r"numpy\.all got an unexpected keyword argument 'where'",
+        ),
         (lambda x: np.sum(x, 0, None, None), r"numpy\.sum too many positional arguments"),
         (lambda x: np.nan_to_num(x, copy=False), "'copy'"),
         (lambda x: np.ravel(x, "K"), "does not take order='K'"),
@@ -139,6 +149,14 @@ def test_an_override_has_numpys_names_places_and_defaults(name):
 def test_what_is_not_honoured_is_named(f, message):
     with pytest.raises(TypeError, match=message):
         lm.compile(f)(X)
+
+
+def test_a_default_may_be_spelled_out():
+    def f(x):
+        return np.sum(np.add(x, 1, where=True, casting="same_kind"), out=None, where=True)
+
+    assert lm.compile(f)(X) == 21
+    assert lm.compile(lambda x: np.copy(a=x, subok=False))(X).tolist() == X.tolist()
 
 
 def test_an_error_names_the_users_line():

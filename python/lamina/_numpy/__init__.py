@@ -4,9 +4,9 @@ The core reaches this only through `NumPyProtocol`.
 """
 
 from lamina import _methods
-from lamina._numpy import arrays, joins, linalg, numbers, shapes, statistics, table, ufuncs
+from lamina._numpy import arrays, joins, linalg, numbers, shapes, signals, statistics, table, ufuncs
 
-__all__ = ["arrays", "install", "joins", "linalg", "numbers", "shapes", "statistics"]
+__all__ = ["arrays", "install", "joins", "linalg", "numbers", "shapes", "signals", "statistics"]
 
 
 class NumPy:

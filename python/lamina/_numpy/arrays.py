@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _assembling, _inspection
-from lamina._numpy.table import overrides, store
+from lamina import _assembling, _creation, _inspection
+from lamina._numpy.table import overrides, require, store
 from lamina._numpy.ufuncs import real
 from lamina._trace import Tracer
 
@@ -42,6 +42,11 @@ def _real(val: Tracer) -> Any:
     return val
 
 
+@overrides("imag")
+def _imag(val: Tracer) -> Any:
+    return np.zeros_like(real("imag", val))
+
+
 @overrides("iscomplexobj")
 def _iscomplexobj(x: Tracer) -> bool:
     return "complex" in x.dtype_name
@@ -59,27 +64,81 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
 
 @overrides("full")
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
-    return np.broadcast_to(_assembling.asarray(fill_value, dtype), shape)
+    return _creation.full(shape, fill_value, dtype)
+
+
+@overrides("zeros", "empty")
+def _zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _creation.zeros(shape, dtype=dtype)
+
+
+@overrides("ones")
+def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _creation.ones(shape, dtype=dtype)
 
 
 @overrides("full_like")
 def _full_like(
     a: Tracer, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Any:
-    dtype = a.dtype_name if dtype is None else dtype
-    return _full(a.shape if shape is None else shape, fill_value, dtype)
+    return _creation.full_like(a, fill_value, dtype, shape=shape)
+
+
+@overrides("zeros_like")
+def _zeros_like(a: Tracer, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return _creation.zeros_like(a, dtype, shape=shape)
+
+
+@overrides("empty_like")
+def _empty_like(
+    prototype: Tracer, /, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Any:
+    return _zeros_like(prototype, dtype, shape=shape)
+
+
+@overrides("ones_like")
+def _ones_like(a: Tracer, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return _creation.ones_like(a, dtype, shape=shape)
+
+
+@overrides("eye")
+def _eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: Any = "C") -> Any:
+    return _creation.eye(N, M, k, dtype)
+
+
+@overrides("identity")
+def _identity(n: int, dtype: Any = None) -> Any:
+    return _creation.eye(n, dtype=float if dtype is None else dtype)
+
+
+@overrides("arange")
+def _arange(start_or_stop: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+    return _creation.arange(start_or_stop, stop, step, dtype=dtype)
 
 
 @overrides("linspace")
-def _linspace(start: Tracer, stop: Tracer, num: int = 50, endpoint: bool = True) -> Any:
-    start, stop = np.broadcast_arrays(start * 1.0, stop * 1.0)
-    span = stop - start
-    shares = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape(-1, *(1,) * span.ndim)
-    points = start + shares * span
-    return np.where(shares == 1, stop, points) if endpoint else points
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    return _creation.linspace(start, stop, num, endpoint, retstep, dtype, axis)
 
 
 @overrides("copyto")
 def _copyto(dst: Any, src: Tracer, *, where: Any = True) -> None:
     value = np.broadcast_to(src, np.shape(dst))
     store("numpy.copyto", dst, value if where is True else np.where(where, value, dst))
+
+
+@overrides("fill_diagonal")
+def _fill_diagonal(a: Tracer, val: Tracer) -> None:
+    require("fill_diagonal", "a.ndim", a.ndim, 2)
+    rows, columns = a.shape
+    if val.size > 1:  # the values are used in turn, again and again
+        val = np.take(val, np.arange(columns) % val.size)
+    a[...] = np.where(_creation.eye(rows, columns, dtype=bool), val.ravel().astype(a.dtype), a)

@@ -1,6 +1,7 @@
 """Products, and numpy.linalg."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -114,17 +115,32 @@ def _standard_tensordot(x1: Tracer, x2: Tracer, /, *, axes: Any = 2) -> Any:
 # These have the standard's parameters in both libraries.
 overrides("linalg.cross")(linalg.cross)
 overrides("linalg.diagonal", gives_view=True)(linalg.diagonal)
+overrides("linalg.matrix_norm")(linalg.matrix_norm)
 overrides("linalg.outer")(linalg.outer)
 overrides("linalg.trace")(linalg.trace)
+overrides("linalg.vector_norm")(linalg.vector_norm)
 # And these have NumPy's.
 _AS_IN_NUMPY = "cholesky det eigh eigvalsh inv qr slogdet solve svd svdvals"
 for name in _AS_IN_NUMPY.split():
     overrides(f"linalg.{name}")(getattr(linalg, name))
 
 
+@overrides("linalg.norm")
+def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    return linalg.norm(x, ord, axis, keepdims)
+
+
 @overrides("linalg.matrix_power")
 def _matrix_power(a: Tracer, n: int) -> Any:
     return linalg.matrix_power(a, n)
+
+
+@overrides("linalg.matrix_rank")
+def _matrix_rank(A: Tracer, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    if A.ndim < 2:
+        return np.any(A).astype("int64")
+    A = np.tril(A) + np.tril(A, -1).mT if hermitian else A
+    return linalg.matrix_rank(A, tol, rtol=rtol)
 
 
 @overrides("linalg.pinv")
@@ -139,3 +155,14 @@ def _pinv(a: Tracer, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 
 def _lstsq(a: Tracer, b: Tracer, rcond: float | None = None) -> Any:
     """A negative rcond is LAPACK's, for the unit roundoff."""
     return linalg.lstsq(a, b, 2.0**-53 if rcond is not None and rcond < 0 else rcond)
+
+
+@overrides("linalg.cond")
+def _cond(x: Tracer, p: Any = None) -> Any:
+    if p in (None, 2, -2):
+        s = linalg.svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        inverse = linalg.inv(x, check=False)
+        ratio = linalg.matrix_norm(x, ord=p) * linalg.matrix_norm(inverse, ord=p)
+    return np.where(np.isnan(ratio) & ~np.any(np.isnan(x), (-2, -1)), math.inf, ratio)

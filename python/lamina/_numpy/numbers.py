@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _elementwise, _taking
+from lamina import _elementwise, _sorting, _taking
 from lamina._numpy.table import overrides, unsupported
 from lamina._numpy.ufuncs import real
 from lamina._trace import Tracer, traced
@@ -35,6 +35,28 @@ def _take(a: Tracer, indices: Any, axis: int | None = None, *, mode: str = "rais
     return _taking.take(a, indices, axis, mode=mode)
 
 
+@overrides("take_along_axis")
+def _take_along_axis(arr: Tracer, indices: Tracer, axis: int | None = -1) -> Any:
+    return _taking.take_along_axis(arr, indices, axis)
+
+
+@overrides("clip")
+def _clip(
+    a: Tracer, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    return _elementwise.clip(a, min if a_min is None else a_min, max if a_max is None else a_max)
+
+
+@overrides("round", "around")
+def _round(a: Tracer, decimals: int = 0) -> Any:
+    return _elementwise.round(a, decimals)
+
+
+@overrides("fix")
+def _fix(x: Tracer) -> Any:
+    return np.trunc(x)
+
+
 @overrides("isposinf")
 def _isposinf(x: Tracer) -> Any:
     return x == math.inf
@@ -43,6 +65,29 @@ def _isposinf(x: Tracer) -> Any:
 @overrides("isneginf")
 def _isneginf(x: Tracer) -> Any:
     return x == -math.inf
+
+
+@overrides("isclose")
+def _isclose(
+    a: Tracer, b: Tracer, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> Any:
+    b = b if b.is_weak else inexact(b)
+    close = ((abs(a - b * 1.0) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+
+
+@overrides("allclose")
+def _allclose(
+    a: Tracer, b: Tracer, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> Any:
+    return np.all(_isclose(a, b, rtol, atol, equal_nan))
+
+
+@overrides("array_equal")
+def _array_equal(a1: Tracer, a2: Tracer, equal_nan: bool = False) -> Any:
+    if a1.shape != a2.shape:
+        return False
+    return np.all((a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2)
 
 
 @overrides("nan_to_num")
@@ -62,3 +107,15 @@ def _sinc(x: Tracer) -> Any:
     is_small = abs(angle) < float(np.finfo(angle.dtype).eps) ** (1 / 6)
     series = 1 - angle**2 / 6 * (1 - angle**2 / 20)
     return np.where(is_small, series, np.sin(angle) / angle)
+
+
+@overrides("searchsorted")
+def _searchsorted(a: Tracer, v: Tracer, side: str = "left", sorter: Any = None) -> Any:
+    return _sorting.searchsorted(a, v, side=side, sorter=sorter)
+
+
+@overrides("isin")
+def _isin(
+    element: Tracer, test_elements: Tracer, assume_unique: bool = False, invert: bool = False
+) -> Any:
+    return _sorting.isin(element, test_elements, invert=invert)

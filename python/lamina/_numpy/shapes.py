@@ -180,6 +180,21 @@ def _triu(m: Tracer, k: int = 0) -> Any:
     return _shapes.triu(m, k)
 
 
+@overrides("diag_indices_from")
+def _diag_indices_from(arr: Tracer) -> Any:
+    return np.diag_indices_from(np.broadcast_to(0, arr.shape))
+
+
+@overrides("tril_indices_from")
+def _tril_indices_from(arr: Tracer, k: int = 0) -> Any:
+    return np.tril_indices_from(np.broadcast_to(0, arr.shape), k)
+
+
+@overrides("triu_indices_from")
+def _triu_indices_from(arr: Tracer, k: int = 0) -> Any:
+    return np.triu_indices_from(np.broadcast_to(0, arr.shape), k)
+
+
 @overrides("meshgrid")
 def _meshgrid(*xi: Any, indexing: str = "xy") -> Any:
     return _assembling.meshgrid(*xi, indexing=indexing)

@@ -13,17 +13,23 @@ from lamina._products import matvec, vecdot
 from lamina._trace import Tracer, apply, traced
 
 _SAME_NAME = (
-    "add cos divide equal exp expm1 greater greater_equal isnan less less_equal log log1p "
-    "logical_and logical_not logical_or matmul matvec maximum minimum multiply negative not_equal "
-    "sign sin sqrt subtract tanh"
+    "add bitwise_and bitwise_or bitwise_xor cbrt ceil copysign cos cosh divide equal exp exp2 "
+    "expm1 floor floor_divide fmod greater greater_equal hypot isfinite isinf isnan less "
+    "less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor "
+    "matmul matvec maximum minimum multiply negative nextafter not_equal positive power "
+    "reciprocal remainder rint sign signbit sin sinh sqrt square subtract tan tanh trunc"
 )
+_INVERSES = "cos cosh sin sinh tan tan2 tanh"
+_SPECIAL = "cbrt erf erfc exp2 expit expm1 gammaln log1p logit xlogy"
 
 # Those that are a row of the operation table.
 ROWS = {
     **{f"numpy.{name}": name for name in _SAME_NAME.split()},
-    **{f"numpy.{name}": name for name in ("bitwise_and", "bitwise_or", "power")},
-    "numpy.invert": "bitwise_invert",
+    **{f"numpy.arc{name}": f"a{name}" for name in _INVERSES.split()},
+    **{f"numpy.{name}": f"bitwise_{name}" for name in ("invert", "left_shift", "right_shift")},
     "numpy.absolute": "abs",
+    **{f"scipy.special.{name}": name for name in _SPECIAL.split()},
+    "scipy.special.psi": "digamma",
 }
 
 
@@ -50,6 +56,11 @@ def _heaviside(x1: Any, x2: Any) -> Any:
     return np.where(x1 == 0, x2, np.where(np.isnan(x1), x1, x1 > 0))
 
 
+def _modf(x: Any) -> Any:
+    whole = np.trunc(x := as_float(x))
+    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+
+
 def _ignoring_nan(pick: np.ufunc) -> Callable[[Any, Any], Any]:
     def function(x1: Any, x2: Any) -> Any:
         a, b = traced(x1), traced(x2)
@@ -64,13 +75,17 @@ COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "numpy.radians": np.deg2rad,
     "numpy.rad2deg": lambda x: as_float(x) * (180 / math.pi),
     "numpy.degrees": np.rad2deg,
+    "numpy.divmod": lambda x1, x2: (np.floor_divide(x1, x2), np.remainder(x1, x2)),
     "numpy.fabs": lambda x: abs(as_float(x)),
     "numpy.float_power": lambda x1, x2: real("float_power", x1).astype("float64") ** x2,
     "numpy.fmax": _ignoring_nan(np.maximum),
     "numpy.fmin": _ignoring_nan(np.minimum),
     "numpy.heaviside": _heaviside,
+    "numpy.modf": _modf,
     "numpy.vecdot": lambda x1, x2, axis=-1: vecdot(x1, x2, axis=axis),
     "numpy.vecmat": lambda x1, x2: matvec(traced(x2).mT, real("vecmat", x1)),
+    "scipy.special.log_expit": lambda x: -np.logaddexp(0, -x),
+    "scipy.special.ndtr": lambda x: apply("erfc", (x * -math.sqrt(0.5),))[0] / 2,
 }
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
