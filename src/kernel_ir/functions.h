@@ -89,11 +89,11 @@ enum {
         reciprocal(g, plus(g, x, number(g, x, 1))),                                                \
         secant_of_log(g, one_plus(g, low), gap), one_plus(g, x))                                   \
                                                                                                    \
-    ROW(LAM_FN_SIN, "sin", 1, 30, LAM_FN_GIVES_FLOAT, "sine of each entry",                        \
+    ROW(LAM_FN_SIN, "sin", 1, 40, LAM_FN_GIVES_FLOAT, "sine of each entry",                        \
         apply(g, LAM_FN_COS, x), secant_of_wave(g, LAM_FN_SIN, u), number(g, x, 1))                \
-    ROW(LAM_FN_COS, "cos", 1, 30, LAM_FN_GIVES_FLOAT, "cosine of each entry",                      \
+    ROW(LAM_FN_COS, "cos", 1, 40, LAM_FN_GIVES_FLOAT, "cosine of each entry",                      \
         negated(g, apply(g, LAM_FN_SIN, x)), secant_of_wave(g, LAM_FN_COS, u), number(g, x, 1))    \
-    ROW(LAM_FN_TAN, "tan", 1, 30, LAM_FN_GIVES_FLOAT, "tangent of each entry",                     \
+    ROW(LAM_FN_TAN, "tan", 1, 40, LAM_FN_GIVES_FLOAT, "tangent of each entry",                     \
         one_plus(g, times(g, y, y)), FROM_SLOPE, magnitude(g, apply(g, LAM_FN_COS, x)))            \
     ROW(LAM_FN_ASIN, "asin", 1, 30, LAM_FN_ROOT, "inverse sine of each entry",                     \
         slope_of_asin(g, x), FROM_SLOPE, one_minus(g, magnitude(g, x)))                            \

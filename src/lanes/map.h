@@ -19,8 +19,13 @@ LANE_FN int arity_of(int function)
     return 0;
 }
 
-/* The kernel of each lam_function. With no default, the compiler reports one that is left out. */
+/* The kernel of each lam_function. With no default, the compiler reports one that is left out. On a
+ * GPU it is a template, or every kernel would take the time to compile every function. */
+#ifdef __CUDACC__
+template <int function> LANE_FN lane entry_of(lane a, lane b, lane c)
+#else
 LANE_FN lane entry_of(int function, lane a, lane b, lane c)
+#endif
 {
     const lane zero = lane_of(0);
     switch ((lam_function)function) {
@@ -109,27 +114,6 @@ LANE_FN lane entry_of(int function, lane a, lane b, lane c)
 LANE_FN bool is_in_triangle(unsigned options, int i, int j)
 {
     return options & LAM_DO_DIAGONAL ? j == i : options & LAM_DO_UPPER ? j >= i : j <= i;
-}
-
-/* The lam_function in `detail`, of arguments with the result's extents. Their steps may be 0, and
- * any may be the result. */
-LANE_FN lane lane_map(lane_call call)
-{
-    const int function = call.detail, arity = arity_of(function);
-    FOR_PART (i, j, call.result[0], call.part) {
-        lane entry = function == LAM_FN_NUMBER ? call.alpha : lane_of(j);
-        if (function == LAM_FN_TRIANGLE) {
-            entry =
-                is_in_triangle(call.options, i, j) ? AT(call.arg[0], i, j) : AT(call.arg[1], i, j);
-        } else if (arity > 0) {
-            const lane a = AT(call.arg[0], i, j);
-            entry = entry_of(function, a, arity > 1 ? AT(call.arg[1], i, j) : a,
-                             arity > 2 ? AT(call.arg[2], i, j) : a);
-        }
-        AT(call.result[0], i, j) = entry;
-    }
-    team_sync();
-    return lane_of(0);
 }
 
 /* result = alpha (the sum of a b over the layers) + beta c, entry by entry. b is read only under

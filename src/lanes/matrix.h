@@ -25,6 +25,8 @@
  *   IN_REGISTERS      whether matrices can be indexed only by constants
  *   LANE_FN           always inlined, so that sizes and steps may be constants
  *   LANE_LARGE_FN     for what is large, or seldom called
+ *   LANE_MAP_FN       for a long function of entries, which is worth inlining into its own loop,
+ *                     but not into every copy of the switch that chooses it
  *   UNROLL            before a loop over a register block
  *   UNROLL_SIZES      before a loop over a matrix; UNROLL_SUM before the innermost one;
  *                     NO_UNROLL before one whose length depends on the data

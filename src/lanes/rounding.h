@@ -20,14 +20,14 @@ LANE_FN mask has_overshot(lane rest, lane divisor)
     return lane_select(divisor < lane_of(0), -rest, rest) < lane_of(0);
 }
 
-LANE_LARGE_FN lane lane_remainder(lane x, lane y)
+LANE_MAP_FN lane lane_remainder(lane x, lane y)
 {
     const lane rest = lane_fmod(x, y);
     return lane_copysign(lane_select(has_overshot(rest, y), rest + y, rest), y);
 }
 
 /* Not floor(x / y), whose rounding would disagree with the remainder, as in 1 // 0.1. */
-LANE_LARGE_FN lane lane_floor_divide(lane x, lane y)
+LANE_MAP_FN lane lane_floor_divide(lane x, lane y)
 {
     const lane rest = lane_fmod(x, y), toward_zero = (x - rest) / y;
     const lane near = lane_select(has_overshot(rest, y), toward_zero - lane_of(1), toward_zero);
@@ -37,7 +37,7 @@ LANE_LARGE_FN lane lane_floor_divide(lane x, lane y)
 }
 
 /* Neighbouring magnitudes have neighbouring bits. */
-LANE_LARGE_FN lane lane_nextafter(lane x, lane toward)
+LANE_MAP_FN lane lane_nextafter(lane x, lane toward)
 {
     const lane size = lane_abs(x), sign = lane_select(x == lane_of(0), toward, x);
     const mask grows = lane_select(sign < lane_of(0), -toward, toward) > size;

@@ -4,7 +4,7 @@
 
 #include "lanes/numbers.h"
 
-LANE_LARGE_FN lane lane_expit(lane x)
+LANE_FN lane lane_expit(lane x)
 {
     const lane small = lane_exp(-lane_abs(x));
     return lane_select(x < lane_of(0), small, lane_of(1)) / (small + lane_of(1));
@@ -12,7 +12,7 @@ LANE_LARGE_FN lane lane_expit(lane x)
 
 /* log1p(|2 x - 1| / min(x, 1 - x)), which does not cancel at 1/2. A tiny divisor is scaled up, or
  * the quotient would overflow. */
-LANE_LARGE_FN lane lane_logit(lane x)
+LANE_MAP_FN lane lane_logit(lane x)
 {
     const lane centred = lane_of(2) * x - lane_of(1), nearer = lane_min(lane_of(1) - x, x);
     const mask is_tiny = lane_abs(nearer) < lane_of(LANE_SMALLEST_NORMAL);
@@ -23,20 +23,20 @@ LANE_LARGE_FN lane lane_logit(lane x)
 }
 
 /* Two equal infinities have no difference. */
-LANE_LARGE_FN lane lane_logaddexp(lane x, lane y)
+LANE_MAP_FN lane lane_logaddexp(lane x, lane y)
 {
     const lane gap = lane_select(x == y, lane_of(0), lane_abs(x - y));
     return lane_max(x, y) + lane_log1p(lane_exp(-gap));
 }
 
-LANE_LARGE_FN lane lane_xlogy(lane x, lane y)
+LANE_MAP_FN lane lane_xlogy(lane x, lane y)
 {
     const lane of_zero = lane_select(is_nan(y), y, lane_of(0));
     return lane_select(x == lane_of(0), of_zero, lane_rounded_product(x, lane_log(y)));
 }
 
 /* SciPy and C differ at -Inf, where there is no limit. */
-LANE_FN lane lane_gammaln(lane x)
+LANE_MAP_FN lane lane_gammaln(lane x)
 {
     return lane_select(x == lane_of(-LANE_INFINITY), x, lane_lgamma(x));
 }
@@ -70,7 +70,7 @@ LANE_FN lane digamma_of_positive(lane x)
 }
 
 /* digamma(x) = digamma(1 - x) - pi / tan(pi x), which has no value at a pole. */
-LANE_LARGE_FN lane lane_digamma(lane x)
+LANE_MAP_FN lane lane_digamma(lane x)
 {
     const mask reflects = x < lane_of(0);
     const lane pi = lane_of(3.141592653589793), fraction = x - lane_rint(x);

@@ -133,15 +133,16 @@ static void test_registers(lam_context *ctx, size_t half)
 /* Takes every function in turn, and the gradients of a determinant, a solve and a factor. */
 static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
 {
-    static const char *const unary[] = {"abs",  "sqrt", "exp", "expm1",    "log", "log1p",
-                                        "tanh", "sin",  "cos", "negative", "sign"};
-    static const char *const binary[] = {"add",   "subtract", "multiply", "divide",
-                                         "power", "maximum",  "minimum"};
     lam_graph *g = lam_graph_create(ctx);
     const lam_var a = lam_input(g, "a", dtype, 3, (int64_t[]){1000, n, n}, 0);
     lam_var x = lam_unary(g, "tril", lam_binary(g, "multiply", a, lam_number(g, 2))), gradient;
-    for (size_t i = 0; i < LAM_COUNT(binary); i++) x = lam_binary(g, binary[i], x, a);
-    for (size_t i = 0; i < LAM_COUNT(unary); i++) x = lam_unary(g, unary[i], x);
+    for (int f = 0; f < LAM_FUNCTIONS; f++) {
+        const lam_function_facts *facts = &lam_functions[f];
+        if (facts->traits & LAM_FN_IS_INTERNAL || facts->arity > 2) continue;
+        x = facts->arity == 1 ? lam_unary(g, facts->name, x) : lam_binary(g, facts->name, x, a);
+        if (facts->traits & LAM_FN_GIVES_TRUTH) x = lam_binary(g, "multiply", x, a);
+    }
+    x = lam_binary(g, "nextafter", x, a);
     const lam_var solved = lam_binary(g, "solve", a, lam_unary(g, "potrf", a));
     lam_grad(g,
              lam_binary(g, "add", lam_unary(g, "sum", lam_unary(g, "det", a)),

@@ -12,7 +12,7 @@ from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
 from bench.report import Report, duration
 from bench.session import Session, Table
-from bench.suites import SUITES, batched, gemm, indexing, tccg
+from bench.suites import SUITES, batched, elementary, gemm, indexing, tccg
 from bench.targets import Target
 
 
@@ -206,6 +206,11 @@ def test_the_indexing_suites_run(session, monkeypatch, suite):
         "Lamina" in record["samples"] and not record["failures"] for record in records(session)
     )
     assert ("Ten times the steps" in session.report.stream.getvalue()) == (suite == "tables")
+def test_the_elementary_functions_pass_their_checks(session, monkeypatch):
+    monkeypatch.setattr(elementary, "ENTRIES", 1000)
+    session.pattern, session.dtype = "^(tan|erfc|pow|floor)$", "float32"
+    SUITES["cpu"]["elementary"](session)
+    assert [record["failures"] for record in records(session)] == [{}] * 4
 
 
 def test_a_fresh_process_returns_its_result_or_its_error():

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
+from conftest import Gpu
 from functions import SPECIAL, apply_all, in_lamina, in_mpmath, in_numpy, least_size
 
 EXACT = ["positive", "square", "reciprocal", "floor", "ceil", "trunc", "rint", "round", "clip"]
@@ -131,7 +132,9 @@ def test_two_dtypes_promote_as_in_numpy():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_whole_results_are_exact_on_the_cpu(dtype):
+def test_whole_results_are_exact_on_the_cpu(backend, dtype):
+    if isinstance(backend, Gpu):
+        pytest.skip("CUDA promises no such thing")
     info = np.finfo(dtype)
     n = np.arange(-250, 251).astype(dtype)
     assert_array_equal(lm.cbrt(n * n * n), n)

@@ -130,6 +130,10 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_NEGATIVE);
         CASE(LAM_FN_ABS);
         CASE(LAM_FN_SIGN);
+        CASE(LAM_FN_FLOOR);
+        CASE(LAM_FN_CEIL);
+        CASE(LAM_FN_TRUNC);
+        CASE(LAM_FN_RINT);
         CASE(LAM_FN_SQRT);
         CASE(LAM_FN_EXP);
         CASE(LAM_FN_ISNAN);
@@ -155,6 +159,15 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_DIVIDE_INTO);
         CASE(LAM_DOUBLE);
         CASE(LAM_SQUARE);
+    /* These are too long to run on a block's repeats. */
+    case LAM_FN_TANH:
+        if (count < LAM_BLOCK) break;
+        apply_short(LAM_FN_TANH, strip, link, first, held);
+        return;
+    case LAM_FN_EXPIT:
+        if (count < LAM_BLOCK) break;
+        apply_short(LAM_FN_EXPIT, strip, link, first, held);
+        return;
     case LAM_DIVIDE_BY_SHARED:
         if (divide_by_reciprocal(held, *entry_in(block_in(strip->tiles, link->others[0], 0), 0)))
             return;

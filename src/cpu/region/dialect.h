@@ -23,6 +23,7 @@ enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1 };
 
 #define LANE_FN INLINE
 #define LANE_LARGE_FN static __attribute__((noinline, unused))
+#define LANE_MAP_FN static inline
 #define LANE_NAN NAN
 #define LANE_INFINITY INFINITY
 #define UNROLL_SIZES

@@ -54,7 +54,7 @@ static void write_map(const chain *c, const lam_instruction *in)
         fprintf(out, " : ");
         write_arg(c, in, 1);
     } else {
-        fprintf(out, "entry_of(%d, ", in->detail);
+        fprintf(out, "entry_of<%d>(", in->detail);
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {
             write_arg(c, in, arg);
             fprintf(out, arg + 1 < LAM_REGION_MAX_ARGS ? ", " : ")");

@@ -153,6 +153,8 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     else if (in->opcode == LAM_OP_LOOKUP)
         fprintf(out, "lane_lookup<%s>(g, %d, %s, {{", type_of(&w->region->operands[in->operand]),
                 in->operand, layer);
+    else if (in->opcode == LAM_OP_MAP)
+        fprintf(out, "lane_map<%d>({{", in->detail);
     else
         fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
                 suffixes[part]);

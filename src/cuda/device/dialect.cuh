@@ -11,6 +11,7 @@ typedef bool mask;
 
 #define LANE_FN __device__ __forceinline__
 #define LANE_LARGE_FN LANE_FN
+#define LANE_MAP_FN LANE_FN
 #define ROUTINES_ARE_LAPACK 0
 #define LANE_NAN __int_as_float(0x7fc00000)
 #define LANE_INFINITY __int_as_float(0x7f800000)

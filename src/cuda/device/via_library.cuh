@@ -6,7 +6,31 @@
 
 #include "cuda/device/arguments.cuh"
 
+/* After the dialect. */
+#include "lanes/map.h"
+
 static_assert(sizeof(meeting) <= HANDOVER_AT, "the host has left room for the meeting");
+
+/* A lam_function, of arguments with the result's extents. Their steps may be 0, and
+ * any may be the result. */
+template <int function> LANE_FN lane lane_map(lane_call call)
+{
+    const int arity = arity_of(function);
+    FOR_PART (i, j, call.result[0], call.part) {
+        lane entry = function == LAM_FN_NUMBER ? call.alpha : lane_of(j);
+        if (function == LAM_FN_TRIANGLE) {
+            entry =
+                is_in_triangle(call.options, i, j) ? AT(call.arg[0], i, j) : AT(call.arg[1], i, j);
+        } else if (arity > 0) {
+            const lane a = AT(call.arg[0], i, j);
+            entry = entry_of<function>(a, arity > 1 ? AT(call.arg[1], i, j) : a,
+                                       arity > 2 ? AT(call.arg[2], i, j) : a);
+        }
+        AT(call.result[0], i, j) = entry;
+    }
+    team_sync();
+    return lane_of(0);
+}
 
 /* A copy goes through squares of shared memory, so that it can read and write along memory both. */
 constexpr int SQUARE = 64;

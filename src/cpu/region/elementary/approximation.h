@@ -60,10 +60,15 @@ LANE_FN lane or_libm2(lane result, mask is_right, element (*f)(element, element)
     return __builtin_expect(any(is_right == 0), 0) ? mended2(result, is_right, f, x, y) : result;
 }
 
-/* For a function that needs exact products. Without them, no lane is right. */
-LANE_FN mask given_fma(mask is_right)
+/* For every lane. A function that needs exact products has no other way, unless HAS_FMA. */
+LANE_FN lane by_libm(element (*f)(element), lane x)
 {
-    return HAS_FMA ? is_right : no_lanes();
+    return mended(x, no_lanes(), f, x);
+}
+
+LANE_FN lane by_libm2(element (*f)(element, element), lane x, lane y)
+{
+    return mended2(x, no_lanes(), f, x, y);
 }
 
 #endif

@@ -48,7 +48,7 @@ LANE_FN lane exp_of_sum(lane high, lane low)
     return lane_ldexp(((POLYNOMIAL(r, EXP_TAIL) * (r * r) + r_low) + r_high) + lane_of(1), k);
 }
 
-LANE_LARGE_FN lane lane_exp2(lane x)
+LANE_MAP_FN lane lane_exp2(lane x)
 {
     const lane bounded = clamped(x, -1.25 * EXPONENT_BIAS, 1.25 * EXPONENT_BIAS);
     const lane k = lane_round(bounded);
@@ -56,7 +56,7 @@ LANE_LARGE_FN lane lane_exp2(lane x)
 }
 
 /* By halves, since 2^k may overflow where the result does not. */
-LANE_LARGE_FN lane lane_expm1(lane x)
+LANE_MAP_FN lane lane_expm1(lane x)
 {
     const exponential e =
         exponential_of(clamped(x, -FRACTION_BITS, (EXPONENT_BIAS + 1.25) * M_LN2));
@@ -72,21 +72,21 @@ LANE_FN lane half_exp(lane x)
     return lane_ldexp(exp_near_zero(e.r), e.k - lane_of(1));
 }
 
-LANE_LARGE_FN lane lane_sinh(lane x)
+LANE_MAP_FN lane lane_sinh(lane x)
 {
     const lane half = half_exp(x), square = x * x;
     const lane large = lane_copysign(half - lane_of(0.25) / half, x);
     return lane_select(square < lane_of(1), POLYNOMIAL(square, SINH_TAIL) * square * x + x, large);
 }
 
-LANE_LARGE_FN lane lane_cosh(lane x)
+LANE_MAP_FN lane lane_cosh(lane x)
 {
     const lane half = half_exp(x);
     return half + lane_of(0.25) / half;
 }
 
 /* t / (t + 2), for t = expm1(2 |x|). From 20 on, that rounds to 1. */
-LANE_LARGE_FN lane lane_tanh(lane x)
+LANE_FN lane lane_tanh(lane x)
 {
     const exponential e = exponential_of(lane_of(2) * lane_min(lane_of(20), lane_abs(x)));
     const lane scale = power_of_two(e.k), t = scale * expm1_near_zero(e.r) + (scale - lane_of(1));

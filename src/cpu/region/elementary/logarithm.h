@@ -21,21 +21,19 @@ LANE_FN reduced_number reduced_of_normal(lane x)
                             lane_from_bits(bits_of(whole) + exponent) - whole};
 }
 
-/* `exponent` if x is positive and finite, and else log x: -Inf, Inf or NaN. */
-LANE_FN lane or_special(lane exponent, lane x)
-{
-    const lane below = lane_select(x == lane_of(0), lane_of(-INFINITY), lane_of(NAN));
-    return lane_select(x > lane_of(0), lane_select(x < lane_of(INFINITY), exponent, x), below);
-}
-
-/* Of any x. A special value of the logarithm is in the exponent, and so spreads by itself. */
+/* Of any x. A special value of the logarithm goes in the exponent, and so spreads by itself. */
 LANE_FN reduced_number reduced_of(lane x)
 {
-    const mask is_subnormal = x < lane_of(LANE_SMALLEST_NORMAL);
+    const mask is_normal = (x >= lane_of(LANE_SMALLEST_NORMAL)) & (x < lane_of(INFINITY));
+    if (__builtin_expect(!any(is_normal == 0), 1)) return reduced_of_normal(x);
+
     const reduced_number scaled =
-        reduced_of_normal(lane_select(is_subnormal, x * lane_of(1 / LANE_EPSILON), x));
-    const lane shift = lane_select(is_subnormal, lane_of(FRACTION_BITS), lane_of(0));
-    return (reduced_number){scaled.m, or_special(scaled.exponent - shift, x)};
+        reduced_of_normal(lane_select(is_normal, x, x * lane_of(1 / LANE_EPSILON)));
+    const lane exponent =
+        scaled.exponent - lane_select(is_normal, lane_of(0), lane_of(FRACTION_BITS));
+    const lane above = lane_select(x < lane_of(INFINITY), exponent, x);
+    const lane below = lane_select(x == lane_of(0), lane_of(-INFINITY), lane_of(NAN));
+    return (reduced_number){scaled.m, lane_select(x > lane_of(0), above, below)};
 }
 
 /* log(1 + f) - f, for a reduced 1 + f. With s = f / (2 + f), the logarithm is 2 atanh s, and its
@@ -63,7 +61,7 @@ LANE_FN lane lane_log(lane x)
     return log_of_reduced(reduced_of(x));
 }
 
-LANE_LARGE_FN lane lane_log2(lane x)
+LANE_MAP_FN lane lane_log2(lane x)
 {
     const reduced_number parts = reduced_of(x);
     const lane f = parts.m - lane_of(1);
@@ -71,7 +69,7 @@ LANE_LARGE_FN lane lane_log2(lane x)
 }
 
 /* With log10(2) in two parts, so that a power of ten gives a whole number. */
-LANE_LARGE_FN lane lane_log10(lane x)
+LANE_MAP_FN lane lane_log10(lane x)
 {
     const double high = 0x1.344p-2, low = 4.605038981195214e-06;
     const reduced_number parts = reduced_of(x);
@@ -81,24 +79,24 @@ LANE_LARGE_FN lane lane_log10(lane x)
 }
 
 /* What the rounding of 1 + x has lost is scaled as the sum is, and put back. */
-LANE_LARGE_FN lane lane_log1p(lane x)
+LANE_MAP_FN lane lane_log1p(lane x)
 {
     const lane sum = x + lane_of(1);
     const lane lost = lane_min(x - (sum - lane_of(1)), lane_of(1)); /* finite, even for Inf */
-    const reduced_number parts = reduced_of_normal(sum);
+    const reduced_number parts = reduced_of(sum);
     const lane scale = power_of_two(lane_max(-parts.exponent, lane_of(1 - EXPONENT_BIAS)));
     const lane f = lost * scale + (parts.m - lane_of(1));
-    return lane_copysign(log_less(or_special(parts.exponent, sum), f, lane_of(0)), x);
+    return lane_copysign(log_less(parts.exponent, f, lane_of(0)), x);
 }
 
-LANE_LARGE_FN lane lane_asinh(lane x)
+LANE_MAP_FN lane lane_asinh(lane x)
 {
     const lane square = x * x, rise = square / (lane_sqrt(square + lane_of(1)) + lane_of(1));
     return or_libm(lane_copysign(lane_log1p(lane_abs(x) + rise), x), square != lane_of(INFINITY),
                    OF_LIBC(asinh), x);
 }
 
-LANE_LARGE_FN lane lane_acosh(lane x)
+LANE_MAP_FN lane lane_acosh(lane x)
 {
     const lane t = lane_select(x < lane_of(1), lane_of(NAN), x - lane_of(1));
     const lane square = t * t + (t + t);
@@ -106,7 +104,7 @@ LANE_LARGE_FN lane lane_acosh(lane x)
                    x);
 }
 
-LANE_LARGE_FN lane lane_atanh(lane x)
+LANE_MAP_FN lane lane_atanh(lane x)
 {
     const lane size = lane_abs(x), half = lane_copysign(lane_of(0.5), x);
     return half * lane_log1p((size + size) / (lane_of(1) - size));

@@ -27,8 +27,9 @@ LANE_FN long_logarithm long_log(lane x)
 
 /* exp(y log |x|). The C library takes zeros, infinities and NaN, for which the product is not
  * finite, and any y so large that the logarithm's error would show. */
-LANE_LARGE_FN lane lane_pow(lane x, lane y)
+LANE_MAP_FN lane lane_pow(lane x, lane y)
 {
+    if (!HAS_FMA) return by_libm2(OF_LIBC(pow), x, y);
     const long_logarithm log = long_log(lane_abs(x));
     const lane high = y * log.high,
                size = exp_of_sum(high, lane_fma(y, log.high, -high) + y * log.low);
@@ -37,12 +38,11 @@ LANE_LARGE_FN lane lane_pow(lane x, lane y)
     const lane of_negative = lane_select(lane_rint(y) == y, with_sign, lane_of(NAN));
     const mask is_right =
         (lane_abs(high) < lane_of(0x1p16)) & (lane_abs(y * log.tail) < lane_of(0.125));
-    return or_libm2(lane_select(x < lane_of(0), of_negative, size), given_fma(is_right),
-                    OF_LIBC(pow), x, y);
+    return or_libm2(lane_select(x < lane_of(0), of_negative, size), is_right, OF_LIBC(pow), x, y);
 }
 
 /* A guess with half the digits, and one step of Newton's method. */
-LANE_LARGE_FN lane lane_cbrt(lane x)
+LANE_MAP_FN lane lane_cbrt(lane x)
 {
     const double up = 1.2599210498948732, down = 1 / up; /* the roots of 2 and 1/2 */
     const reduced_number parts = reduced_of(lane_abs(x));
@@ -58,7 +58,7 @@ LANE_LARGE_FN lane lane_cbrt(lane x)
 }
 
 /* The C library takes the lanes whose squares overflow or underflow. */
-LANE_LARGE_FN lane lane_hypot(lane x, lane y)
+LANE_MAP_FN lane lane_hypot(lane x, lane y)
 {
     const lane sum = x * x + y * y;
     const mask is_origin = lane_abs(x) + lane_abs(y) == lane_of(0);
@@ -67,13 +67,14 @@ LANE_LARGE_FN lane lane_hypot(lane x, lane y)
 }
 
 /* While the quotient is small enough to be exact, its rounding makes it at most 1 too large. */
-LANE_LARGE_FN lane lane_fmod(lane x, lane y)
+LANE_MAP_FN lane lane_fmod(lane x, lane y)
 {
+    if (!HAS_FMA) return by_libm2(OF_LIBC(fmod), x, y);
     const lane size = lane_abs(x), period = lane_abs(y), times = lane_floor(size / period);
     const lane rest = lane_fma(-times, period, size);
     const lane result = lane_copysign(lane_select(rest < lane_of(0), rest + period, rest), x);
     const mask is_right = (times < lane_of(1 / LANE_EPSILON)) & (period < lane_of(INFINITY));
-    return or_libm2(result, given_fma(is_right), OF_LIBC(fmod), x, y);
+    return or_libm2(result, is_right, OF_LIBC(fmod), x, y);
 }
 
 #endif

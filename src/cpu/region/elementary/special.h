@@ -13,7 +13,7 @@ LANE_FN lane erf_near_zero(lane x)
 
 /* Further out it is 1 - erfc |x|, where a polynomial gives the logarithm of erfc. That needs ever
  * fewer digits, and none from where the result rounds to 1. */
-LANE_LARGE_FN lane lane_erf(lane x)
+LANE_MAP_FN lane lane_erf(lane x)
 {
     const lane past_one = lane_min(lane_of(ELEMENT_BYTES == 4 ? 4 : 6), lane_abs(x)) - lane_of(1);
     const exponential e = exponential_of(POLYNOMIAL(lane_max(lane_of(0), past_one), LOG_ERFC));
@@ -22,15 +22,15 @@ LANE_LARGE_FN lane lane_erf(lane x)
 }
 
 /* From 1/2 on it is exp(-x^2) u p(u), for u = 1 / (x + 2). The square must be exact. */
-LANE_LARGE_FN lane lane_erfc(lane x)
+LANE_MAP_FN lane lane_erfc(lane x)
 {
+    if (!HAS_FMA) return by_libm(OF_LIBC(erfc), x);
     const lane size = lane_min(lane_of(28), lane_abs(x)), square = size * size;
     const lane u = lane_of(1) / (size + lane_of(2));
     const lane bell = exp_of_sum(-square, lane_fma(-size, size, square));
     const lane tail = POLYNOMIAL(u - lane_of(0.25), SCALED_ERFC) * u * bell;
-    const lane result = lane_select(size < lane_of(0.5), lane_of(1) - erf_near_zero(x),
-                                    lane_select(x < lane_of(0), lane_of(2) - tail, tail));
-    return or_libm(result, given_fma(all_lanes()), OF_LIBC(erfc), x);
+    return lane_select(size < lane_of(0.5), lane_of(1) - erf_near_zero(x),
+                       lane_select(x < lane_of(0), lane_of(2) - tail, tail));
 }
 
 /* Plain lgamma writes the sign to a global variable. */
@@ -42,7 +42,7 @@ static inline element libm_gammaln(element x)
 
 /* From 1 to 3, a polynomial with both zeros as factors. Below, gammaln(x + 1) - log x; above,
  * Stirling's formula. The C library takes negative numbers. */
-LANE_LARGE_FN lane lane_lgamma(lane x)
+LANE_MAP_FN lane lane_lgamma(lane x)
 {
     const mask is_below = x<lane_of(1), is_above = x> lane_of(3);
     const reduced_number parts = reduced_of(x);

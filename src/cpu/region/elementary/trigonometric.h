@@ -21,7 +21,7 @@ LANE_FN angle angle_of(lane x)
     const lane square = r * r;
     return (angle){(unsigned_bits)bits_of(rounded), POLYNOMIAL(square, SIN_TAIL) * (square * r) + r,
                    POLYNOMIAL(square, COS_TAIL) * square + lane_of(1),
-                   given_fma(size < lane_of(ELEMENT_BYTES == 4 ? 0x1p17 : 0x1p40))};
+                   size < lane_of(ELEMENT_BYTES == 4 ? 0x1p17 : 0x1p40)};
 }
 
 /* x, negated where that bit of `bits` is set. */
@@ -42,21 +42,24 @@ LANE_FN lane sine_of(angle a)
     return negated_by_bit(lane_select((a.quarters & 1) == 0, a.sine, a.cosine), a.quarters, 1);
 }
 
-LANE_LARGE_FN lane lane_sin(lane x)
+LANE_MAP_FN lane lane_sin(lane x)
 {
+    if (!HAS_FMA) return by_libm(OF_LIBC(sin), x);
     const angle a = angle_of(x);
     return or_libm(negated_with(sine_of(a), x), a.is_right, OF_LIBC(sin), x);
 }
 
-LANE_LARGE_FN lane lane_cos(lane x)
+LANE_MAP_FN lane lane_cos(lane x)
 {
+    if (!HAS_FMA) return by_libm(OF_LIBC(cos), x);
     angle a = angle_of(x);
     a.quarters += 1;
     return or_libm(sine_of(a), a.is_right, OF_LIBC(cos), x);
 }
 
-LANE_LARGE_FN lane lane_tan(lane x)
+LANE_MAP_FN lane lane_tan(lane x)
 {
+    if (!HAS_FMA) return by_libm(OF_LIBC(tan), x);
     const angle a = angle_of(x);
     const mask is_even = (a.quarters & 1) == 0;
     const lane tangent =
@@ -79,14 +82,14 @@ LANE_FN lane smaller_arc(lane x, mask is_small)
     return POLYNOMIAL(square, ASIN_TAIL) * (square * first) + first;
 }
 
-LANE_LARGE_FN lane lane_asin(lane x)
+LANE_MAP_FN lane lane_asin(lane x)
 {
     const mask is_small = lane_abs(x) <= lane_of(0.5);
     const lane arc = smaller_arc(x, is_small);
     return negated_with(lane_select(is_small, arc, quarters_less(1, arc)), x);
 }
 
-LANE_LARGE_FN lane lane_acos(lane x)
+LANE_MAP_FN lane lane_acos(lane x)
 {
     const mask is_small = lane_abs(x) <= lane_of(0.5);
     const lane arc = smaller_arc(x, is_small);
@@ -103,13 +106,13 @@ LANE_FN lane first_quadrant_arc(lane y, lane x)
     return lane_select(is_steep, quarters_less(1, arc), arc);
 }
 
-LANE_LARGE_FN lane lane_atan(lane x)
+LANE_MAP_FN lane lane_atan(lane x)
 {
     return negated_with(first_quadrant_arc(lane_abs(x), lane_of(1)), x);
 }
 
 /* The C library takes 0 / 0 and Inf / Inf. */
-LANE_LARGE_FN lane lane_atan2(lane y, lane x)
+LANE_MAP_FN lane lane_atan2(lane y, lane x)
 {
     const lane arc = first_quadrant_arc(lane_abs(y), lane_abs(x));
     const lane upper = lane_select(has_minus_sign(x), quarters_less(2, arc), arc);
