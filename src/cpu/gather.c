@@ -34,14 +34,16 @@ static void gather_share(void *argument, int thread, int team)
         const int count = (int)lam_min(LAM_GATHER_RUN, end - first);
         if (lam_should_stop(job->base.watch, count * gather->rows.width)) return;
         int64_t rows[LAM_GATHER_RUN];
-        lam_find_rows(job, &gather->rows, first, count, rows);
+        lam_find_rows(job, gather->rows, first, count, rows);
         char *to = (char *)job->base.launch->operands[LAM_C] + first * bytes;
-        if (bytes == 4)
-            pick(to, table, rows, count, 4, filler);
-        else if (bytes == 8)
-            pick(to, table, rows, count, 8, filler);
-        else
-            pick(to, table, rows, count, bytes, filler);
+        switch (bytes) { /* a row of a few numbers is not worth a call */
+        case 4: pick(to, table, rows, count, 4, filler); break;
+        case 8: pick(to, table, rows, count, 8, filler); break;
+        case 12: pick(to, table, rows, count, 12, filler); break;
+        case 16: pick(to, table, rows, count, 16, filler); break;
+        case 24: pick(to, table, rows, count, 24, filler); break;
+        default: pick(to, table, rows, count, bytes, filler);
+        }
     }
 }
 

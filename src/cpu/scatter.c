@@ -141,7 +141,7 @@ static void add_blocks(const scatter_kernel *kernel, const lam_launch *launch, i
 static void find_moves(scatter_job *job, const lam_rows *rows, int64_t first, int count,
                        int64_t begin, int64_t end, moves *m)
 {
-    lam_find_rows(&job->rows, rows, first, count, m->to);
+    lam_find_rows(&job->rows, *rows, first, count, m->to);
     int n_own = 0;
     for (int i = 0; i < count; i++) {
         const int64_t row = m->to[i];

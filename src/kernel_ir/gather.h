@@ -48,10 +48,10 @@ LAM_ROWS_FN long long lam_index_count(const lam_rows *rows)
 /* The index at a position, counted from the start; or -1, if it is out of range. */
 LAM_ROWS_FN long long lam_index_at(const lam_rows *rows, const void *indices, long long position)
 {
-    long long index = rows->index_size == 4 ? ((const int *)indices)[position]
-                                            : ((const long long *)indices)[position];
-    index += index < 0 ? rows->extent : 0;
-    return (unsigned long long)index < (unsigned long long)rows->extent ? index : -1;
+    const long long index = rows->index_size == 4 ? ((const int *)indices)[position]
+                                                  : ((const long long *)indices)[position];
+    if ((unsigned long long)index < (unsigned long long)rows->extent) return index;
+    return index < 0 && index >= -rows->extent ? index + rows->extent : -1;
 }
 
 /* A GPU's scatter is one kernel, launched for each of these: see cuda/device/scatter.cuh. */
