@@ -47,25 +47,9 @@ from lamina._creation import (
     zeros,
     zeros_like,
 )
+from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from lamina._device import DeviceArray, gpu_count, synchronize
 from lamina._einsum import einsum
-from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from lamina._reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    count_nonzero,
-    logsumexp,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
-)
-from lamina._sorting import argsort, isin, searchsorted, sort
 from lamina._elementwise import (
     abs,
     acos,
@@ -152,6 +136,21 @@ from lamina._inspection import (
 from lamina._plan import Plan
 from lamina._products import dot, kron, matmul, matvec, outer, tensordot, vecdot
 from lamina._program import Program, compile, explain, plan
+from lamina._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
 from lamina._scan import scan
 from lamina._settings import configure, info, release_memory
 from lamina._shapes import (
@@ -176,6 +175,7 @@ from lamina._shapes import (
     tril,
     triu,
 )
+from lamina._sorting import argsort, isin, searchsorted, sort
 from lamina._taking import take, take_along_axis
 from lamina._trace import Tracer
 

@@ -206,6 +206,8 @@ def test_the_indexing_suites_run(session, monkeypatch, suite):
         "Lamina" in record["samples"] and not record["failures"] for record in records(session)
     )
     assert ("Ten times the steps" in session.report.stream.getvalue()) == (suite == "tables")
+
+
 def test_the_elementary_functions_pass_their_checks(session, monkeypatch):
     monkeypatch.setattr(elementary, "ENTRIES", 1000)
     session.pattern, session.dtype = "^(tan|erfc|pow|floor)$", "float32"

@@ -108,4 +108,6 @@ def _unwrap(p: Tracer, discont: Any = None, axis: int = -1, *, period: float = m
     wrapped = (jumps + half) % period - half
     wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
     turns = np.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
-    return np.moveaxis(p + _cumulative.cumulative_sum(turns, axis=-1, include_initial=True), -1, axis)
+    return np.moveaxis(
+        p + _cumulative.cumulative_sum(turns, axis=-1, include_initial=True), -1, axis
+    )

@@ -1,7 +1,7 @@
 /* Reads a table in memory by indices that are in the tile. Each team reads for itself. */
 #pragma once
 
-#include "cuda/device/staging.cuh"
+#include "cuda/device/slots.cuh"
 #include "lanes/pick.h"
 
 /* As lane_pick, but its only argument is the indices. The table's elements are of type T. */

@@ -1,5 +1,5 @@
 /* The check primitive, which computes nothing, but can make a run fail. */
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 static const char *name_of_fault(int64_t fault)
 {

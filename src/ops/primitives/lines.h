@@ -4,7 +4,7 @@
 #ifndef LAM_OPS_PRIMITIVES_LINES_H
 #define LAM_OPS_PRIMITIVES_LINES_H
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 enum {
     LAM_SHORT_LINE = 48,    /* the most entries that stay in the core of any region */

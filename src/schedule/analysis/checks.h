@@ -4,7 +4,7 @@
 #ifndef LAM_SCHEDULE_ANALYSIS_CHECKS_H
 #define LAM_SCHEDULE_ANALYSIS_CHECKS_H
 
-#include "ops/primitives/primitives.h"
+#include "ops/primitives.h"
 
 /* A node whose failures are reported: a batch of matrices, of indices or of conditions, or a loop.
  */
