@@ -55,7 +55,8 @@ def test_an_extreme_and_its_position_are_one_instruction():
         return lm.max(x, 1) + lm.astype(lm.argmax(x, 1), float)
 
     found = work(best, unread(1000, 5, 5))
-    assert found.count("argmax") == 1 and "max" not in found
+    assert found.count("argmax") == 1
+    assert "max" not in found
 
 
 def test_an_extreme_over_the_batch_joins_the_region():
