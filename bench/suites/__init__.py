@@ -21,6 +21,7 @@ from . import (
     scaling,
     split,
     tccg,
+    viterbi,
     workers,
 )
 
@@ -44,6 +45,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "overheads": gradients.run_overheads,
         "programs": programs.run,
         "fusion": fusion.run,
+        "viterbi": viterbi.run,
         "corotated": indexing.run_corotated,
         "scatter": indexing.run_scatter,
         "tables": indexing.run_tables,
@@ -68,6 +70,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "likelihood": gradients.run_likelihood,
         "programs": programs.run,
         "fusion": fusion.run,
+        "viterbi": viterbi.run,
         "corotated": indexing.run_corotated,
         "scatter": indexing.run_scatter,
         "tables": indexing.run_tables,

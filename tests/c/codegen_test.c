@@ -138,7 +138,7 @@ static void test_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_var x = lam_unary(g, "tril", lam_binary(g, "multiply", a, lam_number(g, 2))), gradient;
     for (int f = 0; f < LAM_FUNCTIONS; f++) {
         const lam_function_facts *facts = &lam_functions[f];
-        if (facts->traits & LAM_FN_IS_INTERNAL || facts->arity > 2) continue;
+        if (facts->traits & (LAM_FN_IS_INTERNAL | LAM_FN_IS_BITWISE) || facts->arity > 2) continue;
         x = facts->arity == 1 ? lam_unary(g, facts->name, x) : lam_binary(g, facts->name, x, a);
         if (facts->traits & LAM_FN_GIVES_TRUTH) x = lam_binary(g, "multiply", x, a);
     }
@@ -253,6 +253,27 @@ static void test_integers(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_graph_destroy(g);
 }
 
+/* Has each instruction along a line, and a maximum over the batch. */
+static void test_lines(lam_context *ctx, lam_dtype dtype, int64_t n)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_tensor matrices = TENSOR(NULL, dtype, 1000, n, n);
+    lam_var x = lam_unary(g, "sort", lam_input(g, "x", dtype, 3, matrices.shape, 0));
+    x = lam_unary(g, "cumulative_sum", x);
+    const lam_var results[] = {LAM_APPLY(g, "argmax", (x), LAM_PARAM("axis", LAM_LIST(-1))), lam_unary(g, "max", x)};
+
+    lam_program *program;
+    const lam_tensor outputs[] = {TENSOR(NULL, LAM_INT64, 1000, n), {.dtype = dtype}};
+    static plan_json plan;
+    label = "lines";
+    CHECK_OK(ctx, lam_program_create(g, 2, results, &program));
+    read_steps(ctx, (lam_run){program, &matrices, 1, outputs, 2, NULL, 0}, &plan);
+    if (!CHECK(COUNT_STEPS(&plan, FIELD(intermediates, 0)) == 1)) fputs(plan.json, stderr);
+    CHECK(last_stack_bytes == 0);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Half of the work, so that two processes can share it. */
 static void test_regions(size_t half)
 {
@@ -289,6 +310,7 @@ static void test_regions(size_t half)
     test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 3);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 16);
+    test_lines(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 5 : 20);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);
     lam_context_destroy(ctx);
