@@ -98,7 +98,7 @@ static const struct {
     {"matrix_power", "a.npy --exponent 3"},
     {"moveaxis", "x.npy --source 0 --destination -1"},
     {"repeat", "x.npy --repeats 2"},
-    {"index", "x.npy rows.npy columns.npy"},
+    {"index", "a.npy rows.npy columns.npy"},
     {"matrix_norm", "fro a.npy"},
     {"reshape", "x.npy --shape -1,3"},
     {"roll", "x.npy --shift 1 --axis 0"},

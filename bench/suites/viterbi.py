@@ -46,7 +46,9 @@ def viterbi(
     return scan(backward, scores.argmax(1).astype(index), origins, reverse=True)[1]
 
 
-def is_likeliest(index: str, transitions: Array, emissions: Array, seen: Array) -> Callable[[Array], None]:
+def is_likeliest(
+    index: str, transitions: Array, emissions: Array, seen: Array
+) -> Callable[[Array], None]:
     """Near a tie, rounding may choose another path. So it is the path's score that is checked."""
     a, b = transitions.astype(float), emissions.astype(float)
     best = np.zeros((seen.shape[1], STATES))

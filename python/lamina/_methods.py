@@ -244,7 +244,7 @@ class ArrayMethods(Aliased):
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
+    _power, __rpow__, __ipow__ = _operators("power")
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")
@@ -254,6 +254,11 @@ class ArrayMethods(Aliased):
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+
+    def __pow__(self, other: Any) -> Any:
+        """NumPy takes ** 2 for `square`, which widens bool less than `power` does."""
+        is_square = self.dtype_name == "bool" and type(other) is int and other == 2
+        return np.square(self) if is_square else self._power(other)
 
     def __divmod__(self, other: Any) -> Any:
         return np.divmod(self, other)

@@ -300,10 +300,10 @@ class Method(functools.partial[Any]):
     func: Program
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
-        return self.func.explain(*self.args, *args, **kwargs)
+        return Program.explain(self.func, *self.args, *args, **kwargs)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
-        return self.func.plan(*self.args, *args, **kwargs)
+        return Program.plan(self.func, *self.args, *args, **kwargs)
 
 
 def retraced(f: Callable[..., Any]) -> Program:
@@ -353,9 +353,13 @@ def compile(f: Any = ..., static_argnums: int | Iterable[int] = (), *, check: bo
     return Program(f, lambda i, count, _: is_among(static, i, count), check, recipe)
 
 
+def _as_program(f: Callable[..., Any]) -> Program | Method:
+    return f if isinstance(f, (Program, Method)) else compile(f)
+
+
 def plan(f: Callable[..., Any], *args: Any, **kwargs: Any) -> Plan:
     """The plan that `explain` describes, as named tuples for a test or a tool to read."""
-    return (f if isinstance(f, Program | Method) else compile(f)).plan(*args, **kwargs)
+    return _as_program(f).plan(*args, **kwargs)
 
 
 def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
@@ -364,4 +368,4 @@ def explain(f: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
     With `source=True`, the source of each kernel that was generated for a GPU follows its step.
     With `stages=True`, the program's graph comes first, as it is after each stage of compiling.
     """
-    return (f if isinstance(f, Program | Method) else compile(f)).explain(*args, **kwargs)
+    return _as_program(f).explain(*args, **kwargs)

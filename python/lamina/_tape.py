@@ -106,7 +106,8 @@ def inlined(tape: Sequence[Step], outputs: Iterable[int] = ()) -> tuple[list[Ste
         else:
             args = tuple([renamed(x) if type(x) is Vars else x for x in args])
             names.update({var: next(spare_names) if var in names else var for var in made})
-            steps.append(Step(function, args, [(names[x[0]], *x[1:]) for x in results], location))
+            results = [(names[var], shape, dtype, weak) for var, shape, dtype, weak in results]
+            steps.append(Step(function, args, results, location))
     return steps, renamed(outputs)
 
 

@@ -46,7 +46,7 @@ def check_both_orders(f, *args):
 
 
 # These need a trace: for a negative step, extra vectors, NumPy's indices, or a captured parameter.
-TRACED = ("slice", "blocks", "qr complete", "svd full", "take", "eigh_symmetric")
+TRACED = ("slice", "index_", "blocks", "qr complete", "svd full", "take", "eigh_symmetric")
 
 
 @pytest.mark.parametrize("name", CASES)

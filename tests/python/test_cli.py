@@ -157,15 +157,26 @@ def test_every_operation_has_help_and_no_option_is_shadowed(lamina):
 
 def test_every_example_in_the_help_runs(lamina, tmp_path):
     files = dict.fromkeys(["a", "b", "c", "condition"], SPD[0])
-    files |= {"l": L[0], "x": Y, "y": Y, "indices": np.array([2, 0])}
+    files |= {
+        "l": L[0],
+        "x": np.array([0.5, -0.25, 2]),
+        "y": Y,
+        "values": Y[:2],
+        "min": -Y,
+        "max": Y,
+        "table": np.arange(5.0),
+    }
+    files |= dict.fromkeys(["indices", "rows", "columns"], np.array([2, 0]))
     files |= {"images": np.ones((2, 3, 8, 8)), "filters": np.ones((4, 3, 3, 3))}
     others = {"": {"a": SPD, "b": SPD}, "einsum": {"a": A, "b": B}}
     others |= {name: {"x": A} for name in ("matrix_transpose", "diagonal", "tril", "triu")}
+    integers = dict.fromkeys("xyab", np.arange(3))
 
     for name in ["", *lamina.operations(), "bench", "info"]:
         examples = re.split(r"\nExamples?:\n", lamina.text(*name.split(), "--help"))[1]
         assert examples.startswith(f"  lamina {name}")
-        for stem, array in (files | others.get(name, {})).items():
+        special = integers if name.startswith("bitwise") else others.get(name, {})
+        for stem, array in (files | special).items():
             if f" {stem}.npy" in examples:
                 np.save(tmp_path / f"{stem}.npy", array)
         script = f'lamina() {{ {shlex.quote(lamina.argv()[0])} "$@"; }}\n{examples}'

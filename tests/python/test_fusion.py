@@ -85,7 +85,8 @@ def test_memory_does_not_grow_with_the_batch(name):
     lm.configure(threads=2)  # each has scratch of its own
     program = BY_NAME[name]
     f = lm.value_and_grad(program.loss(LAMINA), program.argnums)
-    short, long = (peak_bytes(f, *program.inputs(batch, "float32")) for batch in (8192, 40_000))
+    batches = 40_000, 200_000  # both are cut into as many shares as any batch is
+    short, long = (peak_bytes(f, *program.inputs(batch, "float32")) for batch in batches)
     assert long <= 1.1 * short < 1.1e6
 
 

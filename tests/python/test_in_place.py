@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lamina as lm
+from lamina._trees import flatten
 
 X = np.arange(1.0, 13).reshape(3, 4)
 
@@ -28,9 +29,9 @@ AS_IN_NUMPY = [
     "y = x[np.argmax(x[:, 0])]; y += 1",
     "for y in x: y /= y[0]",
     "y, z = np.split(x, 2, 1); w = np.flipud(x); y += z; v = np.atleast_3d(x); v *= 2",
-    "y = x[...]; z = np.asarray(x, like=x); w = x.astype(float, copy=False); y += 1",
+    "y = x[...]; z = np.diff(np.asarray(x, like=x), 0); w = x.astype(float, copy=False); y += 1",
     "ys = [+x, x.copy(), copy.copy(x[0]), np.copy(x), x.flatten(), np.roll(x, 0), np.tile(x, 1)]\n"
-    "ys += [np.clip(x, None, None), np.diff(x, 0), np.array(x, like=x), np.pad(x, 0)]\n"
+    "ys += [np.clip(x, None, None), np.array(x, like=x), np.pad(x, 0)]\n"
     "for y in ys: y += 1\n"
     "x *= 2",
     "y = (2 * x).T; z = y[0]; y += 1; y[1] *= 2; w = (x + 1).reshape(2, 6); w[0, 0] = 5",
@@ -57,7 +58,8 @@ def test_as_in_numpy(code):
     given = X.copy()
     got, want = lm.compile(as_function(code))(given), as_function(code)(X.copy())
     for name in want:
-        assert_allclose(got[name], want[name], rtol=1e-15, strict=True, err_msg=name)
+        for ours, theirs in zip(flatten(got[name])[0], flatten(want[name])[0], strict=True):
+            assert_allclose(ours, theirs, rtol=1e-15, strict=True, err_msg=name)
     assert (given == X).all()
 
 
@@ -146,5 +148,5 @@ def test_a_scan_cannot_change_what_it_captures():
     def f(x):
         return lm.scan(lambda carry, row: (carry, x.__iadd__(row)), 0.0, x)
 
-    with pytest.raises(ValueError, match="body of a scan that has ended"):
+    with pytest.raises(ValueError, match="body of a scan or a call that has ended"):
         lm.compile(f)(X)

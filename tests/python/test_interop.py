@@ -136,7 +136,9 @@ def test_a_reversed_device_array_crosses_as_a_copy(torch, cupy):
 def test_no_negative_stride_is_exported(monkeypatch):
     """The arrays have addresses and no memory, so this needs no GPU."""
     forward = lm.DeviceArray((3,), np.dtype("f4"), 0, (1,), 4096, None)
-    monkeypatch.setattr(lm._device, "_copy", lambda _: dataclasses.replace(forward, _address=8192))
+    monkeypatch.setattr(
+        lm._device, "copy_of", lambda _: dataclasses.replace(forward, _address=8192)
+    )
     exports = forward.__dlpack__(), forward[::-1].__dlpack__(), forward.__dlpack__(copy=True)
     layouts = [lm._core.describe_capsule(capsule)[2:] for capsule in exports]
     assert layouts == [((1,), 4096), ((1,), 8192), ((1,), 8192)]

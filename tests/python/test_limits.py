@@ -43,7 +43,7 @@ def test_refusals_need_little_memory():
             try:
                 call()
             except ValueError as error:
-                print(error)
+                print(str(error).splitlines()[0])
     """
     limits = [32, 32, 4096, 65536, r"2\^30", 262144, 16384, 16384, 8, 1024]
     for limit, message in zip(limits, run_python(code).splitlines(), strict=True):

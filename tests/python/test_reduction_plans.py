@@ -30,7 +30,8 @@ def test_a_core_axis_fuses_with_its_gradient(f, dtype):
         return lm.sin(lm.astype(f(lm.tanh(x), axis=1), dtype))
 
     x = unread(1000, 6, 3, dtype=dtype)
-    for program in each, lm.grad(lambda x: lm.sum(each(x))):
+    keeps = each(np.ones((1, 6, 3))).ndim == 3
+    for program in each, lm.grad(lambda x: lm.sum(each(x) * lm.sum(x * x, 1, keepdims=keeps))):
         assert [step.kind for step in steps(program, x)] == ["region"]
 
 

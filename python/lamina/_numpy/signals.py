@@ -103,8 +103,8 @@ def _gradient(f: Tracer, *varargs: Any, axis: Any = None) -> Any:
 @overrides("unwrap")
 def _unwrap(p: Tracer, discont: Any = None, axis: int = -1, *, period: float = math.tau) -> Any:
     require("unwrap", "type(period)", type(period), float, *(() if p.is_integer else (int,)))
-    p = np.moveaxis(inexact(p), axis, -1)
-    jumps, half = np.diff(p), period / 2
+    p = np.moveaxis(p, axis, -1)
+    jumps, half = inexact(np.diff(p)), period / 2
     wrapped = (jumps + half) % period - half
     wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
     turns = np.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)

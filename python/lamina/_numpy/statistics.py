@@ -182,9 +182,9 @@ def _cov(
     return np.squeeze(centred @ centred.T / freedom)
 
 
-@overrides("diff")
+@overrides("diff", gives_view=None)
 def _diff(a: Tracer, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    return _cumulative.diff(a, n=n, axis=axis, prepend=prepend, append=append)
+    return _cumulative.diff(a, n=n, axis=axis, prepend=prepend, append=append) if n else a
 
 
 def _sorting_by(sort: Callable[..., Any]) -> Callable[..., Any]:

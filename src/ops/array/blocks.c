@@ -2,7 +2,7 @@
  * block of any other dtype is worked on with slices and maps. */
 #include "ops/algebra.h"
 #include "ops/array/lines.h"
-#include "ops/control/scan.h"
+#include "ops/loop.h"
 
 enum { BLOCK = 32 };
 
