@@ -60,6 +60,17 @@ static bool outlasts_iteration(const lifetime *life)
     return life->maker->section < LAM_IN_LOOP && life->last_user->section == LAM_IN_LOOP;
 }
 
+/* Loads that follow one another are in flight together on a GPU, and arrive in any order. So even
+ * a gather that is kept only for its check holds its room until the last of them. */
+static const lam_instruction *arrival_of(const lam_region *region, const lam_instruction *in)
+{
+    const lam_instruction *const end = LAM_END(region->instructions, region->n_instructions);
+    while (lam_brings_in(in) && in + 1 < end && lam_brings_in(in + 1) &&
+           in[1].section == in->section)
+        in++;
+    return in;
+}
+
 static void trace_lives(const lam_region *region, lifetime *lives)
 {
     for (int32_t i = 0; i < region->n_instructions; i++) {
@@ -67,7 +78,7 @@ static void trace_lives(const lam_region *region, lifetime *lives)
         for (int nth = 0; nth < MADE; nth++) {
             if (value_made(in, nth) == LAM_NONE) continue;
             lifetime *made = &lives[value_made(in, nth)];
-            *made = (lifetime){made->maker ? made->maker : in, in, NULL};
+            *made = (lifetime){made->maker ? made->maker : in, arrival_of(region, in), NULL};
         }
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
             if (in->args[arg].value != LAM_NONE) lives[in->args[arg].value].last_user = in;

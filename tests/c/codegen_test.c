@@ -58,12 +58,28 @@ static lam_status refuse_to_run(const lam_kernel *kernel, lam_runtime *runtime,
     return LAM_ERR_UNAVAILABLE;
 }
 
+static bool share_room(const lam_region *region, lam_tile_view x, lam_tile_view y)
+{
+    const lam_tile_value *a = &region->values[x.value], *b = &region->values[y.value];
+    return a->offset < b->offset + lam_value_size(b) && b->offset < a->offset + lam_value_size(a);
+}
+
+/* Loads that follow one another may arrive in any order. */
+static void check_loads(const lam_region *region)
+{
+    const lam_instruction *const end = region->instructions + region->n_instructions;
+    for (const lam_instruction *a = region->instructions; a < end; a++)
+        for (const lam_instruction *b = a + 1; lam_brings_in(a) && b < end && lam_brings_in(b); b++)
+            CHECK(!share_room(region, a->results[0], b->results[0]));
+}
+
 /* The planner builds the regions, for a CPU back end whose prepare_region is this. */
 static lam_status compile_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                  const lam_kernel **kernel)
 {
     static const lam_kernel uncallable = {"compiled", 0, refuse_to_run, NULL};
     (void)runtime, (void)arena;
+    if (!region->via_library) check_loads(region);
     lam_bytes source;
     lam_region_shape shape = lam_choose_region_shape(region, &gpu);
     lam_library_layout layout = lam_lay_out_for_library(region, &gpu);
@@ -253,6 +269,30 @@ static void test_integers(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_graph_destroy(g);
 }
 
+/* Only the check of the gather is needed, and a load comes after it. */
+static void test_unread_gather(lam_context *ctx)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_tensor inputs[] = {TENSOR(NULL, LAM_FLOAT32, 99), TENSOR(NULL, LAM_INT32, 1000),
+                                 TENSOR(NULL, LAM_FLOAT32, 1000)};
+    const lam_var table = lam_input(g, "table", LAM_FLOAT32, 1, inputs[0].shape, 0);
+    const lam_var i = lam_input(g, "i", LAM_INT32, 1, inputs[1].shape, 0);
+    const lam_var x = lam_input(g, "x", LAM_FLOAT32, 1, inputs[2].shape, 0);
+    const lam_var first = lam_unary(g, "exp", x);
+    lam_binary(g, "take", table, lam_unary(g, "flip", lam_unary(g, "negative", i)));
+    const lam_var y = lam_unary(g, "sin", lam_unary(g, "flip", first));
+
+    lam_program *program;
+    static plan_json plan;
+    label = "unread";
+    CHECK_OK(ctx, lam_program_create(g, 1, &y, &program));
+    read_steps(ctx, (lam_run){program, inputs, 3, &inputs[2], 1, NULL, LAM_CHECK}, &plan);
+    if (!CHECK(COUNT_STEPS(&plan, LIST_FIELD(instructions, "gather", "sin")) == 1))
+        fputs(plan.json, stderr);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Has each instruction along a line, and a maximum over the batch. */
 static void test_lines(lam_context *ctx, lam_dtype dtype, int64_t n)
 {
@@ -260,7 +300,8 @@ static void test_lines(lam_context *ctx, lam_dtype dtype, int64_t n)
     const lam_tensor matrices = TENSOR(NULL, dtype, 1000, n, n);
     lam_var x = lam_unary(g, "sort", lam_input(g, "x", dtype, 3, matrices.shape, 0));
     x = lam_unary(g, "cumulative_sum", x);
-    const lam_var results[] = {LAM_APPLY(g, "argmax", (x), LAM_PARAM("axis", LAM_LIST(-1))), lam_unary(g, "max", x)};
+    const lam_var results[] = {LAM_APPLY(g, "argmax", (x), LAM_PARAM("axis", LAM_LIST(-1))),
+                               lam_unary(g, "max", x)};
 
     lam_program *program;
     const lam_tensor outputs[] = {TENSOR(NULL, LAM_INT64, 1000, n), {.dtype = dtype}};
@@ -310,6 +351,7 @@ static void test_regions(size_t half)
     test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 3);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 16);
+    if (half) test_unread_gather(ctx);
     test_lines(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 5 : 20);
     gpu.architecture = 75; /* has no asynchronous copy */
     test_region(ctx, "potrf", LAM_FLOAT32, 13, false);

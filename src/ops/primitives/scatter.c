@@ -85,13 +85,13 @@ static lam_value scatter_by_maps(lam_graph *g, const scatter *s)
     return table;
 }
 
-/* Adds a gather whose result goes unused, and whose table takes no room. */
 static void check_indices(lam_graph *g, const scatter *s)
 {
-    if (!g->origin.checks || lam_type_elements(lam_value_type(g, s->values)) == 0) return;
-    const bool is_double = lam_value_type(g, s->table)->dtype == LAM_FLOAT64;
-    const lam_type axis = {is_double ? LAM_FLOAT64 : LAM_FLOAT32, 1, {s->extent}};
-    lam_node_gather(g, lam_node_fill(g, &axis, 0), s->indices, (lam_indexing){0});
+    if (lam_type_elements(lam_value_type(g, s->values)) == 0) return;
+    const lam_value i = lam_node_convert(g, s->indices, LAM_INT64);
+    const lam_value is_low = combine(g, LAM_FN_LESS, i, number(g, i, (double)-s->extent));
+    const lam_value is_high = combine(g, LAM_FN_GREATER_EQUAL, i, number(g, i, (double)s->extent));
+    lam_node_check(g, combine(g, LAM_FN_OR, is_low, is_high), LAM_BAD_INDEX);
 }
 
 /* ---- A step ---- */
