@@ -46,7 +46,7 @@ def test_as_arguments_and_results(somewhere):
     got = program(State(somewhere.put(X), {"a": 1.0}), 2.0)["next"]
     assert type(got) is type(got.spread[0]) is State
     assert_allclose(somewhere.get(got.mean), 2 * X + 2)
-    assert got.spread[0].spread == {"a": 1}
+    assert lm.to_host(got.spread[0].spread["a"]) == 1
 
 
 def test_what_has_the_same_leaves_has_a_trace_of_its_own():

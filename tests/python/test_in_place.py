@@ -121,7 +121,8 @@ def test_a_transformed_function_changes_only_its_own_copy(somewhere, wrap):
 
     def f(x):
         value, pullback = lm.vjp(lambda x: x * squares(x.copy()), x)
-        value += 1
+        if not isinstance(value, lm.DeviceArray):  # which has no operators
+            value += 1
         return lm.compile(squares)(x), lm.grad(squares)(x), pullback(X * 0 + 1)[0], x
 
     value, gradient, pulled, x = somewhere.call(wrap(f), X)

@@ -5,7 +5,6 @@
 #define lane_rint rint
 #define lane_fmod fmod
 #define lane_cbrt cbrt
-#define lane_hypot hypot
 #define lane_pow pow
 #define lane_exp exp
 #define lane_exp2 exp2
@@ -30,3 +29,10 @@
 #define lane_erf erf
 #define lane_erfc erfc
 #define lane_lgamma lgamma
+
+/* CUDA's error alone can make the largest number overflow. */
+__device__ inline lane lane_hypot(lane a, lane b)
+{
+    const lane length = hypot(a, b), bound = fabs(a) + fabs(b);
+    return length > bound ? bound : length;
+}
