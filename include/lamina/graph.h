@@ -58,7 +58,8 @@ LAM_API void lam_set_location(lam_graph *g, const char *file, int line);
  * array keeps its range. If a scalar does not fit its new dtype, a run gives LAM_ERR_OVERFLOW. It
  * checks that under LAM_CHECK, and whenever it is given a weak integer on the host; any other run
  * lets the scalar wrap, as integer arithmetic does. With LAM_SIZED too, an integer is weak only
- * beside floats, and promotes other integers as an array would. */
+ * beside floats, and promotes other integers as an array would. So does one that is computed from
+ * such an integer or from bool, and the operand of "positive" or of a product such as "dot". */
 
 /* The next argument of the graph's programs. `name` is for messages, and may be NULL. It is on
  * whichever device a run finds it. With LAM_MOVABLE, as with LAM_WEAK, each run copies it to any

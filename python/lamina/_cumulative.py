@@ -9,6 +9,7 @@ from lamina._core import operation
 from lamina._elementwise import add
 from lamina._reductions import in_dtype, sum
 from lamina._shapes import concatenate, reshape
+from lamina._trace import sized
 
 _cumulative_prod = operation("cumulative_prod")
 _cumulative_sum = operation("cumulative_sum")
@@ -82,7 +83,7 @@ def _as_edge(value: Any, x: Array, axis: int) -> Array:
     if shape_of(value):
         return value
     nothing = _slice((x,), None, True, axis, 0, 0, 1)
-    return add(sum(nothing, axis, nothing.dtype, keepdims=True), value)
+    return add(sum(nothing, axis, nothing.dtype, keepdims=True), sized(value))
 
 
 def diff(
@@ -98,6 +99,8 @@ def diff(
 
     `prepend` and `append` are arrays or numbers that are first joined to x along the axis.
     """
+    if n == 0:  # NumPy then joins nothing
+        prepend = append = None
     before = [] if prepend is None else [_as_edge(prepend, x, axis)]
     after = [] if append is None else [_as_edge(append, x, axis)]
     if before or after:

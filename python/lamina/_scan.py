@@ -113,7 +113,7 @@ class _Body(NamedTuple):
         ]
         ys, y_tree = flatten(step[1])
         inputs, outputs = trace.vars_of(carries + slices), trace.vars_of(following + ys)
-        tape, in_tape = _tape.inlined(trace.tape[start:], outputs)
+        tape, in_tape = _tape.without_identities(*_tape.inlined(trace.tape[start:], outputs))
         outline = _tape.outline(tape, inputs, in_tape)
         return _Step(outline, outputs, y_tree, _types_of(carries), _types_of(following))
 

@@ -111,6 +111,22 @@ def inlined(tape: Sequence[Step], outputs: Iterable[int] = ()) -> tuple[list[Ste
     return steps, renamed(outputs)
 
 
+def without_identities(tape: Iterable[Step], outputs: Iterable[int]) -> tuple[list[Step], Vars]:
+    """Leaves out each +x. It is recorded for a Python integer alone, and changes no other value."""
+    steps, names = [], dict[int, int]()
+
+    def renamed(values: Iterable[int]) -> Vars:
+        return Vars([names.get(var, var) for var in values])
+
+    for step in tape:
+        args = tuple([renamed(x) if type(x) is Vars else x for x in step.args])
+        if step.function is _core.graph_apply and args[0] == "positive":
+            names[step.results[0][0]] = args[1][0]
+        else:
+            steps.append(step._replace(args=args))
+    return steps, renamed(outputs)
+
+
 def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
     """For each value, those to which it may pass a cotangent."""
     sources: dict[int, list[int]] = defaultdict(list)

@@ -174,6 +174,13 @@ def copy_of(value: Any) -> "Tracer":
     return Tracer(x.traced_by, (x.variable, x.shape, x.dtype_name, x.is_weak))
 
 
+def sized(value: Any) -> Any:
+    """A Python integer, traced or not, as the NumPy scalar that numpy.asarray makes of it."""
+    if isinstance(value, Tracer) and value.is_weak and value.is_integer and not value.shape:
+        return apply("positive", (value,))[0]
+    return np.asarray(value)[()] if type(value) is int else value
+
+
 def apply(
     name: str, inputs: Sequence[Any], params: tuple[Any, ...] = (), check: bool = True
 ) -> list["Tracer"]:

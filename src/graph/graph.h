@@ -91,6 +91,7 @@ typedef struct lam_rules {
     bool moves_entries;    /* each entry of its result is one of an input's, or 0 */
     bool changes_site;     /* a user's request to move a value to another device */
     bool keeps_weak_range; /* a weak integer need not fit the integers that it meets */
+    bool sizes_integers;   /* a weak integer promotes other integers, as an array does */
     bool can_fail;         /* though it has no codes */
     bool inputs_apart;     /* its inputs do not meet: each keeps its dtype */
     bool is_inlined;       /* a replay expands it, even into a recording */

@@ -59,20 +59,34 @@ static void expand_adapt(lam_graph *g, const lam_node *node, lam_value *results)
     results[0] = lam_node_narrow(g, node->inputs[0], node->types->dtype);
 }
 
+static bool is_unsized_integer(const lam_value_info *x)
+{
+    return x->is_weak && !x->is_sized && kind_of(x->type->dtype) == LAM_KIND_SIGNED;
+}
+
 /* When a body is recorded again for other inputs, other values may be weak. */
 static bool is_outdated(const lam_graph *g, const lam_node *adapt)
 {
-    for (size_t i = 0; i < adapt->n_inputs; i++)
-        if (g->values[adapt->inputs[i]].is_weak != (i == 0)) return true;
-    return g->values[adapt->inputs[0]].is_sized;
+    const lam_value_info *x = &g->values[adapt->inputs[0]];
+    for (size_t i = 1; i < adapt->n_inputs; i++) {
+        const lam_value_info *met = &g->values[adapt->inputs[i]];
+        if (met->is_weak && !(met->is_sized && is_unsized_integer(x))) return true;
+    }
+    return !x->is_weak || x->is_sized;
 }
 
+/* What meets only sized integers becomes one. */
 static void record_adapt(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    if (is_outdated(g, node))
+    if (is_outdated(g, node)) {
         results[0] = node->inputs[0];
-    else
-        lam_graph_add(g, node, results);
+        return;
+    }
+    lam_graph_add(g, node, results);
+    if (g->status != LAM_OK) return;
+    bool is_sized = true;
+    for (size_t i = 1; i < node->n_inputs; i++) is_sized &= g->values[node->inputs[i]].is_sized;
+    g->values[results[0]].is_weak = g->values[results[0]].is_sized = is_sized;
 }
 
 const lam_rules lam_op_adapt = {
@@ -88,9 +102,27 @@ const lam_rules lam_op_adapt = {
  * result has their dtype. */
 static bool keeps_its_range(const lam_graph *g, const lam_node *node, lam_value weak, int strongest)
 {
-    if (g->values[weak].is_sized && strongest == LAM_KIND_SIGNED) return true;
+    if (strongest == LAM_KIND_SIGNED && (g->values[weak].is_sized || node->op->sizes_integers))
+        return true;
     return node->op->keeps_weak_range && strongest < LAM_KIND_FLOAT &&
            !lam_made_by(g, weak, &lam_constant_primitive);
+}
+
+/* Where no array of numbers is met, a sized integer stands for one. Changes `inputs`. */
+static void adapt_to_sized(lam_graph *g, const lam_node *node, lam_value *inputs,
+                           lam_value *meeting)
+{
+    lam_node adapt = {.op = &lam_op_adapt, .inputs = meeting, .n_inputs = 1};
+    bool is_narrow = false;
+    for (size_t i = 0; i < node->n_inputs; i++) {
+        if (!g->values[inputs[i]].is_sized) continue;
+        meeting[adapt.n_inputs++] = inputs[i];
+        is_narrow |= lam_value_type(g, inputs[i])->dtype != LAM_INT64;
+    }
+    for (size_t i = 0; i < node->n_inputs && is_narrow && g->status == LAM_OK; i++)
+        if (is_unsized_integer(&g->values[meeting[0] = inputs[i]]) &&
+            !keeps_its_range(g, node, inputs[i], LAM_KIND_SIGNED))
+            record_adapt(g, &adapt, &inputs[i]);
 }
 
 void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
@@ -114,8 +146,8 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
     }
 
     /* The result stays weak if the other inputs are bool, which only choose among weak numbers.
-     * Beside an integer or a float, it does not. */
-    bool stays_weak = false, is_sized = false;
+     * Beside an integer or a float, it does not. An integer that they choose is sized. */
+    bool stays_weak = false, is_sized = count > 1 || node->op->sizes_integers;
     for (size_t i = 0; i < node->n_inputs && !node->op->inputs_apart && g->status == LAM_OK; i++) {
         if (!g->values[inputs[i]].is_weak) continue;
         is_sized |= g->values[inputs[i]].is_sized;
@@ -125,6 +157,8 @@ void lam_record(lam_graph *g, const lam_node *node, lam_value *results)
         else if (!keeps_its_range(g, node, inputs[i], strongest))
             inputs[i] = lam_node_of(g, &lam_op_adapt, meeting, count, NULL);
     }
+
+    if (stays_weak && g->status == LAM_OK) adapt_to_sized(g, node, inputs, meeting);
 
     lam_node adapted = *node;
     adapted.inputs = inputs;

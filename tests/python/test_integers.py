@@ -163,3 +163,66 @@ def test_a_negative_power_of_an_integer_fails(somewhere):
 def test_only_integers_have_bits(dtypes):
     with pytest.raises(TypeError, match=r"bitwise_and: takes only integers and bool.* float64"):
         lm.bitwise_and(*(np.ones(2, dtype) for dtype in dtypes))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_a_numpy_scalar_keeps_its_dtype_beside_a_python_integer(dtype):
+    def step(seed, _):
+        seed = np.where(seed > 5, seed, 9)[()] * 101 + 7
+        return seed ^ (seed >> 3), seed % 11
+
+    want = seed = np.dtype(dtype).type(3)
+    for _ in range(20):
+        want = step(want, None)[0]
+    inner = lm.compile(lambda seed: lm.scan(step, seed, length=20)[0])
+    for got in lm.scan(step, seed, length=20)[0], inner(seed), lm.compile(lambda s: inner(s))(seed):
+        assert_array_equal(got, want, strict=True)
+    assert_array_equal(lm.compile(lambda s, n: s * n)(seed, 100), seed * 100, strict=True)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, n: np.dot(x, n),
+        lambda x, n: np.outer(n, x),
+        lambda x, n: np.inner(x, n),
+        lambda x, n: np.kron(x, n),
+        lambda x, n: np.einsum("i,->i", x, n),
+        lambda x, n: np.convolve(x, n),
+        lambda x, n: np.polyval(x, n),
+        lambda x, n: np.multiply.outer(x, n),
+        lambda x, n: np.diff(x, prepend=n, append=n),
+        lambda x, n: (n + (x[0] > 0)) * x,
+        lambda x, n: np.where(x[0] > 0, n, 0) * x,
+    ],
+)
+def test_an_integer_that_numpy_makes_an_int64_does_not_wrap(f):
+    x = np.array([100, -100, 127], np.int8)
+    assert_array_equal(lm.compile(f)(x, 3), f(x, 3), strict=True)
+    assert_array_equal(lm.compile(lambda x: f(x, 3))(x), f(x, 3), strict=True)
+
+
+@pytest.mark.parametrize("f", [np.abs, np.sum, lambda n: np.maximum(n, 2)])
+def test_a_numpy_function_of_an_integer_gives_an_int64(f):
+    x = np.array([100, -100], np.int8)
+    assert_array_equal(lm.compile(lambda x, n: f(n) * x)(x, 3), [300, -300], strict=True)
+
+
+def test_a_count_in_a_scan_does_not_wrap():
+    x = np.full(3, 100, np.int8)
+    _, ys = lm.scan(lambda count, x: (count + (x > 0), count * x), 1, x)
+    assert_array_equal(ys, [100, 200, 300], strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_a_carry_that_starts_as_an_integer_may_go_to_numpy(dtype):
+    x = np.array([-3, 1, 2], dtype)
+    last, ys = lm.scan(lambda total, x: (np.maximum(total, 0) + x, np.sum(total)), 0, x)
+    assert_array_equal(last, x.dtype.type(3), strict=True)
+    assert ys.tolist() == [0, -3, 1]
+
+
+def test_differences_from_a_number_do_not_wrap():
+    x = np.array([200, 1], np.uint8)
+    assert_array_equal(lm.diff(x, prepend=0), [200, -199], strict=True)
+    assert_array_equal(lm.diff(x, 0, prepend=0), x, strict=True)

@@ -1,7 +1,8 @@
 """The overrides of NumPy's functions, and calling one.
 
 An override has NumPy's own parameters and defaults, but only those that it honours, so any other
-is an error. `out` is honoured here for all. A parameter that is annotated as a Tracer is made one.
+is an error. `out` is honoured here for all. A parameter that is annotated as a Tracer is made one,
+as numpy.asarray would make it an array.
 """
 
 import functools
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from lamina._nests import ADVICE, holds_objects
-from lamina._trace import Tracer, traced
+from lamina._trace import Tracer, sized, traced
 from lamina._trees import map_leaves
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -108,7 +109,9 @@ def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     out = options.pop("out", None)
 
     def operand(key: int | str, value: Any) -> Any:
-        return traced(value) if key in operands and not isinstance(value, Tracer) else value
+        if key not in operands:
+            return value
+        return value if isinstance(value := sized(value), Tracer) else traced(value)
 
     args = [operand(*each) for each in enumerate(args)]
     options = {key: operand(key, value) for key, value in options.items()}

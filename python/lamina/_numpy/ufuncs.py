@@ -10,7 +10,7 @@ import numpy as np
 from lamina import _host
 from lamina._numpy.table import store, unsupported
 from lamina._products import matvec, vecdot
-from lamina._trace import Tracer, apply, traced
+from lamina._trace import Tracer, apply, sized, traced
 
 _SAME_NAME = (
     "add bitwise_and bitwise_or bitwise_xor cbrt ceil copysign cos cosh divide equal exp exp2 "
@@ -139,11 +139,11 @@ def _call(name: str, ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> A
     if name in COMPOSITIONS:
         return COMPOSITIONS[name](*inputs, **axis)
     first = next((x for x in inputs if isinstance(x, Tracer)), None)
-    return (traced(inputs[0]) if first is None else first)._operate(ROWS[name], inputs)
+    return sized((traced(inputs[0]) if first is None else first)._operate(ROWS[name], inputs))
 
 
 def _outer(name: str, ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> Any:
-    a, b = map(traced, inputs)
+    a, b = (traced(sized(x)) for x in inputs)
     return _call(name, ufunc, (a.reshape(a.shape + (1,) * b.ndim), b), options)
 
 

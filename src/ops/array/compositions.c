@@ -129,6 +129,7 @@ static lam_value neighbour(lam_graph *g, const lam_node *node)
 const lam_rules lam_op_positive = {
     .about = {"positive", "+x", LAM_INPUTS(1, "x"), .n_outputs = 1},
     COMPOSITION(positive, LAM_BOOL, .takes_complex = true),
+    .sizes_integers = true,
 };
 
 const lam_rules lam_op_square = {

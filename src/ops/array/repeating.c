@@ -134,4 +134,5 @@ const lam_rules lam_op_kron = {
               LAM_INPUTS(2, "a", "b"), .n_outputs = 1},
     .relate = relate_kron,
     .expand = expand_kron,
+    .sizes_integers = true,
 };

@@ -27,6 +27,6 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results);
 /* The rules of a product's row. */
 #define LAM_PRODUCT_RULES(describe)                                                                \
     .infer = lam_product_infer, .relate = lam_product_relate, .expand = lam_product_expand,        \
-    .detail = (&(const lam_product_rule){describe})
+    .sizes_integers = true, .detail = (&(const lam_product_rule){describe})
 
 #endif
