@@ -204,13 +204,12 @@ def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: Any = No
 
 
 def widened_for(out: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Integers and bool in the dtype of a wider `out`, in which NumPy would add them up."""
+    """The operands in the dtype of a wider `out`, in which NumPy would add them up."""
     if kind_of(out) is None or has_tracer(operands):
         return operands
     wanted, *given = (type_of(imported(x)).dtype for x in (out, *operands))
-    if wanted == "bfloat16" or not all(
-        ("int" in dtype or dtype == "bool") and np.can_cast(dtype, wanted) for dtype in given
-    ):
+    wider = [name for dtype in given if (name := _host.widened(dtype, wanted))]
+    if len(wider) < len(given):
         return operands
-    pairs = zip(operands, given, strict=True)
-    return tuple(x if dtype == wanted else astype(x, wanted) for x, dtype in pairs)
+    triples = zip(operands, given, wider, strict=True)
+    return tuple(x if dtype == name else astype(x, name) for x, dtype, name in triples)

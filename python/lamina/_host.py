@@ -63,6 +63,13 @@ def promoted(names: Iterable[str], scalars: Iterable[complex] = ()) -> str:
     return half if dtype == np.float16 else dtype.name
 
 
+def widened(given: str, out: str) -> str | None:
+    """The dtype to compute in for that `out`, or None if it is narrower. Reals stay real."""
+    if not (given in _core.DTYPES and out in _core.DTYPES and can_cast(given, out, "safe")):
+        return None
+    return np.finfo(out).dtype.name if "complex" in out and "complex" not in given else out
+
+
 def is_integer(index: Any) -> bool:
     return isinstance(index, int | np.integer) and not isinstance(index, bool)
 

@@ -66,8 +66,8 @@ def mean(
     keepdims: bool = False,
 ) -> Array:
     """The mean over axes. That of integers is float64."""
-    if dtype is None:
-        return _mean((x,), out, True, axes_of(axis), keepdims)
+    if dtype is None and out is None:
+        return _mean((x,), None, True, axes_of(axis), keepdims)
     return in_dtype(_mean, x, dtype, out, axes_of(axis), keepdims)
 
 

@@ -217,6 +217,26 @@ def test_integers_are_added_up_in_a_wider_out(somewhere):
     assert somewhere.call(lm.sum, large, out=np.zeros(())) == 2.0**64
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda xp, x, out: xp.sum(x, 0, out=out[0]),
+        lambda xp, x, out: xp.prod(x, 0, out=out[0]),
+        lambda xp, x, out: xp.mean(x, 0, out=out[0]),
+        lambda xp, x, out: xp.cumsum(x, 0, out=out),
+        lambda xp, x, out: xp.einsum("ij,ij->j", x, x, out=out[0]),
+        lambda xp, x, out: np.multiply.reduce(x, out=out[0]),
+        lambda xp, x, out: np.add.accumulate(x, out=out),
+    ],
+)
+@pytest.mark.parametrize("x", [np.int8(100), np.int64(2**62), np.float16(6e4), np.float32(3e38)])
+def test_a_total_does_not_overflow_on_its_way_to_a_wider_out(f, x):
+    x = np.full((2, 3), x)
+    want = f(np, x, np.zeros((2, 3)))
+    assert_array_equal(f(lm, x, np.zeros((2, 3))), want)
+    assert_array_equal(lm.compile(lambda x, out: f(np, x, out))(x, np.zeros((2, 3))), want)
+
+
 def test_out_may_overlap_across_the_batch(backend):
     x = whole(np.random.default_rng(8), (40, 40, 2, 2))
     want = np.einsum("pqij,qpjk->pqik", x, x)

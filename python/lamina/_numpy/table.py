@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from lamina import _host
 from lamina._nests import ADVICE, holds_objects
 from lamina._trace import Tracer, sized, traced
 from lamina._trees import map_leaves
@@ -28,6 +29,7 @@ class Override(NamedTuple):
     run: Callable[..., Any]
     operands: frozenset[int | str]  # the parameters that are made Tracers, by position and by name
     gives_view: bool | None  # whether NumPy's result may share the first argument's memory
+    has_dtype: bool  # and so computes in that of a wider `out`
 
 
 OVERRIDES: dict[str, Override] = {}
@@ -38,10 +40,11 @@ def overrides(*names: str, gives_view: bool | None = False) -> Callable[[Functio
 
     def register(run: Function) -> Function:
         operands: set[int | str] = set()
-        for position, parameter in enumerate(inspect.signature(run).parameters.values()):
+        parameters = inspect.signature(run).parameters
+        for position, parameter in enumerate(parameters.values()):
             if parameter.annotation is Tracer:
                 operands |= {position, parameter.name}
-        override = Override(run, frozenset(operands), gives_view)
+        override = Override(run, frozenset(operands), gives_view, "dtype" in parameters)
         OVERRIDES.update({f"numpy.{name}": override for name in names})
         return run
 
@@ -78,6 +81,13 @@ def store(name: str, out: Any, result: Tracer) -> Any:
     return out
 
 
+def widened_for(out: Any, x: Any) -> Any:
+    """A traced operand in the dtype of a wider `out`, in which NumPy would add it up."""
+    if not (isinstance(x, Tracer) and isinstance(out, Tracer)):
+        return x
+    return x.astype(_host.widened(x.dtype_name, out.dtype_name) or x.dtype_name, copy=False)
+
+
 @functools.cache
 def _defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
     try:
@@ -104,7 +114,7 @@ def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}"
     if name not in OVERRIDES:
         raise unsupported(name)
-    run, operands, gives_view = OVERRIDES[name]
+    run, operands, gives_view, has_dtype = OVERRIDES[name]
     options = {key: x for key, x in options.items() if not _is_default(function, key, x)}
     out = options.pop("out", None)
 
@@ -115,6 +125,9 @@ def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
 
     args = [operand(*each) for each in enumerate(args)]
     options = {key: operand(key, value) for key, value in options.items()}
+    if out is not None and has_dtype and "dtype" not in options:
+        args = [widened_for(out, x) for x in args]
+        options |= {key: widened_for(out, x) for key, x in options.items() if key in operands}
     try:
         result = run(*args, **options)
     except TypeError:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamina import _host
-from lamina._numpy.table import store, unsupported
+from lamina._numpy.table import store, unsupported, widened_for
 from lamina._products import matvec, vecdot
 from lamina._trace import Tracer, apply, sized, traced
 
@@ -204,6 +204,8 @@ def call(ufunc: Any, method: str, inputs: Any, options: dict[str, Any]) -> Any:
         if not (key in _DEFAULTS and isinstance(x, type(_DEFAULTS[key])) and x == _DEFAULTS[key])
     }
     mask = options.pop("where", None) if outs and method != "reduce" else None
+    if outs and method in ("reduce", "accumulate") and "dtype" not in options:
+        inputs = [widened_for(outs[0], traced(inputs[0]))]
     results = _METHODS[method](name, ufunc, inputs, options)
     if not outs:
         return results
