@@ -120,7 +120,7 @@ class Selection:
     """What `x.at[key]` gives. Each method returns a new value, and leaves x as it is."""
 
     def __init__(self, x: Tracer, key: Any, lift: Lift, apply: Apply) -> None:
-        self._key, self._apply = _read_key(x.shape, key, lift), apply
+        self._key, self._lift, self._apply = _read_key(x.shape, key, lift), lift, apply
         for axis in self._key.new_axes:
             [x] = apply("expand_dims", (x,), (axis,))
         self._x = x
@@ -143,11 +143,18 @@ class Selection:
 
     def min(self, values: Any) -> Tracer:
         """x after `np.minimum.at(x, key, values)`."""
-        return self._updated("index_min", "minimum", values)
+        return self._updated("index_min", "minimum", self._capped("minimum", "max", values))
 
     def max(self, values: Any) -> Tracer:
         """x after `np.maximum.at(x, key, values)`."""
-        return self._updated("index_max", "maximum", values)
+        return self._updated("index_max", "maximum", self._capped("maximum", "min", values))
+
+    def _capped(self, pick: str, end: str, values: Any) -> Any:
+        """An integer beyond that end of x's range loses to every entry, and must not wrap."""
+        if not self._x.is_integer or not (given := self._lift(values)).is_integer:
+            return values
+        ours, theirs = (getattr(np.iinfo(x.dtype), end) for x in (self._x, given))
+        return self._apply(pick, (given, ours), ())[0] if abs(theirs) > abs(ours) else values
 
     def _sliced(self) -> Tracer:
         """An axis that an integer drops renumbers those further from its end, so they go first."""

@@ -165,3 +165,39 @@ def test_an_error_names_the_users_line():
 
     with pytest.raises(np.linalg.LinAlgError, match=f"{__file__}:{f.__code__.co_firstlineno + 1}"):
         lm.compile(f)(X[0])
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("shape", [(2,), (2, 1), (1, 1)])
+def test_trapezoid_broadcasts_its_spacings_as_numpy_does(axis, shape):
+    y = np.arange(6.0).reshape((3, 2) if axis == 0 else (2, 3)) ** 2
+    dx = np.arange(1.0, 1 + np.prod(shape)).reshape(shape)
+    got = lm.compile(lambda y, dx: np.trapezoid(y, dx=dx, axis=axis))(y, dx)
+    assert got.tolist() == np.trapezoid(y, dx=dx, axis=axis).tolist()
+
+
+@pytest.mark.parametrize(
+    ("xp", "fp"),
+    [([0, 1, 2, 3], [-np.inf, 1, np.inf, np.inf]), ([-np.inf, 0, 1, np.inf], [1, 2, np.nan, 4])],
+)
+def test_interp_between_samples_that_are_not_finite(xp, fp):
+    x = np.append(np.arange(-1, 4, 0.5), np.nan)
+    got = lm.compile(np.interp)(x, np.array(xp), np.array(fp))
+    np.testing.assert_array_equal(got, np.interp(x, xp, fp))
+
+
+def test_a_masked_mean_of_half_precision_does_not_overflow():
+    x = np.array([6e4, 6e4, 1], np.float16)
+    got = lm.compile(lambda x: np.mean(x, where=x > 1))(x)
+    np.testing.assert_array_equal(got, x[0], strict=True)
+
+
+@pytest.mark.parametrize("key", [np.arange(2), slice(None)])
+@pytest.mark.parametrize(("ufunc", "values"), [(np.minimum, [300, 5]), (np.maximum, [-1, 200])])
+def test_an_integer_out_of_range_does_not_win_an_update(ufunc, values, key):
+    def f(x, values):
+        ufunc.at(x, key, values)
+        return x
+
+    x, values = np.array([100, 100], np.uint8), np.array(values)
+    assert lm.compile(f)(x, values).tolist() == f(x.copy(), values).tolist()

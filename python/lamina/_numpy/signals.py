@@ -42,18 +42,24 @@ def _interp(x: Tracer, xp: Tracer, fp: Tracer, left: Any = None, right: Any = No
     if len(xp) > 1:
         i = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
         slopes = np.diff(fp) / np.diff(xp)
-        y = np.where(x >= xp[-1], y, fp[i] + slopes[i] * (x - xp[i]))
+        line = fp[i] + slopes[i] * (x - xp[i])
+        # An infinite sample makes that NaN, where the line from the other end may not be.
+        other = np.where(fp[i] == fp[i + 1], fp[i], fp[i + 1] + slopes[i] * (x - xp[i + 1]))
+        line = np.where(np.isnan(line) & ~np.isnan(x), np.where(x == xp[i], fp[i], other), line)
+        y = np.where(x >= xp[-1], y, line)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return y if right is None else np.where(x > xp[-1], right, y)
 
 
 @overrides("trapezoid")
 def _trapezoid(y: Tracer, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y = np.moveaxis(y, axis, -1)
-    if x is not None:
-        x = traced(x)
-        dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+    [place] = normalize_axis_tuple(axis, y.ndim)
+    if x is not None and (x := traced(x)).ndim == 1:
+        dx = np.diff(x).reshape((len(x[1:]),) + (1,) * (y.ndim - 1 - place))
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    later, earlier = (y[(slice(None),) * place + (part,)] for part in (np.s_[1:], np.s_[:-1]))
+    return np.sum(dx * (later + earlier) / 2.0, axis)
 
 
 @overrides("polyfit")

@@ -25,7 +25,8 @@ def _total(reduce: Callable[..., Any], combine: np.ufunc) -> Callable[..., Any]:
         where: Any = True,
     ) -> Any:
         if where is not True:
-            a = np.where(where, a, np.asarray(combine.identity, a.dtype))
+            kept = np.broadcast_to(traced(where), a.shape)
+            a = np.where(kept, a, np.asarray(combine.identity, a.dtype))
         result = reduce(a, axis, dtype=dtype, keepdims=keepdims)
         return result if initial is None else combine(result, traced(initial).astype(result.dtype))
 
@@ -120,8 +121,11 @@ def _mean(
     if where is True:
         return _reductions.mean(a, axis, dtype, keepdims=keepdims)
     kept = np.broadcast_to(traced(where), a.shape)
-    total = np.sum(inexact(a), axis, dtype, keepdims=keepdims, where=kept)
-    return (total / np.sum(kept, axis, keepdims=keepdims)).astype(total.dtype_name, copy=False)
+    a = inexact(a)
+    summed_in = np.promote_types(a.dtype, np.float32) if dtype is None else dtype
+    total = np.sum(a, axis, summed_in, keepdims=keepdims, where=kept)
+    mean = total / np.sum(kept, axis, keepdims=keepdims)
+    return mean.astype(a.dtype_name if dtype is None else dtype, copy=False)
 
 
 @overrides("ptp")
