@@ -80,11 +80,11 @@ def _reduction(function: Method) -> Method:
 
 
 class ArrayMethods(Aliased):
-    __slots__ = ("dtype_name", "is_weak", "shape")
+    __slots__ = ("_shape", "dtype_name", "is_weak")
     __array_priority__ = 100
     dtype_name: str
     is_weak: bool
-    shape: tuple[int, ...]
+    _shape: tuple[int, ...]
 
     def _operate(self, row: str, inputs: Sequence[Any], *params: Any) -> Self:
         raise NotImplementedError
@@ -104,6 +104,14 @@ class ArrayMethods(Aliased):
         if isinstance(ufunc := vars(np).get(name), np.ufunc) and not self.shape:
             return functools.partial(ufunc, self)
         raise AttributeError(f"a traced value has no attribute {name!r}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise TypeError("a traced value's shape cannot be assigned to; write a = a.reshape(shape)")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -164,7 +172,7 @@ class ArrayMethods(Aliased):
         picked, parts = self._picked(key), key if isinstance(key, tuple) else (key,)
         is_view = (picked.shape or any(part is Ellipsis for part in parts)) and all(
             _host.is_basic_index(part)
-            or (isinstance(part, ArrayMethods) and part.is_integer and not part.shape)
+            or (isinstance(part, ArrayMethods) and part.is_integer and part._is_number())
             for part in parts
         )
         if not is_view or self._is_number():

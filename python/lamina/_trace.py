@@ -235,7 +235,7 @@ class Tracer(ArrayMethods):
 
     def __init__(self, trace: Trace, described: "Described") -> None:
         self.traced_by, self._view, self._version = trace, None, 0
-        self.variable, self.shape, self.dtype_name, self.is_weak = described
+        self.variable, self._shape, self.dtype_name, self.is_weak = described
 
     def _operate(self, row: str, inputs: Sequence[Any], *params: Any) -> "Tracer":
         return apply(row, inputs, params)[0]

@@ -27,6 +27,8 @@ AS_IN_NUMPY = [
     "y = x[0, 0]; z = y; y += 1; w = x.sum(); v = w; w *= 2",
     "y = x[0, 0]; z = x[[0, 1]]; x += 1; z += 1",
     "y = x[np.argmax(x[:, 0])]; y += 1",
+    "y = x[np.argmax(x, 0)[0, ...]]; y += 1",
+    "y = np.linalg.matrix_power(x[:, :3], 1); y += 1",
     "for y in x: y /= y[0]",
     "y, z = np.split(x, 2, 1); w = np.flipud(x); y += z; v = np.atleast_3d(x); v *= 2",
     "y = x[...]; z = np.diff(np.asarray(x, like=x), 0); w = x.astype(float, copy=False); y += 1",
@@ -151,3 +153,8 @@ def test_a_scan_cannot_change_what_it_captures():
 
     with pytest.raises(ValueError, match="body of a scan or a call that has ended"):
         lm.compile(f)(X)
+
+
+def test_a_shape_cannot_be_assigned_to():
+    with pytest.raises(TypeError, match=r"a = a\.reshape"):
+        lm.compile(as_function("x.shape = 4, 3"))(X)

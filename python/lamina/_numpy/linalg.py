@@ -130,9 +130,10 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     return linalg.norm(x, ord, axis, keepdims)
 
 
-@overrides("linalg.matrix_power")
+@overrides("linalg.matrix_power", gives_view=None)
 def _matrix_power(a: Tracer, n: int) -> Any:
-    return linalg.matrix_power(a, n)
+    power = linalg.matrix_power(a, n)  # which checks the shape
+    return a if n == 1 else power
 
 
 @overrides("linalg.matrix_rank")
