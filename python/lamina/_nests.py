@@ -4,7 +4,10 @@ numpy.array cannot be overridden, and gives an array of objects for such a list.
 that through the entries' own operators, and an operation takes it as the list that it holds.
 """
 
+import inspect
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -34,6 +37,27 @@ def is_nest(value: Any, has_made_objects: bool) -> bool:
     return isinstance(value, list | tuple) and any(
         isinstance(part, ArrayMethods) or is_nest(part, has_made_objects) for part in value
     )
+
+
+_NAN_TO_NUM = inspect.unwrap(np.nan_to_num).__code__
+
+
+def _refuse_nan_to_num(frame: FrameType, event: str, result: Any) -> None:
+    if event == "return" and frame.f_code is _NAN_TO_NUM and is_nest([result], False):
+        raise TypeError(f"numpy.nan_to_num does not look into an array of objects; {ADVICE}")
+
+
+def watch_numpy() -> bool:
+    """numpy.nan_to_num gives objects back unread, so only a profile function can tell that it has
+    had them. Sets one for this thread, unless there is one already, and says whether it did."""
+    if is_free := sys.getprofile() is None:
+        sys.setprofile(_refuse_nan_to_num)
+    return is_free
+
+
+def stop_watching() -> None:
+    if sys.getprofile() is _refuse_nan_to_num:
+        sys.setprofile(None)
 
 
 def common_dtype(values: list[ArrayMethods]) -> str:

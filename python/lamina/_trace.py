@@ -38,6 +38,7 @@ class Trace:
         self.tape: list[Step] = []
         self.captured: list[Any] = []  # the tensors that were copied in
         self.has_made_objects = False  # an array of them, for NumPy
+        self.is_watching = False  # what NumPy does with those
         self.calls: dict[Any, Any] = {}  # what _nesting knows of those made in the current body
         self.depth = 0  # of that body
         self._location: Location = ()  # that the graph was last given
@@ -49,6 +50,8 @@ class Trace:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if self.is_watching:
+            _nests.stop_watching()
         if isinstance(error, Exception) and self.has_made_objects:
             error.add_note(_OBJECTS)
         current.trace, self._opener, self.calls = self._outer, None, {}
@@ -288,6 +291,7 @@ class Tracer(ArrayMethods):
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NDArray[Any]:
         objects = _nests.as_objects(self, dtype, copy)
         self.traced_by.has_made_objects = True
+        self.traced_by.is_watching |= _nests.watch_numpy()
         return objects
 
     def __bool__(self) -> NoReturn:

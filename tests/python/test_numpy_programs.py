@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import sys
 import traceback
 import warnings
 
@@ -158,6 +159,8 @@ def assigned(x):
         lambda x: np.array([x[0] > 0, x[1] > 0]).sum(),
         lambda x: np.linalg.inv(np.array([x, x])),
         lambda x: np.isnan(np.array([x[0], x[1]])),
+        lambda x: np.nan_to_num(np.array([x[0], x[1]])),
+        lambda x: np.nan_to_num([x[0], x[1]]),
         lambda x: np.maximum(np.array([x[0], x[1]]), 0),
         lambda x: scipy.linalg.expm(np.diag(x)),
     ],
@@ -188,4 +191,12 @@ def test_numpy_computes_with_an_array_of_objects_rightly_or_raises():
             is_right = np.shape(got) == want.shape and np.allclose(got, want, equal_nan=True)
             (right if is_right else wrong).add(name)
     assert {"numpy.sin", "numpy.sum", "numpy.linalg.norm", "numpy.transpose"} <= right
-    assert wrong <= {"numpy.nan_to_num"}  # which returns objects unread, with NaN still among them
+    assert not wrong
+
+
+def test_no_profile_function_outlasts_a_trace():
+    def f(x):
+        return np.array([x[0], 1]) * np.nan_to_num([np.nan, 2]) + np.nan_to_num(x)
+
+    assert lm.compile(f)(np.array([1, np.nan])).tolist() == [1, 2]
+    assert sys.getprofile() is None
