@@ -13,6 +13,9 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from lamina import _core, _tape
+from lamina._host import CPU
+from lamina._kinds import kind_of
+from lamina._loans import Loan
 from lamina._tape import Step, Vars
 from lamina._trace import Trace, Tracer, has_tracer
 from lamina._trees import Tree, flatten
@@ -35,7 +38,7 @@ def _class_of(x: Any) -> type:
 
 class _Captures:
     """The objects that a function reaches through its variables and containers, and through the
-    functions, classes and instances of its own module. Arrays are not looked into."""
+    functions, classes and instances of its own module."""
 
     def __init__(self, function: Callable[..., Any], statics: Sequence[Any]) -> None:
         module, seen = getattr(function, "__module__", None), set()
@@ -52,9 +55,24 @@ class _Captures:
             if callable(x):
                 self.objects.append(getattr(x, "__wrapped__", None))
         self.vars = [x.variable for x in self.objects if type(x) is Tracer and x._is_current()]
+        self.loans: list[Loan] = []
+
+    def watch_arrays(self) -> bool:
+        """Whether a write to any of them will now be seen. One on a GPU is too dear to watch."""
+        arrays = {id(x): (kind, x) for x in self.objects if (kind := kind_of(x))}.values()
+        if any(kind.gpu_of(x) != CPU for kind, x in arrays):
+            return False
+        with suppress(TypeError):  # for a dtype that Lamina cannot read
+            self.loans = [kind.loan(x) for kind, x in arrays]
+            return True
+        return False
 
     def is_like(self, other: "_Captures") -> bool:
-        return self.vars == other.vars and [*map(id, self.objects)] == [*map(id, other.objects)]
+        return (
+            self.vars == other.vars
+            and [*map(id, self.objects)] == [*map(id, other.objects)]
+            and not any(loan.has_changed() for loan in self.loans)
+        )
 
 
 class _Recorded(NamedTuple):
@@ -125,8 +143,9 @@ def call(trace: Trace, callee: Callee, leaves: list[Tracer]) -> Any:
     captures = _Captures(callee.function, callee.statics)
     if last.captures and last.captures.is_like(captures):
         return last.build(trace.add(_core.subgraph_repeat, last.results, arguments))
+    is_watched = captures.watch_arrays()
     recorded, results = _record(trace, callee, arguments)
-    if not (recorded.is_like(last) and recorded.can_repeat(captures)):
+    if not (is_watched and recorded.is_like(last) and recorded.can_repeat(captures)):
         trace.calls[key] = None  # for good, as it is not the same each time
     else:
         trace.calls[key] = recorded._replace(captures=captures)

@@ -229,6 +229,19 @@ def test_grad_sees_a_constant_of_a_repeated_call_change():
         assert slope(1.0) == rate**4
 
 
+@pytest.mark.parametrize("dtype", [float, object])
+def test_a_repeated_call_sees_a_write_to_an_array(dtype):
+    rates = np.array([2.0], dtype)
+    scaled = lm.compile(lambda x: float(rates[0]) * x)
+
+    def f(x):
+        x = repeated(scaled, 4)(x)
+        rates[0] = 3.0
+        return scaled(x)
+
+    assert lm.compile(f)(1.0) == 48
+
+
 def test_weak_scalars_stay_weak_both_ways():
     half, product = lm.compile(lambda s: s / 2), lm.compile(lambda x, s: x * s)
     x = np.ones(3, np.float32)
