@@ -143,6 +143,11 @@ LANE_FN lane lane_integer_sum(lane_call call)
 /* Towards 0, and then wrapped. What no 64 bits hold, or NaN, counts as the least int64. */
 LANE_FN void truncate_to(lane *entry, lane x, unsigned options)
 {
+    /* Before AVX-512, vectors convert only to 32 bits. */
+    if (LANES > 1 && !any((lane_abs(x) >= lane_of(0x1p31)) | is_nan(x))) {
+        FOR_LANES (l) set_integer(entry, l, wrapped((int)OF_MATRIX(x, l), options));
+        return;
+    }
     const lane end = lane_of(0x1p63), signed_x = lane_select(x >= end, x - lane_of(0x1p64), x);
     const lane held = lane_select(lane_abs(signed_x) < end, signed_x, -end);
     FOR_LANES (l) set_integer(entry, l, wrapped((integer)OF_MATRIX(held, l), options));

@@ -1,5 +1,5 @@
 /* Runs a chain of maps over one strip; see links.h. Compiled once per variant; see cpu/simd.h. */
-#include "cpu/region/call.h"
+#include "cpu/region/transfer.h"
 
 /* A function with no kernel is an error in any build. */
 #pragma GCC diagnostic error "-Wswitch"
@@ -13,16 +13,20 @@ typedef struct block_spots {
     const int32_t *offsets;
 } block_spots;
 
-INLINE block_spots block_in(char *tiles, lam_spots spots, int first)
+INLINE block_spots block_in(const lam_strip *strip, lam_spots spots, int first)
 {
     /* The builtin keeps GCC from adding `at` again for each entry. */
-    return (block_spots){__builtin_assume_aligned(tiles + spots.at * LAM_WORD_BYTES, sizeof(lane)),
+    char *base = strip->bases[spots.base] + spots.at * LAM_WORD_BYTES;
+    return (block_spots){__builtin_assume_aligned(base, sizeof(element)),
                          __builtin_assume_aligned(spots.offsets + first, sizeof(int32_t))};
 }
 
-INLINE lane *entry_in(block_spots block, int e)
+/* A streamed operand need not be aligned as a tile is. */
+typedef lane unaligned_lane __attribute__((aligned(sizeof(element))));
+
+INLINE unaligned_lane *entry_in(block_spots block, int e)
 {
-    return (lane *)(block.base + (int64_t)block.offsets[e] * LAM_WORD_BYTES);
+    return (unaligned_lane *)(block.base + (int64_t)block.offsets[e] * LAM_WORD_BYTES);
 }
 
 /* A plain product, to the bit, unless that is NaN. */
@@ -38,8 +42,8 @@ INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, 
                 lane x)
 {
     const int arity = action < LAM_FUNCTIONS ? arity_of(action) : takes_block_twice(action) ? 1 : 2;
-    const lane y = arity > 1 ? *entry_in(block_in(strip->tiles, link->others[0], first), e) : x;
-    const lane z = arity > 2 ? *entry_in(block_in(strip->tiles, link->others[1], first), e) : x;
+    const lane y = arity > 1 ? *entry_in(block_in(strip, link->others[0], first), e) : x;
+    const lane z = arity > 2 ? *entry_in(block_in(strip, link->others[1], first), e) : x;
     switch (action) {
     case LAM_FN_NUMBER: return lane_of(link->alpha == LAM_NONE ? 1 : strip->scalars[link->alpha]);
     case LAM_FN_COLUMN: return lane_of(link->others->offsets[first + e]);
@@ -110,7 +114,7 @@ INLINE bool divide_by_reciprocal(lane *held, lane divisor)
 INLINE bool has_plain_products(const lam_strip *strip, const lam_link *link, int first,
                                const lane *held)
 {
-    block_spots others = block_in(strip->tiles, link->others[0], first);
+    block_spots others = block_in(strip, link->others[0], first);
     __asm__("" : "+r"(others.base)); /* or the compiler keeps the products, and spills them */
     lane sums[3];
     FOR_BLOCK (e, LAM_BLOCK) {
@@ -169,8 +173,7 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         apply_short(LAM_FN_EXPIT, strip, link, first, held);
         return;
     case LAM_DIVIDE_BY_SHARED:
-        if (divide_by_reciprocal(held, *entry_in(block_in(strip->tiles, link->others[0], 0), 0)))
-            return;
+        if (divide_by_reciprocal(held, *entry_in(block_in(strip, link->others[0], 0), 0))) return;
         __attribute__((fallthrough));
         CASE(LAM_FN_DIVIDE);
     case LAM_FN_MUL_NO_NAN:
@@ -190,17 +193,18 @@ void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
 {
     const lam_chain chain = strip->chains[in - strip->region->instructions];
     const int entries = strip->n_tiles * chain.entries;
+    if (chain.output != LAM_NONE) begin_stream(strip, chain.output);
     lane held[LAM_BLOCK] = {0};
     for (int first = 0; first < entries; first += LAM_BLOCK) {
         for (const lam_link *link = chain.links; link < chain.end; link++) {
             if (link->taken.offsets) {
-                const block_spots taken = block_in(strip->tiles, link->taken, first);
+                const block_spots taken = block_in(strip, link->taken, first);
                 FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_in(taken, e);
             }
             apply(strip, link, first, held, smaller(entries - first, LAM_BLOCK));
             if (!link->result.offsets) continue;
             /* Backwards, so that an entry has the last word over its repeats. */
-            const block_spots result = block_in(strip->tiles, link->result, first);
+            const block_spots result = block_in(strip, link->result, first);
             UNROLL
             for (int e = LAM_BLOCK - 1; e >= 0; e--) *entry_in(result, e) = held[e];
         }

@@ -13,6 +13,15 @@ INLINE void store_exact(void *memory, const lam_dtype dtype, int64_t at, const l
     }
 }
 
+INLINE void move_exact(const bool loads, void *memory, const lam_dtype dtype, int64_t at,
+                       lane *entry, int l)
+{
+    if (loads)
+        load_exact(memory, dtype, at, entry, l);
+    else
+        store_exact(memory, dtype, at, entry, l);
+}
+
 /* Only numbers are taken `in_a_row`: each then follows that of the matrix before. */
 INLINE void move_tiles(const bool loads, const lam_strip *strip, const lam_instruction *in,
                        const lam_dtype dtype, const bool in_a_row)
@@ -29,15 +38,14 @@ INLINE void move_tiles(const bool loads, const lam_strip *strip, const lam_instr
     for (; offsets < end; offsets += LANES, m.data += tile_step) {
         const int64_t start = offsets[0];
         const char *wanted_next = first + start * size + ahead;
+        int64_t apart[LANES]; /* which no store can change, so they stay in registers */
+        FOR_BLOCK (l, LANES) apart[l] = offsets[l];
         FOR_PART (i, j, m, LAM_PART_ALL) {
             char *memory = first + i * row_bytes + j * col_bytes;
-            FOR_LANES (l) {
-                const int64_t at = in_a_row ? start + l : offsets[l];
-                if (loads)
-                    load_exact(memory, dtype, at, &AT(m, i, j), l);
-                else
-                    store_exact(memory, dtype, at, &AT(m, i, j), l);
-            }
+            if (in_a_row)
+                FOR_LANES (l) move_exact(loads, memory, dtype, start + l, &AT(m, i, j), l);
+            else
+                FOR_BLOCK (l, LANES) move_exact(loads, memory, dtype, apart[l], &AT(m, i, j), l);
             for (int at = 0; at < LANES * size; at += LAM_CACHE_LINE) prefetch(wanted_next + at);
             wanted_next += LANES * size;
         }

@@ -83,7 +83,7 @@ INLINE void load_exact_picks(const lam_strip *strip, const lam_instruction *in, 
         const int64_t within = i * table->row_stride + j * table->col_stride;
         for (const pick *p = first; p < end; p++) {
             lane *entry = p->to + i * row_step + j * col_step;
-            FOR_LANES (l) load_exact(from, dtype, within + p->offsets[l], entry, l);
+            FOR_BLOCK (l, LANES) load_exact(from, dtype, within + p->offsets[l], entry, l);
         }
     }
 }

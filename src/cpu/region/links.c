@@ -24,6 +24,7 @@ typedef struct table {
 typedef struct linker {
     lam_arena *arena;
     const lam_region *region;
+    const int32_t *streams;
     int words; /* in a lane */
     int32_t tile_step;
     int64_t spare_at;
@@ -79,15 +80,22 @@ static const int32_t *table_for(linker *l, steps by)
     return tables[l->n_tables++].offsets;
 }
 
+static int32_t stream_of(const linker *l, int32_t value)
+{
+    return l->streams ? l->streams[value] : LAM_NONE;
+}
+
 static lam_spots spots_of(linker *l, lam_tile_view view)
 {
     const lam_tile_value *value = &l->region->values[view.value];
+    if (stream_of(l, view.value) != LAM_NONE)
+        return (lam_spots){1 + stream_of(l, view.value), 0, table_for(l, (steps){.tile = 1})};
     if (value->in_registers)
-        return (lam_spots){(l->spare_at + l->spare_block[view.value] * LAM_BLOCK) * l->words,
+        return (lam_spots){0, (l->spare_at + l->spare_block[view.value] * LAM_BLOCK) * l->words,
                            table_for(l, (steps){.in_block = 1})};
     const steps by = {value->is_uniform ? 0 : l->tile_step, view.layer_step, view.row_step,
                       view.col_step, 0};
-    return (lam_spots){(int64_t)view.at * l->words, table_for(l, by)};
+    return (lam_spots){0, (int64_t)view.at * l->words, table_for(l, by)};
 }
 
 /* One table that picks each entry from the first argument or from the second. */
@@ -102,7 +110,7 @@ static lam_spots spots_of_triangle(linker *l, const lam_instruction *in)
             depth == 0 || (depth > 0 && !(in->options & LAM_DO_DIAGONAL)) ? &inside : &outside;
         offsets[e] = (int32_t)from->at + from->offsets[e];
     }
-    return (lam_spots){0, offsets};
+    return (lam_spots){0, 0, offsets};
 }
 
 /* The action for a map of two arguments whose second is held, or LAM_NONE. */
@@ -168,8 +176,8 @@ static void add_link(linker *l, const lam_instruction *in)
     *l->next++ = link;
 }
 
-const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, int lane_bytes,
-                                 int n_tiles, int64_t *spare_lanes)
+const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, const int32_t *streams,
+                                 int lane_bytes, int n_tiles, int64_t *spare_lanes)
 {
     const int32_t tile_step = region->tile_size - region->common_size;
     const lam_instruction *const first = region->instructions, *const end =
@@ -179,6 +187,7 @@ const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, int
     lam_chain *chains = lam_arena_take(arena, region->n_instructions, sizeof *chains);
     linker l = {arena,
                 region,
+                streams,
                 lane_bytes / LAM_WORD_BYTES,
                 tile_step,
                 region->common_size + (int64_t)n_tiles * tile_step,
@@ -195,7 +204,8 @@ const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, int
         l.n_spare = 0;
         const lam_link *links = l.next;
         for (in = head; in == head || (in < end && in->continues_chain); in++) add_link(&l, in);
-        chains[head - first] = (lam_chain){links, l.next, entries_in_tile(l.over)};
+        chains[head - first] =
+            (lam_chain){links, l.next, entries_in_tile(l.over), stream_of(&l, l.held)};
         *spare_lanes = lam_max(*spare_lanes, (int64_t)l.n_spare * LAM_BLOCK);
     }
     return l.failed ? NULL : chains;

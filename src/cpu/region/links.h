@@ -2,7 +2,11 @@
  * one function to it, so a chain makes one pass over the strip, however long it is.
  *
  * A strip's entries are numbered tile by tile, and tables say where each lies. So a block is always
- * full, whatever the extents, the steps or the triangle: the last one repeats its last entry. */
+ * full, whatever the extents, the steps or the triangle: the last one repeats its last entry.
+ *
+ * In a whole, even strip, an operand that is one number for each matrix already lies as a tile's
+ * entries would. If only chains use it, it is streamed: they reach it in memory, and it is never
+ * moved. */
 #ifndef LAM_CPU_REGION_LINKS_H
 #define LAM_CPU_REGION_LINKS_H
 
@@ -11,8 +15,9 @@
 
 enum { LAM_BLOCK = 12, LAM_WORD_BYTES = 4 };
 
-/* Entry e is at + offsets[e] words from the start of the strip. */
+/* Entry e is at + offsets[e] words from a base: 0 for the tiles, or 1 + a streamed operand. */
 typedef struct lam_spots {
+    int32_t base;
     int64_t at;
     const int32_t *offsets;
 } lam_spots;
@@ -43,11 +48,13 @@ typedef struct lam_link {
 typedef struct lam_chain {
     const lam_link *links, *end;
     int32_t entries; /* of one tile */
+    int32_t output;  /* the streamed operand that the last link writes, or LAM_NONE */
 } lam_chain;
 
 /* By the instruction that begins each, for strips of `n_tiles` tiles; NULL when out of memory. The
- * chains set blocks aside after the last tile, in `*spare_lanes` lanes. */
-const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, int lane_bytes,
-                                 int n_tiles, int64_t *spare_lanes);
+ * chains set blocks aside after the last tile, in `*spare_lanes` lanes. `streams` has the operand
+ * that each value is streamed in, or LAM_NONE; or is NULL, if none is. */
+const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, const int32_t *streams,
+                                 int lane_bytes, int n_tiles, int64_t *spare_lanes);
 
 #endif

@@ -26,18 +26,45 @@ static void orient_thin_products(lam_region *region)
     }
 }
 
+static bool has_route(const lam_instruction *in)
+{
+    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
+}
+
 static bool plan_routes(lam_arena *arena, lam_region_kernel *kernel)
 {
     const lam_region *region = &kernel->region;
     kernel->routes = lam_arena_take(arena, region->n_operands, sizeof *kernel->routes);
     for (int32_t i = 0; kernel->routes && i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
-        if ((in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
-            !lam_plan_route(arena, region, in, kernel->lanes->width, kernel->strip_matrices,
-                            &kernel->routes[in->operand]))
+        if (has_route(in) && !lam_plan_route(arena, region, in, kernel->lanes->width,
+                                             kernel->strip_matrices, &kernel->routes[in->operand]))
             return false;
     }
     return kernel->routes;
+}
+
+/* The strips that stream have chains of their own. */
+static bool link_chains(lam_arena *arena, lam_region_kernel *kernel, int64_t *spare_lanes)
+{
+    const lam_region *region = &kernel->region;
+    const int width = kernel->lanes->width, n_tiles = kernel->strip_matrices / width;
+    const int lane_bytes = lam_facts(region->dtype)->size * width;
+    int32_t *streams = lam_arena_take(arena, region->n_values, sizeof *streams);
+    if (!streams) return false;
+    for (int32_t i = 0; i < region->n_values; i++) streams[i] = LAM_NONE;
+    bool streams_any = false;
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (!has_route(in) || !kernel->routes[in->operand].is_streamed) continue;
+        streams[lam_main_view(in)->value] = in->operand;
+        streams_any = true;
+    }
+    kernel->chains = lam_link_chains(arena, region, NULL, lane_bytes, n_tiles, spare_lanes);
+    kernel->streaming_chains =
+        streams_any ? lam_link_chains(arena, region, streams, lane_bytes, n_tiles, spare_lanes)
+                    : kernel->chains;
+    return kernel->chains && kernel->streaming_chains;
 }
 
 static int threads_for(double work, double work_per_thread, int64_t most)
@@ -166,9 +193,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
 
     int64_t spare_lanes;
-    kernel->chains = lam_link_chains(arena, region, (int)size * width,
-                                     kernel->strip_matrices / width, &spare_lanes);
-    if (!kernel->chains) return LAM_ERR_NOMEM;
+    if (!plan_routes(arena, kernel) || !link_chains(arena, kernel, &spare_lanes))
+        return LAM_ERR_NOMEM;
 
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
@@ -189,5 +215,5 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
                                     kernel->n_shares * region->n_batch_sums * sizeof(double),
                                 lam_walk_region, NULL};
     *prepared = &kernel->base;
-    return plan_routes(arena, kernel) ? LAM_OK : LAM_ERR_NOMEM;
+    return LAM_OK;
 }

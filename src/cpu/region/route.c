@@ -3,6 +3,38 @@
 #include "core/dtype.h"
 #include "cpu/region/strip.h"
 
+/* Only maps read it. A store on the way might overwrite its memory first. */
+static bool can_stream_in(const lam_region *region, const lam_instruction *load)
+{
+    const int32_t value = load->results->value;
+    const lam_instruction *const last = &region->instructions[region->values[value].needed_until];
+    for (const lam_instruction *in = load + 1; in <= last; in++) {
+        if (in->opcode == LAM_OP_STORE || in->section != load->section) return false;
+        if (in->opcode == LAM_OP_MAP && in->detail != LAM_FN_TRIANGLE) continue;
+        for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
+            if (in->args[arg].value == value) return false;
+    }
+    return true;
+}
+
+/* The chain just before makes it last, for this store alone. So each block of the chain has read
+ * its entries of the operands by then, though the result may overwrite one of those. */
+static bool can_stream_out(const lam_region *region, const lam_instruction *store)
+{
+    const lam_tile_value *value = &region->values[store->args->value];
+    const lam_instruction *maker = &region->instructions[value->made_at];
+    return maker == store - 1 && maker->opcode == LAM_OP_MAP && maker->section == store->section &&
+           maker->layers * maker->results->rows * maker->results->cols == 1 &&
+           &region->instructions[value->needed_until] == store;
+}
+
+static bool can_stream(const lam_region *region, const lam_instruction *move)
+{
+    const lam_tile_value *value = &region->values[lam_main_view(move)->value];
+    if (move->layers > 1 || value->is_uniform || value->is_rewritten) return false;
+    return move->opcode == LAM_OP_LOAD ? can_stream_in(region, move) : can_stream_out(region, move);
+}
+
 bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instruction *move,
                     int width, int strip_matrices, lam_route *route)
 {
@@ -17,6 +49,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     if (spacing == elements && (rows == 1 || operand->row_stride == cols) &&
         (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;
+    route->is_streamed = route->dense_size == 1 && can_stream(region, move);
 
     lam_part part = move->part;
     if (operand->row_stride == cols && view.row_step == cols * view.col_step) {

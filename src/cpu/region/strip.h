@@ -30,6 +30,7 @@ typedef struct lam_route {
     int32_t dense_size;   /* if the matrices lie end to end, the elements of each */
     bool is_shared;       /* by the matrices of an even strip */
     bool is_written_once; /* since the whole batch shares it */
+    bool is_streamed;     /* by the strips that stream; see links.h */
     int64_t prefetch_distance, prefetch_step; /* bytes to the next strip, and bytes for each hop */
 } lam_route;
 
@@ -49,10 +50,12 @@ typedef struct lam_strip {
     int n_tiles, n_matrices;
     bool is_first;     /* of the batch */
     bool is_even;      /* its tiles are full, and it lies along the last batch axis */
+    bool streams;      /* it is even, and so long that no block of a chain reaches past it */
     int32_t layer;     /* of the instruction at hand */
     int64_t iteration; /* of the loop */
     int64_t chunk;     /* as in lam_launch */
     uint64_t failure;  /* the first so far; see kernel_ir/opcodes.h */
+    char *bases[1 + LAM_REGION_MAX_OPERANDS]; /* of lam_spots */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;
 

@@ -153,7 +153,9 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
 
 void LANES_NAME(load)(lam_strip *strip, const lam_instruction *in)
 {
-    if (strip->region->operands[in->operand].dtype)
+    if (strip->streams && strip->routes[in->operand].is_streamed)
+        begin_stream(strip, in->operand);
+    else if (strip->region->operands[in->operand].dtype)
         LANES_NAME(load_exact)(strip, in);
     else
         move_strip(true, strip, in);
@@ -161,7 +163,9 @@ void LANES_NAME(load)(lam_strip *strip, const lam_instruction *in)
 
 void LANES_NAME(store)(lam_strip *strip, const lam_instruction *in)
 {
-    if (!strip->is_first && strip->routes[in->operand].is_written_once) return;
+    const lam_route *route = &strip->routes[in->operand];
+    if ((!strip->is_first && route->is_written_once) || (strip->streams && route->is_streamed))
+        return;
     if (strip->region->operands[in->operand].dtype)
         LANES_NAME(store_exact)(strip, in);
     else

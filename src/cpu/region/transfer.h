@@ -9,7 +9,13 @@ INLINE element *memory_of(const lam_strip *strip, int32_t operand)
     return (element *)strip->operands[operand].data + lam_strip_start(strip, operand);
 }
 
-/* Likewise, for an operand of any dtype. */
+/* Tells the chains where a streamed operand is, in this strip and this iteration. */
+INLINE void begin_stream(lam_strip *strip, int32_t operand)
+{
+    strip->bases[1 + operand] = (char *)memory_of(strip, operand);
+}
+
+/* As memory_of, for an operand of any dtype. */
 INLINE char *bytes_of(const lam_strip *strip, int32_t operand)
 {
     const lam_dtype dtype = lam_dtype_in_memory(strip->region, &strip->region->operands[operand]);

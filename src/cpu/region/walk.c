@@ -37,9 +37,8 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->strip.region = &kernel->region;
     kernel->lanes->clear(&w->strip);
     w->strip.routes = kernel->routes;
-    w->strip.chains = kernel->chains;
     w->strip.scalars = launch->scalars;
-    w->strip.tiles = scratch;
+    w->strip.tiles = w->strip.bases[0] = scratch;
     w->offsets = (int64_t *)(scratch + kernel->offsets_at);
 }
 
@@ -96,6 +95,8 @@ static void move_walker(walker *w, int64_t first)
     index[0] = first;
     const int lanes = strip->n_tiles * width;
     strip->is_even = strip->n_matrices == lanes && index[last] + lanes <= region->batch_shape[last];
+    strip->streams = strip->is_even && strip->n_matrices == kernel->strip_matrices;
+    strip->chains = strip->streams ? kernel->streaming_chains : kernel->chains;
     int64_t *tables =
         w->offsets + (strip->is_even ? 0 : region->n_operands * kernel->strip_matrices);
 

@@ -12,8 +12,8 @@ typedef struct lam_region_kernel {
     lam_kernel base;
     lam_region region;
     const lam_lanes *lanes;
-    lam_route *routes;       /* by operand */
-    const lam_chain *chains; /* by instruction */
+    lam_route *routes;                          /* by operand */
+    const lam_chain *chains, *streaming_chains; /* by instruction */
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
     int64_t share, n_shares;  /* the strips that a thread takes at a time */
