@@ -156,3 +156,23 @@ def test_a_product_that_becomes_a_carry(somewhere, name):
     for _ in range(3):
         p, q = step(p, q, a)
     assert_allclose(got, (p, q), atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("count", [16, 1024, 1040, 10_001, 12_288])
+def test_plain_arrays_are_used_where_they_lie(backend, dtype, count):
+    """They are not aligned, and nothing beside them is touched."""
+    x, y = np.random.default_rng(0).integers(1, 9, (2, count + 2)).astype(dtype)
+
+    def f(x, y):
+        z = x * y - x
+        return z, 2 * z + y, lm.scan(lambda c, row: (c + row, c * row), x, lm.stack([y, z]))[1]
+
+    z, w, products = backend.call(lm.compile(f), x[1:-1], y[1:-1])
+    assert_array_equal(z, (x * y - x)[1:-1])
+    assert_array_equal(w, 2 * z + y[1:-1])
+    assert_array_equal(products, [(x * y)[1:-1], (x + y)[1:-1] * z])
+
+    want = np.concatenate([x[:1], np.maximum(x, y)[1:-1], x[-1:]])
+    backend.call(lm.maximum, x[1:-1], y[1:-1], out=x[1:-1])
+    assert_array_equal(backend.get(x), want)
