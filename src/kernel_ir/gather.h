@@ -82,6 +82,7 @@ typedef struct lam_gather_job {
         bits;   /* of a real sum: how many words it has, and how many bits a term has in each */
     int copies; /* of the table's slots, a power of two */
     long long n_owners, n_slots;
+    long long items_in_row;    /* of the values; they take its entries in turn */
     unsigned long long *words; /* scratch memory */
 } lam_gather_job;
 

@@ -40,6 +40,13 @@ static int copies_of_slots(const lam_rows *rows)
     return copies;
 }
 
+/* Neighbouring threads still fill a sector of 32 bytes with their atomics. */
+static int64_t items_in_row(int64_t width)
+{
+    enum { SLOTS_IN_SECTOR = 4, ENTRIES_IN_ITEM = 4 };
+    return lam_min(width, lam_round_up(lam_ceil_div(width, ENTRIES_IN_ITEM), SLOTS_IN_SECTOR));
+}
+
 lam_gather_job lam_shape_scatter(const lam_gather *gather, int64_t items[LAM_SCATTER_PHASES])
 {
     const lam_rows *rows = &gather->rows;
@@ -64,12 +71,14 @@ lam_gather_job lam_shape_scatter(const lam_gather *gather, int64_t items[LAM_SCA
         .n_slots = sets        ? 0
                    : is_sparse ? values
                                : copies * entries,
+        .items_in_row = items_in_row(rows->width),
     };
+    const int64_t visits = lam_value_rows(rows) * job.items_in_row;
     items[LAM_SCATTER_CLEAR] =
         job.n_owners + job.limbs * job.n_slots + (sums_reals ? lam_ceil_div(job.n_slots, 2) : 0);
     items[LAM_SCATTER_CLAIM] = job.n_owners ? lam_value_rows(rows) : 0;
-    items[LAM_SCATTER_BOUND] = sums_reals ? values : 0;
-    items[LAM_SCATTER_COMBINE] = sets ? 0 : values;
+    items[LAM_SCATTER_BOUND] = sums_reals ? visits : 0;
+    items[LAM_SCATTER_COMBINE] = sets ? 0 : visits;
     items[LAM_SCATTER_FINISH] = entries;
     return job;
 }

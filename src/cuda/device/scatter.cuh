@@ -110,30 +110,15 @@ DEVICE void claim(const lam_gather_job *job, int64 value_row)
     if (row >= 0) atomicMax(job->words + row, (uint64)value_row + 1);
 }
 
-/* For an entry of the values; or -1, if its index is out of range. */
-DEVICE int64 slot_for(const lam_gather_job *job, int64 entry)
-{
-    const int64 width = job->rows.width, value_row = entry / width;
-    const int64 row = table_row(job, value_row);
-    if (row < 0) return -1;
-    const int64 copy = value_row & (job->copies - 1);
-    const int64 slots_row =
-        job->n_owners ? (int64)job->words[row] - 1 : copy * lam_table_rows(&job->rows) + row;
-    return entry + (slots_row - value_row) * width;
-}
-
 /* Bounds and keys only grow, so one that is read too early costs no more than a needless atomic. */
-DEVICE void raise_bound(const lam_gather_job *job, int64 entry)
+DEVICE void raise_bound(const lam_gather_job *job, int64 entry, int64 slot)
 {
-    const int64 slot = slot_for(job, entry);
     const uint32 bound = bound_for(real_at(job->from, job->from_size, entry));
-    if (slot >= 0 && bound > *bound_of(job, slot)) atomicMax(bound_of(job, slot), bound);
+    if (bound > *bound_of(job, slot)) atomicMax(bound_of(job, slot), bound);
 }
 
-DEVICE void combine(const lam_gather_job *job, int64 entry)
+DEVICE void combine(const lam_gather_job *job, int64 entry, int64 slot)
 {
-    const int64 slot = slot_for(job, entry);
-    if (slot < 0) return;
     if (job->update != LAM_UPDATE_ADD) {
         const uint64 key = key_at(job, job->from, entry);
         if (key > *limb_of(job, 0, slot)) atomicMax(limb_of(job, 0, slot), key);
@@ -141,6 +126,23 @@ DEVICE void combine(const lam_gather_job *job, int64 entry)
         add_term(job, slot, real_at(job->from, job->from_size, entry));
     } else {
         atomicAdd(limb_of(job, 0, slot), ((const uint64 *)job->from)[entry]);
+    }
+}
+
+/* Finding a row costs more than one of its entries does, so an item takes several of those. */
+DEVICE void visit_values(const lam_gather_job *job, int64 item)
+{
+    const int64 width = job->rows.width, value_row = item / job->items_in_row;
+    const int64 row = table_row(job, value_row);
+    if (row < 0) return;
+    const int64 copy = value_row & (job->copies - 1);
+    const int64 slots_row =
+        job->n_owners ? (int64)job->words[row] - 1 : copy * lam_table_rows(&job->rows) + row;
+    for (int64 j = item - value_row * job->items_in_row; j < width; j += job->items_in_row) {
+        if (job->phase == LAM_SCATTER_BOUND)
+            raise_bound(job, value_row * width + j, slots_row * width + j);
+        else
+            combine(job, value_row * width + j, slots_row * width + j);
     }
 }
 
@@ -195,8 +197,8 @@ DEVICE void scatter_item(const lam_gather_job *job, int64 item)
     switch (job->phase) {
     case LAM_SCATTER_CLEAR: job->words[item] = 0; break;
     case LAM_SCATTER_CLAIM: claim(job, item); break;
-    case LAM_SCATTER_BOUND: raise_bound(job, item); break;
-    case LAM_SCATTER_COMBINE: combine(job, item); break;
+    case LAM_SCATTER_BOUND:
+    case LAM_SCATTER_COMBINE: visit_values(job, item); break;
     default: finish(job, item);
     }
 }
