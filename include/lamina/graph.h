@@ -191,6 +191,26 @@ LAM_API void lam_subgraph_end(lam_graph *g, size_t count, const lam_var *values,
 LAM_API void lam_subgraph_repeat(lam_graph *g, lam_var sibling, size_t n_arguments,
                                  const lam_var *arguments, size_t n_results, lam_var *results);
 
+/* ---- Mapping ----
+ *
+ * What is added between lam_vmap_begin and lam_vmap_end is written for one item, and runs for a
+ * whole batch. It is planned as the same work with one more axis would be. It may use earlier
+ * values, which all the items share, and may hold gradients, scans and other vmaps. Its own values
+ * end with it. A negative axis counts from the end, and a list of axes that is NULL is all 0. */
+
+/* In place of a result's axis: it is the same for every item, and is given once. Planning fails if
+ * it depends on a mapped argument. */
+#define LAM_UNMAPPED INT64_MIN
+
+/* `items` gets each argument without its axis, and may be the arguments' array. Those axes must
+ * have one extent. That is `size`, which may be LAM_UNKNOWN if there is an argument. */
+LAM_API void lam_vmap_begin(lam_graph *g, int64_t size, size_t count, const lam_var *arguments,
+                            const int64_t *axes, lam_var *items);
+
+/* `results` gets these values of all the items, each stacked along its axis. */
+LAM_API void lam_vmap_end(lam_graph *g, size_t count, const lam_var *values, const int64_t *axes,
+                          lam_var *results);
+
 /* ---- Loops ----
  *
  * What is added between lam_scan_begin and lam_scan_end is the body of a loop. It may use earlier

@@ -133,6 +133,7 @@ from lamina._inspection import (
     isdtype,
     result_type,
 )
+from lamina._mapping import vmap
 from lamina._plan import Plan
 from lamina._products import dot, kron, matmul, matvec, outer, tensordot, vecdot
 from lamina._program import Program, compile, explain, plan
@@ -379,6 +380,7 @@ __all__ = [
     "var",
     "vecdot",
     "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

@@ -113,6 +113,12 @@ def subgraph_repeat(
 ) -> list[Described]:
     """Calls the body again that gave the `earlier` results."""
 
+def vmap_begin(
+    graph: object, size: int, arguments: tuple[int, ...], axes: tuple[int, ...], /
+) -> list[Described]: ...
+def vmap_end(
+    graph: object, values: tuple[int, ...], axes: tuple[int | None, ...], /
+) -> list[Described]: ...
 def scan_begin(graph: object, length: int, reverse: bool, /) -> list[Described]: ...
 def scan_bind(graph: object, var: tuple[int], carries: bool, /) -> list[Described]:
     """A carry that starts as that value, or its slice."""

@@ -1,13 +1,14 @@
 """Programs: functions that are traced, once for each set of types or at each call, and then run."""
 
+import abc
 import functools
 import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, Self, overload
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -25,6 +26,7 @@ MOST_TRACES = 256  # that one function keeps; the oldest goes first
 # Takes an argument's position or keyword, the number of positional arguments, and the argument.
 IsStatic = Callable[[int | str, int, Any], bool]
 Statics = dict[int | str, Any]
+Shapes = tuple[tuple[int, ...], ...]
 Recipe = functools.partial["Program"]  # the call that made a program, whose first argument is f
 
 # torch.compile can put a string in its graph, but not a Program.
@@ -35,6 +37,14 @@ _serials = itertools.count()
 class Traced(NamedTuple):
     recording: Recording
     build: Callable[[tuple[Any, ...]], Any]  # the function's result, from the recording's
+
+
+class Mapped(abc.ABC):
+    """A function whose tape is the same for every size of its batch."""
+
+    @abc.abstractmethod
+    def item_shapes(self, arguments: Tree, shapes: Shapes) -> Shapes:
+        """What is left of the shapes of the leaves of (args, kwargs), without the batch's axes."""
 
 
 def _builder(tree: Tree) -> Callable[[tuple[Any, ...]], Any]:
@@ -80,7 +90,7 @@ def _make_findable(function: Any) -> None:
         function.__qualname__ = path
 
 
-def _replaced(args: Any, kwargs: Any, others: Statics) -> tuple[list[Any], dict[str, Any]]:
+def replaced(args: Any, kwargs: Any, others: Statics) -> tuple[list[Any], dict[str, Any]]:
     positional = [others.get(i, arg) for i, arg in enumerate(args)]
     return positional, {name: others.get(name, arg) for name, arg in kwargs.items()}
 
@@ -140,6 +150,7 @@ class Program:
         self._function, self._is_static, self._check = function, is_static, bool(check)
         self._owner: type | None = None  # the class that it is a method of
         self._traces: dict[Any, Traced] = {}
+        self._transforms: dict[Hashable, Program] = {}  # the first that was made of each kind
         self._name = f"program {next(_serials)}"
         BY_NAME[self._name] = self
 
@@ -185,6 +196,17 @@ class Program:
         check = self._pop_check(kwargs)
         traced, leaves = self._look_up(args, kwargs)
         return traced.recording.plan(leaves, check)
+
+    @property
+    def keeps_traces(self) -> bool:
+        """Whether it is traced once for each set of types, whatever it is called with."""
+        return self._owner is None and not self._is_retraced(())
+
+    def as_transform_of(self, source: "Program", key: Hashable) -> Self:
+        """Shares its traces with each program that was made from `source` in the same way."""
+        first = source._transforms.setdefault(key, self)
+        self._traces, self._transforms = first._traces, first._transforms
+        return self
 
     def _captures_self(self, args: Any) -> bool:
         """Whether it is a method whose instance cannot go in as arrays, and goes in as it is."""
@@ -238,10 +260,10 @@ class Program:
         }
         if self._captures_self(args):
             statics[0] = args[0]
-        return statics, _replaced(args, kwargs, dict.fromkeys(statics))
+        return statics, replaced(args, kwargs, dict.fromkeys(statics))
 
     def _call_with(self, statics: Statics, dynamic: Any) -> Any:
-        args, kwargs = _replaced(dynamic[0], dynamic[1], statics)
+        args, kwargs = replaced(dynamic[0], dynamic[1], statics)
         return self._function(*args, **kwargs)
 
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
@@ -257,11 +279,26 @@ class Program:
             raise TypeError(f"a static argument must be hashable: {error}") from None
         if traced is None or traced.recording.has_copied_a_parameter():
             with _framework.active.gradients_in_sight():
-                recording = Recording(call, call.kind, call.types)
-            self._keep(key, traced := Traced(recording, call.build))
+                self._keep(key, traced := self._record(call, statics))
         if not (statics or kwargs) and (plain := _core.fingerprint(args)):
             self._keep(plain[0], traced)
         return traced, call.leaves
+
+    def _record(self, call: _Call, statics: Hashable) -> Traced:
+        """A mapped function is called for its first batch, and its tape serves for the others."""
+        if not isinstance(self._function, Mapped):
+            return Traced(Recording(call, call.kind, call.types), call.build)
+        shapes = self._function.item_shapes(call.tree, tuple([x.shape for x in call.types]))
+        items = [x._replace(shape=shape) for x, shape in zip(call.types, shapes, strict=True)]
+        key = Mapped, call.tree, call.kind, tuple(items), statics
+        if (first := self._traces.get(key)) and not first.recording.has_copied_a_parameter():
+            with suppress(ValueError):  # a trace raises it again, with the line of this program
+                recording = first.recording.with_types(call.types)
+                self._keep(key, self._traces.pop(key, first))  # as the newest, so that it lasts
+                return first._replace(recording=recording)
+        traced = Traced(Recording(call, call.kind, call.types, keeps_tape=True), call.build)
+        self._keep(key, traced)
+        return traced
 
     def _retrace(self, call: _Call) -> tuple[Traced, tuple[Any, ...]]:
         recording, captured = retrace(call, source_of(self._function), call.kind, call.types)

@@ -125,6 +125,12 @@ class Recording:
         shapes = enumerate(type_.shape for type_ in self.types)
         return tuple([i for i, shape in shapes if len(shape) > 1 and shape[-1] == shape[-2] > 1])
 
+    def with_types(self, types: Sequence[Type]) -> "Recording":
+        """The same steps, for inputs of other types."""
+        recording = Recording(self._replay, self.kind, types)
+        recording.captured = self.captured
+        return recording
+
     def with_general(self, matrices: Positions) -> "Recording":
         """The same function, where those inputs need not stay symmetric as they vary."""
 

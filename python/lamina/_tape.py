@@ -146,6 +146,9 @@ def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
                 sources[carry].append(following)
             for result, source in zip(made, [*carried, *args[0][len(carried) :]], strict=True):
                 sources[result].append(source)
+        elif function is _core.vmap_begin or function is _core.vmap_end:
+            given = next(x for x in args if type(x) is Vars)
+            sources.update({var: [x] for var, x in zip(made, given, strict=True)})
         elif function is _core.graph_vjp:
             sources.update({var: [*args[0], *(args[1] or ())] for var in made})
         elif function is _core.graph_apply and args[0] not in ("stop_gradient", "zeros_like"):

@@ -29,6 +29,15 @@ _OBJECTS = (
 )
 
 
+def users_line(frame: FrameType | None, end: FrameType | None = None) -> Location:
+    """The innermost outside Lamina, from `frame` out to `end`."""
+    while frame and frame is not end:
+        if not (file := frame.f_code.co_filename).startswith(_PACKAGE):
+            return file, frame.f_lineno
+        frame = frame.f_back
+    return ()
+
+
 class Trace:
     """A graph that this thread records within a `with` block, and its tape."""
 
@@ -68,20 +77,15 @@ class Trace:
             self.calls = outer
             self.depth -= 1
 
-    def _users_line(self) -> Location:
-        """The innermost outside Lamina, within the function that is being traced. The line that
-        called the program does not count, since the next call may come from another."""
-        frame: FrameType | None = sys._getframe(2)
-        while frame and frame is not self._opener:
-            if not (file := frame.f_code.co_filename).startswith(_PACKAGE):
-                return file, frame.f_lineno
-            frame = frame.f_back
-        return ()
+    def users_line(self) -> Location:
+        """The innermost within the function that is being traced. The line that called the program
+        does not count, since the next call may come from another."""
+        return users_line(sys._getframe(1), self._opener)
 
     def add(
         self, function: Callable[..., list["Described"]], *args: Any, location: Location = ()
     ) -> list["Tracer"]:
-        if (location := location or self._users_line()) != self._location:
+        if (location := location or self.users_line()) != self._location:
             _core.graph_locate(self.graph, *location)
             self._location = location
         results = function(self.graph, *args)

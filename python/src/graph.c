@@ -253,6 +253,57 @@ static PyObject *subgraph_repeat(PyObject *module, PyObject *args)
     return described;
 }
 
+/* One for each of `count` values, where None is LAM_UNMAPPED. The caller frees them. */
+static int64_t *read_axes(PyObject *tuple, size_t count)
+{
+    int64_t *axes = PyMem_Calloc(count + 1, sizeof *axes);
+    if (!axes) return (void *)PyErr_NoMemory();
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *axis = PyTuple_GetItem(tuple, (Py_ssize_t)i);
+        if (axis) axes[i] = axis == Py_None ? LAM_UNMAPPED : PyLong_AsLongLong(axis);
+    }
+    if (!PyErr_Occurred()) return axes;
+    PyMem_Free(axes);
+    return NULL;
+}
+
+static PyObject *vmap_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    long long size;
+    PyObject *ids, *given, *described = NULL;
+    if (!PyArg_ParseTuple(args, "O&LOO", read_graph, &g, &size, &ids, &given)) return NULL;
+    size_t count = 0;
+    lam_var *vars = read_vars(ids, &count);
+    int64_t *axes = vars ? read_axes(given, count) : NULL;
+    if (axes) {
+        lam_vmap_begin(g, size, count, vars, axes, vars);
+        described = describe_all(g, count, vars);
+    }
+    PyMem_Free(vars);
+    PyMem_Free(axes);
+    return described;
+}
+
+static PyObject *vmap_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *ids, *given, *described = NULL;
+    if (!PyArg_ParseTuple(args, "O&OO", read_graph, &g, &ids, &given)) return NULL;
+    size_t count = 0;
+    lam_var *vars = read_vars(ids, &count);
+    int64_t *axes = vars ? read_axes(given, count) : NULL;
+    if (axes) {
+        lam_vmap_end(g, count, vars, axes, vars);
+        described = describe_all(g, count, vars);
+    }
+    PyMem_Free(vars);
+    PyMem_Free(axes);
+    return described;
+}
+
 static PyObject *scan_begin(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -303,6 +354,8 @@ PyMethodDef graph_functions[] = {
     {"subgraph_begin", subgraph_begin, METH_VARARGS, NULL},
     {"subgraph_end", subgraph_end, METH_VARARGS, NULL},
     {"subgraph_repeat", subgraph_repeat, METH_VARARGS, NULL},
+    {"vmap_begin", vmap_begin, METH_VARARGS, NULL},
+    {"vmap_end", vmap_end, METH_VARARGS, NULL},
     {"scan_begin", scan_begin, METH_VARARGS, NULL},
     {"scan_bind", scan_bind, METH_VARARGS, NULL},
     {"scan_end", scan_end, METH_VARARGS, NULL},

@@ -7,6 +7,13 @@
 #include "core/context.h"
 #include "core/overlap.h"
 
+/* What the public functions call the body that is being recorded. */
+static const char *open_body(const lam_recorder *rec)
+{
+    const lam_rules *op = rec->scopes[rec->depth].op;
+    return op->is_inlined ? "subgraph" : op->about.name;
+}
+
 lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *outputs,
                               lam_program **program)
 {
@@ -15,10 +22,8 @@ lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *out
     if (rec && !program)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "lam_program_create: `program` is NULL");
     if (rec && rec->depth)
-        lam_graph_fail(g, LAM_ERR_ARGUMENT,
-                       rec->scopes[rec->depth].op == &lam_op_scan
-                           ? "a scan is still open; call lam_scan_end"
-                           : "a subgraph is still open; call lam_subgraph_end");
+        lam_graph_fail(g, LAM_ERR_ARGUMENT, "a %s is still open; call lam_%s_end", open_body(rec),
+                       open_body(rec));
     if (rec && n_outputs > LAM_MAX_PROGRAM_TENSORS)
         lam_graph_fail(g, LAM_ERR_LIMIT,
                        "a program gives at most %d outputs; stack them into a batch",

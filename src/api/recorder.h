@@ -33,7 +33,8 @@ typedef struct lam_scope {
     lam_binding *bindings;
     int64_t n_inlined; /* the nodes that its calls stand for, which count as values */
     const char *name;  /* of a subgraph */
-    int64_t length;    /* of a scan */
+    lam_list axes;     /* of a vmap's arguments */
+    int64_t length;    /* of a scan, or of a vmap's batch */
     bool reverse;
 } lam_scope;
 

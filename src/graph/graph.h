@@ -55,6 +55,7 @@ typedef struct lam_node {
 /* The device that a value is on. One that depends on no placed input can be computed anywhere. */
 typedef enum lam_site { LAM_ANYWHERE, LAM_ON_HOST, LAM_ON_GPU } lam_site;
 
+struct lam_batcher;  /* transforms/batching.h */
 struct lam_relation; /* graph/relation.h */
 struct lam_schema;   /* graph/schema.h */
 struct lam_printer;  /* graph/print.h */
@@ -71,6 +72,8 @@ typedef struct lam_rules {
     const char *cores;
     /* Adds a node to a recording, for a row that sees to weak values itself: see ops/weak.h. */
     void (*record)(lam_graph *g, const lam_node *node, lam_value *results);
+    /* Adds the nodes that compute a node for each item of a batch: see ops/batch_rules.h. */
+    void (*batch)(struct lam_batcher *b);
     /* Adds the nodes that compute a node that has passed its shape rule. NULL for a primitive. */
     void (*expand)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute its inputs' gradients. Without it, its expansion's serve. */
@@ -110,6 +113,7 @@ typedef struct lam_value_info {
     int32_t uses;      /* how often it is read; valid only during a pass */
     lam_value factors; /* among primitives: the first result of its LU node, or 0 */
     lam_site site;
+    uint8_t n_mapped_axes; /* its first axes that vmap has added; a hint, which may be too few */
     bool is_weak;     /* in a recording; see lamina/graph.h */
     bool is_sized;    /* it is weak, but not among integers */
     bool is_watched;  /* a gradient is taken with respect to it */
@@ -121,6 +125,11 @@ static inline void lam_copy_weakness(lam_value_info *to, const lam_value_info *f
 {
     to->is_weak = from->is_weak;
     to->is_sized = from->is_sized;
+}
+
+static inline void lam_note_mapped_axes(lam_value_info *value, int count)
+{
+    if (count > value->n_mapped_axes) value->n_mapped_axes = (uint8_t)count;
 }
 
 /* Which operations a graph may hold as single nodes. Any other is expanded as it is added. */

@@ -74,6 +74,7 @@ int64_t lam_field_integer(const lam_node *node, const lam_field *field, int item
     bool: LAM_FIELD_INTEGER, int32_t: LAM_FIELD_INTEGER,                                           \
     uint32_t: LAM_FIELD_INTEGER, int64_t: LAM_FIELD_INTEGER,                                       \
     double: LAM_FIELD_DOUBLE, lam_scalar: LAM_FIELD_SCALAR, lam_type: LAM_FIELD_TYPE,              \
+    lam_list: LAM_FIELD_LIST,                                                                      \
     const char *: LAM_FIELD_TEXT, const lam_graph *: LAM_FIELD_BODY, default: LAM_FIELD_POINTER)
 /* clang-format on */
 

@@ -10,6 +10,7 @@
 #include "einsum/network.h"
 #include "graph/schema.h"
 #include "kernel_ir/opcodes.h"
+#include "ops/batch_rules.h"
 
 extern const lam_rules lam_view_primitive, lam_reshape_primitive, lam_assemble_primitive,
     lam_constant_primitive, lam_convert_primitive, lam_map_primitive, lam_contract_primitive,

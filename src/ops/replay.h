@@ -19,6 +19,14 @@ typedef enum lam_checking {
     LAM_CHECK_ALL
 } lam_checking;
 
+/* Those that a node's body reports. */
+static inline lam_checking lam_checking_of(const lam_node *node)
+{
+    return node->origin.checks            ? LAM_CHECK_ALL
+           : node->origin.checks_gradient ? LAM_CHECK_GRADIENTS_ONLY
+                                          : LAM_CHECK_NOTHING;
+}
+
 /* Adds the nodes of `from`, with `inputs` for its own, and gives its outputs; or NULL. */
 lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inputs,
                       lam_checking checking);

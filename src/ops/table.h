@@ -9,6 +9,7 @@
 #include "core/arith.h"
 #include "graph/schema.h"
 #include "kernel_ir/opcodes.h"
+#include "ops/batch_rules.h"
 
 /* matrix_products.c */
 extern const lam_rules lam_op_matmul, lam_op_matvec, lam_op_vecdot, lam_op_gemm, lam_op_gemm2,

@@ -35,6 +35,7 @@ static void share_among_ties(lam_backward *b)
 
 static const lam_rules extreme = {
     .about = {.name = "extreme", .n_outputs = 1},
+    .batch = lam_batch_leading,
     LAM_MARKER(share_among_ties),
 };
 

@@ -34,6 +34,7 @@ bool lam_always_flat(const lam_node *node)
 
 const lam_rules lam_op_identity = {
     .about = {"identity", "x, as a value of its own", LAM_INPUTS(1, "x"), .n_outputs = 1},
+    .batch = lam_batch_leading,
     .relate = lam_relate_same,
     LAM_MARKER(lam_pass_gradient),
     .is_elementwise = true,
@@ -44,6 +45,7 @@ const lam_rules lam_op_identity = {
 const lam_rules lam_op_general_matrix = {
     .about = {"general_matrix", "x, as a matrix that need not stay symmetric as it varies",
               LAM_INPUTS(1, "x"), .n_outputs = 1},
+    .batch = lam_batch_leading,
     .relate = lam_relate_same,
     LAM_MARKER(lam_pass_gradient),
     .is_elementwise = true,
@@ -51,6 +53,7 @@ const lam_rules lam_op_general_matrix = {
 
 const lam_rules lam_op_stop_gradient = {
     .about = {"stop_gradient", "x, with no gradient", LAM_INPUTS(1, "x"), .n_outputs = 1},
+    .batch = lam_batch_leading,
     .relate = lam_relate_same,
     .is_flat = lam_always_flat,
     LAM_MARKER(lam_no_gradient),
@@ -64,6 +67,7 @@ static void give_to_proxy(lam_backward *b)
 
 static const lam_rules with_gradient_of = {
     .about = {.name = "with_gradient_of", .n_outputs = 1},
+    .batch = lam_batch_broadcasting,
     LAM_MARKER(give_to_proxy),
 };
 

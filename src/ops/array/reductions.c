@@ -81,6 +81,7 @@ static void give_by_slope(lam_backward *b)
 
 static const lam_rules with_slope = {
     .about = {.name = "with_slope", .n_outputs = 1},
+    .batch = lam_batch_broadcasting,
     LAM_MARKER(give_by_slope),
 };
 

@@ -126,6 +126,7 @@ static void gradient(lam_backward *b)
 const lam_rules lam_op_slice_set = {
     .about = {"slice_set", "x, with the values in place of a slice of it",
               LAM_INPUTS(2, "x", "values"), .n_outputs = 1, LAM_PARAMS(params)},
+    .batch = lam_batch_slice_set,
     .infer = infer,
     .relate = lam_relate_same,
     .expand = expand,

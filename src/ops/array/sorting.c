@@ -76,6 +76,7 @@ static void give_back_in_place(lam_backward *b);
 /* The inputs are y, x and the positions in x that the entries of y were taken from. */
 static const lam_rules permuted = {
     .about = {.name = "permuted", .n_outputs = 1},
+    .batch = lam_batch_leading,
     LAM_MARKER(give_back_in_place),
 };
 

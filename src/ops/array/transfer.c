@@ -23,6 +23,7 @@ static const lam_field transfer_fields[] = {
 /* lam_give sends the cotangent back to where x is. */
 const lam_rules lam_transfer_primitive = {
     .about = {.name = "transfer", .n_outputs = 1},
+    .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = lam_pass_gradient,
     .site = destination,

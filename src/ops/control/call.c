@@ -56,10 +56,7 @@ static void expand_call(lam_graph *g, const lam_node *node, lam_value *results)
         inputs[i] = g->level == LAM_RECORDING && lam_input_of(body, i)->is_watched
                         ? lam_node_variable(g, node->inputs[i])
                         : node->inputs[i];
-    const lam_checking checking = node->origin.checks            ? LAM_CHECK_ALL
-                                  : node->origin.checks_gradient ? LAM_CHECK_GRADIENTS_ONLY
-                                                                 : LAM_CHECK_NOTHING;
-    const lam_value *outputs = lam_replay(g, body, inputs, checking);
+    const lam_value *outputs = lam_replay(g, body, inputs, lam_checking_of(node));
     if (outputs) memcpy(results, outputs, node->n_results * sizeof *results);
 }
 

@@ -64,6 +64,7 @@ const lam_schema lam_scan_schema = {sizeof(lam_scan_attrs), fields, LAM_COUNT(fi
 
 const lam_rules lam_loop_primitive = {
     .about = {.name = "loop"},
+    .batch = lam_batch_loop,
     .infer = infer_loop,
     .gradient = lam_loop_gradient,
     .verify = verify_loop,

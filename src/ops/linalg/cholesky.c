@@ -26,6 +26,7 @@ static void potrf_gradient(lam_backward *b)
 const lam_rules lam_op_potrf = {
     .about = {"potrf", "Cholesky factor of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               LAM_PARAMS(lower_param), .failure = not_definite},
+    .batch = lam_batch_leading,
     .infer = lam_infer_square,
     .expand = expand_potrf,
     .cores = "nn->nn",
@@ -78,6 +79,7 @@ static void potri_gradient(lam_backward *b)
 const lam_rules lam_op_potri = {
     .about = {"potri", "a^-1, given the Cholesky factor l of a", LAM_INPUTS(1, "l"), .n_outputs = 1,
               LAM_PARAMS(lower_param), .failure = lam_singular},
+    .batch = lam_batch_leading,
     .infer = lam_infer_square,
     .expand = expand_potri,
     .cores = "nn->nn",
@@ -119,6 +121,7 @@ static void cho_solve_gradient(lam_backward *b)
 const lam_rules lam_op_cho_solve = {
     .about = {"cho_solve", "a^-1 b, given the Cholesky factor l of a", LAM_INPUTS(2, "l", "b"),
               .n_outputs = 1, LAM_PARAMS(lower_param), .failure = lam_singular},
+    .batch = lam_batch_system,
     .infer = lam_infer_solve,
     .expand = expand_cho_solve,
     .relate = lam_relate_solve,

@@ -137,6 +137,7 @@ static void pinv_gradient(lam_backward *b)
 
 static const lam_rules wide_pinv = {
     .about = {"wide_pinv", .n_outputs = 1, LAM_PARAMS(wide_params), .failure = lam_not_finite},
+    .batch = lam_batch_leading,
     .infer = infer_pinv,
     .expand = expand_pinv,
     .gradient = pinv_gradient,
@@ -233,6 +234,7 @@ static void lstsq_gradient(lam_backward *b)
 
 static const lam_rules wide_lstsq = {
     .about = {"wide_lstsq", .n_outputs = 4, LAM_PARAMS(wide_params), .failure = lam_not_finite},
+    .batch = lam_batch_least_squares,
     .infer = infer_lstsq,
     .expand = expand_lstsq,
     .gradient = lstsq_gradient,

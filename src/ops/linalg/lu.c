@@ -59,6 +59,7 @@ static void solve_gradient(lam_backward *b)
 static const lam_rules solve_transposed = {
     .about = {"solve_transposed", "a^-T b", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
               .failure = lam_singular},
+    .batch = lam_batch_system,
     .infer = lam_infer_solve,
     .expand = expand_solve,
     .gradient = solve_gradient,
@@ -68,6 +69,7 @@ static const lam_rules solve_transposed = {
 const lam_rules lam_op_solve = {
     .about = {"solve", "a^-1 b, as numpy.linalg.solve", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
               .failure = lam_singular},
+    .batch = lam_batch_system,
     .infer = lam_infer_solve,
     .expand = expand_solve,
     .relate = lam_relate_solve,
@@ -93,6 +95,7 @@ static void inverse_gradient(lam_backward *b)
 const lam_rules lam_op_inv = {
     .about = {"inv", "inverse of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .failure = lam_singular},
+    .batch = lam_batch_leading,
     .infer = lam_infer_square,
     .expand = expand_inverse,
     .cores = "nn->nn",
@@ -165,6 +168,7 @@ static void cofactors_gradient(lam_backward *b)
 
 static const lam_rules cofactors = {
     .about = {"cofactors", "the gradient of det", LAM_INPUTS(1, "a"), .n_outputs = 1},
+    .batch = lam_batch_leading,
     .infer = lam_infer_square,
     .expand = expand_cofactors,
     .gradient = cofactors_gradient,
@@ -190,6 +194,7 @@ static void slogdet_gradient(lam_backward *b)
 
 const lam_rules lam_op_det = {
     .about = {"det", "determinant of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1},
+    .batch = lam_batch_leading,
     .infer = infer_det,
     .expand = expand_det,
     .cores = "nn->",
@@ -200,6 +205,7 @@ const lam_rules lam_op_det = {
 const lam_rules lam_op_slogdet = {
     .about = {"slogdet", "sign, and logarithm of the magnitude, of each determinant",
               LAM_INPUTS(1, "a"), .n_outputs = 2},
+    .batch = lam_batch_leading,
     .infer = infer_det,
     .expand = expand_det,
     .cores = "nn->",

@@ -115,6 +115,7 @@ const lam_rules lam_op_extractdiag = {
 const lam_rules lam_op_extracttrian = {
     .about = {"extracttrian", "a triangle of each matrix, row by row", LAM_INPUTS(1, "a"),
               .n_outputs = 1, LAM_PARAMS(params)},
+    .batch = lam_batch_leading,
     .infer = infer_extract,
     .expand = expand_extract,
     .cores = matrix_to_vector,
@@ -160,6 +161,7 @@ static void expand_make(lam_graph *g, const lam_node *node, lam_value *results)
 const lam_rules lam_op_makediag = {
     .about = {"makediag", "matrices with these diagonals, and zeros elsewhere", LAM_INPUTS(1, "a"),
               .n_outputs = 1, .params = params, .n_params = LOWER},
+    .batch = lam_batch_leading,
     .infer = infer_make,
     .expand = expand_make,
     .cores = vector_to_matrix,
@@ -170,6 +172,7 @@ const lam_rules lam_op_makediag = {
 const lam_rules lam_op_maketrian = {
     .about = {"maketrian", "matrices with these triangles, and zeros elsewhere", LAM_INPUTS(1, "a"),
               .n_outputs = 1, LAM_PARAMS(params)},
+    .batch = lam_batch_leading,
     .infer = infer_make,
     .expand = expand_make,
     .cores = vector_to_matrix,

@@ -77,6 +77,7 @@ static void qr_gradient(lam_backward *b)
 const lam_rules lam_op_qr = {
     .about = {"qr", "q and r, with a = q r and r upper triangular", LAM_INPUTS(1, "a"),
               .n_outputs = 2, LAM_PARAMS(qr_params), .failure = lam_not_finite},
+    .batch = lam_batch_leading,
     .infer = infer_qr,
     .expand = expand_qr,
     .relate = relate_qr,

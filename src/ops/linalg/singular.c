@@ -90,6 +90,7 @@ static void node_gradient(lam_backward *b)
 const lam_rules lam_svd_node = {
     .about = {"svd_node", LAM_INPUTS(1, "a"), .n_outputs = CODES, LAM_PARAMS(svd_params),
               .failure = lam_not_finite},
+    .batch = lam_batch_leading,
     .infer = infer_node,
     .expand = expand_node,
     .gradient = node_gradient,

@@ -70,6 +70,7 @@ static const lam_field eigh_fields[] = {
 
 const lam_rules lam_eigh_node = {
     .about = {"eigh_node", LAM_INPUTS(1, "a"), .n_outputs = CODES, .failure = lam_not_finite},
+    .batch = lam_batch_leading,
     .infer = infer_node,
     .expand = expand_node,
     .gradient = node_gradient,
@@ -168,6 +169,7 @@ static const lam_field recompose_fields[] = {
 /* It is only ever the value of a funm, which has the gradient. */
 static const lam_rules recompose = {
     .about = {.name = "recompose", .n_outputs = 1},
+    .batch = lam_batch_leading,
     .infer = lam_infer_marker,
     .expand = expand_recompose,
     .gradient = lam_no_gradient,

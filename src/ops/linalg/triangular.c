@@ -75,6 +75,7 @@ const lam_rules lam_op_trsm = {
     .about = {"trsm", "alpha op(a)^-1 b, or alpha b op(a)^-1, for a triangular a",
               LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(trsm_params),
               .failure = lam_singular},
+    .batch = lam_batch_system,
     .infer = infer_sided,
     .expand = expand_sided,
     .relate = relate_sided,
@@ -86,6 +87,7 @@ const lam_rules lam_op_trmm = {
     .about = {"trmm", "alpha op(a) b, or alpha b op(a), for a triangular a",
               LAM_INPUTS(2, "a", "b"), .n_outputs = 1, .params = trsm_params,
               .n_params = UNIT_DIAGONAL},
+    .batch = lam_batch_system,
     .infer = infer_sided,
     .expand = expand_sided,
     .relate = relate_sided,
@@ -144,6 +146,7 @@ static void sumlogdiag_gradient(lam_backward *b)
 const lam_rules lam_op_sumlogdiag = {
     .about = {"sumlogdiag", "sum of the logarithms of each matrix's diagonal", LAM_INPUTS(1, "a"),
               .n_outputs = 1},
+    .batch = lam_batch_leading,
     .infer = infer_sumlogdiag,
     .expand = expand_sumlogdiag,
     .cores = "nn->",
@@ -206,6 +209,7 @@ static void syrk_gradient(lam_backward *b)
 const lam_rules lam_op_syrk = {
     .about = {"syrk", "alpha op(a) op(a)^T", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .params = trsm_params, .n_params = RIGHTSIDE},
+    .batch = lam_batch_leading,
     .infer = infer_syrk,
     .expand = expand_syrk,
     .relate = relate_syrk,

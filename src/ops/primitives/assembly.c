@@ -25,6 +25,7 @@ static void reshape_gradient(lam_backward *b)
 
 const lam_rules lam_reshape_primitive = {
     .about = {.name = "reshape_primitive", .n_outputs = 1},
+    .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = reshape_gradient,
     .schema = &lam_type_schema,
@@ -80,6 +81,7 @@ static const lam_field assemble_fields[] = {
 
 const lam_rules lam_assemble_primitive = {
     .about = {.name = "assemble", .n_outputs = 1},
+    .batch = lam_batch_assemble,
     .infer = lam_infer_stated,
     .gradient = assemble_gradient,
     .print = lam_print_assemble,

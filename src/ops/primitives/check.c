@@ -17,6 +17,7 @@ static const lam_field fields[] = {
 
 const lam_rules lam_check_primitive = {
     .about = {.name = "check", .n_outputs = 1},
+    .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     LAM_SCHEMA(lam_check_attrs, fields),
     .can_fail = true,

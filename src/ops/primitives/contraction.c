@@ -135,6 +135,7 @@ static const lam_field fields[] = {
 
 const lam_rules lam_contract_primitive = {
     .about = {.name = "contract", .n_outputs = 1},
+    .batch = lam_batch_contract,
     .infer = infer,
     .gradient = gradient,
     .print = lam_print_contract,

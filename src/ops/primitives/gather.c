@@ -94,6 +94,7 @@ static void gather_gradient(lam_backward *b)
 
 const lam_rules lam_gather_primitive = {
     .about = {.name = "gather", .n_outputs = 1},
+    .batch = lam_batch_gather,
     .infer = lam_infer_stated,
     .gradient = gather_gradient,
     .schema = &lam_gather_schema,

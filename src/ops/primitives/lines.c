@@ -51,6 +51,7 @@ lam_value lam_node_padded(lam_graph *g, lam_value x, int axis, int64_t count, do
 
 const lam_rules lam_reduce_primitive = {
     .about = {.name = "reduce", .n_outputs = 2},
+    .batch = lam_batch_reduce,
     .infer = infer,
     LAM_SCHEMA(lam_line_attrs, fields),
 };
@@ -118,6 +119,7 @@ static void accumulate_gradient(lam_backward *b)
 
 const lam_rules lam_accumulate_primitive = {
     .about = {.name = "accumulate", .n_outputs = 1},
+    .batch = lam_batch_lines,
     .infer = infer,
     .gradient = accumulate_gradient,
     LAM_SCHEMA(lam_line_attrs, fields),
@@ -138,6 +140,7 @@ lam_value lam_node_accumulate_lines(lam_graph *g, lam_value factors, lam_value t
 
 const lam_rules lam_sort_primitive = {
     .about = {.name = "sort_primitive", .n_outputs = 2},
+    .batch = lam_batch_lines,
     .infer = infer,
     LAM_SCHEMA(lam_line_attrs, fields),
 };

@@ -48,6 +48,7 @@ static void kink_gradient(lam_backward *b)
 
 static const lam_rules kink = {
     .about = {.name = "kink", .n_outputs = 1},
+    .batch = lam_batch_broadcasting,
     LAM_MARKER(kink_gradient),
 };
 

@@ -103,6 +103,7 @@ static const char *verify_map(const lam_graph *g, const lam_node *node)
 
 const lam_rules lam_map_primitive = {
     .about = {.name = "map", .n_outputs = 1},
+    .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = lam_map_gradient,
     .is_flat = is_flat,
@@ -146,6 +147,7 @@ lam_value lam_node_map(lam_graph *g, lam_function function, const lam_type *type
 
 const lam_rules lam_convert_primitive = {
     .about = {.name = "convert", .n_outputs = 1},
+    .batch = lam_batch_convert,
     .infer = lam_infer_stated,
     .gradient = lam_pass_gradient,
     .schema = &lam_type_schema,

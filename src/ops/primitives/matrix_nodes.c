@@ -49,6 +49,7 @@ static const lam_field fields[] = {
 
 const lam_rules lam_matrix_primitive = {
     .about = {.name = "matrix", .n_outputs = LAM_REGION_MAX_RESULTS + 1},
+    .batch = lam_batch_stated,
     .infer = infer,
     .print = lam_print_matrix,
     LAM_SCHEMA(lam_matrix_attrs, fields),

@@ -141,6 +141,7 @@ static void expand_scatter(lam_graph *g, const lam_node *node, lam_value *result
 
 const lam_rules lam_op_scatter = {
     .about = {.name = "scatter", .n_outputs = 1},
+    .batch = lam_batch_scatter,
     .infer = lam_infer_stated,
     .expand = expand_scatter,
     .gradient = lam_scatter_gradient,

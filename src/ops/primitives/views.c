@@ -63,6 +63,7 @@ static const lam_field fields[] = {
 
 const lam_rules lam_view_primitive = {
     .about = {.name = "view", .n_outputs = 1},
+    .batch = lam_batch_view,
     .infer = lam_infer_stated,
     .gradient = view_gradient,
     .print = lam_print_view,

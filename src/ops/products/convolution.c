@@ -62,6 +62,7 @@ static const lam_field fields[] = {
 
 const lam_rules lam_convolve_primitive = {
     .about = {.name = "convolve", .n_outputs = 1},
+    .batch = lam_batch_convolve,
     .infer = lam_infer_stated,
     .gradient = gradient,
     LAM_SCHEMA(lam_convolve_attrs, fields),

@@ -16,11 +16,13 @@ static void pass_each(lam_backward *b)
 
 const lam_rules lam_known_eigh = {
     .about = {.name = "known_eigh", .n_outputs = LAM_LEFT_COLUMNS + 1},
+    .batch = lam_batch_leading,
     LAM_MARKER(pass_each),
 };
 
 const lam_rules lam_known_svd = {
     .about = {.name = "known_svd", .n_outputs = LAM_RIGHT_ROWS + 1},
+    .batch = lam_batch_leading,
     LAM_MARKER(pass_each),
 };
 

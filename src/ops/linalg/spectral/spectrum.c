@@ -212,6 +212,7 @@ static void quotient_gradient(lam_backward *b)
 
 static const lam_rules doubtful_quotient = {
     .about = {.name = "doubtful_quotient", .n_outputs = 1},
+    .batch = lam_batch_broadcasting,
     LAM_MARKER(quotient_gradient),
 };
 
