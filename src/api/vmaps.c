@@ -20,7 +20,8 @@ static void check_arguments(lam_recorder *rec, const lam_vmap_attrs *attrs, cons
     if (attrs->size == LAM_UNKNOWN && attrs->in_axes.count == 0)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "give it a size, or an array to map");
     lam_count_items(g, attrs, outer);
-    if (g->status != LAM_OK) lam_blame_node(rec->arena.ctx, g->n_nodes, &lam_op_vmap, rec->location);
+    if (g->status != LAM_OK)
+        lam_blame_node(rec->arena.ctx, g->n_nodes, &lam_op_vmap, rec->location);
 }
 
 static void bind_item(lam_recorder *rec, lam_value outer, int64_t axis)

@@ -113,11 +113,11 @@ typedef struct lam_value_info {
     int32_t uses;      /* how often it is read; valid only during a pass */
     lam_value factors; /* among primitives: the first result of its LU node, or 0 */
     lam_site site;
-    uint8_t n_mapped_axes; /* its first axes that vmap has added; a hint, which may be too few */
     bool is_weak;     /* in a recording; see lamina/graph.h */
     bool is_sized;    /* it is weak, but not among integers */
     bool is_watched;  /* a gradient is taken with respect to it */
     bool is_lopsided; /* an input of a loop's body: see ops/linalg/one_triangle.h */
+    bool is_mapped;   /* its first axis counts the items of a vmap; a hint, which may be lost */
     bool varies;      /* it may depend on a value that is or was watched */
 } lam_value_info;
 
@@ -125,11 +125,6 @@ static inline void lam_copy_weakness(lam_value_info *to, const lam_value_info *f
 {
     to->is_weak = from->is_weak;
     to->is_sized = from->is_sized;
-}
-
-static inline void lam_note_mapped_axes(lam_value_info *value, int count)
-{
-    if (count > value->n_mapped_axes) value->n_mapped_axes = (uint8_t)count;
 }
 
 /* Which operations a graph may hold as single nodes. Any other is expanded as it is added. */

@@ -16,11 +16,11 @@ lam_batch_rule lam_batch_broadcasting;
 lam_batch_rule lam_batch_stated;
 
 /* The others are each for one row, or a family. */
-lam_batch_rule lam_batch_convert, lam_batch_lines, lam_batch_reduce;           /* leading.c */
-lam_batch_rule lam_batch_view, lam_batch_assemble, lam_batch_slice_set;        /* views.c */
-lam_batch_rule lam_batch_gather, lam_batch_scatter;                            /* indices.c */
-lam_batch_rule lam_batch_contract, lam_batch_convolve;                         /* products.c */
+lam_batch_rule lam_batch_convert, lam_batch_lines, lam_batch_reduce;          /* leading.c */
+lam_batch_rule lam_batch_view, lam_batch_assemble, lam_batch_slice_set;       /* views.c */
+lam_batch_rule lam_batch_gather, lam_batch_scatter;                           /* indices.c */
+lam_batch_rule lam_batch_contract, lam_batch_convolve;                        /* products.c */
 lam_batch_rule lam_batch_system, lam_batch_least_squares, lam_batch_spectral; /* matrices.c */
-lam_batch_rule lam_batch_loop;                                                 /* loops.c */
+lam_batch_rule lam_batch_loop;                                                /* loops.c */
 
 #endif

@@ -26,9 +26,11 @@ static void rewrite_node(const lam_copier *r, const lam_node *node, lam_rewrite_
             g->values[results[i] = node->inputs[i]].uses--;
     else if (!rule || !rule(r, node, results))
         lam_keep_node(r, node, results);
-    for (int32_t i = 0; i < node->n_results && g->status == LAM_OK; i++)
-        if (results[i] != LAM_NO_VALUE)
-            g->values[results[i]].uses += r->old->values[node->output + i].uses;
+    for (int32_t i = 0; i < node->n_results && g->status == LAM_OK; i++) {
+        if (results[i] == LAM_NO_VALUE) continue;
+        g->values[results[i]].uses += r->old->values[node->output + i].uses;
+        g->values[results[i]].is_mapped |= r->old->values[node->output + i].is_mapped;
+    }
 }
 
 lam_copier lam_rewrite_nodes(lam_graph *g, lam_graph *old, lam_rewrite_rule *rule, void *state)

@@ -61,7 +61,7 @@ static void apply_rule(const progress *p, const lam_node *node, const bool *is_b
     node->op->batch(&(lam_batcher){g, p->size, node, is_batched, types, results, is_shared});
     for (int32_t i = 0; i < node->n_results && g->status == LAM_OK; i++) {
         made[i] = (lam_mapped){results[i], !is_shared[i]};
-        lam_note_mapped_axes(&g->values[results[i]], was[i].n_mapped_axes + !is_shared[i]);
+        g->values[results[i]].is_mapped |= was[i].is_mapped || !is_shared[i];
     }
 }
 

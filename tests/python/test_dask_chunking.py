@@ -26,6 +26,10 @@ def loss(w, x):
     return lm.sum(lm.tanh(x @ w) ** 2)
 
 
+def with_prior(w, x):
+    return loss(w, x) + w @ w
+
+
 def over_columns(step, init):
     return lambda w, x: lm.scan(lambda carry, column: step(w, carry, column), init, x.T)
 
@@ -83,6 +87,13 @@ SOUND = {
     "a pullback": lambda w, x: lm.vjp(lambda w: lm.sin(x * w), w)[1](x),
     "a scan over time": over_columns(lambda w, c, x: (lm.tanh(c * w[0] + x),) * 2, 1.0),
     "a scan that adds up": over_columns(lambda w, c, x: (c * w[0] + x.sum(), c), 0.0),
+    "a vmap along the batch": lm.vmap(lambda w, x: lm.sort(x) - x.mean() + w, (None, 0), -1),
+    "one whose result is shared": lambda w, x: lm.vmap(lambda: w, axis_size=len(x))(),
+    "one along another axis": lm.vmap(lambda w, x: (w * x, lm.sum(w * x)), (0, 1)),
+    "one within another": lm.vmap(lm.vmap(lambda w, x: w * x), (None, 0)),
+    "one of a gradient": lm.vmap(lm.grad(with_prior), (None, 0)),
+    "the gradient of one": lm.grad(lambda w, x: lm.sum(lm.vmap(with_prior, (None, 0))(w, x))),
+    "one of a scan": lambda w, x: lm.vmap(lambda x: lm.scan(lambda c, x: (c * x, c), w, x))(x),
 }
 
 
@@ -94,14 +105,12 @@ def test_a_sound_function_gives_the_whole_batchs_results(f):
         assert_allclose(ours, whole, atol=1e-13, strict=True)
 
 
-def with_prior(w, x):
-    return loss(w, x) + w @ w
-
-
 UNSOUND = {
     "take the sum, and divide": [
         lambda w, x: x.mean(),
         lambda w, x: x - x.mean(0),
+        lambda w, x: lm.vmap(lambda row: row - x.mean(0))(x),
+        lambda w, x: lm.vmap(lm.mean, 1)(x),
         lm.grad(lambda w, x: lm.mean(x @ w), 1),
     ],
     "reduce those with Dask": [
@@ -118,6 +127,7 @@ UNSOUND = {
         lambda w, x: (x.sum(), w),
         lambda w, x: w.at[(x > 0).astype(int)].add(x),
         lambda w, x: lm.stack([x.sum(), 1.0]),
+        lm.grad(lambda w, x: lm.sum(lm.vmap(lambda w, x: w * w + x.sum(), (0, 1))(w, x))),
         lambda w, x: la.gemm(x.T, x, LOW),
         over_columns(lambda w, c, x: (c + x.sum(), None), 1.0),
         over_columns(lambda w, c, x: (x.sum(), c), 1.0),
@@ -127,6 +137,8 @@ UNSOUND = {
         lambda w, x: x.sum() * x.sum(),
         lambda w, x: 1 / x.sum(),
         lambda w, x: x / x.sum(0),
+        lambda w, x: lm.vmap(lambda row: row * x.sum(0))(x),
+        lambda w, x: lm.vmap(lambda row: lm.sum(x @ row))(x),
         lambda w, x: x.sum() / len(x),
         lambda w, x: x * len(x),
         lambda w, x: x.sum().astype(int),
@@ -156,6 +168,9 @@ UNSOUND = {
         lambda w, x: lm.take_along_axis(x, (x > 0).astype(int), 0),
         lambda w, x: lm.tril(x),
         lambda w, x: lm.sort(x, 0),
+        lambda w, x: lm.vmap(lm.sort, 1)(x),
+        lambda w, x: lm.vmap(lambda row: x @ row)(x).sum(1),
+        lambda w, x: lm.vmap(lm.multiply)(x.reshape(-1), x.T.reshape(-1)),
         lambda w, x: lm.cumsum(x, 0),
         lambda w, x: lm.special.softmax(x),
         lambda w, x: lm.isin(x, x),
@@ -184,6 +199,7 @@ UNSOUND = {
     ],
     "pass that as a Dask array": [
         lambda w, x: x[:, 0] * np.arange(len(x)),
+        lambda w, x: lm.vmap(lm.multiply)(x, np.arange(len(x))),
         lambda w, x: np.full(len(x), 1 / len(x)) @ x,
     ],
     "no Python loop": [

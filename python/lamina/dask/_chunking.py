@@ -2,7 +2,7 @@
 
 The function is traced at several lengths of the batch, which shows where each value has the batch
 as an axis. Then each value gets a role from those of its inputs: by `_roles` for an operation, and
-here for constants, gradients and scans. A fault matters only if it reaches a result.
+here for constants, gradients, scans and vmaps. A fault matters only if it reaches a result.
 """
 
 import itertools
@@ -61,19 +61,25 @@ def sample_of(
     return Sample(length, tape, by_var, outputs, result_types)
 
 
-class _Loop(NamedTuple):
+_BEGINNINGS = (_core.scan_begin, _core.vmap_begin)
+_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end)
+
+
+class _Scope(NamedTuple):
+    """The steps of a scan or of a vmap."""
+
     begin: tuple[Step, ...]
-    body: list["tuple[Step, ...] | _Loop"]
+    body: list["tuple[Step, ...] | _Scope"]
     end: tuple[Step, ...]
 
 
 def _nested(steps: Iterator[tuple[Step, ...]]) -> tuple[list[Any], tuple[Step, ...]]:
-    """The steps up to the end of the scan that they are in, and that end."""
+    """The steps up to the end of the scope that they are in, and that end."""
     body: list[Any] = []
     for step in steps:
-        if step[0].function in (_core.scan_end, _core.scan_cancel):
+        if step[0].function in _ENDS:
             return body, step
-        body.append(_Loop(step, *_nested(steps)) if step[0].function is _core.scan_begin else step)
+        body.append(_Scope(step, *_nested(steps)) if step[0].function in _BEGINNINGS else step)
     return body, ()
 
 
@@ -111,9 +117,11 @@ class _Analysis(Roles):
             _core.graph_vjp: self._gradients,
         }
         for step in steps:
-            if isinstance(step, _Loop):
+            if isinstance(step, _Scope):
                 if step.end[0].function is _core.scan_end:
                     self._name(step.end, self._loop(step))
+                elif step.end[0].function is _core.vmap_end:
+                    self._name(step.end, self._mapped(step))
             elif step[0].function is not _core.scan_bind:
                 self._name(step, rules[step[0].function](step))
 
@@ -180,17 +188,16 @@ class _Analysis(Roles):
 
         return list(map(gradient, xs))
 
-    def _loop(self, loop: _Loop) -> list[Value]:
+    def _loop(self, loop: _Scope) -> list[Value]:
         """Follows the body until the carries are as they have been before."""
-        steps = [step[0] for step in loop.body if not isinstance(step, _Loop)]
+        steps = [step[0] for step in loop.body if not isinstance(step, _Scope)]
         bindings = [step for step in steps if step.function is _core.scan_bind]
         carries = {x.results[0][0]: self.values[x.args[0][0]] for x in bindings if x.args[1]}
         sliced = {x.results[0][0]: self.values[x.args[0][0]] for x in bindings if not x.args[1]}
         lengths = {type_.shape[0] for x in sliced.values() for type_ in x.types}
         lengths = lengths or {each.args[0] for each in loop.begin}
         if len(lengths) > 1:
-            types = zip(*(map(described_type, each.results) for each in loop.end), strict=True)
-            return [Value(each, fault=MIXING.format("scan")) for each in types]
+            return [Value(each, fault=MIXING.format("scan")) for each in _types_of(loop.end)]
         [length], outputs = lengths, loop.end[0].args[0]
         for var, x in sliced.items():
             self.values[var] = _reshaped(x, lambda shape: shape[1:])
@@ -209,6 +216,37 @@ class _Analysis(Roles):
         ys = map(self._joined, outputs[len(carries) :], zip(*stacked, strict=True))
         return [*last, *(_reshaped(y, lambda shape: (length, *shape)) for y in ys)]
 
+    def _mapped(self, vmap: _Scope) -> list[Value]:
+        """Along any axis but the batch's, an item has the role of its array."""
+        _, arguments, axes = vmap.begin[0].args
+        xs, values = [self.values[var] for var in arguments], vmap.end[0].args[0]
+        sizes = {each.args[0] for each in vmap.begin}
+        sizes = {type_.shape[axes[0]] for type_ in xs[0].types} if xs else sizes
+        items = zip(xs, _types_of(vmap.begin), strict=True)
+        if len(sizes) > 1:
+            self._name(vmap.begin, [Value(types, fault=x.fault) for x, types in items])
+        else:
+            self._name(vmap.begin, [x._replace(types=types) for x, types in items])
+        self._follow(vmap.body)
+
+        results = []
+        for var, axis, types in zip(values, vmap.end[0].args[1], _types_of(vmap.end), strict=True):
+            y = self.values[var]._replace(types=types)
+            results.append(self._of_entries(xs, y) if len(sizes) > 1 and axis is not None else y)
+        return results
+
+    def _of_entries(self, xs: Sequence[Value], y: Value) -> Value:
+        """A result of a vmap along the batch. Within it one entry is all that there is, so it must
+        see nothing else of the batch."""
+        runs = {x.run for x in xs}
+        if y.fault:
+            return y
+        if y.role is Role.SUM:
+            return y._replace(fault=FINISHED_SUM.format("vmap"))
+        if y.role is Role.ROWS or len(runs) > 1:
+            return y._replace(fault=MIXING.format("vmap"))
+        return self.as_rows(Value(y.types), *runs)
+
     def _joined(self, var: int, steps: Sequence[Value]) -> Value:
         """What a variable is at different steps is broadcast to one type, as in a sum."""
         earlier, (whole, *rest) = -1, steps  # no variable has that number
@@ -218,6 +256,11 @@ class _Analysis(Roles):
             if earlier in whole.priors:
                 whole = whole._replace(priors=whole.priors - {earlier} | {var})
         return whole
+
+
+def _types_of(step: tuple[Step, ...]) -> list[tuple[Type, ...]]:
+    """For each result, its type at each length."""
+    return list(zip(*(map(described_type, each.results) for each in step), strict=True))
 
 
 def _reshaped(x: Value, change: Callable[[tuple[int, ...]], tuple[int, ...]]) -> Value:

@@ -27,8 +27,8 @@ int64_t lam_count_items(lam_graph *g, const lam_vmap_attrs *attrs, const lam_val
         const lam_type *x = lam_value_type(g, arguments[i]);
         if (x->rank == LAM_UNKNOWN) continue;
         if (!has_axis(x->rank, axes[i])) {
-            lam_graph_fail(g, LAM_ERR_SHAPE, "mapped array %zu is %s, which has no axis %" PRId64, i,
-                           lam_type_phrase(x).text, axes[i]);
+            lam_graph_fail(g, LAM_ERR_SHAPE, "mapped array %zu is %s, which has no axis %" PRId64,
+                           i, lam_type_phrase(x).text, axes[i]);
             break;
         }
         const int64_t extent = x->shape[from_start(x->rank, axes[i])];
@@ -84,8 +84,9 @@ static void record_vmap(lam_graph *g, const lam_node *node, lam_value *results)
     for (int32_t i = 0; inputs && i < attrs.body->n_inputs; i++)
         has_moved |= inputs[i].site != lam_input_of(attrs.body, i)->site;
     if (inputs)
-        attrs.body = has_moved ? lam_replay_anew(g, LAM_RECORDING, attrs.body, inputs, LAM_CHECK_ALL)
-                               : lam_body_for(g, attrs.body, inputs);
+        attrs.body = has_moved
+                         ? lam_replay_anew(g, LAM_RECORDING, attrs.body, inputs, LAM_CHECK_ALL)
+                         : lam_body_for(g, attrs.body, inputs);
     lam_node vmap = *node;
     vmap.attrs = &attrs;
     lam_graph_add(g, &vmap, results);

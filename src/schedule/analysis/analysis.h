@@ -154,6 +154,9 @@ void lam_revise_batchings(const lam_analysis *analysis, bool adopts);
 
 /* ---- contractions.c ---- */
 
+/* The entries of the largest shared matrix that a row for each item is multiplied by in lanes. */
+enum { LAM_WIDEST_FLAT = 400 };
+
 /* The batch is all kept, or all summed. */
 lam_batching lam_batching_of_contraction(const lam_analysis *analysis, const lam_runtime *runtime,
                                          const lam_node *node);

@@ -6,37 +6,7 @@
 #include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "schedule/analysis/analysis.h"
-
-enum {
-    OF_MATRIX = 1, /* in the core of a factorization or a solve */
-    STACKS = 2,    /* it counts independent matrices or products */
-    CUT = 4,       /* sliced, or a line; or summed while a long axis is kept, or the reverse */
-    PROMOTED = 8,  /* to the batch, since some core would be too large with it */
-    OF_LARGE = 16, /* in such a core, which is too large to fuse */
-};
-
-typedef struct axis_class {
-    struct axis_class *parent; /* NULL in the one that stands for the class */
-    unsigned marks;
-} axis_class;
-
-typedef struct classes {
-    lam_graph *g;
-    axis_class **of; /* by value and axis */
-} classes;
-
-static axis_class *class_of(const classes *c, lam_value value, int axis)
-{
-    axis_class *at = &c->of[value][axis];
-    for (; at->parent; at = at->parent)
-        if (at->parent->parent) at->parent = at->parent->parent;
-    return at;
-}
-
-static int64_t extent_of(const classes *c, lam_value value, int axis)
-{
-    return lam_value_type(c->g, value)->shape[axis];
-}
+#include "schedule/analysis/axis_classes.h"
 
 static void unite(const classes *c, lam_value x, int x_axis, lam_value y, int y_axis)
 {
@@ -58,7 +28,7 @@ static void link_view(const classes *c, lam_value whole, lam_value part, const l
         if (along >= 0 && view->result.shape[along] == extent_of(c, whole, axis))
             unite(c, whole, axis, part, along);
         else
-            class_of(c, whole, axis)->marks |= CUT;
+            class_of(c, whole, axis)->marks |= CUT | SLICED;
     }
 }
 
@@ -117,7 +87,6 @@ static void link_contraction(const classes *c, const lam_node *node)
 
 static void link_matrices(const classes *c, const lam_node *node, lam_value value)
 {
-    enum { LONGEST_SIDE = 256 };
     const int batch_rank = ((const lam_matrix_attrs *)node->attrs)->batch.rank;
     const lam_type *type = lam_value_type(c->g, value);
     int64_t core = 1;
@@ -125,9 +94,9 @@ static void link_matrices(const classes *c, const lam_node *node, lam_value valu
     unite_leading(c, node->output, value, batch_rank);
     for (int axis = 0; axis < type->rank; axis++)
         class_of(c, value, axis)->marks |=
-            axis < batch_rank                                               ? STACKS
-            : core <= LAM_LARGEST_CORE && type->shape[axis] <= LONGEST_SIDE ? OF_MATRIX
-                                                                            : OF_LARGE;
+            axis < batch_rank                                                   ? STACKS
+            : core <= LAM_LARGEST_CORE && type->shape[axis] <= LAM_LONGEST_SIDE ? OF_MATRIX
+                                                                                : OF_LARGE;
 }
 
 static void link_gather(const classes *c, const lam_node *node)
@@ -202,8 +171,9 @@ static lam_axis_kind kind_of(const classes *c, lam_value value, int axis)
     const unsigned marks = class_of(c, value, axis)->marks;
     if ((marks & (OF_MATRIX | OF_LARGE)) == OF_MATRIX || extent_of(c, value, axis) == 1)
         return LAM_CORE_AXIS;
-    if (marks & PROMOTED || extent_of(c, value, axis) > LAM_LONGEST_CORE_AXIS)
-        return LAM_BATCH_AXIS;
+    if (marks & (PROMOTED | COUNTS_ITEMS)) return LAM_BATCH_AXIS;
+    if (extent_of(c, value, axis) > LAM_LONGEST_CORE_AXIS)
+        return marks & OF_ITEM ? LAM_CORE_AXIS : LAM_BATCH_AXIS;
     return !(marks & STACKS) ? LAM_CORE_AXIS : marks & CUT ? LAM_LAYER_AXIS : LAM_BATCH_AXIS;
 }
 
@@ -234,6 +204,7 @@ const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, 
         if (lam_is_needed(needed, node)) link_node(&c, node);
     for (lam_value carry = 0; carry < n_carried; carry++)
         unite_leading(&c, carry, g->outputs[carry], lam_value_type(g, carry)->rank);
+    lam_mark_mapped_axes(&c, needed, n_carried > 0);
     for (lam_value value = 0; value < g->n_values; value++)
         if (needed[value]) shrink_core(&c, value);
     for (lam_value value = 0; value < g->n_values; value++)

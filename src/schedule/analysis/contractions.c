@@ -124,9 +124,9 @@ static bool can_be_lowered(const lam_labels *labels, const lam_batching *batchin
  * loads only once. Past a small matrix, the blocks of a contraction more than repay a step. */
 static bool is_wide_and_flat(const lam_labels *labels)
 {
-    enum { LARGEST_MATRIX = 400 };
     if (!labels->is_gemm || (labels->m >= 0 && labels->n >= 0 && labels->k >= 0)) return false;
-    return lam_elements_along(labels, (int[]){labels->m, labels->n, labels->k}, 3) > LARGEST_MATRIX;
+    return lam_elements_along(labels, (int[]){labels->m, labels->n, labels->k}, 3) >
+           LAM_WIDEST_FLAT;
 }
 
 /* A region's sums over the batch are real, and so would round. */

@@ -50,8 +50,8 @@ extern const struct lam_schema lam_weighting_schema;
 
 #define LAM_SPECTRAL_ROW(name_, rule)                                                              \
     {                                                                                              \
-        .about = {.name = (name_), .n_outputs = 1}, LAM_MARKER(rule),                              \
-        .batch = lam_batch_spectral, .schema = &lam_weighting_schema                               \
+        .about = {.name = (name_), .n_outputs = 1}, LAM_MARKER(rule), .batch = lam_batch_spectral, \
+        .schema = &lam_weighting_schema                                                            \
     }
 
 /* Gives f's operands their gradients, from the cotangent of what `of` makes of f. */
