@@ -93,6 +93,23 @@ static void test_the_batch_is_inferred_and_fused(void)
     lam_graph_destroy(g);
 }
 
+/* No GPU is needed to say where the results would be. */
+static void test_each_result_has_the_device_of_its_items(void)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    lam_var x = any_input(g), ys[2];
+    lam_vmap_begin(g, LAM_UNKNOWN, 1, &x, NULL, &x);
+    lam_vmap_end(g, LAM_VARS(lam_unary(g, "exp", x), lam_unary(g, "to_host", x)), NULL, ys);
+    lam_program *program;
+    CHECK_OK(ctx, lam_program_create(g, 2, ys, &program));
+    lam_tensor in = TENSOR(NULL, LAM_FLOAT32, 5, 2), out[2];
+    in.device = (lam_device){LAM_CUDA, 0};
+    CHECK_OK(ctx, lam_program_infer(ctx, &(lam_run){program, &in, 1, out, 2, NULL, 0}, out));
+    CHECK(out[0].device.kind == LAM_CUDA && out[1].device.kind == LAM_CPU);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Begins to map a (4, 2) and a (5,) input; or the first alone, or neither. */
 static lam_graph *begin_with(int64_t size, size_t count, int64_t axis, lam_var *items)
 {
@@ -149,6 +166,7 @@ int main(void)
     ctx = context_on(&memory);
     test_one_program_serves_every_batch();
     test_the_batch_is_inferred_and_fused();
+    test_each_result_has_the_device_of_its_items();
     test_misuse();
     lam_context_destroy(ctx);
     CHECK(memory.live == 0);

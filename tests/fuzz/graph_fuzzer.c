@@ -115,6 +115,29 @@ static void end_scan(builder *b)
     for (int i = 0; i < count; i++) keep(b, results[i]);
 }
 
+static void add_anything(builder *b);
+
+/* Its body has a few nodes of any kind. */
+static void add_vmap(builder *b)
+{
+    lam_var vars[FEW];
+    int64_t axes[FEW];
+    int count = choose(&b->c, FEW + 1);
+    for (int i = 0; i < count; i++) vars[i] = any_var(b), axes[i] = choose(&b->c, 4) - 1;
+    lam_vmap_begin(b->g, count ? LAM_UNKNOWN : any_integer(b), count, vars, axes, vars);
+    if (lam_graph_status(b->g) != LAM_OK) return;
+    const int n_outer = b->n_vars;
+    for (int i = 0; i < count; i++) keep(b, vars[i]);
+    for (int left = choose(&b->c, 4); left > 0 && b->c.left; left--) add_anything(b);
+
+    count = choose(&b->c, FEW + 1);
+    for (int i = 0; i < count; i++)
+        vars[i] = any_var(b), axes[i] = choose(&b->c, 8) == 7 ? LAM_UNMAPPED : -choose(&b->c, 2);
+    lam_vmap_end(b->g, count, vars, axes, vars);
+    b->n_vars = n_outer;
+    for (int i = 0; i < count; i++) keep(b, vars[i]);
+}
+
 static void add_anything(builder *b)
 {
     lam_tensor type;
@@ -138,6 +161,7 @@ static void add_anything(builder *b)
     case 10: keep(b, lam_scan_slice(b->g, any_var(b))); break;
     case 11: end_scan(b); break;
     case 12: lam_scan_cancel(b->g); break;
+    case 13: add_vmap(b); break;
     default: add_operation(b);
     }
 }

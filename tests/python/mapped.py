@@ -10,7 +10,9 @@ def loop(f, in_axes, *args):
     """f's results for each item, each stacked along a first axis, in a flat tuple."""
     pairs = list(zip(args, in_axes, strict=True))
     [size] = {x.shape[axis] for x, axis in pairs if axis is not None}
-    items = ([x if axis is None else np.array(x.take(k, axis)) for x, axis in pairs] for k in range(size))
+    items = (
+        [x if axis is None else np.array(x.take(k, axis)) for x, axis in pairs] for k in range(size)
+    )
     results = (flatten(f(*item))[0] for item in items)
     return tuple(map(np.stack, zip(*results, strict=True)))
 

@@ -12,7 +12,7 @@ from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
 from bench.report import Report, duration
 from bench.session import Session, Table
-from bench.suites import SUITES, batched, elementary, gemm, indexing, tccg
+from bench.suites import SUITES, batched, elementary, gemm, indexing, programs, tccg
 from bench.targets import Target
 
 
@@ -206,6 +206,15 @@ def test_the_indexing_suites_run(session, monkeypatch, suite):
         "Lamina" in record["samples"] and not record["failures"] for record in records(session)
     )
     assert ("Ten times the steps" in session.report.stream.getvalue()) == (suite == "tables")
+
+
+def test_the_mapping_suite_runs(session, monkeypatch):
+    monkeypatch.setattr(programs, "batch_on", lambda *_: 64)
+    session.pattern, session.dtype = "4x2|n=8", "float32"
+    SUITES["cpu"]["mapping"](session)
+    assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
+        ({"Lamina", "By hand"}, {})
+    ] * 6
 
 
 def test_the_elementary_functions_pass_their_checks(session, monkeypatch):

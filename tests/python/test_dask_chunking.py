@@ -170,7 +170,7 @@ UNSOUND = {
         lambda w, x: lm.sort(x, 0),
         lambda w, x: lm.vmap(lm.sort, 1)(x),
         lambda w, x: lm.vmap(lambda row: x @ row)(x).sum(1),
-        lambda w, x: lm.vmap(lm.multiply)(x.reshape(-1), x.T.reshape(-1)),
+        lambda w, x: lm.vmap(lm.multiply)(x.reshape(-1), x.T.reshape(-1)).sum(),
         lambda w, x: lm.cumsum(x, 0),
         lambda w, x: lm.special.softmax(x),
         lambda w, x: lm.isin(x, x),

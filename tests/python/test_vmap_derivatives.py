@@ -80,6 +80,19 @@ def test_a_spectral_derivative_is_right_or_loud(somewhere, group):
                 assert np.linalg.norm(got - want) <= bound * np.linalg.norm(want) + 1e-14, label
 
 
+def test_items_that_share_a_spectrum_may_weigh_it_whole_or_map_it(somewhere):
+    def curvature(total, in_axes, a):
+        slope = lm.grad(lambda a, t: total(t * la.eigvalsh(a)))
+        return lm.grad(summed(lambda a, t: lm.sum(slope(a, t) * ones), in_axes))(a, t)
+
+    ones, t = np.ones((2, 2)), np.array([1.0, 2])
+    want = np.multiply.outer(t * t * np.exp(t), ones)
+    whole = functools.partial(curvature, lambda w: lm.exp(w).sum(), (None, 0))
+    assert_allclose(somewhere.call(whole, np.eye(2)), want.sum(0))
+    pieces = functools.partial(curvature, lambda w: lm.exp(w[0]) + lm.exp(w[1]), 0)
+    assert_allclose(somewhere.call(pieces, np.stack([np.eye(2)] * 2)), want)
+
+
 def test_a_gradient_that_is_lost_names_its_item(somewhere):
     def loss(a):
         return lm.sum(la.eigh(a + a.T)[1][:, 0] ** 3)

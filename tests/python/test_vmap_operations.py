@@ -53,7 +53,10 @@ def test_values_and_two_derivatives(somewhere, name):
             return *each, *of_total(loss), *of_total(slope)
 
         args = tuple(map(near, item, in_axes))
-        each, n = loop(lambda *xs: somewhere.call(as_tuple(reference), *xs), in_axes, *args), len(item)
+        each, n = (
+            loop(lambda *xs: somewhere.call(as_tuple(reference), *xs), in_axes, *args),
+            len(item),
+        )
         want = *each[:-n], *joined(each[-2 * n : -n], in_axes), *joined(each[-n:], in_axes)
         assert_same(somewhere.call(lm.compile(mapped), *args), want)
 
@@ -190,7 +193,9 @@ def test_a_mapped_pullback_of_a_matrix_function_can_be_differentiated(somewhere,
         return lm.sum(lm.vmap(lm.vmap(row, (None, 0)), (0, None))(a, cotangents))
 
     a, cotangents = np.stack([np.eye(3), spread(3, 3), 2 * np.eye(3)]), normal(SIZE, 3, 3)
-    each = [loop(lambda *xs: somewhere.call(lm.grad(row), *xs), (0, None), a, c) for c in cotangents]
+    each = [
+        loop(lambda *xs: somewhere.call(lm.grad(row), *xs), (0, None), a, c) for c in cotangents
+    ]
     assert_same([somewhere.call(lm.grad(total), a, cotangents)], np.sum(each, 0))
 
 
