@@ -20,14 +20,14 @@ static void replay_node(const lam_copier *c, const lam_node *node)
 {
     lam_graph *g = c->g;
     lam_value *results = c->map + node->output;
-    const lam_value_info *was = c->old->values + node->output;
+    const lam_value_info *was = node->n_results ? c->old->values + node->output : NULL;
 
     /* A primitive is the same in any graph, given inputs of the same types. */
     if (!node->op->expand && c->old->level != LAM_RECORDING) {
         lam_copy_node(c, node, results);
         return;
     }
-    if (g->level == LAM_PRIMITIVES) g->site = was->site;
+    if (g->level == LAM_PRIMITIVES && was) g->site = was->site;
     if (g->level == LAM_RECORDING)
         lam_record(g, node, results);
     else

@@ -53,15 +53,52 @@ static void test_one_program_serves_every_batch(void)
     lam_program_destroy(ctx, program);
 }
 
-static void test_running_out_of_memory(void)
+/* Plans a gradient around a body whose rows have batching rules of their own. */
+static lam_status plan_many_rules(void)
 {
-    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + 1}) {
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_var xs[] = {any_input(g), any_input(g)};
+    lam_var items[2], y;
+    lam_vmap_begin(g, LAM_UNKNOWN, 2, xs, NULL, items);
+    y = lam_number(g, 0);
+    lam_scan_begin(g, LAM_UNKNOWN, 0);
+    y = lam_scan_carry(g, y);
+    y = lam_binary(g, "add", y, lam_binary(g, "take", items[0], lam_scan_slice(g, items[1])));
+    lam_scan_end(g, 1, &y, &y);
+    y = lam_binary(g, "conv2d", lam_unary(g, "expm", items[0]),
+                   LAM_APPLY(g, "expand_dims", (y), LAM_PARAM("axis", 0)));
+    lam_vmap_end(g, 1, &y, NULL, &y);
+    lam_grad(g, lam_unary(g, "sum", y), 1, xs, &y);
+
+    lam_program *program;
+    lam_status status = lam_program_create(g, 1, &y, &program);
+    lam_graph_destroy(g);
+    const lam_tensor in[] = {TENSOR(NULL, LAM_FLOAT64, 3, 2, 1, 2, 2),
+                             TENSOR(NULL, LAM_INT64, 3, 4)};
+    char text[64];
+    if (status == LAM_OK)
+        status = lam_program_explain(ctx, &(lam_run){program, in, 2, in, 1, NULL, 0}, text,
+                                     sizeof text, NULL);
+    lam_program_destroy(ctx, program);
+    return status;
+}
+
+static lam_status make_and_solve(void)
+{
+    lam_program *program;
+    lam_status status = make_solver(&program);
+    if (status == LAM_OK) status = solve_columns(program, 3);
+    lam_program_destroy(ctx, program);
+    return status;
+}
+
+/* Fails every `stride`th allocation in turn. */
+static void test_running_out_of_memory(lam_status (*work)(void), int stride)
+{
+    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + stride}) {
         if (!(ctx = context_on(&memory))) continue;
-        lam_program *program;
-        lam_status status = make_solver(&program);
-        if (status == LAM_OK) status = solve_columns(program, 3);
+        const lam_status status = work();
         CHECK(status == LAM_OK || (status == LAM_ERR_NOMEM && has_failed(&memory)));
-        lam_program_destroy(ctx, program);
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
         if (!has_failed(&memory)) return;
@@ -170,6 +207,7 @@ int main(void)
     test_misuse();
     lam_context_destroy(ctx);
     CHECK(memory.live == 0);
-    test_running_out_of_memory();
+    test_running_out_of_memory(make_and_solve, 1);
+    test_running_out_of_memory(plan_many_rules, 13);
     return finish_checks();
 }

@@ -209,7 +209,7 @@ def test_the_indexing_suites_run(session, monkeypatch, suite):
 
 
 def test_the_mapping_suite_runs(session, monkeypatch):
-    monkeypatch.setattr(programs, "batch_on", lambda *_: 64)
+    monkeypatch.setattr(programs, "batch_on", lambda *_: 256)
     session.pattern, session.dtype = "4x2|n=8", "float32"
     SUITES["cpu"]["mapping"](session)
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [

@@ -92,6 +92,34 @@ def test_against_a_loop(somewhere, seed):
     assert_same([result(lm.vmap)], [result(looped)], rtol=1e-9)
 
 
+# Each takes two long vectors, a tall matrix and a third vector, and gives a long vector.
+LONG_STEPS = [
+    lambda a, b, x, w: (a - a.mean()) / b.std(),
+    lambda a, b, x, w: lm.special.softmax(a * w) * len(a),
+    lambda a, b, x, w: a - lm.max(b + w) + lm.argmin(w) / len(w),
+    lambda a, b, x, w: lm.cumsum(a * b) / 8,
+    lambda a, b, x, w: lm.sort(a + w) * b,
+    lambda a, b, x, w: x @ lm.sin(a @ x),
+    lambda a, b, x, w: x @ lm.linalg.solve((x.T * b**2) @ x + lm.eye(3), a @ x),
+    lambda a, b, x, w: lm.concatenate([lm.diff(a), b[:1]]) / lm.linalg.norm(a),
+    lambda a, b, x, w: a[lm.argsort(w)] * lm.sum(w > 0) / len(w),
+    lambda a, b, x, w: lm.exp(-((a[:, None] - b) ** 2)).mean(1),
+    lambda a, b, x, w: lm.scan(lambda c, t: (lm.sin(c) - t * c.mean() * b, None), a, w[:3])[0],
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_cores_against_a_loop(somewhere, seed):
+    program, n = draw(seed, LONG_STEPS)[0], (49, 100, 256, 300)[seed % 4]
+
+    def result(vmap):
+        shapes, transforms = [(n,), (n,), (n, 3), (n,)], (vmap, lm.grad, lm.scan, lm.compile)
+        f, args = stacked(seed, lambda *xs: program(lm.tanh, *xs), shapes, lm, *transforms)
+        return somewhere.call(lm.compile(f), *args)
+
+    assert_same([result(lm.vmap)], [result(looped)], rtol=1e-9)
+
+
 def steps_in(xp):
     """As random_programs has them, in what JAX spells alike."""
 
