@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from lamina import _core, _trace
+from lamina import _core, _framework, _trace
 from lamina._program import Mapped, Program, Retraced, Shapes, Statics, is_setting, replaced
 from lamina._tape import Location, Vars
 from lamina._trace import Trace
@@ -187,5 +187,5 @@ def vmap(
     size = None if axis_size is None else operator.index(axis_size)
     if size is not None and size < 0:
         raise ValueError(f"vmap: axis_size is {size}, but must not be negative")
-    made_at = _trace.users_line(sys._getframe(1))
+    made_at = () if _framework.active.is_compiling() else _trace.users_line(sys._getframe(1))
     return _vmap(f, in_axes, _checked(out_axes, "out_axes"), size, check, made_at)
