@@ -445,6 +445,14 @@ def test_products_alone_are_planned_as_by_hand():
     assert regions(slopes(lm.vmap(lm.vecdot)), x, x) == regions(slopes(lm.vecdot), x, x)
 
 
+def test_so_is_a_map_that_is_only_summed():
+    def distance(x, y):
+        return lm.sum(abs(x - y), -1)
+
+    x = normal(1000, 100)
+    assert regions(lm.vmap(distance), x, x) == regions(distance, x, x)
+
+
 def swing(state):
     return state + 0.1 * lm.stack([state[1], -lm.sin(state[0])])
 

@@ -12,7 +12,7 @@ enum {
     MIXED = FIRST_SPARE_MARK << 1,       /* its items meet, or it is not in front */
     IS_FOLDED = FIRST_SPARE_MARK << 2,   /* a long axis that each item sums, or takes as a line */
     IS_TOO_WIDE = FIRST_SPARE_MARK << 3, /* in a product that is better as a step of its own */
-    HAS_MAPS = FIRST_SPARE_MARK << 4,    /* or lines: products alone do well as steps */
+    NEEDS_CORE = FIRST_SPARE_MARK << 4,  /* some work along it is slow unless it is in the core */
     HAS_LONG_CORE = FIRST_SPARE_MARK << 5,
 };
 
@@ -87,13 +87,21 @@ static void mark_folding(const classes *c, const lam_node *node)
     }
 }
 
-static void mark_maps(const classes *c, const lam_node *node)
+/* Whether x has one number for each item all along that axis, as a mean that is subtracted does. */
+static bool is_spread_along(const classes *c, lam_value x, int axis)
 {
-    const bool is_map = node->op == &lam_map_primitive && node->n_inputs > 0;
-    if (!is_map && !lam_works_on_lines(node)) return;
-    const lam_value x = node->inputs[node->inputs[0] == LAM_NO_VALUE];
-    for (int axis = 1; items_of(c, x) && axis < rank_of(c, x); axis++)
-        class_of(c, x, axis)->marks |= HAS_MAPS;
+    return lam_repeats_along(c->g, x, axis) && !lam_repeats_along(c->g, x, 0);
+}
+
+/* Products, and maps of whole arrays, run well enough with a long axis in the batch. */
+static void mark_needs(const classes *c, const lam_node *node)
+{
+    const bool has_lines = lam_works_on_lines(node);
+    if (!has_lines && node->op != &lam_map_primitive) return;
+    for (const lam_value *x = node->inputs; x < LAM_END(node->inputs, node->n_inputs); x++)
+        for (int axis = 1; items_of(c, *x) && axis < rank_of(c, *x); axis++)
+            if (has_lines || is_spread_along(c, *x, axis))
+                class_of(c, *x, axis)->marks |= NEEDS_CORE;
 }
 
 static void mark_long_cores(const classes *c, lam_value x)
@@ -103,7 +111,7 @@ static void mark_long_cores(const classes *c, lam_value x)
         axis_class *own = class_of(c, x, axis);
         if (!is_long(c, x, axis) || own->marks & OF_MATRIX) continue;
         const bool fits = extent_of(c, x, axis) <= LAM_LONGEST_SIDE && own != items;
-        const unsigned wanted = IS_FOLDED | HAS_MAPS, unwanted = IS_TOO_WIDE | STACKS | OF_LARGE;
+        const unsigned wanted = IS_FOLDED | NEEDS_CORE, unwanted = IS_TOO_WIDE | STACKS | OF_LARGE;
         if (fits && (own->marks & (wanted | unwanted)) == wanted)
             own->marks |= OF_ITEM, items->marks |= HAS_LONG_CORE;
         else
@@ -126,7 +134,7 @@ void lam_mark_mapped_axes(const classes *c, const bool *needed, bool is_loop)
     for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
         if (lam_is_needed(needed, node)) mark_mixing(c, node, is_loop);
     for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++)
-        if (lam_is_needed(needed, node)) mark_folding(c, node), mark_maps(c, node);
+        if (lam_is_needed(needed, node)) mark_folding(c, node), mark_needs(c, node);
     for (lam_value x = 0; x < g->n_values; x++)
         if (needed[x]) mark_long_cores(c, x);
     for (lam_value x = 0; x < g->n_values; x++) {
