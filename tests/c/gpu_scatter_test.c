@@ -157,6 +157,7 @@ int main(void)
     static const lam_rows shapes[] = {
         {1, 1, 3000, 1, 1, 1, 8}, {1, 7, 5000, 1, 3, 1, 8}, {4, 5, 90, 2, 2, 2, 8},
         {2, 60, 60, 1, 3, 1, 8},  {3, 50, 40, 3, 1, 3, 8},  {1, 900, 30, 1, 2, 1, 8},
+        {1, 3, 40, 1, 7, 1, 8},   {2, 9, 5, 1, 21, 1, 8},
     };
     static const lam_dtype dtypes[] = {LAM_FLOAT32, LAM_FLOAT64, LAM_INT64, LAM_UINT64};
     for (const lam_rows *rows = shapes; rows < shapes + LAM_COUNT(shapes); rows++) {
