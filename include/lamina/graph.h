@@ -152,10 +152,10 @@ LAM_API void lam_expect(lam_graph *g, lam_var x, lam_dtype dtype, int rank, cons
  * `flags`, unless NULL, gets LAM_WEAK or 0. */
 LAM_API lam_status lam_type_of_var(lam_graph *g, lam_var x, lam_tensor *type, lam_flags *flags);
 
-/* ---- Gradients ----
+/* ---- Derivatives ----
  *
- * They are values like any other, and can be differentiated again. Each has the type of its x,
- * which may be any real value of the graph. */
+ * They are values like any other, and can be differentiated again. An x may be any real value of
+ * the graph. A gradient has the type of its x, and a tangent that of its y. */
 
 /* The gradients of the scalar y. */
 LAM_API void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, lam_var *gradients);
@@ -163,6 +163,16 @@ LAM_API void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, l
 /* The gradients of the sum of every ys[i] * cotangents[i], which have one shape. */
 LAM_API void lam_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, const lam_var *cotangents,
                      size_t n_xs, const lam_var *xs, lam_var *gradients);
+
+/* How the ys change as the xs move along their tangents, which have their shapes. A y that is an
+ * integer or a bool gets zeros. */
+LAM_API void lam_jvp(lam_graph *g, size_t n_xs, const lam_var *xs, const lam_var *tangents,
+                     size_t n_ys, const lam_var *ys, lam_var *results);
+
+/* blocks[i * n_xs + j] is the derivative of ys[i] by xs[j], with the axes of y and then those of x.
+ * It is found a column at a time, in y's dtype; or with LAM_REVERSE, a row at a time, in x's. */
+LAM_API void lam_jacobian(lam_graph *g, size_t n_ys, const lam_var *ys, size_t n_xs,
+                          const lam_var *xs, lam_var *blocks, lam_flags flags);
 
 /* ---- Calls ----
  *
@@ -190,6 +200,30 @@ LAM_API void lam_subgraph_end(lam_graph *g, size_t count, const lam_var *values,
  * Both calls must be in one graph, or directly in one body. */
 LAM_API void lam_subgraph_repeat(lam_graph *g, lam_var sibling, size_t n_arguments,
                                  const lam_var *arguments, size_t n_results, lam_var *results);
+
+/* ---- Custom derivatives ----
+ *
+ * The ys are results of one call, and the xs are that call's arguments. What is added between the
+ * two functions of a pair is a rule, which may use earlier values. `results` gets the ys again,
+ * with that rule as their derivative by the xs. It is an error to differentiate them by anything
+ * else that the call uses; or at all, if the rule ends with no values. */
+
+/* The rule sees a tangent for each x, and the `results` themselves, so that it serves for every
+ * order. It ends with a tangent for each y. Reverse mode transposes it, and fails unless it is
+ * linear in the tangents. */
+LAM_API void lam_custom_jvp_begin(lam_graph *g, size_t n_ys, const lam_var *ys, lam_var *results,
+                                  size_t n_xs, lam_var *tangents);
+LAM_API void lam_custom_jvp_end(lam_graph *g, size_t count, const lam_var *values, size_t n_ys,
+                                lam_var *results);
+
+/* The rule sees a cotangent for each y, and ends with one for each x. Forward mode fails; or, if
+ * `passes_tangents` is not 0, goes through the call, as the Hessian of a gradient that used the
+ * rule must.
+ */
+LAM_API void lam_custom_vjp_begin(lam_graph *g, size_t n_ys, const lam_var *ys, lam_var *cotangents,
+                                  int passes_tangents);
+LAM_API void lam_custom_vjp_end(lam_graph *g, size_t count, const lam_var *values, size_t n_ys,
+                                lam_var *results);
 
 /* ---- Mapping ----
  *

@@ -48,6 +48,7 @@ from lamina._creation import (
     zeros_like,
 )
 from lamina._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from lamina._custom import custom_jvp, custom_vjp
 from lamina._device import DeviceArray, gpu_count, synchronize
 from lamina._einsum import einsum
 from lamina._elementwise import (
@@ -124,7 +125,7 @@ from lamina._elementwise import (
     where,
 )
 from lamina._errors import FailedMatrixError
-from lamina._gradients import grad, value_and_grad, vjp
+from lamina._gradients import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
 from lamina._inspection import (
     __array_namespace_info__,
     can_cast,
@@ -248,6 +249,8 @@ __all__ = [
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_jvp",
+    "custom_vjp",
     "diagonal",
     "diff",
     "divide",
@@ -278,6 +281,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
     "hypot",
     "iinfo",
     "inf",
@@ -291,6 +295,9 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacrev",
+    "jvp",
     "kron",
     "less",
     "less_equal",

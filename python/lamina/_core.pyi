@@ -106,6 +106,22 @@ def graph_vjp(
 ) -> list[Described]:
     """Without cotangents, there is one scalar y."""
 
+def graph_jvp(
+    graph: object, xs: tuple[int, ...], tangents: tuple[int, ...], ys: tuple[int, ...], /
+) -> list[Described]: ...
+def graph_jacobian(
+    graph: object, ys: tuple[int, ...], xs: tuple[int, ...], reverse: bool, /
+) -> list[Described]:
+    """A block for each y, and then each x."""
+
+def custom_begin(
+    graph: object, ys: tuple[int, ...], xs: tuple[int, ...], is_vjp: bool, passes_tangents: bool, /
+) -> list[Described]:
+    """Gives a vjp its cotangents; or a jvp its own results, and then its tangents."""
+
+def custom_end(
+    graph: object, values: tuple[int, ...], n_ys: int, is_vjp: bool, /
+) -> list[Described]: ...
 def subgraph_begin(graph: object, name: str, arguments: tuple[int, ...], /) -> list[Described]: ...
 def subgraph_end(graph: object, values: tuple[int, ...], /) -> list[Described]: ...
 def subgraph_repeat(

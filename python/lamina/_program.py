@@ -242,7 +242,7 @@ class Program:
         def on_leaves(given: list[Tracer]) -> Any:
             return self._call_with(statics, tree.build(given))
 
-        key: Any = self, tree, _key_of(statics), trace.checks
+        key: Any = self, tree, _key_of(statics), trace.checks, trace.modes, *trace.rules
         try:
             hash(key)
         except TypeError:
@@ -343,9 +343,9 @@ class Method(functools.partial[Any]):
         return Program.plan(self.func, *self.args, *args, **kwargs)
 
 
-def retraced(f: Callable[..., Any]) -> Program:
+def retraced(f: Callable[..., Any], check: bool = True) -> Program:
     """f as such a program, with no static arguments."""
-    return Retraced(f, lambda *_: False, True, functools.partial(retraced, f))
+    return Retraced(f, lambda *_: False, check, functools.partial(retraced, f, check))
 
 
 def positions(argnums: int | Iterable[int]) -> tuple[int, ...]:

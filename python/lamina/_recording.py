@@ -67,7 +67,7 @@ class Recording:
     ) -> None:
         self.kind, self.types = kind, types
         self._may_give_numpy = kind.at(CPU) is NUMPY
-        with Trace() as trace:
+        with Trace(kind.has_autograd) as trace:
             inputs = [add_input(trace, type_) for type_ in types]
             self._inputs = trace.vars_of(inputs)
             self._results = trace.vars_of(function(trace, inputs))

@@ -42,7 +42,7 @@ class Retrace(Trace):
     """A trace that takes large arrays by reference, for arguments of that kind on that device."""
 
     def __init__(self, kind: Kind, gpu: int) -> None:
-        super().__init__()
+        super().__init__(kind.has_autograd)
         self.kind, self.gpu = kind, gpu
         self.references: dict[Any, Reference] = {}
 

@@ -131,6 +131,7 @@ def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
     """For each value, those to which it may pass a cotangent."""
     sources: dict[int, list[int]] = defaultdict(list)
     carries: list[list[int]] = []  # of each scan that is open
+    subjects: list[list[int]] = []  # the ys and the xs of each custom rule that is open
     for function, args, results, _ in tape:
         made = [result[0] for result in results]
         if function is _core.scan_begin:
@@ -151,6 +152,13 @@ def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
             sources.update({var: [x] for var, x in zip(made, given, strict=True)})
         elif function is _core.graph_vjp:
             sources.update({var: [*args[0], *(args[1] or ())] for var in made})
+        elif function is _core.graph_jvp or function is _core.graph_jacobian:
+            sources.update({var: [v for x in args if type(x) is Vars for v in x] for var in made})
+        elif function is _core.custom_begin:
+            subjects.append([*args[0], *args[1]])
+        elif function is _core.custom_end:
+            used = [*subjects.pop(), *args[0]]
+            sources.update({var: list(used) for var in made})
         elif function is _core.graph_apply and args[0] not in ("stop_gradient", "zeros_like"):
             sources.update({var: list(args[1]) for var in made})
     return sources

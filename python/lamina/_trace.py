@@ -1,5 +1,6 @@
 """Tracing: a function is called once with Tracers, and each operation on them goes into a graph."""
 
+import enum
 import os
 import sys
 import threading
@@ -22,11 +23,17 @@ if TYPE_CHECKING:
 
 SCALARS = (float, int, complex, np.number, np.bool_)
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
+AUTOGRAD_ORDER = 3  # to which custom rules are traced, for a framework that may differentiate them
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _OBJECTS = (
     "NumPy has made an array of objects from traced values, which few of its functions take, and "
     f"SciPy's do not. If that is the cause, use Lamina's function; or {_nests.ADVICE}."
 )
+
+
+class Mode(enum.Enum):
+    FORWARD = enum.auto()
+    REVERSE = enum.auto()
 
 
 def users_line(frame: FrameType | None, end: FrameType | None = None) -> Location:
@@ -41,7 +48,10 @@ def users_line(frame: FrameType | None, end: FrameType | None = None) -> Locatio
 class Trace:
     """A graph that this thread records within a `with` block, and its tape."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_autograd: bool = False) -> None:
+        # The derivatives that will be taken of what is now recorded, the outermost first.
+        self.modes = (Mode.REVERSE,) * AUTOGRAD_ORDER if has_autograd else ()
+        self.rules: list[Any] = []  # what _custom knows of those that are being recorded
         self.checks = True  # False within a program that was made with check=False
         self.is_rehearsal = False  # True while what is recorded will only be compared, and dropped
         self.tape: list[Step] = []
@@ -76,6 +86,15 @@ class Trace:
         finally:
             self.calls = outer
             self.depth -= 1
+
+    @contextmanager
+    def differentiated(self, *modes: Mode) -> Iterator[None]:
+        """For a function that these derivatives, and no others, will be taken of."""
+        outer, self.modes = self.modes, modes
+        try:
+            yield
+        finally:
+            self.modes = outer
 
     def users_line(self) -> Location:
         """The innermost within the function that is being traced. The line that called the program

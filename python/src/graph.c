@@ -198,6 +198,106 @@ static PyObject *graph_vjp(PyObject *module, PyObject *args)
     return described;
 }
 
+/* Room for `count` results, and then for the values of each tuple. The caller frees it. */
+static lam_var *read_lists(size_t count, size_t n_lists, PyObject *const *tuples, lam_var **lists,
+                           size_t *sizes)
+{
+    size_t total = count;
+    for (size_t i = 0; i < n_lists; i++) total += sizes[i] = PyTuple_Size(tuples[i]);
+    lam_var *all = PyMem_Calloc(total + 1, sizeof *all);
+    if (!all) return (void *)PyErr_NoMemory();
+    for (size_t i = 0, at = count; i < n_lists; at += sizes[i++]) {
+        lists[i] = all + at;
+        for (size_t k = 0; k < sizes[i] && !PyErr_Occurred(); k++)
+            lists[i][k].id = PyLong_AsUnsignedLongLong(PyTuple_GetItem(tuples[i], (Py_ssize_t)k));
+    }
+    return all;
+}
+
+/* Frees what read_lists gave. */
+static PyObject *describe_results(lam_graph *g, size_t count, lam_var *results)
+{
+    PyObject *described = PyErr_Occurred() ? NULL : describe_all(g, count, results);
+    PyMem_Free(results);
+    return described;
+}
+
+static PyObject *graph_jvp(PyObject *module, PyObject *args)
+{
+    (void)module;
+    enum { XS, TANGENTS, YS, LISTS };
+    lam_graph *g;
+    PyObject *ids[LISTS];
+    lam_var *vars[LISTS];
+    size_t n[LISTS];
+    if (!PyArg_ParseTuple(args, "O&O!O!O!", read_graph, &g, &PyTuple_Type, &ids[XS], &PyTuple_Type,
+                          &ids[TANGENTS], &PyTuple_Type, &ids[YS]))
+        return NULL;
+    lam_var *results = read_lists(PyTuple_Size(ids[YS]), LISTS, ids, vars, n);
+    if (!results) return NULL;
+    lam_jvp(g, n[XS], vars[XS], n[TANGENTS] == n[XS] ? vars[TANGENTS] : NULL, n[YS], vars[YS],
+            results);
+    return describe_results(g, n[YS], results);
+}
+
+static PyObject *graph_jacobian(PyObject *module, PyObject *args)
+{
+    (void)module;
+    enum { YS, XS, LISTS };
+    lam_graph *g;
+    PyObject *ids[LISTS];
+    lam_var *vars[LISTS];
+    size_t n[LISTS];
+    int reverse;
+    if (!PyArg_ParseTuple(args, "O&O!O!p", read_graph, &g, &PyTuple_Type, &ids[YS], &PyTuple_Type,
+                          &ids[XS], &reverse))
+        return NULL;
+    const size_t count = PyTuple_Size(ids[YS]) * PyTuple_Size(ids[XS]);
+    lam_var *blocks = read_lists(count, LISTS, ids, vars, n);
+    if (!blocks) return NULL;
+    lam_jacobian(g, n[YS], vars[YS], n[XS], vars[XS], blocks, reverse ? LAM_REVERSE : 0);
+    return describe_results(g, count, blocks);
+}
+
+static PyObject *custom_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    enum { YS, XS, LISTS };
+    lam_graph *g;
+    PyObject *ids[LISTS];
+    lam_var *vars[LISTS];
+    size_t n[LISTS];
+    int is_vjp, passes_tangents;
+    if (!PyArg_ParseTuple(args, "O&O!O!pp", read_graph, &g, &PyTuple_Type, &ids[YS], &PyTuple_Type,
+                          &ids[XS], &is_vjp, &passes_tangents))
+        return NULL;
+    const size_t count = PyTuple_Size(ids[YS]) + (is_vjp ? 0 : PyTuple_Size(ids[XS]));
+    lam_var *given = read_lists(count, LISTS, ids, vars, n);
+    if (!given) return NULL;
+    if (is_vjp)
+        lam_custom_vjp_begin(g, n[YS], vars[YS], given, passes_tangents);
+    else
+        lam_custom_jvp_begin(g, n[YS], vars[YS], given, n[XS], given + n[YS]);
+    return describe_results(g, count, given);
+}
+
+static PyObject *custom_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    PyObject *ids;
+    lam_var *values = NULL;
+    size_t count;
+    unsigned n_ys;
+    int is_vjp;
+    if (!PyArg_ParseTuple(args, "O&O!Ip", read_graph, &g, &PyTuple_Type, &ids, &n_ys, &is_vjp))
+        return NULL;
+    lam_var *results = read_lists(n_ys, 1, &ids, &values, &count);
+    if (!results) return NULL;
+    (is_vjp ? lam_custom_vjp_end : lam_custom_jvp_end)(g, count, values, n_ys, results);
+    return describe_results(g, n_ys, results);
+}
+
 static PyObject *subgraph_begin(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -351,6 +451,10 @@ PyMethodDef graph_functions[] = {
     {"graph_number", graph_number, METH_VARARGS, NULL},
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
     {"graph_vjp", graph_vjp, METH_VARARGS, NULL},
+    {"graph_jvp", graph_jvp, METH_VARARGS, NULL},
+    {"graph_jacobian", graph_jacobian, METH_VARARGS, NULL},
+    {"custom_begin", custom_begin, METH_VARARGS, NULL},
+    {"custom_end", custom_end, METH_VARARGS, NULL},
     {"subgraph_begin", subgraph_begin, METH_VARARGS, NULL},
     {"subgraph_end", subgraph_end, METH_VARARGS, NULL},
     {"subgraph_repeat", subgraph_repeat, METH_VARARGS, NULL},

@@ -1,7 +1,9 @@
-/* The public functions that ask a graph for gradients. */
+/* The public functions that ask a graph for derivatives. */
 #include "api/recorder.h"
 #include "core/arith.h"
 #include "graph/copy.h"
+#include "ops/control/jacobian.h"
+#include "ops/control/jvp.h"
 #include "ops/control/vjp.h"
 
 /* The depth of the scope that the xs belong to, where every path to a y must also lie. */
@@ -35,7 +37,7 @@ static const bool *find_paths(lam_graph *g, const lam_graph *outer, size_t n_xs,
         for (size_t i = 0; needed[n] && i < node->n_inputs; i++) {
             const int32_t maker = outer->values[node->inputs[i]].node;
             needed[maker] = true;
-            if (node->op == &lam_op_vjp && i < (size_t)node->n_results)
+            if (node->op->count_variables && i < node->op->count_variables(node))
                 first = (int32_t)lam_min(first, maker);
         }
     }
@@ -81,7 +83,7 @@ static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, la
     for (size_t i = 0; i < n_xs + n_ys; i++) ends[i] = c.map[ends[i]];
 }
 
-/* The xs, the ys and the cotangents, in the current scope; or NULL. */
+/* The xs, the ys and the seeds, in the current scope; or NULL. */
 static const lam_value *resolve_inputs(lam_recorder *rec, const size_t counts[3],
                                        const lam_var *const lists[3])
 {
@@ -99,39 +101,73 @@ static const lam_value *resolve_inputs(lam_recorder *rec, const size_t counts[3]
     return g->status == LAM_OK ? inputs : NULL;
 }
 
-/* Without cotangents, there is one scalar y. */
-static void record_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, size_t n_cotangents,
-                       const lam_var *cotangents, size_t n_xs, const lam_var *xs,
-                       lam_var *gradients)
+/* A request for derivatives. The seeds are tangents or cotangents, if it has any. */
+typedef struct request {
+    const lam_rules *op;
+    const void *attrs;
+    size_t n_xs, n_ys, n_seeds, n_results;
+    const lam_var *xs, *ys, *seeds;
+    bool is_forward; /* the results have the dtypes of the ys, and not of the xs */
+} request;
+
+static void record(lam_graph *g, request r, lam_var *results)
 {
-    for (size_t i = 0; gradients && gradients != xs && i < n_xs; i++) gradients[i] = (lam_var){0};
     lam_recorder *rec = lam_recording(g);
-    if (!rec || n_xs == 0) return;
-    g = lam_current_graph(rec);
-    if (!gradients) lam_graph_fail(g, LAM_ERR_ARGUMENT, "the list for the gradients is NULL");
-    const lam_value *inputs = resolve_inputs(rec, (size_t[]){n_xs, n_ys, n_cotangents},
-                                             (const lam_var *[]){xs, ys, cotangents});
-    const lam_node node = {.op = &lam_op_vjp,
-                           .inputs = inputs,
-                           .n_inputs = n_xs + n_ys + n_cotangents,
-                           .attrs = &(lam_attr){(int64_t)n_ys},
-                           .n_results = (int32_t)n_xs};
-    const lam_value first = inputs ? lam_record_node(rec, &node, false) : LAM_NO_VALUE;
-    lam_finish_call(rec);
-    for (size_t i = 0; first != LAM_NO_VALUE && gradients && i < n_xs; i++) {
-        g->values[inputs[i]].is_watched = true;
-        g->values[first + i].is_weak = g->values[inputs[i]].is_weak;
-        gradients[i] = lam_var_of(rec, first + (lam_value)i);
+    lam_value first = LAM_NO_VALUE;
+    if (rec && r.n_results) {
+        g = lam_current_graph(rec);
+        if (!results) lam_graph_fail(g, LAM_ERR_ARGUMENT, "the list for the derivatives is NULL");
+        if (r.n_xs == 0) lam_graph_fail(g, LAM_ERR_ARGUMENT, "%s: there is no x", r.op->about.name);
+        if (r.n_results > LAM_MAX_GRAPH_VALUES)
+            lam_graph_fail(g, LAM_ERR_LIMIT, "%s: it has too many results", r.op->about.name);
+        const lam_value *inputs = resolve_inputs(rec, (size_t[]){r.n_xs, r.n_ys, r.n_seeds},
+                                                 (const lam_var *[]){r.xs, r.ys, r.seeds});
+        const lam_node node = {r.op, inputs, r.n_xs + r.n_ys + r.n_seeds, r.attrs,
+                               .n_results = (int32_t)r.n_results};
+        if (inputs) first = lam_record_node(rec, &node, false);
+        lam_finish_call(rec);
+        for (size_t i = 0; first != LAM_NO_VALUE && i < r.n_xs; i++)
+            g->values[inputs[i]].is_watched = true;
+        for (size_t i = 0; first != LAM_NO_VALUE && i < r.n_results; i++) {
+            const size_t like = r.is_forward ? r.n_xs + i / (r.n_results / r.n_ys) : i % r.n_xs;
+            g->values[first + i].is_weak = g->values[inputs[like]].is_weak;
+        }
     }
+    lam_give_results(rec, first, r.n_results, results);
 }
 
 void lam_grad(lam_graph *g, lam_var y, size_t n_xs, const lam_var *xs, lam_var *gradients)
 {
-    record_vjp(g, 1, &y, 0, NULL, n_xs, xs, gradients);
+    record(g, (request){&lam_op_vjp, &(lam_attr){1}, n_xs, 1, 0, n_xs, xs, &y, NULL, false},
+           gradients);
 }
 
 void lam_vjp(lam_graph *g, size_t n_ys, const lam_var *ys, const lam_var *cotangents, size_t n_xs,
              const lam_var *xs, lam_var *gradients)
 {
-    record_vjp(g, n_ys, ys, n_ys, cotangents, n_xs, xs, gradients);
+    const lam_attr count = {(int64_t)n_ys};
+    record(g, (request){&lam_op_vjp, &count, n_xs, n_ys, n_ys, n_xs, xs, ys, cotangents, false},
+           gradients);
+}
+
+void lam_jvp(lam_graph *g, size_t n_xs, const lam_var *xs, const lam_var *tangents, size_t n_ys,
+             const lam_var *ys, lam_var *results)
+{
+    record(g, (request){&lam_op_jvp, NULL, n_xs, n_ys, n_xs, n_ys, xs, ys, tangents, true},
+           results);
+}
+
+void lam_jacobian(lam_graph *g, size_t n_ys, const lam_var *ys, size_t n_xs, const lam_var *xs,
+                  lam_var *blocks, lam_flags flags)
+{
+    lam_recorder *rec = lam_recording(g);
+    if (rec && flags & ~LAM_REVERSE) {
+        lam_graph_fail(g, LAM_ERR_ARGUMENT, "jacobian: does not take flags 0x%x",
+                       flags & ~LAM_REVERSE);
+        lam_finish_call(rec);
+    }
+    const lam_rules *op = flags & LAM_REVERSE ? &lam_op_jacrev : &lam_op_jacfwd;
+    const lam_attr count = {(int64_t)n_xs};
+    record(g, (request){op, &count, n_xs, n_ys, 0, n_xs * n_ys, xs, ys, NULL, op == &lam_op_jacfwd},
+           blocks);
 }

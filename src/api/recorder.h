@@ -36,6 +36,8 @@ typedef struct lam_scope {
     lam_list axes;     /* of a vmap's arguments */
     int64_t length;    /* of a scan, or of a vmap's batch */
     bool reverse;
+    int32_t call, n_ys;   /* of a custom rule: the node that it is for, and its results */
+    bool passes_tangents; /* of a custom_vjp */
 } lam_scope;
 
 /* What lam_input says of an input, beyond its value. */

@@ -60,6 +60,7 @@ struct lam_relation; /* graph/relation.h */
 struct lam_schema;   /* graph/schema.h */
 struct lam_printer;  /* graph/print.h */
 struct lam_backward; /* transforms/backward.h */
+struct lam_forward;  /* transforms/forward.h */
 
 /* An operation's row in the table. One that can fail has an extra, last result: its info codes. */
 typedef struct lam_rules {
@@ -78,6 +79,14 @@ typedef struct lam_rules {
     void (*expand)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute its inputs' gradients. Without it, its expansion's serve. */
     void (*gradient)(struct lam_backward *b);
+    /* Adds the nodes that compute its results' tangents. A row has both rules, or neither. */
+    void (*tangent)(struct lam_forward *f);
+    /* Given which results need a tangent, clears the flags of the inputs whose tangents that rule
+     * does not read. Without it, it reads them all. */
+    void (*needs)(lam_graph *g, const lam_node *node, const bool *results, bool *inputs);
+    /* For a request for derivatives: how many of its first inputs they are taken with respect to.
+     */
+    size_t (*count_variables)(const lam_node *node);
     /* Whether a node's results have no slope anywhere. Without it, they may have. */
     bool (*is_flat)(const lam_node *node);
     /* Whether a derivative can be infinite where the value is finite, as a square root's at 0. */

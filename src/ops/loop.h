@@ -32,10 +32,19 @@ const lam_value *lam_node_loop(lam_graph *g, lam_graph *body, lam_scan_attrs att
 /* Adds a loop's steps one after another, with no checks. Gives its last carries, or NULL. */
 const lam_value *lam_unroll(lam_graph *g, const lam_node *loop);
 
+/* By value of a loop's body, whether it is active. A carry is if it starts so, or if some step
+ * makes it. NULL on failure. */
+struct lam_activity;
+const bool *lam_find_varying(const struct lam_activity *outer, const lam_node *loop);
+
 /* The type of x[0]. */
 lam_type lam_slice_type(const lam_type *x);
 
 /* control/scan_gradient.c */
 void lam_loop_gradient(struct lam_backward *b);
+
+/* control/scan_tangent.c */
+void lam_loop_tangent(struct lam_forward *f);
+void lam_loop_needs(lam_graph *g, const lam_node *node, const bool *results, bool *inputs);
 
 #endif

@@ -42,6 +42,10 @@ lam_view_attrs lam_whole_view(const lam_type *type);
 bool lam_view_permutes(const lam_view_attrs *view, const lam_type *input);
 /* Whether an axis of the input runs along this one of the result. */
 bool lam_view_runs_along(const lam_view_attrs *view, const lam_type *input, int axis);
+/* The least and the greatest index that it takes along an axis of its input. */
+void lam_find_reach(const lam_view_attrs *view, int axis, int64_t reach[2]);
+/* Whether two views of an input of that rank plainly share no element. */
+bool lam_views_lie_apart(const lam_view_attrs *a, const lam_view_attrs *b, int rank);
 
 /* A view of a view is one view, and the whole view is x. */
 lam_value lam_node_view(lam_graph *g, lam_value x, const lam_view_attrs *view);
@@ -75,6 +79,9 @@ lam_value lam_node_assemble(lam_graph *g, const lam_type *result, size_t count,
 /* Zeros, but for x at that view of them, which broadcasts nothing. */
 lam_value lam_node_embed(lam_graph *g, lam_value x, const lam_type *result,
                          const lam_view_attrs *view);
+/* lam_node_view; but if x is an assembly, a view that lies within one piece is of that piece.
+ * LAM_NO_VALUE if it has only zeros. */
+lam_value lam_node_sparse_view(lam_graph *g, lam_value x, const lam_view_attrs *view);
 /* The elements in row-major order, with the shape of `like`. */
 lam_value lam_node_reshape(lam_graph *g, lam_value x, const lam_type *like);
 
@@ -144,9 +151,14 @@ typedef struct lam_check_attrs {
 /* A run that checks fails where `fails` holds. */
 void lam_node_check(lam_graph *g, lam_value fails, lam_fault fault);
 
-/* ---- map_gradient.c ---- */
+/* ---- map_gradient.c and map_tangent.c ---- */
 
 void lam_map_gradient(struct lam_backward *b);
+void lam_map_tangent(struct lam_forward *f);
+void lam_map_needs(lam_graph *g, const lam_node *node, const bool *results, bool *inputs);
+/* A derivative of abs at x. Its own derivative is NaN where x is 0, unless the cotangent is known
+ * and is not 0 there. */
+lam_value lam_node_kink(lam_graph *g, lam_value derivative, lam_value cotangent, lam_value x);
 /* If x is the gradient of an abs, maps with the same value and slope; else LAM_NO_VALUE. */
 lam_value lam_kink_as_maps(lam_graph *g, lam_value x);
 
@@ -166,6 +178,10 @@ enum { LAM_CONTRACT_LABELS = 3 * LAM_MAX_RANK };
 
 /* Labels 0, 1, 2 and so on. */
 lam_term lam_plain_term(int rank);
+/* Whether it reads a diagonal. */
+bool lam_repeats_a_label(const lam_term *term);
+/* Whether a contraction sums the squares of entries, as a squared length does. */
+bool lam_sums_squares(const lam_graph *g, const lam_node *node);
 lam_value lam_node_contract(lam_graph *g, lam_value a, lam_value b, lam_value c,
                             const lam_contract_attrs *attrs);
 /* x + beta * c, for two values of one shape, in their promoted dtype. Folds into the contraction
@@ -199,5 +215,7 @@ lam_value lam_proxy_of(const lam_graph *g, lam_value x);
 
 /* A copy of x at that site; or x itself, if it is known to be there. */
 lam_value lam_node_transfer(lam_graph *g, lam_value x, lam_site site);
+/* Likewise, but only if both x and the site are fixed. LAM_NO_VALUE stays as it is. */
+lam_value lam_brought_to(lam_graph *g, lam_value x, lam_site site);
 
 #endif

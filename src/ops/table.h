@@ -99,8 +99,9 @@ void lam_relate_same(struct lam_relation *r);
 lam_status lam_infer_marker(lam_graph *g, const lam_node *node, lam_type *results);
 void lam_expand_marker(lam_graph *g, const lam_node *node, lam_value *results);
 bool lam_always_flat(const lam_node *node);
-#define LAM_MARKER(rule)                                                                           \
-    .infer = lam_infer_marker, .expand = lam_expand_marker, .gradient = (rule), .is_marker = true
+#define LAM_MARKER(gradient_, tangent_)                                                            \
+    .infer = lam_infer_marker, .expand = lam_expand_marker, .gradient = (gradient_),               \
+    .tangent = (tangent_), .is_marker = true
 
 /* For writing rows. Callers pass parameters by position, so a row's list may only grow. */
 #define LAM_INPUTS(required, ...)                                                                  \

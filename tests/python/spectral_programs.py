@@ -13,6 +13,7 @@ import mpmath
 import numpy as np
 
 import lamina as lm
+from modes import along, inner
 
 MP = mpmath.mp.clone()
 MP.dps = 130
@@ -185,6 +186,8 @@ GENERAL = {
     "reflected": (0, of_svd(lambda xp, u, s, vh, f, x: u @ vh - 2 * u[:, -1:] @ vh[-1:])),
     "last vector": (0, of_svd(lambda xp, u, s, vh, f, x: vh[-1, 0] ** 2)),
 }
+# A tangent of these is a sum over the values, which the next derivative may not recognize.
+OF_VALUES_ALONE = {"values", "each value", "product", "singular values"}
 # These jump where the matrix is singular.
 NEED_FULL_RANK = {"polar", "u vh", "reflected"}
 
@@ -225,21 +228,22 @@ class Program:
     t: np.ndarray
     order: int
     must_be_exact: bool
+    inner_mode: str  # of a second derivative
     directions: list  # each a step of the matrix and one of the parameter
 
-    def derivatives(self):
-        """Lamina's function of the matrix and the parameter."""
-        gradient = lm.grad(functools.partial(self.loss, LAMINA), (0, 1))
-        if self.order == 1:
-            return gradient
-        da, dt = (np.asarray(x, self.a.dtype) for x in self.directions[0])
-        return lm.grad(
-            lambda a, t: (lambda g: (g[0] * da).sum() + g[1] * dt)(gradient(a, t)), (0, 1)
-        )
+    def slopes(self, mode):
+        """Lamina's function of the matrix and the parameter, with an entry for each direction."""
+        f = functools.partial(self.loss, LAMINA)
+        if self.order == 2:
+            f = along(f, [np.asarray(x, self.a.dtype) for x in self.directions[0]], self.inner_mode)
 
-    def along_directions(self, gradients):
-        of_a, of_t = (np.asarray(x, float) for x in gradients)
-        return np.array([(of_a * da).sum() + of_t * dt for da, dt in self.directions])
+        def slopes(a, t):
+            if mode == "forward":
+                return lm.stack([lm.jvp(f, (a, t), steps)[1] for steps in self.directions])
+            gradients = [x.astype(float) for x in lm.grad(f, (0, 1))(a, t)]
+            return lm.stack([inner(gradients, steps) for steps in self.directions])
+
+        return lm.compile(slopes)
 
     def reference(self):
         def slopes(a, t):
@@ -254,7 +258,7 @@ class Program:
         return ((slopes(a + da, t + dt) - slopes(a, t)) / STEP).astype(float)
 
 
-def draw_program(seed):
+def draw_program(seed, inner_mode="reverse"):
     rng = np.random.default_rng(seed)
     dtype, n, order = rng.choice(["float32", "float64"]), rng.integers(3, 5), rng.integers(1, 3)
     kind, w = draw_spectrum(rng, n, dtype)
@@ -263,6 +267,8 @@ def draw_program(seed):
     forms = SYMMETRIC if is_symmetric else GENERAL
     form = str(rng.choice([f for f in forms if kind != "singular" or f not in NEED_FULL_RANK]))
     exact_order, spell = forms[form]
+    if inner_mode == "forward" and form in OF_VALUES_ALONE:
+        exact_order = 1
     weights = WEIGHTS
     if kind in ("tiny", "singular"):
         weights = SMOOTH_WEIGHTS if is_symmetric else ODD_WEIGHTS
@@ -299,5 +305,6 @@ def draw_program(seed):
         np.asarray(rng.uniform(0.8, 1.2), dtype),
         order,
         order <= exact_order or kind == "apart",
+        inner_mode,
         list(zip(steps, rng.normal(size=4).astype(dtype), strict=True)),
     )

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
 from lamina import linalg as la
+from modes import DERIVATIVES, MODES, derivative, stacks
 from repeated_spectra import REPEATED, WEIGHTS, symmetric
 
 
@@ -120,12 +121,16 @@ def test_an_unread_triangle_may_hold_nan_and_gets_zeros(somewhere, lower, name):
 @pytest.mark.parametrize(
     "f", [lambda a: la.qr(a)[0], lambda a: la.slogdet(a)[1]], ids=["qr", "slogdet"]
 )
-def test_a_matrix_without_a_gradient_fails(solver, f):
+@pytest.mark.parametrize("mode", MODES)
+def test_a_matrix_without_a_gradient_fails(solver, f, mode):
+    def slopes(a):
+        return lm.jvp(f, (a,), (a.mT,))[1] if mode == "forward" else lm.vjp(f, a)[1](f(a))[0]
+
     a = np.stack([np.eye(3), np.array([[1.0, 2, 0], [2, 4, 1], [4, 8, 3]])])
     with pytest.raises(lm.FailedMatrixError, match="has no gradient") as caught:
-        solver.call(lm.grad(lambda a: lm.sum(f(a))), a)
+        solver.call(lm.compile(slopes), a)
     assert caught.value.index == (1,)
-    got = solver.call(lm.grad(lambda a: lm.sum(f(a)), check=False), a)
+    got = solver.call(lm.compile(slopes, check=False), a)
     assert np.isfinite(got[0]).all()
     assert np.isnan(got[1]).all()
 
@@ -138,15 +143,46 @@ def test_a_matrix_without_a_gradient_fails(solver, f):
         (lambda a: la.qr(a, "complete")[0], ValueError, "mode 'reduced'"),
     ],
 )
-def test_an_unsupported_gradient_is_an_error(f, error, message):
+@pytest.mark.parametrize("mode", MODES)
+def test_an_unsupported_gradient_is_an_error(f, error, message, mode):
     with pytest.raises(error, match=message):
-        lm.grad(lambda a: lm.sum(f(a)))(WEIGHTS[:, :2])
+        DERIVATIVES[mode](lambda a: lm.sum(f(a)))(WEIGHTS[:, :2])
+
+
+def hessian_of_det(a):
+    """The cofactors are linear in each entry, so a step of 1 gives their exact derivative."""
+    steps = np.eye(a.size).reshape(-1, *a.shape)
+    return np.reshape([cofactors(a + step) - cofactors(a) for step in steps], a.shape * 2)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 6])
+@pytest.mark.parametrize("modes", stacks(2), ids="-".join)
+def test_det_has_its_hessian_at_any_rank(somewhere, n, modes):
+    rng = np.random.default_rng(n)
+    factors = [rng.integers(-2, 3, (2, n, rank)) / 2 for rank in range(max(n - 3, 0), n + 1)]
+    matrices = np.stack([np.eye(n, k=1), *(left @ right.T for left, right in factors)])
+    first, second = ({"forward": lm.jacfwd, "reverse": lm.jacrev}[mode] for mode in modes)
+    got = somewhere.call(lm.vmap(second(first(la.det))), matrices)
+    assert_allclose(got, [hessian_of_det(a) for a in matrices], atol=1e-11)
+
+
+@pytest.mark.parametrize("modes", stacks(3), ids="-".join)
+def test_det_has_a_third_derivative_at_zero(somewhere, modes):
+    f = derivative(lambda t: la.det(t * WEIGHTS[:3, :3]), modes)
+    assert_allclose(somewhere.call(f, np.array(0.0)), 6 * np.linalg.det(WEIGHTS[:3, :3]))
+
+
+def test_the_hessian_of_det_ignores_the_units_of_rows_and_columns(somewhere):
+    units, a = 10.0 ** np.linspace(-9, 9, 4), WEIGHTS.copy()
+    a[3] = a[0] - a[1]
+    scales = np.outer(units, units[::-1] ** 0.5)
+    got = somewhere.call(lm.hessian(lambda a: la.det(a * scales)), a)
+    assert_allclose(got, hessian_of_det(a), atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("n", [3, 8])
-def test_det_has_no_second_derivative_where_it_is_lost_in_rounding(somewhere, n, dtype):
-    rng = np.random.default_rng(n)
+def test_a_large_det_has_no_second_derivative_where_it_is_lost_in_rounding(somewhere, dtype):
+    n, rng = 17, np.random.default_rng(0)
     a = (rng.normal(size=(40, n, n - 1)) @ rng.normal(size=(40, n - 1, n))).astype(dtype)
     units = 10.0 ** np.linspace(-6, 6, n)
     a[0] = np.diag(units)

@@ -6,20 +6,24 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
 from lamina import linalg as la
+from modes import DERIVATIVES, derivative, stacks
+
+TO_THIRD_ORDER = pytest.mark.parametrize("modes", stacks(1) + stacks(2) + stacks(3), ids="-".join)
 
 
-def derivative(f, order):
-    return derivative(lm.grad(f), order - 1) if order else f
+@pytest.fixture(params=DERIVATIVES)
+def grad(request):
+    return DERIVATIVES[request.param]
 
 
-def test_an_unselected_branch_cannot_spoil_a_gradient(backend):
-    f = lm.grad(lambda x: lm.sum(lm.where(x > 0, lm.sqrt(x) * lm.log(x) + 1 / x, 3 * x)))
+def test_an_unselected_branch_cannot_spoil_a_gradient(backend, grad):
+    f = grad(lambda x: lm.sum(lm.where(x > 0, lm.sqrt(x) * lm.log(x) + 1 / x, 3 * x)))
     assert_allclose(backend.call(f, np.array([-1.0, 0.0, 1.0])), [3, 3, 0])
 
 
-def test_a_zero_distance_cannot_spoil_a_gradient(backend):
+def test_a_zero_distance_cannot_spoil_a_gradient(backend, grad):
     squares = np.array([0.0, 4.0])
-    f = lm.grad(lambda scale: lm.sum(lm.exp(-lm.sqrt(squares * scale))))
+    f = grad(lambda scale: lm.sum(lm.exp(-lm.sqrt(squares * scale))))
     assert_allclose(backend.call(f, np.array(1.0)), -np.exp(-2))
 
 
@@ -57,7 +61,8 @@ UNCERTAIN = {
 @pytest.mark.parametrize("name", UNCERTAIN)
 def test_an_uncertain_product_is_not_taken_for_zero(somewhere, name):
     f, x, order = UNCERTAIN[name]
-    assert not np.isfinite(somewhere.call(derivative(f, order), np.array(float(x))))
+    for modes in stacks(order):
+        assert not np.isfinite(somewhere.call(derivative(f, modes), np.array(float(x)))), modes
 
 
 POINTS = np.array([[0.0, 0], [0.6, 0.8], [0, 0]])  # four ordered pairs at distance 1, five at 0
@@ -70,30 +75,30 @@ DISTANCES = {
 
 
 @pytest.mark.parametrize("name", DISTANCES)
-def test_coincident_points_have_a_first_derivative(somewhere, name):
-    f = lm.grad(lambda x: lm.sum(matern(DISTANCES[name](x[:, None] - x))))
+def test_coincident_points_have_a_first_derivative(somewhere, name, grad):
+    f = grad(lambda x: lm.sum(matern(DISTANCES[name](x[:, None] - x))))
     assert_allclose(somewhere.call(f, POINTS), np.outer([2, -4, 2], POINTS[1]) / np.e)
 
 
 @pytest.mark.parametrize("name", DISTANCES)
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_a_kernels_diagonal_spoils_no_derivative_in_its_scale(somewhere, name, order):
+@TO_THIRD_ORDER
+def test_a_kernels_diagonal_spoils_no_derivative_in_its_scale(somewhere, name, modes):
     gaps = POINTS[:, None] - POINTS
-    by_rate = derivative(lambda rate: lm.sum(matern(DISTANCES[name](gaps * rate))), order)
-    by_scale = derivative(lambda rate: lm.sum(matern(DISTANCES[name](gaps / (1 / rate)))), order)
-    want = 4 * np.exp(-3) * (-1) ** order * (4 - order)
+    by_rate = derivative(lambda rate: lm.sum(matern(DISTANCES[name](gaps * rate))), modes)
+    by_scale = derivative(lambda rate: lm.sum(matern(DISTANCES[name](gaps / (1 / rate)))), modes)
+    want = 4 * np.exp(-3) * (-1) ** len(modes) * (4 - len(modes))
     assert_allclose([somewhere.call(f, np.array(3.0)) for f in (by_rate, by_scale)], want)
 
 
 @pytest.mark.parametrize("distance", [lambda d: lm.sqrt(d * d), abs], ids=["root", "abs"])
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_a_kernels_diagonal_spoils_no_derivative_in_its_points(somewhere, distance, order):
+@TO_THIRD_ORDER
+def test_a_kernels_diagonal_spoils_no_derivative_in_its_points(somewhere, distance, modes):
     def total(t):
         x = t * np.array([0.0, 1]) + 5
         return lm.sum(matern(distance(x[:, None] - x)))
 
-    want = 2 * np.exp(-3) * (-1) ** order * (4 - order)
-    assert_allclose(somewhere.call(derivative(total, order), np.array(3.0)), want)
+    want = 2 * np.exp(-3) * (-1) ** len(modes) * (4 - len(modes))
+    assert_allclose(somewhere.call(derivative(total, modes), np.array(3.0)), want)
 
 
 def stacked_by_a_scan(x):
@@ -118,28 +123,63 @@ LEAVING_OUT = {
 
 
 @pytest.mark.parametrize("name", LEAVING_OUT)
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_what_is_left_out_spoils_no_derivative(somewhere, name, order):
+@TO_THIRD_ORDER
+def test_what_is_left_out_spoils_no_derivative(somewhere, name, modes):
     def f(t):
         return LEAVING_OUT[name](lm.sqrt(t + np.array([0, -4, np.nan])) ** 3)
 
     assert_allclose(
-        somewhere.call(derivative(f, order), np.array(4.0)), [3, 3 / 8, -3 / 64][order - 1]
+        somewhere.call(derivative(f, modes), np.array(4.0)), [3, 3 / 8, -3 / 64][len(modes) - 1]
     )
 
 
-def test_a_clamp_or_a_mask_leaves_out_an_infinite_slope(somewhere):
+def test_a_clamp_or_a_mask_leaves_out_an_infinite_slope(somewhere, grad):
     def f(x):
         roots = lm.sqrt(x)
         return lm.sum(lm.maximum(lm.log(x), -9) + lm.maximum(roots, 0.5) + np.arange(2) * roots)
 
-    assert_array_equal(somewhere.call(lm.grad(f), np.array([0.0, 4])), [0, 0.75])
-    of_largest = lm.grad(lambda x: lm.sqrt(x).max())
+    assert_array_equal(somewhere.call(grad(f), np.array([0.0, 4])), [0, 0.75])
+    of_largest = grad(lambda x: lm.sqrt(x).max())
     assert_array_equal(somewhere.call(of_largest, np.array([0.0, 4])), [0, 0.25])
 
 
-def test_the_last_carry_of_a_scan_may_go_unused(somewhere):
-    f = lm.grad(lambda x: lm.sum(lm.scan(lambda c, y: (lm.sqrt(y), c), 0.0, x)[1]))
+STAYING = {
+    "where": lambda x: lm.where(x > 0, x, 0),
+    "maximum": lambda x: lm.maximum(x, 0),
+    "a mask": lambda x: x * (np.arange(2) > 0),
+    "a concatenation": lambda x: lm.concatenate([np.zeros(3), x[1:]]),
+    "an update": lambda x: x.at[0].set(0),
+    "a diagonal": lambda x: la.makediag(x[1:] * np.ones(1), offset=1),
+    "a sum": lambda x: lm.sum(lm.where(x > 0, x, 0)[:, None] * np.full(2, 0.5), 1),
+    "a scan's first carry": lambda x: lm.scan(lambda c, _: (x[1], c), 0.0, length=2)[1],
+}
+
+
+@pytest.mark.parametrize("name", STAYING)
+@TO_THIRD_ORDER
+def test_the_root_of_a_zero_that_stays_spoils_no_derivative(somewhere, name, modes):
+    f = derivative(lambda t: lm.sum(lm.sqrt(STAYING[name](t + np.array([-5, 0])))), modes)
+    assert_allclose(somewhere.call(f, np.array(4.0)), [1 / 4, -1 / 32, 3 / 256][len(modes) - 1])
+
+
+def test_a_zero_that_stays_is_followed_into_a_scan(somewhere, grad):
+    def f(rate):
+        squares = rate * np.array([0.0, 1])
+        step = lambda total, x: (lm.sqrt(x) + lm.sqrt(total) + lm.sum(lm.sqrt(squares)), None)  # noqa: E731
+        return lm.scan(step, 0.0, squares)[0]
+
+    assert_allclose(somewhere.call(grad(f), np.array(16.0)), 2 / 8 + 1 / 32)
+
+
+@pytest.mark.parametrize("jacobian", [lm.jacfwd, lm.jacrev])
+@pytest.mark.parametrize("n", [2, 40])
+def test_an_infinite_slope_spoils_only_its_own_entry_of_a_jacobian(somewhere, jacobian, n):
+    x = 4.0 * (np.arange(n) > 0)
+    assert_array_equal(somewhere.call(jacobian(lm.sqrt), x), np.diag(np.where(x, 0.25, np.inf)))
+
+
+def test_the_last_carry_of_a_scan_may_go_unused(somewhere, grad):
+    f = grad(lambda x: lm.sum(lm.scan(lambda c, y: (lm.sqrt(y), c), 0.0, x)[1]))
     assert_array_equal(somewhere.call(f, np.array([4.0, 0])), [0.25, 0])
 
 

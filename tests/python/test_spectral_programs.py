@@ -1,4 +1,4 @@
-"""No spelling of a decomposition's gradient gives a finite wrong number.
+"""No spelling of a decomposition's derivative gives a finite wrong number.
 
 LAMINA_PROGRAMS sets how many programs are tried on the CPU. A GPU, which compiles each, takes a
 tenth.
@@ -11,6 +11,7 @@ import pytest
 
 import lamina as lm
 from conftest import Gpu
+from modes import MODES
 from spectral_programs import draw_program
 
 COUNT, GROUPS = int(os.environ.get("LAMINA_PROGRAMS", "600")), 30
@@ -18,12 +19,12 @@ TWO_DIGITS, EXACT = 1e-2, {"float32": 1e-3, "float64": 1e-8}
 
 
 @pytest.mark.parametrize("group", range(GROUPS))
-def test_a_derivative_is_right_or_loud(somewhere, group):
+@pytest.mark.parametrize("mode", MODES)
+def test_a_derivative_is_right_or_loud(somewhere, group, mode):
     for seed in range(group, COUNT // 10 if isinstance(somewhere, Gpu) else COUNT, GROUPS):
-        program = draw_program(seed)
+        program = draw_program(seed, inner_mode=MODES[seed // GROUPS % 3 == 0])
         try:
-            gradients = somewhere.call(program.derivatives(), program.a, program.t)
-            got, cause = program.along_directions(gradients), "NaN"
+            got, cause = somewhere.call(program.slopes(mode), program.a, program.t), "NaN"
         except lm.FailedMatrixError as error:
             got, cause = np.array(np.nan), str(error)
         if np.isnan(got).any():

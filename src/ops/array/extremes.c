@@ -1,6 +1,7 @@
 /* The largest and the smallest entries over axes, and where they are. */
 #include "ops/array/reductions.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 /* The input, as a float if one holds it and a region can reduce it better so. Integers that may be
  * in a core stay as they are, and so join a region of either float. */
@@ -21,22 +22,35 @@ static bool is_empty(const lam_node *node)
     return lam_type_elements(node->types) == 0;
 }
 
-/* The inputs are the extremes, with their axes kept, and x. Ties share the gradient equally. */
+/* The inputs are the extremes, with their axes kept, and x. Ties share the derivative equally. */
+static lam_value shares_of(lam_graph *g, const lam_node *node)
+{
+    const lam_type *kept = lam_value_type(g, node->output);
+    const lam_value wins =
+        lam_node_convert(g, combine(g, LAM_FN_EQUAL, node->inputs[1], node->output), kept->dtype);
+    return over(g, wins, lam_node_sum_to(g, wins, kept));
+}
+
 static void share_among_ties(lam_backward *b)
 {
     lam_graph *g = b->g;
-    const lam_type *kept = lam_value_type(g, b->node->output);
-    const lam_value wins = lam_node_convert(
-        g, combine(g, LAM_FN_EQUAL, b->node->inputs[1], b->node->output), kept->dtype);
-    const lam_value share = over(g, wins, lam_node_sum_to(g, wins, kept));
+    const lam_value share = shares_of(g, b->node);
     lam_give_within(b, 1, mul_no_nan(g, b->cotangents[0], share),
                     lam_narrowed(g, b->supports[0], share, false));
+}
+
+static void average_ties(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value terms = mul_no_nan(g, lam_tangent(f, 1), shares_of(g, f->node));
+    lam_add_tangent(f, 0, lam_node_sum_to(g, terms, lam_value_type(g, f->node->output)));
 }
 
 static const lam_rules extreme = {
     .about = {.name = "extreme", .n_outputs = 1},
     .batch = lam_batch_leading,
-    LAM_MARKER(share_among_ties),
+    LAM_MARKER(share_among_ties, average_ties),
+    .needs = lam_needs_second,
 };
 
 static void expand_extreme(lam_graph *g, const lam_node *node, lam_value *results)

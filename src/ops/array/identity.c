@@ -4,6 +4,7 @@
 
 #include "graph/relation.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives.h"
 #include "ops/replay.h"
 #include "ops/table.h"
@@ -36,7 +37,7 @@ const lam_rules lam_op_identity = {
     .about = {"identity", "x, as a value of its own", LAM_INPUTS(1, "x"), .n_outputs = 1},
     .batch = lam_batch_leading,
     .relate = lam_relate_same,
-    LAM_MARKER(lam_pass_gradient),
+    LAM_MARKER(lam_pass_gradient, lam_pass_tangents),
     .is_elementwise = true,
     .moves_entries = true,
 };
@@ -47,7 +48,7 @@ const lam_rules lam_op_general_matrix = {
               LAM_INPUTS(1, "x"), .n_outputs = 1},
     .batch = lam_batch_leading,
     .relate = lam_relate_same,
-    LAM_MARKER(lam_pass_gradient),
+    LAM_MARKER(lam_pass_gradient, lam_pass_tangents),
     .is_elementwise = true,
 };
 
@@ -56,7 +57,7 @@ const lam_rules lam_op_stop_gradient = {
     .batch = lam_batch_leading,
     .relate = lam_relate_same,
     .is_flat = lam_always_flat,
-    LAM_MARKER(lam_no_gradient),
+    LAM_MARKER(lam_no_gradient, lam_no_tangent),
     .is_elementwise = true,
 };
 
@@ -65,10 +66,16 @@ static void give_to_proxy(lam_backward *b)
     lam_give_within(b, 1, b->cotangents[0], b->supports[0]);
 }
 
+static void take_from_proxy(lam_forward *f)
+{
+    lam_add_tangent(f, 0, lam_tangent(f, 1));
+}
+
 static const lam_rules with_gradient_of = {
     .about = {.name = "with_gradient_of", .n_outputs = 1},
     .batch = lam_batch_broadcasting,
-    LAM_MARKER(give_to_proxy),
+    LAM_MARKER(give_to_proxy, take_from_proxy),
+    .needs = lam_needs_second,
 };
 
 lam_value lam_node_with_gradient_of(lam_graph *g, lam_value x, lam_value proxy)

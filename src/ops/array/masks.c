@@ -3,6 +3,7 @@
 #include "graph/relation.h"
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 lam_value lam_node_positions(lam_graph *g, int64_t count, lam_dtype dtype)
 {
@@ -94,6 +95,7 @@ const lam_rules lam_op_eye = {
     .infer = infer_eye,
     .expand = expand_eye,
     .gradient = lam_no_gradient,
+    .tangent = lam_no_tangent,
 };
 
 static const lam_param_info arange_params[] = {

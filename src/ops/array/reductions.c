@@ -3,6 +3,8 @@
 
 #include "ops/axes.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/motion.h"
+#include "ops/gradients/tangents.h"
 
 const lam_param_info lam_reduction_params[] = {{LAM_AXES}, {LAM_KEEPDIMS}};
 
@@ -79,10 +81,19 @@ static void give_by_slope(lam_backward *b)
     lam_give_within(b, 1, lam_confined(b->g, b->supports[0], gradient), b->supports[0]);
 }
 
+static void sum_by_slope(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value *x = f->node->inputs;
+    const lam_value terms = lam_where_moving(f, x[1], times(g, lam_tangent(f, 1), x[2]));
+    lam_add_tangent(f, 0, lam_node_sum_to(g, terms, lam_value_type(g, x[0])));
+}
+
 static const lam_rules with_slope = {
     .about = {.name = "with_slope", .n_outputs = 1},
     .batch = lam_batch_broadcasting,
-    LAM_MARKER(give_by_slope),
+    LAM_MARKER(give_by_slope, sum_by_slope),
+    .needs = lam_needs_second,
 };
 
 lam_value lam_node_with_slope(lam_graph *g, lam_value y, lam_value x, lam_value slope)

@@ -4,6 +4,7 @@
 #include "ops/array/updates.h"
 #include "ops/axes.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 enum { AXES, START, STOP, STEP };
 
@@ -131,5 +132,6 @@ const lam_rules lam_op_slice_set = {
     .relate = lam_relate_same,
     .expand = expand,
     .gradient = gradient,
+    .tangent = lam_linear_tangent,
     .inputs_apart = true,
 };

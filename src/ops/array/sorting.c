@@ -2,6 +2,7 @@
 #include "ops/array/reductions.h"
 #include "ops/axes.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 enum { AXIS, DESCENDING };
 static const lam_param_info params[] = {
@@ -72,12 +73,14 @@ static lam_picked sort_lines(lam_graph *g, lam_value lines, bool descends)
 }
 
 static void give_back_in_place(lam_backward *b);
+static void permute_alike(lam_forward *f);
 
 /* The inputs are y, x and the positions in x that the entries of y were taken from. */
 static const lam_rules permuted = {
     .about = {.name = "permuted", .n_outputs = 1},
     .batch = lam_batch_leading,
-    LAM_MARKER(give_back_in_place),
+    LAM_MARKER(give_back_in_place, permute_alike),
+    .needs = lam_needs_second,
 };
 
 /* To sort by the positions puts each entry back where it came from. */
@@ -97,6 +100,15 @@ static void give_back_in_place(lam_backward *b)
     if (lam_is_partial(used) && lam_extent_of(g, used.mask, lam_last_axis(g, positions)) > 1)
         used.mask = put_back(g, used.mask, positions);
     lam_give_within(b, 1, lam_node_of(g, &permuted, inputs, 3, NULL), used);
+}
+
+static void permute_alike(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value positions = stop_gradient(g, f->node->inputs[2]), tangent = lam_tangent(f, 1);
+    const lam_value ranks = put_back(g, positions_in(g, positions), positions);
+    const lam_value inputs[] = {put_back(g, tangent, ranks), tangent, positions};
+    lam_add_tangent(f, 0, lam_node_of(g, &permuted, inputs, 3, NULL));
 }
 
 static void expand(lam_graph *g, const lam_node *node, lam_value *results)

@@ -1,6 +1,7 @@
 /* Moving a value between the host and the GPU: to_device, to_host, and their primitive. */
 #include "graph/relation.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives.h"
 #include "ops/table.h"
 
@@ -26,6 +27,7 @@ const lam_rules lam_transfer_primitive = {
     .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = lam_pass_gradient,
+    .tangent = lam_linear_tangent,
     .site = destination,
     LAM_SCHEMA(transfer_attrs, transfer_fields),
     .moves_entries = true,
@@ -37,6 +39,12 @@ lam_value lam_node_transfer(lam_graph *g, lam_value x, lam_site site)
     const lam_type *type = lam_value_type(g, x);
     const transfer_attrs attrs = {lam_tidy_type(type, type->dtype), site};
     return lam_node_of(g, &lam_transfer_primitive, &x, 1, &attrs);
+}
+
+lam_value lam_brought_to(lam_graph *g, lam_value x, lam_site site)
+{
+    if (x == LAM_NO_VALUE || site == LAM_ANYWHERE || g->values[x].site == LAM_ANYWHERE) return x;
+    return lam_node_transfer(g, x, site);
 }
 
 static lam_site site_in_row(const lam_graph *g, const lam_node *node, int32_t result)

@@ -6,6 +6,7 @@
 #include "graph/relation.h"
 #include "ops/primitives.h"
 #include "ops/replay.h"
+#include "transforms/activity.h"
 
 lam_type lam_slice_type(const lam_type *x)
 {
@@ -67,6 +68,8 @@ const lam_rules lam_loop_primitive = {
     .batch = lam_batch_loop,
     .infer = infer_loop,
     .gradient = lam_loop_gradient,
+    .tangent = lam_loop_tangent,
+    .needs = lam_loop_needs,
     .verify = verify_loop,
     .schema = &lam_scan_schema,
     .can_fail = true,
@@ -116,4 +119,22 @@ const lam_value *lam_unroll(lam_graph *g, const lam_node *loop)
         memcpy(inputs, outputs, attrs->n_carried * sizeof *inputs);
     }
     return inputs;
+}
+
+const bool *lam_find_varying(const lam_activity *outer, const lam_node *loop)
+{
+    const lam_scan_attrs *attrs = loop->attrs;
+    const lam_graph *body = attrs->body;
+    bool *varies = lam_graph_take(outer->g, body->n_values, sizeof *varies);
+    for (int32_t i = 0; varies && i < body->n_inputs; i++)
+        varies[i] = lam_is_active(outer, loop->inputs[i]);
+    for (bool grew = varies; grew;) {
+        lam_spread_activity(body, 0, varies);
+        grew = false;
+        for (int32_t i = 0; i < attrs->n_carried; i++) {
+            grew |= varies[body->outputs[i]] && !varies[i];
+            varies[i] |= varies[body->outputs[i]];
+        }
+    }
+    return varies;
 }

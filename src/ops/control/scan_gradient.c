@@ -9,23 +9,6 @@
 #include "ops/primitives/gather.h"
 #include "ops/replay.h"
 
-/* By value of the body. A carry varies if it starts so, or if some step makes it. */
-static const bool *find_varying(const lam_backward *b, const lam_scan_attrs *attrs)
-{
-    const lam_graph *body = attrs->body;
-    bool *varies = lam_graph_take(b->g, body->n_values, sizeof *varies);
-    for (int32_t i = 0; varies && i < body->n_inputs; i++) varies[i] = lam_wants(b, i);
-    for (bool grew = varies; grew;) {
-        lam_spread_activity(body, 0, varies);
-        grew = false;
-        for (int32_t i = 0; i < attrs->n_carried; i++) {
-            grew |= varies[body->outputs[i]] && !varies[i];
-            varies[i] |= varies[body->outputs[i]];
-        }
-    }
-    return varies;
-}
-
 /* The backward loop, while it is being built. Arrays are indexed by the forward body's inputs or
  * outputs. */
 typedef struct reversal {
@@ -66,8 +49,9 @@ static lam_value pass_in_primal(reversal *r, int32_t input, lam_value operand)
     const lam_value x = pass_in(r, operand, lam_value_type(r->forward->body, input));
     if (x == LAM_NO_VALUE) return x;
     r->body->values[x].varies = r->b->g->values[operand].varies;
-    r->body->values[x].is_lopsided = lam_value_type(r->body, x)->rank >= 2 &&
-                                     lam_may_be_lopsided(r->b, r->b->node->inputs[input]);
+    r->body->values[x].is_lopsided =
+        lam_value_type(r->body, x)->rank >= 2 &&
+        lam_may_be_lopsided(&r->b->activity, r->b->node->inputs[input]);
     return x;
 }
 
@@ -216,6 +200,7 @@ static bool add_step(reversal *r, const lam_scan_attrs *backward, const lam_supp
                       .cotangents = r->cotangents,
                       .xs = xs,
                       .supports = of_outputs,
+                      .transposes = r->b->transposes,
                       .reached = lam_graph_take(body, forward->n_inputs, sizeof *p.reached)};
     p.ys = lam_replay(body, forward, r->primals, LAM_CHECK_GRADIENTS_ONLY);
     if (!p.ys) return true;
@@ -339,7 +324,7 @@ void lam_loop_gradient(lam_backward *b)
     reversal r = {
         .b = b,
         .forward = attrs,
-        .varies = find_varying(b, attrs),
+        .varies = lam_find_varying(&b->activity, b->node),
         .gradient_of = lam_graph_take(g, n_inputs, sizeof *r.gradient_of),
         .mask_of = lam_graph_take(g, n_inputs, sizeof *r.mask_of),
         .is_table = lam_graph_take(g, n_inputs, sizeof *r.is_table),

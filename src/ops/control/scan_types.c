@@ -3,7 +3,6 @@
 
 #include "core/arith.h"
 #include "graph/relation.h"
-#include "ops/control/vjp.h"
 #include "ops/replay.h"
 #include "ops/table.h"
 #include "ops/weak.h"
@@ -132,9 +131,18 @@ static bool widens_to(const lam_value_info *narrow, const lam_value_info *wide)
     return lam_widen(&type, &is_weak, wide) && lam_same_type(&type, wide->type);
 }
 
-/* Whether the wide body's node gives what the narrow one's does, widened; if its inputs do. */
+/* A derivative also depends on what lies between its variables and itself. */
+static bool spans(const lam_graph *g, const lam_node *node, int32_t n)
+{
+    for (size_t i = 0; node->op->count_variables && i < node->op->count_variables(node); i++)
+        if (g->values[node->inputs[i]].node < n) return true;
+    return false;
+}
+
+/* Whether the wide body's node gives what the narrow one's does, widened; if its inputs do.
+ * `last_widened` is the latest node of the narrow body whose inputs differ, or -1. */
 static bool commutes(const lam_graph *narrow, const lam_node *ours, const lam_graph *wide,
-                     const lam_node *theirs)
+                     const lam_node *theirs, int32_t *last_widened)
 {
     bool has_same_inputs = true, has_same_dtypes = true;
     for (size_t i = 0; i < ours->n_inputs; i++) {
@@ -143,8 +151,8 @@ static bool commutes(const lam_graph *narrow, const lam_node *ours, const lam_gr
         has_same_inputs &= lam_same_type(a, b);
         has_same_dtypes &= a->dtype == b->dtype;
     }
-    /* A gradient also depends on what lies between its inputs. */
-    if (has_same_inputs) return ours->op != &lam_op_vjp;
+    if (has_same_inputs) return !spans(narrow, ours, *last_widened);
+    *last_widened = (int32_t)(ours - narrow->nodes);
     if (!ours->op->is_elementwise) return false;
 
     /* Integers wrap and truth is sharp, but floats only round. */
@@ -165,9 +173,11 @@ static bool can_stand_for(const lam_graph *wide, const lam_graph *narrow, int32_
 {
     for (int32_t i = 0; i < n_carried; i++)
         if (!widens_to(lam_input_of(narrow, i), lam_input_of(wide, i))) return false;
+    int32_t last_widened = -1;
     for (int32_t n = past_adapting(narrow, 0), w = past_adapting(wide, 0); n < narrow->n_nodes;
          n = past_adapting(narrow, n + 1), w = past_adapting(wide, w + 1))
-        if (!commutes(narrow, &narrow->nodes[n], wide, &wide->nodes[w])) return false;
+        if (!commutes(narrow, &narrow->nodes[n], wide, &wide->nodes[w], &last_widened))
+            return false;
     return true;
 }
 

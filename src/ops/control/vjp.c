@@ -7,7 +7,7 @@
 
 void lam_differentiate(lam_graph *g, lam_pullback pullback, lam_value *gradients)
 {
-    lam_find_matrix_functions(g, &pullback);
+    pullback.stand_ins = lam_find_matrix_functions(g, pullback.n_xs, pullback.xs);
     lam_pull_back(g, &pullback, gradients);
 }
 
@@ -18,17 +18,32 @@ static void require_real(lam_graph *g, const lam_type *type, const char *what, c
                        lam_type_phrase(type).text, advice);
 }
 
+void lam_require_variable(lam_graph *g, const lam_type *x)
+{
+    require_real(g, x, "with respect to", "convert it to a float, or leave it out");
+}
+
+void lam_require_result(lam_graph *g, const lam_type *y)
+{
+    require_real(g, y, "of", "it must be a real float");
+}
+
+static size_t count_xs(const lam_node *node)
+{
+    return node->n_results;
+}
+
 static void relate_vjp(lam_relation *r)
 {
     const size_t n_xs = r->node->n_results, n_ys = lam_attr_at(r->node, 0)->integer;
     lam_type *xs = r->in, *ys = xs + n_xs, *cotangents = ys + n_ys;
     for (size_t i = 0; i < n_xs; i++) {
-        require_real(r->g, &xs[i], "with respect to", "convert it to a float, or leave it out");
+        lam_require_variable(r->g, &xs[i]);
         lam_relate_shapes(r, &xs[i], &r->out[i]);
         lam_relate_dtypes(r, &xs[i], &r->out[i]);
     }
     for (size_t i = 0; i < n_ys; i++) {
-        require_real(r->g, &ys[i], "of", "it must be a real float");
+        lam_require_result(r->g, &ys[i]);
         lam_type shape = ys[i];
         shape.dtype = LAM_NO_DTYPE;
         if (cotangents == r->out && ys[i].rank > 0)
@@ -68,6 +83,7 @@ const lam_rules lam_op_vjp = {
     .relate = relate_vjp,
     .expand = expand_vjp,
     .site = site_of_x,
+    .count_variables = count_xs,
     LAM_SCHEMA(lam_attr, fields),
     .inputs_apart = true,
 };

@@ -7,6 +7,10 @@
 /* lam_pull_back for what a user wrote, where matrix functions first get their stand-ins. */
 void lam_differentiate(lam_graph *g, lam_pullback pullback, lam_value *gradients);
 
+/* Each fails the graph if a derivative cannot be taken by, or of, a value of that type. */
+void lam_require_variable(lam_graph *g, const lam_type *x);
+void lam_require_result(lam_graph *g, const lam_type *y);
+
 /* The recorded request for gradients: its inputs are the xs, the ys, and then either a cotangent
  * for each y, or none for one scalar y. It has a result for each x, and an attribute that counts
  * the ys. */

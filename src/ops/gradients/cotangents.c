@@ -11,22 +11,15 @@ typedef struct lam_sums {
     lam_parts *parts; /* yet to be added to the values */
 } lam_sums;
 
-/* x at `site`, if both are fixed. */
-static lam_value brought_to(lam_graph *g, lam_value x, lam_site site)
-{
-    if (x == LAM_NO_VALUE || site == LAM_ANYWHERE || g->values[x].site == LAM_ANYWHERE) return x;
-    return lam_node_transfer(g, x, site);
-}
-
 static void add_to_sum(lam_backward *b, lam_value value, lam_value gradient, lam_support support)
 {
     lam_graph *g = b->g;
-    lam_value *sum = &b->sums->values[value - b->first];
-    lam_support *whole = &b->sums->supports[value - b->first];
+    lam_value *sum = &b->sums->values[value - b->activity.first];
+    lam_support *whole = &b->sums->supports[value - b->activity.first];
     lam_site site = g->values[value].site;
     if (site == LAM_ANYWHERE && *sum != LAM_NO_VALUE) site = g->values[*sum].site;
-    gradient = brought_to(g, gradient, site);
-    support.mask = brought_to(g, support.mask, site);
+    gradient = lam_brought_to(g, gradient, site);
+    support.mask = lam_brought_to(g, support.mask, site);
     *whole = *sum == LAM_NO_VALUE ? support : lam_union(g, *whole, support);
     *sum = plus(g, *sum, gradient);
 }
@@ -51,7 +44,7 @@ void lam_give_to(lam_backward *b, lam_value value, lam_value gradient, lam_suppo
 static void join_parts(lam_backward *b, lam_value value)
 {
     lam_support support;
-    const lam_value whole = lam_join_parts(b->g, &b->sums->parts[value - b->first],
+    const lam_value whole = lam_join_parts(b->g, &b->sums->parts[value - b->activity.first],
                                            lam_value_type(b->g, value), &support);
     if (whole != LAM_NO_VALUE) add_to_sum(b, value, whole, support);
 }
@@ -62,7 +55,7 @@ void lam_give_part(lam_backward *b, lam_value gradient, lam_support support,
     lam_graph *g = b->g;
     const lam_value value = b->node->inputs[0];
     if (g->status != LAM_OK) return;
-    lam_parts *parts = &b->sums->parts[value - b->first];
+    lam_parts *parts = &b->sums->parts[value - b->activity.first];
     if (parts->count && g->values[parts->pieces[1]].site != g->values[gradient].site)
         join_parts(b, value);
     while (!lam_add_part(g, parts, lam_value_type(g, value), gradient, support, view))
@@ -110,8 +103,8 @@ void lam_no_gradient(lam_backward *b)
 static bool collect(lam_backward *b)
 {
     const lam_node *node = b->node;
-    b->cotangents = b->sums->values + (node->output - b->first);
-    b->supports = b->sums->supports + (node->output - b->first);
+    b->cotangents = b->sums->values + (node->output - b->activity.first);
+    b->supports = b->sums->supports + (node->output - b->activity.first);
     bool has_cotangent = false;
     for (int32_t i = 0; i < node->n_results; i++) {
         join_parts(b, node->output + i);
@@ -126,18 +119,13 @@ static void redirect(lam_backward *b, const lam_value *to)
         lam_give_to(b, to[i], b->cotangents[i], b->supports[i]);
 }
 
-/* The support of a gradient that is zero. */
-static lam_support nowhere(lam_graph *g, const lam_type *type)
-{
-    const lam_type single = lam_single_mask(type);
-    return (lam_support){lam_node_fill(g, &single, 0), .is_selected = true};
-}
-
 void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
 {
     if (g->status != LAM_OK || p->n_xs == 0) return;
-    lam_backward b = lam_begin_backward(g, p->n_xs, p->xs);
-    const size_t count = b.end - b.first;
+    lam_backward b = {g, .transposes = p->transposes,
+                      .activity = lam_find_activity(g, p->n_xs, p->xs)};
+    const lam_value first = b.activity.first;
+    const size_t count = b.activity.end - first;
     lam_sums sums = {lam_graph_take_values(g, count),
                      lam_graph_take(g, count, sizeof *sums.supports),
                      lam_graph_take(g, count, sizeof *sums.parts)};
@@ -147,16 +135,16 @@ void lam_pull_back(lam_graph *g, const lam_pullback *p, lam_value *gradients)
     const lam_origin origin = g->origin;
     for (size_t i = 0; i < p->n_ys; i++)
         lam_give_to(&b, p->ys[i], p->cotangents[i], p->supports ? p->supports[i] : lam_everywhere);
-    lam_sweep_backward(&b, &(lam_accumulator){collect, redirect}, p->n_stand_ins, p->stand_ins);
+    lam_sweep_backward(&b, &(lam_accumulator){collect, redirect}, p->stand_ins);
     for (size_t i = 0; i < p->n_xs; i++) join_parts(&b, p->xs[i]);
     g->origin = origin;
 
     for (size_t i = 0; i < p->n_xs; i++) {
         const lam_type *type = lam_value_type(g, p->xs[i]);
-        const lam_value sum = sums.values[p->xs[i] - b.first];
+        const lam_value sum = sums.values[p->xs[i] - first];
         gradients[i] = sum == LAM_NO_VALUE ? lam_node_fill(g, type, 0) : sum;
         if (p->reached)
             p->reached[i] =
-                sum == LAM_NO_VALUE ? nowhere(g, type) : sums.supports[p->xs[i] - b.first];
+                sum == LAM_NO_VALUE ? lam_nowhere(g, type) : sums.supports[p->xs[i] - first];
     }
 }

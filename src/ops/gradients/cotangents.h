@@ -46,10 +46,10 @@ typedef struct lam_pullback {
     size_t n_ys, n_xs;
     const lam_value *ys, *cotangents; /* a cotangent may be LAM_NO_VALUE */
     const lam_value *xs;
-    const lam_support *supports;   /* of the cotangents, or NULL */
-    lam_support *reached;          /* NULL, or set to the supports of the gradients */
-    const lam_stand_in *stand_ins; /* in the order of their nodes */
-    int32_t n_stand_ins;
+    const lam_support *supports; /* of the cotangents, or NULL */
+    lam_support *reached;        /* NULL, or set to the supports of the gradients */
+    lam_stand_ins stand_ins;
+    bool transposes; /* as in lam_backward */
 } lam_pullback;
 
 /* Adds the nodes for the gradient with respect to each x, in a graph that is LAM_DIFFERENTIABLE. */

@@ -3,26 +3,6 @@
 
 #include "ops/algebra.h"
 
-/* The least and the greatest index that the view takes along one axis of its input. */
-static void find_reach(const lam_view_attrs *view, int axis, int64_t reach[2])
-{
-    const int along = view->axis_of[axis];
-    const int64_t span = along < 0 ? 0 : (view->result.shape[along] - 1) * view->step[axis];
-    reach[0] = view->start[axis] + lam_min(span, 0);
-    reach[1] = view->start[axis] + lam_max(span, 0);
-}
-
-static bool lie_apart(const lam_view_attrs *a, const lam_view_attrs *b, int rank)
-{
-    for (int axis = 0; axis < rank; axis++) {
-        int64_t of_a[2], of_b[2];
-        find_reach(a, axis, of_a);
-        find_reach(b, axis, of_b);
-        if (of_a[1] < of_b[0] || of_b[1] < of_a[0]) return true;
-    }
-    return false;
-}
-
 static bool are_the_same(const lam_view_attrs *a, const lam_view_attrs *b, int rank)
 {
     for (int axis = 0; axis < rank; axis++)
@@ -51,7 +31,7 @@ bool lam_add_part(lam_graph *g, lam_parts *parts, const lam_type *whole, lam_val
     enum { MOST_PARTS = 2048 }; /* each is compared with all the others */
     if (parts->count > MOST_PARTS) return false;
     for (int32_t i = parts->count - 1; i > 0; i--) {
-        if (lie_apart(view, &parts->views[i], whole->rank)) continue;
+        if (lam_views_lie_apart(view, &parts->views[i], whole->rank)) continue;
         if (!are_the_same(view, &parts->views[i], whole->rank)) return false;
         parts->pieces[i] = plus(g, parts->pieces[i], piece);
         parts->supports[i] = lam_union(g, parts->supports[i], support);

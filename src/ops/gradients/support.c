@@ -10,6 +10,12 @@ lam_type lam_single_mask(const lam_type *cotangent)
     return single;
 }
 
+lam_support lam_nowhere(lam_graph *g, const lam_type *type)
+{
+    const lam_type single = lam_single_mask(type);
+    return (lam_support){lam_node_fill(g, &single, 0), .is_selected = true};
+}
+
 lam_support lam_with_mask(lam_graph *g, lam_support support, lam_value mask)
 {
     double number;
@@ -66,6 +72,12 @@ lam_support lam_support_summed_to(lam_graph *g, lam_support support, const lam_t
     for (int axis = 0; axis < type->rank; axis++)
         to.label[axis] = type->shape[axis] == 1 ? -1 : axis + from.rank - type->rank;
     return lam_support_relabelled(g, support, &from, &to);
+}
+
+lam_value lam_mask_as(lam_graph *g, lam_support support, const lam_type *type)
+{
+    return lam_is_partial(support) ? lam_node_fit(g, support.mask, type)
+                                   : lam_node_fill(g, type, 1);
 }
 
 lam_value lam_confined(lam_graph *g, lam_support support, lam_value x)

@@ -28,6 +28,9 @@ static inline bool lam_is_partial(lam_support support)
 /* The type of a mask that has one entry, for a cotangent of that type. */
 lam_type lam_single_mask(const lam_type *cotangent);
 
+/* The support of a value of that type that is all zeros. */
+lam_support lam_nowhere(lam_graph *g, const lam_type *type);
+
 /* The same kind of support, with another mask. That is first made as small as it can be. */
 lam_support lam_with_mask(lam_graph *g, lam_support support, lam_value mask);
 
@@ -43,6 +46,9 @@ lam_support lam_support_summed_to(lam_graph *g, lam_support support, const lam_t
  * inside if any that shares its labels is. */
 lam_support lam_support_relabelled(lam_graph *g, lam_support support, const lam_term *from,
                                    const lam_term *to);
+
+/* Its mask with that type, even if it has none. */
+lam_value lam_mask_as(lam_graph *g, lam_support support, const lam_type *type);
 
 /* x, with zeros outside. LAM_NO_VALUE stays as it is. */
 lam_value lam_confined(lam_graph *g, lam_support support, lam_value x);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/primitives/lines.h"
 #include "ops/shapes.h"
 
 static lam_dtype computed_dtype(const lam_graph *g, const lam_node *node)
@@ -63,6 +64,13 @@ lam_status lam_infer_solve(lam_graph *g, const lam_node *node, lam_type *results
 lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index)
 {
     return lam_node_convert(g, node->inputs[index], computed_dtype(g, node));
+}
+
+lam_value lam_real_tangent(const lam_forward *f, size_t index)
+{
+    const lam_value tangent = lam_tangent(f, index);
+    if (tangent == LAM_NO_VALUE) return tangent;
+    return lam_node_convert(f->g, tangent, computed_dtype(f->g, f->node));
 }
 
 lam_system lam_real_system(lam_graph *g, const lam_node *node)
@@ -131,6 +139,14 @@ lam_solution lam_solution_of(const lam_backward *b)
     return (lam_solution){x, as_column(b->g, as_given.cotangent)};
 }
 
+lam_moving_solution lam_moving_solution_of(const lam_forward *f)
+{
+    const lam_moving_solution as_given = {f->node->output, lam_real_tangent(f, 1)};
+    if (!lam_solves_for_vector(f->g, f->node)) return as_given;
+    const lam_value x = as_column(f->g, as_given.x);
+    return (lam_moving_solution){x, as_column(f->g, as_given.of_b)};
+}
+
 /* Whether x is plainly zero from `count` on, along an axis that counts from the end. */
 static bool is_confined(const lam_graph *g, lam_value x, int axis, int64_t count)
 {
@@ -167,14 +183,66 @@ static bool is_confined(const lam_graph *g, lam_value x, int axis, int64_t count
     return true;
 }
 
+static void refuse_extra_vectors(lam_graph *g, const char *advice)
+{
+    lam_graph_fail(g, LAM_ERR_ARGUMENT,
+                   "%s has no gradient through the extra vectors of a square factor; %s",
+                   g->origin.op->name, advice);
+}
+
 lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_t count,
                              const char *advice)
 {
     const lam_type *type = lam_value_type(g, cotangent);
     if (cotangent == LAM_NO_VALUE || type->shape[type->rank + axis] == count) return cotangent;
-    if (!is_confined(g, cotangent, axis, count))
-        lam_graph_fail(g, LAM_ERR_ARGUMENT,
-                       "%s has no gradient through the extra vectors of a square factor; %s",
-                       g->origin.op->name, advice);
+    if (!is_confined(g, cotangent, axis, count)) refuse_extra_vectors(g, advice);
     return lam_node_slice(g, cotangent, axis, 0, count);
+}
+
+/* Whether the tangent of x is read other than through views. */
+static bool is_read_whole(const lam_forward *f, lam_value x)
+{
+    for (size_t i = 0; i < f->n_ys; i++)
+        if (f->ys[i] == x) return true;
+    for (const lam_node *reader = NULL; (reader = lam_next_reader(f, x, reader));)
+        if (reader->op != &lam_view_primitive) return true;
+    return false;
+}
+
+lam_value lam_full_tangent(const lam_forward *f, int32_t result, lam_value thin, int axis,
+                           const char *advice)
+{
+    lam_graph *g = f->g;
+    const lam_value x = f->node->output + result;
+    if (!lam_needs(f, result) || g->status != LAM_OK) return LAM_NO_VALUE;
+    axis += lam_value_type(g, x)->rank;
+    const int64_t count = lam_extent_of(g, thin, axis), extra = lam_extent_of(g, x, axis) - count;
+    if (extra && is_read_whole(f, x)) refuse_extra_vectors(g, advice);
+    for (const lam_node *view = NULL;
+         g->status == LAM_OK && extra && (view = lam_next_reader(f, x, view));) {
+        int64_t reach[2];
+        lam_find_reach(view->attrs, axis, reach);
+        if (reach[1] >= count) refuse_extra_vectors(g, advice);
+    }
+    return lam_node_padded(g, thin, axis, extra, 0);
+}
+
+lam_value lam_needed_vectors(const lam_forward *f, int32_t result, int axis)
+{
+    lam_graph *g = f->g;
+    const lam_value x = f->node->output + result;
+    const lam_type *type = lam_value_type(g, x);
+    const lam_type row = {type->dtype, 1, {type->shape[axis += type->rank]}};
+    if (is_read_whole(f, x)) return lam_node_fill(g, &row, 1);
+    const lam_value at = lam_node_positions(g, row.shape[0], row.dtype);
+    lam_value count = lam_node_fill(g, &row, 0);
+    for (const lam_node *view = NULL; (view = lam_next_reader(f, x, view));) {
+        int64_t reach[2];
+        lam_find_reach(view->attrs, axis, reach);
+        const lam_value from =
+            combine(g, LAM_FN_GREATER_EQUAL, at, number(g, at, (double)reach[0]));
+        const lam_value to = combine(g, LAM_FN_LESS_EQUAL, at, number(g, at, (double)reach[1]));
+        count = plus(g, count, combine(g, LAM_FN_AND, from, to));
+    }
+    return count;
 }

@@ -6,6 +6,7 @@
 #include "graph/relation.h"
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives/matrix_nodes.h"
 
 static const char lam_singular[] = "is singular";
@@ -27,6 +28,8 @@ lam_status lam_infer_solve(lam_graph *g, const lam_node *node, lam_type *results
 
 /* Input `index` in the dtype that the node computes in. */
 lam_value lam_real_input(lam_graph *g, const lam_node *node, size_t index);
+/* Its tangent likewise, or LAM_NO_VALUE. */
+lam_value lam_real_tangent(const lam_forward *f, size_t index);
 
 /* The two inputs of a node that has passed its shape rule: in its dtype, as matrices, and with
  * their batches broadcast together. */
@@ -57,10 +60,25 @@ typedef struct lam_solution {
 
 lam_solution lam_solution_of(const lam_backward *b);
 
+/* For the tangent of a solve: its solution and the tangent of its right-hand side, as matrices. */
+typedef struct lam_moving_solution {
+    lam_value x, of_b;
+} lam_moving_solution;
+
+lam_moving_solution lam_moving_solution_of(const lam_forward *f);
+
 /* The cotangent of an orthogonal factor that is square, though the matrix is not, cut down to its
  * first `count` vectors along `axis`. The others have no gradient, so it fails the graph unless
  * they were sliced away. `advice` ends that message. */
 lam_value lam_thin_cotangent(lam_graph *g, lam_value cotangent, int axis, int64_t count,
                              const char *advice);
+
+/* The tangent of such a result, from that of its first vectors. It fails the graph likewise. */
+lam_value lam_full_tangent(const lam_forward *f, int32_t result, lam_value thin, int axis,
+                           const char *advice);
+
+/* A real vector with an entry for each of a result's vectors along `axis`: 0 for those whose
+ * tangents nothing reads, since they are sliced away. */
+lam_value lam_needed_vectors(const lam_forward *f, int32_t result, int axis);
 
 #endif

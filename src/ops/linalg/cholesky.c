@@ -23,6 +23,20 @@ static void potrf_gradient(lam_backward *b)
     lam_give_triangle(b, b->node->inputs[0], upper, lam_pull_through_potrf(b->g, l, dl));
 }
 
+/* l tril(l^-1 da l^-T), with half of the diagonal. */
+static void potrf_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const bool upper = !lam_flag(f->node, 0);
+    const lam_value l = lam_node_transpose(g, f->node->output, upper);
+    lam_value x = with_triangle(g, &lam_op_trsm, l, lam_tangent_of_triangle(f, upper), ON_LEFT);
+    x = with_triangle(g, &lam_op_trsm, l, x, ON_RIGHT | TRANSPOSED);
+    x = where(g, lam_node_mask(g, x, LAM_FN_EQUAL, 0), scaled(g, 0.5, x),
+              triangle_of(g, x, true, false));
+    x = triangle_of(g, with_triangle(g, &lam_op_trmm, l, x, ON_LEFT), true, true);
+    lam_add_tangent(f, 0, lam_node_transpose(g, x, upper));
+}
+
 const lam_rules lam_op_potrf = {
     .about = {"potrf", "Cholesky factor of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               LAM_PARAMS(lower_param), .failure = not_definite},
@@ -31,6 +45,7 @@ const lam_rules lam_op_potrf = {
     .expand = expand_potrf,
     .cores = "nn->nn",
     .gradient = potrf_gradient,
+    .tangent = potrf_tangent,
 };
 
 /* A synonym of potrf, whose flag has the opposite sense. */
@@ -52,6 +67,12 @@ static lam_made solve_with_factor(lam_graph *g, lam_value factor, bool lower, la
 {
     return lam_node_triangular(g, LAM_OP_TRSM, lam_one, factor, !lower, b,
                                LAM_DO_CHECK | (lower ? 0 : LAM_DO_UPPER));
+}
+
+/* How a node's first input is read, to be l. */
+static unsigned reading_of_factor(const lam_node *node)
+{
+    return lam_flag(node, 0) ? 0 : UPPER | TRANSPOSED;
 }
 
 /* (l l^T)^-1 = l^-T l^-1. */
@@ -76,6 +97,16 @@ static void potri_gradient(lam_backward *b)
                       lam_node_transpose(g, triangle_of(g, negated(g, x), true, true), upper));
 }
 
+/* -(x + x^T), where x = y dl l^-1. */
+static void potri_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const unsigned how = ON_RIGHT | reading_of_factor(f->node);
+    lam_value x = with_triangle(g, &lam_op_trmm, lam_tangent(f, 0), f->node->output, how);
+    x = with_triangle(g, &lam_op_trsm, f->node->inputs[0], x, how);
+    lam_add_tangent(f, 0, scaled(g, -2, symmetric_part(g, x)));
+}
+
 const lam_rules lam_op_potri = {
     .about = {"potri", "a^-1, given the Cholesky factor l of a", LAM_INPUTS(1, "l"), .n_outputs = 1,
               LAM_PARAMS(lower_param), .failure = lam_singular},
@@ -84,6 +115,7 @@ const lam_rules lam_op_potri = {
     .expand = expand_potri,
     .cores = "nn->nn",
     .gradient = potri_gradient,
+    .tangent = potri_tangent,
 };
 
 static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *results)
@@ -118,6 +150,30 @@ static void cho_solve_gradient(lam_backward *b)
     lam_give_within(b, 0, s, used);
 }
 
+/* p q^T x, for two matrices that are read as the factor is. */
+static lam_value through_factors(lam_graph *g, const lam_node *node, lam_value p, lam_value q,
+                                 lam_value x)
+{
+    const unsigned how = reading_of_factor(node);
+    return with_triangle(g, &lam_op_trmm, p, with_triangle(g, &lam_op_trmm, q, x, how ^ TRANSPOSED),
+                         how);
+}
+
+/* (l l^T)^-1 (db - dl l^T x - l dl^T x) */
+static void cho_solve_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_node *node = f->node;
+    const lam_moving_solution y = lam_moving_solution_of(f);
+    const lam_value l = node->inputs[0], dl = lam_tangent(f, 0);
+    lam_value rest = y.of_b;
+    if (dl != LAM_NO_VALUE) {
+        rest = minus(g, rest, through_factors(g, node, dl, l, y.x));
+        rest = minus(g, rest, through_factors(g, node, l, dl, y.x));
+    }
+    lam_add_tangent(f, 0, lam_as_solution(g, node, lam_node_with_input(g, node, 1, rest)));
+}
+
 const lam_rules lam_op_cho_solve = {
     .about = {"cho_solve", "a^-1 b, given the Cholesky factor l of a", LAM_INPUTS(2, "l", "b"),
               .n_outputs = 1, LAM_PARAMS(lower_param), .failure = lam_singular},
@@ -126,4 +182,5 @@ const lam_rules lam_op_cho_solve = {
     .expand = expand_cho_solve,
     .relate = lam_relate_solve,
     .gradient = cho_solve_gradient,
+    .tangent = cho_solve_tangent,
 };

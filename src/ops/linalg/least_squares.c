@@ -135,12 +135,30 @@ static void pinv_gradient(lam_backward *b)
     lam_give_matrices(b, 0, lam_node_transpose(g, sum, is_wide));
 }
 
+/* -p da p + p p^T da^T (I - a p) + (I - p a) da^T p^T p */
+static void pinv_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value given = lam_proxy_of(g, f->node->inputs[0]);
+    const bool is_wide = lam_core_of(g, given).rows < lam_core_of(g, given).cols;
+    const lam_value a = lam_node_transpose(g, given, is_wide),
+                    p = lam_node_transpose(g, f->node->output, is_wide);
+    const lam_value da = lam_node_transpose(g, lam_tangent(f, 0), is_wide), dat = transposed(g, da);
+    const lam_value within = product(g, p, da), turned = transposed(g, within);
+    const lam_value outside = minus(g, dat, product(g, product(g, dat, a), p));
+    const lam_value unseen = minus(g, turned, product(g, product(g, p, a), turned));
+    const lam_value sum = plus(g, product(g, minus(g, unseen, within), p),
+                               product(g, product(g, p, transposed(g, p)), outside));
+    lam_add_tangent(f, 0, lam_node_transpose(g, sum, is_wide));
+}
+
 static const lam_rules wide_pinv = {
     .about = {"wide_pinv", .n_outputs = 1, LAM_PARAMS(wide_params), .failure = lam_not_finite},
     .batch = lam_batch_leading,
     .infer = infer_pinv,
     .expand = expand_pinv,
     .gradient = pinv_gradient,
+    .tangent = pinv_tangent,
 };
 
 const lam_rules lam_op_pinv = {
@@ -232,12 +250,31 @@ static void lstsq_gradient(lam_backward *b)
     lam_give_matrices(b, 0, product(g, product(g, pt, y.x), transposed(g, unseen)));
 }
 
+/* With p = pinv(a), e = db - da x and z = da^T p^T x, it is p (e + p^T da^T r) + z - p a z. */
+static void lstsq_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_moving_solution y = lam_moving_solution_of(f);
+    const lam_value a = lam_proxy_of(g, f->node->inputs[0]), da = lam_tangent(f, 0);
+    const lam_value p = lam_node_of(g, &wide_pinv, f->node->inputs, 1, f->node->attrs);
+    const lam_value pt = transposed(g, p), dat = transposed(g, da);
+    const lam_value r = minus(g, lam_real_system(g, f->node).b, product(g, a, y.x));
+    const lam_value e = minus(g, y.of_b, product(g, da, y.x));
+    const lam_value z = product(g, dat, product(g, pt, y.x));
+    const lam_value seen = minus(g, product(g, pt, product(g, dat, r)), product(g, a, z));
+    const lam_value dx = plus(g, product(g, p, plus(g, e, seen)), z);
+    lam_add_tangent(f, SOLUTION, lam_as_solution(g, f->node, dx));
+    const lam_value halves = reduced(g, &lam_op_sum, transposed(g, times(g, r, e)), 1);
+    lam_add_tangent(f, RESIDUALS, scaled(g, 2, lam_node_select(g, halves, -1, 0)));
+}
+
 static const lam_rules wide_lstsq = {
     .about = {"wide_lstsq", .n_outputs = 4, LAM_PARAMS(wide_params), .failure = lam_not_finite},
     .batch = lam_batch_least_squares,
     .infer = infer_lstsq,
     .expand = expand_lstsq,
     .gradient = lstsq_gradient,
+    .tangent = lstsq_tangent,
 };
 
 const lam_rules lam_op_lstsq = {

@@ -56,6 +56,18 @@ static void solve_gradient(lam_backward *b)
     lam_give_matrices(b, 0, negated(g, outer));
 }
 
+/* op(a)^-1 (db - op(da) x) */
+static void solve_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_node *node = f->node;
+    const lam_moving_solution y = lam_moving_solution_of(f);
+    lam_value da = lam_real_tangent(f, 0);
+    if (((const solver *)node->op->detail)->transposes) da = transposed(g, da);
+    const lam_value dx = lam_node_with_input(g, node, 1, minus(g, y.of_b, product(g, da, y.x)));
+    lam_add_tangent(f, 0, lam_as_solution(g, node, dx));
+}
+
 static const lam_rules solve_transposed = {
     .about = {"solve_transposed", "a^-T b", LAM_INPUTS(2, "a", "b"), .n_outputs = 1,
               .failure = lam_singular},
@@ -63,6 +75,7 @@ static const lam_rules solve_transposed = {
     .infer = lam_infer_solve,
     .expand = expand_solve,
     .gradient = solve_gradient,
+    .tangent = solve_tangent,
     .detail = &(const solver){true, &lam_op_solve},
 };
 
@@ -74,6 +87,7 @@ const lam_rules lam_op_solve = {
     .expand = expand_solve,
     .relate = lam_relate_solve,
     .gradient = solve_gradient,
+    .tangent = solve_tangent,
     .detail = &(const solver){false, &solve_transposed},
 };
 
@@ -92,6 +106,13 @@ static void inverse_gradient(lam_backward *b)
     lam_give_matrices(b, 0, negated(g, product(g, product(g, yt, b->cotangents[0]), yt)));
 }
 
+static void inverse_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value y = f->node->output;
+    lam_add_tangent(f, 0, negated(g, product(g, product(g, y, lam_tangent(f, 0)), y)));
+}
+
 const lam_rules lam_op_inv = {
     .about = {"inv", "inverse of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .failure = lam_singular},
@@ -100,6 +121,7 @@ const lam_rules lam_op_inv = {
     .expand = expand_inverse,
     .cores = "nn->nn",
     .gradient = inverse_gradient,
+    .tangent = inverse_tangent,
 };
 
 static void expand_synonym_of_inv(lam_graph *g, const lam_node *node, lam_value *results)
@@ -153,17 +175,48 @@ static lam_value inverse_unless_lost(lam_graph *g, lam_value a)
     return lam_node_unless(g, combine(g, LAM_FN_GREATER, doubt, number(g, a, 1)), w);
 }
 
-/* With c the cofactors, (<G, c> c - c G^T c) / det(a). That needs a^-1 = c^T / det(a), and
- * its two terms cancel as the determinant's do. */
+/* With c the cofactors, (<e, c> c - c e^T c) / det(a). That needs a^-1 = c^T / det(a), and its two
+ * terms cancel as the determinant's do. */
+static lam_value curvature_by_inverse(lam_graph *g, const lam_node *node, lam_value e)
+{
+    const lam_value c = node->output;
+    lam_check_derivative(g, lam_rank_deficient);
+    const lam_value w = inverse_unless_lost(g, node->inputs[0]);
+    const lam_value along = times(g, reduced(g, &lam_op_sum, times(g, e, c), 2), w);
+    return minus(g, along, product(g, product(g, c, transposed(g, e)), w));
+}
+
+/* The cofactors of one row are linear in each other row. So their derivative is a sum over those,
+ * with the row of e in its place. Nothing is divided, so a may be singular. */
+static lam_value curvature_by_rows(lam_graph *g, const lam_node *node, lam_value e)
+{
+    const lam_value a = node->inputs[0];
+    const lam_value is_replaced = as_column(g, lam_node_mask(g, a, LAM_FN_EQUAL, 0));
+    const lam_value rows = lam_node_new_axis(g, e, -3);
+    const lam_value mixed = where(g, is_replaced, rows, lam_node_new_axis(g, a, -3));
+    const lam_value each = lam_node_with_input(g, node, 0, mixed);
+    const lam_value terms = where(g, is_replaced, number(g, a, 0), each);
+    return lam_node_of(g, &lam_op_sum, &terms, 1,
+                       (lam_attr[]){{.list = {(const int64_t[]){-3}, 1}}, {false}});
+}
+
+/* The Hessian of det, times e. It is symmetric, so this serves both modes. By rows, it costs n
+ * factorizations. */
+static lam_value curvature(lam_graph *g, const lam_node *node, lam_value e)
+{
+    enum { MOST_ROWS = 16 };
+    const bool is_small = lam_core_of(g, node->output).rows <= MOST_ROWS;
+    return (is_small ? curvature_by_rows : curvature_by_inverse)(g, node, e);
+}
+
 static void cofactors_gradient(lam_backward *b)
 {
-    lam_graph *g = b->g;
-    const lam_value c = b->node->output, cotangent = b->cotangents[0];
-    lam_check_gradient(b, lam_rank_deficient);
-    const lam_value w = inverse_unless_lost(g, b->node->inputs[0]);
-    lam_value along = times(g, reduced(g, &lam_op_sum, times(g, cotangent, c), 2), w);
-    lam_give_matrices(b, 0,
-                      minus(g, along, product(g, product(g, c, transposed(g, cotangent)), w)));
+    lam_give_matrices(b, 0, curvature(b->g, b->node, b->cotangents[0]));
+}
+
+static void cofactors_tangent(lam_forward *f)
+{
+    lam_add_tangent(f, 0, curvature(f->g, f->node, lam_tangent(f, 0)));
 }
 
 static const lam_rules cofactors = {
@@ -172,6 +225,7 @@ static const lam_rules cofactors = {
     .infer = lam_infer_square,
     .expand = expand_cofactors,
     .gradient = cofactors_gradient,
+    .tangent = cofactors_tangent,
 };
 
 static void det_gradient(lam_backward *b)
@@ -187,9 +241,31 @@ static void slogdet_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     if (b->cotangents[1] == LAM_NO_VALUE) return;
-    lam_check_gradient(b, lam_rank_deficient);
+    lam_check_derivative(g, lam_rank_deficient);
     const lam_value slopes = transposed(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
     lam_give_matrices(b, 0, times(g, as_matrix(g, b->cotangents[1]), slopes));
+}
+
+/* For a result that is one number for each matrix, with those slopes. */
+static void add_along(lam_forward *f, int32_t result, lam_value slopes)
+{
+    lam_graph *g = f->g;
+    const lam_value sums = reduced(g, &lam_op_sum, times(g, slopes, lam_tangent(f, 0)), 2);
+    lam_add_tangent(f, result, lam_node_reshape(g, sums, lam_value_type(g, f->node->output)));
+}
+
+static void det_tangent(lam_forward *f)
+{
+    const lam_value a = lam_real_input(f->g, f->node, 0);
+    add_along(f, 0, lam_node_of(f->g, &cofactors, &a, 1, NULL));
+}
+
+static void slogdet_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    if (!lam_needs(f, 1)) return;
+    lam_check_derivative(g, lam_rank_deficient);
+    add_along(f, 1, transposed(g, lam_node_of(g, &lam_op_inv, f->node->inputs, 1, NULL)));
 }
 
 const lam_rules lam_op_det = {
@@ -199,6 +275,7 @@ const lam_rules lam_op_det = {
     .expand = expand_det,
     .cores = "nn->",
     .gradient = det_gradient,
+    .tangent = det_tangent,
     .detail = &(const unsigned){0},
 };
 
@@ -210,5 +287,6 @@ const lam_rules lam_op_slogdet = {
     .expand = expand_det,
     .cores = "nn->",
     .gradient = slogdet_gradient,
+    .tangent = slogdet_tangent,
     .detail = &(const unsigned){LAM_DO_LOGARITHM},
 };

@@ -26,10 +26,10 @@ static bool has_equal_axes(const lam_type *type)
     return false;
 }
 
-static bool is_variable(const lam_backward *b, lam_value x)
+static bool is_variable(const lam_activity *a, lam_value x)
 {
-    const lam_node *identity = lam_made_by(b->g, x, &lam_op_identity);
-    return identity && !lam_wants_value(b, identity->inputs[0]);
+    const lam_node *identity = lam_made_by(a->g, x, &lam_op_identity);
+    return identity && !lam_is_active(a, identity->inputs[0]);
 }
 
 /* 2 in the triangle that is read, 1 on the diagonal, and 0 in the other. */
@@ -41,13 +41,13 @@ static lam_value true_weights(lam_graph *g, lam_value a, bool upper)
 }
 
 /* A matrix may also be reshaped from a vector of parameters. */
-static bool has_square_variable(const lam_backward *b, lam_value last)
+static bool has_square_variable(const lam_activity *a, lam_value last)
 {
-    const lam_graph *g = b->g;
-    for (lam_value x = b->first; x <= last; x++) {
+    const lam_graph *g = a->g;
+    for (lam_value x = a->first; x <= last; x++) {
         const bool is_source = g->values[x].node < 0 || lam_made_by(g, x, &lam_op_identity) ||
                                lam_made_by(g, x, &lam_reshape_primitive);
-        if (is_source && lam_wants_value(b, x) && has_equal_axes(lam_value_type(g, x))) return true;
+        if (is_source && lam_is_active(a, x) && has_equal_axes(lam_value_type(g, x))) return true;
     }
     return false;
 }
@@ -56,7 +56,7 @@ static bool has_square_variable(const lam_backward *b, lam_value last)
  * variables. It is followed back through whatever moves or masks entries. Anything else is taken to
  * depend on them evenly, which is the number 1. */
 typedef struct walk {
-    lam_backward *b;
+    const lam_activity *activity;
     int visits;
 } walk;
 
@@ -69,14 +69,14 @@ static bool is_even(const lam_graph *g, lam_value dependence)
 }
 
 /* Whether a constant factor may have zeros in one triangle alone. */
-static bool is_mask(const lam_backward *b, lam_value factor)
+static bool is_mask(const lam_activity *a, lam_value factor)
 {
-    return !lam_wants_value(b, factor) && !lam_is_symmetric(b->g, factor);
+    return !lam_is_active(a, factor) && !lam_is_symmetric(a->g, factor);
 }
 
 static lam_value dependence_of_map(walk *w, const lam_node *node)
 {
-    lam_graph *g = w->b->g;
+    lam_graph *g = w->activity->g;
     const lam_function function = ((const lam_map_attrs *)node->attrs)->function;
     const lam_value *x = node->inputs, zero = number(g, node->output, 0);
     if (function == LAM_FN_WHERE) {
@@ -84,7 +84,7 @@ static lam_value dependence_of_map(walk *w, const lam_node *node)
         return where(g, x[0], chosen, dependence_of(w, x[2]));
     }
     for (int i = 0; i < 2 && (function == LAM_FN_MULTIPLY || function == LAM_FN_MUL_NO_NAN); i++)
-        if (is_mask(w->b, x[i])) return where(g, x[i], dependence_of(w, x[1 - i]), zero);
+        if (is_mask(w->activity, x[i])) return where(g, x[i], dependence_of(w, x[1 - i]), zero);
 
     lam_value sum = LAM_NO_VALUE;
     for (size_t i = 0; i < node->n_inputs; i++) {
@@ -97,12 +97,12 @@ static lam_value dependence_of_map(walk *w, const lam_node *node)
 /* The same node, on the dependence of its inputs. */
 static lam_value dependence_of_move(walk *w, const lam_node *node)
 {
-    lam_graph *g = w->b->g;
+    lam_graph *g = w->activity->g;
     lam_value *moved = lam_graph_take_values(g, node->n_inputs);
     bool is_all_even = node->op != &lam_op_maketrian;
     for (size_t i = 0; moved && i < node->n_inputs; i++) {
         moved[i] = dependence_of(w, node->inputs[i]);
-        is_all_even &= is_even(g, moved[i]) && lam_wants_value(w->b, node->inputs[i]);
+        is_all_even &= is_even(g, moved[i]) && lam_is_active(w->activity, node->inputs[i]);
     }
     return is_all_even ? LAM_NO_VALUE
                        : lam_node_of(g, node->op, moved, node->n_inputs, node->attrs);
@@ -110,8 +110,8 @@ static lam_value dependence_of_move(walk *w, const lam_node *node)
 
 static lam_value dependence_of(walk *w, lam_value x)
 {
-    lam_graph *g = w->b->g;
-    if (!lam_wants_value(w->b, x)) return lam_node_fill(g, lam_value_type(g, x), 0);
+    lam_graph *g = w->activity->g;
+    if (!lam_is_active(w->activity, x)) return lam_node_fill(g, lam_value_type(g, x), 0);
     if (g->values[x].is_lopsided)
         return lam_node_broadcast(g, true_weights(g, x, false), lam_value_type(g, x));
     lam_value found = LAM_NO_VALUE;
@@ -119,7 +119,7 @@ static lam_value dependence_of(walk *w, lam_value x)
         const lam_node node = g->nodes[g->values[x].node];
         if (node.op == &lam_map_primitive)
             found = dependence_of_map(w, &node);
-        else if (node.op->moves_entries && !is_variable(w->b, x))
+        else if (node.op->moves_entries && !is_variable(w->activity, x))
             found = dependence_of_move(w, &node);
     }
     return found == LAM_NO_VALUE ? lam_node_fill(g, lam_value_type(g, x), 1) : found;
@@ -132,31 +132,43 @@ static lam_value is_asymmetric(lam_graph *g, lam_value a, bool upper)
     return lam_node_entrywise(g, lam_node_transpose(g, stop_gradient(g, a), upper), 2, step);
 }
 
-void lam_give_triangle(lam_backward *b, lam_value a, bool upper, lam_value symmetric_gradient)
+/* What each entry's half of a pair's derivative is multiplied by; or LAM_NO_VALUE for 1. */
+static lam_value weights_of(const lam_activity *activity, lam_value a, bool upper)
 {
-    lam_graph *g = b->g;
-    if (g->status != LAM_OK || !lam_wants_value(b, a)) return;
-    if (lam_core_of(g, a).rows < 2 || lam_is_symmetric(g, a)) {
-        lam_give_matrices_to(b, a, symmetric_gradient);
-        return;
-    }
-    lam_value weights = true_weights(g, a, upper);
-    if (has_square_variable(b, a)) {
-        const lam_value dependence = dependence_of(&(walk){.b = b}, a);
-        lam_value is_lopsided = is_asymmetric(g, a, upper);
-        if (!lam_is_symmetric(g, dependence))
-            is_lopsided = plus(g, is_lopsided, is_asymmetric(g, dependence, upper));
-        weights = where(g, is_lopsided, weights, number(g, a, 1));
-    }
-    lam_give_matrices_to(b, a, times(g, weights, symmetric_gradient));
+    lam_graph *g = activity->g;
+    if (lam_core_of(g, a).rows < 2 || lam_is_symmetric(g, a)) return LAM_NO_VALUE;
+    const lam_value weights = true_weights(g, a, upper);
+    if (!has_square_variable(activity, a)) return weights;
+    const lam_value dependence = dependence_of(&(walk){.activity = activity}, a);
+    lam_value is_lopsided = is_asymmetric(g, a, upper);
+    if (!lam_is_symmetric(g, dependence))
+        is_lopsided = plus(g, is_lopsided, is_asymmetric(g, dependence, upper));
+    return where(g, is_lopsided, weights, number(g, a, 1));
 }
 
-bool lam_may_be_lopsided(lam_backward *b, lam_value x)
+void lam_give_triangle(lam_backward *b, lam_value a, bool upper, lam_value symmetric_gradient)
 {
-    const lam_core core = lam_core_of(b->g, x);
-    if (core.rows < 2 || core.rows != core.cols || !lam_wants_value(b, x)) return false;
-    const lam_value dependence = dependence_of(&(walk){.b = b}, x);
-    return !is_even(b->g, dependence) && !lam_is_symmetric(b->g, dependence);
+    if (b->g->status != LAM_OK || !lam_wants_value(b, a)) return;
+    const lam_value weights = weights_of(&b->activity, a, upper);
+    lam_give_matrices_to(b, a,
+                         weights == LAM_NO_VALUE ? symmetric_gradient
+                                                 : times(b->g, weights, symmetric_gradient));
+}
+
+lam_value lam_tangent_of_triangle(const lam_forward *f, bool upper)
+{
+    lam_graph *g = f->g;
+    const lam_value weights = weights_of(&f->activity, f->node->inputs[0], upper);
+    const lam_value tangent = lam_real_tangent(f, 0);
+    return symmetric_part(g, weights == LAM_NO_VALUE ? tangent : mul_no_nan(g, tangent, weights));
+}
+
+bool lam_may_be_lopsided(const lam_activity *a, lam_value x)
+{
+    const lam_core core = lam_core_of(a->g, x);
+    if (core.rows < 2 || core.rows != core.cols || !lam_is_active(a, x)) return false;
+    const lam_value dependence = dependence_of(&(walk){.activity = a}, x);
+    return !is_even(a->g, dependence) && !lam_is_symmetric(a->g, dependence);
 }
 
 /* Whether a view keeps the last two axes as they are. */
@@ -173,8 +185,8 @@ static bool keeps_matrices(const lam_graph *g, const lam_node *node)
 /* Whether x moves symmetrically whenever the square variables do. */
 static bool moves_symmetrically(walk *w, lam_value x)
 {
-    const lam_graph *g = w->b->g;
-    if (is_variable(w->b, x) || lam_is_symmetric(g, x)) return true;
+    const lam_graph *g = w->activity->g;
+    if (is_variable(w->activity, x) || lam_is_symmetric(g, x)) return true;
     if (g->values[x].node < 0 || w->visits++ >= MOST_VISITS) return false;
     const lam_node *node = &g->nodes[g->values[x].node];
     if (node->op == &lam_view_primitive && !keeps_matrices(g, node)) return false;
@@ -184,7 +196,7 @@ static bool moves_symmetrically(walk *w, lam_value x)
         return false;
     const bool adds = lam_mapped_by(g, x, LAM_FN_ADD) || lam_mapped_by(g, x, LAM_FN_SUBTRACT);
     for (size_t i = 0; i < node->n_inputs; i++)
-        if ((!adds || lam_wants_value(w->b, node->inputs[i])) &&
+        if ((!adds || lam_is_active(w->activity, node->inputs[i])) &&
             !moves_symmetrically(w, node->inputs[i]))
             return false;
     return true;
@@ -192,6 +204,14 @@ static bool moves_symmetrically(walk *w, lam_value x)
 
 void lam_give_both_triangles(lam_backward *b, lam_value a, lam_value gradient)
 {
-    const bool is_symmetric = b->g->status == LAM_OK && moves_symmetrically(&(walk){.b = b}, a);
+    const bool is_symmetric =
+        b->g->status == LAM_OK && moves_symmetrically(&(walk){.activity = &b->activity}, a);
     lam_give_matrices_to(b, a, is_symmetric ? symmetric_part(b->g, gradient) : gradient);
+}
+
+lam_value lam_tangent_of_both_triangles(const lam_forward *f)
+{
+    const bool is_symmetric =
+        moves_symmetrically(&(walk){.activity = &f->activity}, f->node->inputs[0]);
+    return is_symmetric ? symmetric_part(f->g, lam_tangent(f, 0)) : lam_tangent(f, 0);
 }

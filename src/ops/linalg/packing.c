@@ -120,6 +120,7 @@ const lam_rules lam_op_extracttrian = {
     .expand = expand_extract,
     .cores = matrix_to_vector,
     .gradient = extract_gradient,
+    .tangent = lam_linear_tangent,
     .detail = &(const packing){false, &lam_op_maketrian},
 };
 
@@ -166,6 +167,7 @@ const lam_rules lam_op_makediag = {
     .expand = expand_make,
     .cores = vector_to_matrix,
     .gradient = make_gradient,
+    .tangent = lam_linear_tangent,
     .detail = &(const packing){true, &lam_op_extractdiag},
 };
 
@@ -177,6 +179,7 @@ const lam_rules lam_op_maketrian = {
     .expand = expand_make,
     .cores = vector_to_matrix,
     .gradient = make_gradient,
+    .tangent = lam_linear_tangent,
     .detail = &(const packing){false, &lam_op_extracttrian},
     .moves_entries = true,
 };

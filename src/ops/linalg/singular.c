@@ -3,6 +3,7 @@
 #include "ops/linalg/spectral/spectrum.h"
 
 static const char *const any_matrix[] = {"mn"};
+static const char advice[] = "pass full_matrices=False";
 
 static const lam_param_info svd_params[] = {
     {LAM_FLAG("full_matrices", true, "make u and vh square")},
@@ -65,7 +66,6 @@ static void node_gradient(lam_backward *b)
     lam_graph *g = b->g;
     const lam_core a = lam_core_of(g, b->node->inputs[0]);
     const int64_t rank = lam_min(a.rows, a.cols);
-    const char *advice = "pass full_matrices=False";
     const lam_value du = lam_thin_cotangent(g, b->cotangents[LAM_LEFT_COLUMNS], -1, rank, advice);
     const lam_value dv =
         transposed(g, lam_thin_cotangent(g, b->cotangents[LAM_RIGHT_ROWS], -2, rank, advice));
@@ -87,6 +87,38 @@ static void node_gradient(lam_backward *b)
     lam_give_matrices(b, 0, lam_end_turning(b, &turning, gradient));
 }
 
+/* With c = u^T da v, the values move by its diagonal. Its symmetric part turns u and v alike, over
+ * the gaps; and its skew part turns them apart, over the sums. */
+void lam_svd_tangents(lam_forward *f, lam_value da)
+{
+    lam_graph *g = f->g;
+    const lam_spectrum s = lam_spectrum_of(g, f->node);
+    const lam_value u = s.left, v = s.right, moved = product(g, da, v);
+    const lam_value along = reduced(g, &lam_op_sum, transposed(g, times(g, u, moved)), 1);
+    lam_add_tangent(f, LAM_MATRIX_ITSELF, da);
+    lam_add_tangent(f, LAM_VALUES, lam_node_select(g, along, -1, 0));
+    if (!lam_needs(f, LAM_LEFT_COLUMNS) && !lam_needs(f, LAM_RIGHT_ROWS)) return;
+
+    const lam_value core = product(g, transposed(g, u), moved);
+    lam_turning t = lam_begin_turning_forward(f);
+    const lam_value alike =
+        lam_over_pairs(g, &t, symmetric_part(g, core), gaps_between(g, s.values));
+    const lam_value opposed = lam_over_pairs(g, &t, skew_part(g, core), sums_between(g, s.values));
+    const lam_value moved_back = product(g, transposed(g, da), u);
+    lam_value du = lam_over_values(g, &t, LAM_LEFT_COLUMNS, out_of_span(g, u, moved));
+    lam_value dv = lam_over_values(g, &t, LAM_RIGHT_ROWS, out_of_span(g, v, moved_back));
+    du = lam_unless_lost(g, t.doubt, plus(g, du, product(g, u, plus(g, alike, opposed))));
+    dv = lam_unless_lost(g, t.doubt, plus(g, dv, product(g, v, minus(g, alike, opposed))));
+    lam_add_tangent(f, LAM_LEFT_COLUMNS, lam_full_tangent(f, LAM_LEFT_COLUMNS, du, -1, advice));
+    lam_add_tangent(f, LAM_RIGHT_ROWS,
+                    lam_full_tangent(f, LAM_RIGHT_ROWS, transposed(g, dv), -2, advice));
+}
+
+static void node_tangent(lam_forward *f)
+{
+    lam_svd_tangents(f, lam_tangent(f, 0));
+}
+
 const lam_rules lam_svd_node = {
     .about = {"svd_node", LAM_INPUTS(1, "a"), .n_outputs = CODES, LAM_PARAMS(svd_params),
               .failure = lam_not_finite},
@@ -94,6 +126,7 @@ const lam_rules lam_svd_node = {
     .infer = infer_node,
     .expand = expand_node,
     .gradient = node_gradient,
+    .tangent = node_tangent,
 };
 
 /* A square matrix has one decomposition, whichever is asked for. */

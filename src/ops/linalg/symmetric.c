@@ -63,6 +63,29 @@ static void node_gradient(lam_backward *b)
         lam_give_triangle(b, b->node->inputs[0], false, symmetric_part(g, gradient));
 }
 
+/* With c = v^T da v, the values move by its diagonal, and the vectors by v (c / (w_j - w_i)). */
+void lam_eigh_tangents(lam_forward *f, lam_value da)
+{
+    lam_graph *g = f->g;
+    const lam_spectrum s = lam_spectrum_of(g, f->node);
+    const lam_value v = s.left, moved = product(g, da, v);
+    const lam_value along = reduced(g, &lam_op_sum, transposed(g, times(g, v, moved)), 1);
+    lam_add_tangent(f, LAM_MATRIX_ITSELF, da);
+    lam_add_tangent(f, LAM_VALUES, lam_node_select(g, along, -1, 0));
+    if (!lam_needs(f, LAM_LEFT_COLUMNS)) return;
+    const lam_value core = symmetric_part(g, product(g, transposed(g, v), moved));
+    lam_turning turning = lam_begin_turning_forward(f);
+    const lam_value turn = lam_over_pairs(g, &turning, core, gaps_between(g, s.values));
+    lam_add_tangent(f, LAM_LEFT_COLUMNS, lam_unless_lost(g, turning.doubt, product(g, v, turn)));
+}
+
+static void node_tangent(lam_forward *f)
+{
+    const bool reads_both = ((const eigh_attrs *)f->node->attrs)->options & LAM_DO_SYMMETRIC;
+    lam_eigh_tangents(f, reads_both ? lam_tangent_of_both_triangles(f)
+                                    : lam_tangent_of_triangle(f, false));
+}
+
 static const lam_field eigh_fields[] = {
     {LAM_FIELD("domain", eigh_attrs, domain)},
     {LAM_FIELD("options", eigh_attrs, options)},
@@ -74,6 +97,7 @@ const lam_rules lam_eigh_node = {
     .infer = infer_node,
     .expand = expand_node,
     .gradient = node_gradient,
+    .tangent = node_tangent,
     LAM_SCHEMA(eigh_attrs, eigh_fields),
 };
 
@@ -173,6 +197,7 @@ static const lam_rules recompose = {
     .infer = lam_infer_marker,
     .expand = expand_recompose,
     .gradient = lam_no_gradient,
+    .tangent = lam_no_tangent,
     LAM_SCHEMA(lam_attr, recompose_fields),
 };
 

@@ -71,6 +71,30 @@ static void sided_gradient(lam_backward *b)
     lam_give_within(b, 0, triangle_of(g, x, lower, !unit), used);
 }
 
+/* On the left, op(t)^-1 (alpha db - op(dt) x). */
+static void trsm_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_node *node = f->node;
+    const bool lower = lam_flag(node, LOWER), unit = lam_flag(node, UNIT_DIAGONAL);
+    const unsigned how = (lam_flag(node, RIGHTSIDE) ? ON_RIGHT : ON_LEFT) |
+                         (lam_flag(node, TRANSPOSE) ? TRANSPOSED : 0) | (lower ? 0 : UPPER);
+    lam_value rest = scaled(g, lam_attr_at(node, ALPHA)->scalar.value, lam_real_tangent(f, 1));
+    lam_value dt = lam_real_tangent(f, 0);
+    if (dt != LAM_NO_VALUE) {
+        if (unit) dt = triangle_of(g, dt, lower, false);
+        rest = minus(g, rest, with_triangle(g, &lam_op_trmm, dt, node->output, how));
+    }
+    lam_add_tangent(f, 0,
+                    with_triangle(g, &lam_op_trsm, node->inputs[0], rest, how | (unit ? UNIT : 0)));
+}
+
+static void trmm_tangent(lam_forward *f)
+{
+    for (size_t i = 0; i < 2; i++)
+        lam_add_tangent(f, 0, lam_node_with_input(f->g, f->node, i, lam_tangent(f, i)));
+}
+
 const lam_rules lam_op_trsm = {
     .about = {"trsm", "alpha op(a)^-1 b, or alpha b op(a)^-1, for a triangular a",
               LAM_INPUTS(2, "a", "b"), .n_outputs = 1, LAM_PARAMS(trsm_params),
@@ -80,6 +104,7 @@ const lam_rules lam_op_trsm = {
     .expand = expand_sided,
     .relate = relate_sided,
     .gradient = sided_gradient,
+    .tangent = trsm_tangent,
     .detail = &(const lam_opcode){LAM_OP_TRSM},
 };
 
@@ -92,6 +117,7 @@ const lam_rules lam_op_trmm = {
     .expand = expand_sided,
     .relate = relate_sided,
     .gradient = sided_gradient,
+    .tangent = trmm_tangent,
     .detail = &(const lam_opcode){LAM_OP_TRMM},
 };
 
@@ -143,6 +169,14 @@ static void sumlogdiag_gradient(lam_backward *b)
     lam_give_matrices(b, 0, diagonal_matrix(g, times(g, as_column(g, b->cotangents[0]), slopes)));
 }
 
+static void sumlogdiag_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value diagonal = lam_node_diagonal(g, lam_real_input(g, f->node, 0), 0);
+    const lam_value terms = over(g, lam_node_diagonal(g, lam_tangent(f, 0), 0), diagonal);
+    lam_add_tangent(f, 0, lam_node_select(g, reduced(g, &lam_op_sum, terms, 1), -1, 0));
+}
+
 const lam_rules lam_op_sumlogdiag = {
     .about = {"sumlogdiag", "sum of the logarithms of each matrix's diagonal", LAM_INPUTS(1, "a"),
               .n_outputs = 1},
@@ -151,6 +185,7 @@ const lam_rules lam_op_sumlogdiag = {
     .expand = expand_sumlogdiag,
     .cores = "nn->",
     .gradient = sumlogdiag_gradient,
+    .tangent = sumlogdiag_tangent,
 };
 
 static lam_status infer_syrk(lam_graph *g, const lam_node *node, lam_type *results)
@@ -206,6 +241,16 @@ static void syrk_gradient(lam_backward *b)
     lam_give_matrices(b, 0, scaled(g, lam_attr_at(b->node, ALPHA)->scalar.value, s));
 }
 
+static void syrk_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value a = lam_real_input(g, f->node, 0), turned = transposed(g, lam_tangent(f, 0));
+    const lam_value half =
+        lam_flag(f->node, TRANSPOSE) ? product(g, turned, a) : product(g, a, turned);
+    const double alpha = lam_attr_at(f->node, ALPHA)->scalar.value;
+    lam_add_tangent(f, 0, scaled(g, alpha, plus(g, half, transposed(g, half))));
+}
+
 const lam_rules lam_op_syrk = {
     .about = {"syrk", "alpha op(a) op(a)^T", LAM_INPUTS(1, "a"), .n_outputs = 1,
               .params = trsm_params, .n_params = RIGHTSIDE},
@@ -214,4 +259,5 @@ const lam_rules lam_op_syrk = {
     .expand = expand_syrk,
     .relate = relate_syrk,
     .gradient = syrk_gradient,
+    .tangent = syrk_tangent,
 };

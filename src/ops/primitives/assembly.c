@@ -1,5 +1,6 @@
 /* The primitives that may have to move elements: reshaping, and putting pieces together. */
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives.h"
 
 /* The mask keeps its extents along the leading axes that the two shapes share. */
@@ -28,6 +29,7 @@ const lam_rules lam_reshape_primitive = {
     .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = reshape_gradient,
+    .tangent = lam_linear_tangent,
     .schema = &lam_type_schema,
     .moves_entries = true,
 };
@@ -67,10 +69,10 @@ static void assemble_gradient(lam_backward *b)
     for (size_t i = 0; i < b->node->n_inputs; i++) {
         if (!lam_wants(b, i)) continue;
         const lam_view_attrs *view = &attrs->views[i];
-        lam_give_within(b, i, lam_node_view(g, b->cotangents[0], view),
-                        lam_is_partial(whole)
-                            ? lam_with_mask(g, whole, lam_node_view(g, whole.mask, view))
-                            : whole);
+        const lam_value piece = lam_node_sparse_view(g, b->cotangents[0], view);
+        const lam_value mask =
+            lam_is_partial(whole) ? lam_node_sparse_view(g, whole.mask, view) : LAM_NO_VALUE;
+        lam_give_within(b, i, piece, lam_with_mask(g, whole, mask));
     }
 }
 
@@ -84,6 +86,7 @@ const lam_rules lam_assemble_primitive = {
     .batch = lam_batch_assemble,
     .infer = lam_infer_stated,
     .gradient = assemble_gradient,
+    .tangent = lam_linear_tangent,
     .print = lam_print_assemble,
     LAM_SCHEMA(lam_assemble_attrs, assemble_fields),
     .moves_entries = true,
@@ -94,6 +97,45 @@ lam_value lam_node_assemble(lam_graph *g, const lam_type *result, size_t count,
 {
     const lam_assemble_attrs attrs = {lam_tidy_type(result, result->dtype), views};
     return lam_node_of(g, &lam_assemble_primitive, pieces, count, &attrs);
+}
+
+/* If all that `view` reads of a whole is in the piece that is at `place`, makes it a view of that
+ * piece. Only a place that is a plain block is tried. */
+static bool narrow_to_piece(lam_view_attrs *view, const lam_view_attrs *place, int rank)
+{
+    lam_view_attrs within = {.result = view->result};
+    uint64_t taken = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t wanted[2], held[2];
+        lam_find_reach(view, axis, wanted);
+        lam_find_reach(place, axis, held);
+        if (wanted[0] < held[0] || wanted[1] > held[1]) return false;
+        if (held[0] == held[1]) continue;
+        const int own = place->axis_of[axis];
+        if (place->step[axis] != 1 || taken >> own & 1) return false;
+        taken |= (uint64_t)1 << own;
+        within.axis_of[own] = view->axis_of[axis];
+        within.start[own] = view->start[axis] - held[0];
+        within.step[own] = view->step[axis];
+    }
+    *view = within;
+    return true;
+}
+
+lam_value lam_node_sparse_view(lam_graph *g, lam_value x, const lam_view_attrs *view)
+{
+    lam_view_attrs read = *view;
+    for (const lam_node *node; (node = lam_made_by(g, x, &lam_assemble_primitive));) {
+        const lam_assemble_attrs *attrs = node->attrs;
+        size_t top = node->n_inputs - 1;
+        while (top && lam_views_lie_apart(&read, &attrs->views[top], attrs->result.rank)) top--;
+        if (lam_value_type(g, node->inputs[top])->dtype != attrs->result.dtype ||
+            !narrow_to_piece(&read, &attrs->views[top], attrs->result.rank))
+            break;
+        x = node->inputs[top];
+    }
+    double number;
+    return lam_is_number(g, x, &number) && number == 0 ? LAM_NO_VALUE : lam_node_view(g, x, &read);
 }
 
 lam_value lam_node_embed(lam_graph *g, lam_value x, const lam_type *result,

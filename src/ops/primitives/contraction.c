@@ -4,6 +4,7 @@
 #include "graph/equality.h"
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 lam_term lam_plain_term(int rank)
 {
@@ -71,13 +72,17 @@ static lam_value factor_gradient(lam_graph *g, const lam_node *node, int side, l
     return lam_node_embed(g, spread, type, &read);
 }
 
-/* Whether it sums the squares of entries, as a squared length does. */
-static bool sums_squares(const lam_graph *g, const lam_node *node)
+bool lam_repeats_a_label(const lam_term *term)
+{
+    for (int axis = 0; axis < term->rank; axis++)
+        if (lam_term_find(term, term->label[axis]) != axis) return true;
+    return false;
+}
+
+bool lam_sums_squares(const lam_graph *g, const lam_node *node)
 {
     const lam_contract_attrs *attrs = node->attrs;
-    for (int axis = 0; axis < attrs->a.rank; axis++)
-        if (lam_term_find(&attrs->a, attrs->a.label[axis]) != axis) return false;
-    return memcmp(&attrs->a, &attrs->b, sizeof attrs->a) == 0 &&
+    return !lam_repeats_a_label(&attrs->a) && memcmp(&attrs->a, &attrs->b, sizeof attrs->a) == 0 &&
            lam_are_equal(g, node->inputs[0], node->inputs[1]);
 }
 
@@ -100,7 +105,7 @@ static void give_factor(lam_backward *b, int side)
         other = lam_confined(
             g, lam_support_summed_to(g, factor_support(b, others), lam_value_type(g, other)),
             other);
-    if (lam_precedes_root(b) && sums_squares(g, b->node)) {
+    if (lam_precedes_root(&b->activity, b->node) && lam_sums_squares(g, b->node)) {
         /* As in x * x, a slope of 0 outweighs the root's infinite one. */
         gradient = lam_node_relabel(g, gradient, &attrs->out, own, lam_value_type(g, other));
         gradient = mul_no_nan(g, scaled(g, attrs->alpha.value, gradient), other);
@@ -117,6 +122,18 @@ static void gradient(lam_backward *b)
         lam_give_within(b, 2, scaled(b->g, attrs->beta.value, b->cotangents[0]), b->supports[0]);
     for (int side = 0; side < 2; side++)
         if (lam_wants(b, side)) give_factor(b, side);
+}
+
+static void tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_contract_attrs *attrs = f->node->attrs;
+    const lam_value *x = f->node->inputs, a = lam_tangent(f, 0), b = lam_tangent(f, 1);
+    if (a != LAM_NO_VALUE)
+        lam_add_tangent(f, 0, lam_node_contract(g, a, x[1], LAM_NO_VALUE, attrs));
+    if (b != LAM_NO_VALUE)
+        lam_add_tangent(f, 0, lam_node_contract(g, x[0], b, LAM_NO_VALUE, attrs));
+    lam_add_tangent(f, 0, scaled(g, attrs->beta.value, lam_tangent(f, 2)));
 }
 
 /* A term's rank is that of its value. */
@@ -138,6 +155,7 @@ const lam_rules lam_contract_primitive = {
     .batch = lam_batch_contract,
     .infer = infer,
     .gradient = gradient,
+    .tangent = tangent,
     .print = lam_print_contract,
     LAM_SCHEMA(lam_contract_attrs, fields),
 };

@@ -2,6 +2,7 @@
 #include "ops/primitives/gather.h"
 
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 static const lam_field fields[] = {
     {LAM_FIELD("result", lam_gather_attrs, result)},
@@ -97,6 +98,8 @@ const lam_rules lam_gather_primitive = {
     .batch = lam_batch_gather,
     .infer = lam_infer_stated,
     .gradient = gather_gradient,
+    .tangent = lam_linear_tangent,
+    .needs = lam_needs_first,
     .schema = &lam_gather_schema,
     .can_fail = true,
 };

@@ -65,5 +65,6 @@ lam_value lam_node_scatter(lam_graph *g, lam_update update, lam_value table, lam
 /* ---- scatter_gradient.c ---- */
 
 void lam_scatter_gradient(struct lam_backward *b);
+void lam_scatter_tangent(struct lam_forward *f);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 static lam_status infer(lam_graph *g, const lam_node *node, lam_type *results)
 {
@@ -117,11 +118,23 @@ static void accumulate_gradient(lam_backward *b)
     lam_give_within(b, 0, lam_confined(g, used, times(g, whole, before)), used);
 }
 
+/* The tangent obeys the same recurrence, with other terms. */
+static void accumulate_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const int axis = __builtin_ctzll(((const lam_line_attrs *)f->node->attrs)->axes);
+    const lam_value *x = f->node->inputs;
+    const lam_value before = delayed(g, f->node->output, axis, x[1] == LAM_NO_VALUE);
+    const lam_value terms = plus(g, times(g, lam_tangent(f, 0), before), lam_tangent(f, 1));
+    lam_add_tangent(f, 0, lam_node_accumulate_lines(g, x[0], terms, axis));
+}
+
 const lam_rules lam_accumulate_primitive = {
     .about = {.name = "accumulate", .n_outputs = 1},
     .batch = lam_batch_lines,
     .infer = infer,
     .gradient = accumulate_gradient,
+    .tangent = accumulate_tangent,
     LAM_SCHEMA(lam_line_attrs, fields),
 };
 

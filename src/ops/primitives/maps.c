@@ -4,6 +4,7 @@
 #include "graph/relation.h"
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 static const lam_field constant_fields[] = {
     {LAM_FIELD("result", lam_constant_attrs, result)},
@@ -106,6 +107,8 @@ const lam_rules lam_map_primitive = {
     .batch = lam_batch_stated,
     .infer = lam_infer_stated,
     .gradient = lam_map_gradient,
+    .tangent = lam_map_tangent,
+    .needs = lam_map_needs,
     .is_flat = is_flat,
     .is_root = is_root,
     .verify = verify_map,
@@ -150,6 +153,7 @@ const lam_rules lam_convert_primitive = {
     .batch = lam_batch_convert,
     .infer = lam_infer_stated,
     .gradient = lam_pass_gradient,
+    .tangent = lam_pass_tangents,
     .schema = &lam_type_schema,
     .moves_entries = true,
 };

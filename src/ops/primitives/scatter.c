@@ -1,5 +1,6 @@
 /* A scatter: as maps, if its axis is short, and else as a step in a dtype that the kernels have. */
 #include "ops/algebra.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives/gather.h"
 
 /* A node's inputs, and what follows from their shapes. */
@@ -145,6 +146,8 @@ const lam_rules lam_op_scatter = {
     .infer = lam_infer_stated,
     .expand = expand_scatter,
     .gradient = lam_scatter_gradient,
+    .tangent = lam_scatter_tangent,
+    .needs = lam_needs_all_but_second,
     .schema = &lam_gather_schema,
     .can_fail = true,
 };

@@ -1,25 +1,32 @@
-/* The gradient of a scatter. A value that is overwritten, or that loses to another, is left out as
- * `where` leaves one out. Those that tie for a minimum or a maximum share its gradient equally. */
+/* The derivatives of a scatter. A value that is overwritten, or that loses to another, is left out
+ * as `where` leaves one out. Those that tie for a minimum or a maximum share its gradient equally.
+ */
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives/gather.h"
 
 enum { TABLE, INDICES, VALUES };
 
-static lam_indexing indexing_of(const lam_backward *b)
+static lam_indexing indexing_of(const lam_node *node)
 {
-    return ((const lam_gather_attrs *)b->node->attrs)->at;
+    return ((const lam_gather_attrs *)node->attrs)->at;
 }
 
-static lam_value gathered(const lam_backward *b, lam_value table)
+static lam_update update_of(const lam_node *node)
 {
-    return lam_node_gather(b->g, table, b->node->inputs[INDICES], indexing_of(b));
+    return ((const lam_gather_attrs *)node->attrs)->update;
 }
 
-static lam_value scattered(const lam_backward *b, lam_update update, lam_value table,
+static lam_value gathered(lam_graph *g, const lam_node *node, lam_value table)
+{
+    return lam_node_gather(g, table, node->inputs[INDICES], indexing_of(node));
+}
+
+static lam_value scattered(lam_graph *g, const lam_node *node, lam_update update, lam_value table,
                            lam_value values)
 {
-    return lam_node_scatter(b->g, update, table, b->node->inputs[INDICES], values, indexing_of(b));
+    return lam_node_scatter(g, update, table, node->inputs[INDICES], values, indexing_of(node));
 }
 
 /* A mask for the result, with its full extent along the axes that the indices concern. */
@@ -27,8 +34,8 @@ static lam_value spread_mask(const lam_backward *b, lam_value mask)
 {
     lam_graph *g = b->g;
     if (g->status != LAM_OK) return LAM_NO_VALUE;
-    const lam_type type =
-        lam_table_like(lam_value_type(g, b->node->output), indexing_of(b), lam_value_type(g, mask));
+    const lam_type type = lam_table_like(lam_value_type(g, b->node->output), indexing_of(b->node),
+                                         lam_value_type(g, mask));
     return lam_node_broadcast(g, mask, &type);
 }
 
@@ -36,7 +43,8 @@ static lam_value spread_mask(const lam_backward *b, lam_value mask)
 static lam_support landing_support(const lam_backward *b)
 {
     if (!lam_is_partial(b->supports[0])) return b->supports[0];
-    return (lam_support){gathered(b, spread_mask(b, b->supports[0].mask)), .is_selected = true};
+    return (lam_support){gathered(b->g, b->node, spread_mask(b, b->supports[0].mask)),
+                         .is_selected = true};
 }
 
 /* Gives an input the gradient where `holds`, a bool that broadcasts to its shape. */
@@ -56,7 +64,7 @@ static void set_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_type *indices = lam_value_type(g, b->node->inputs[INDICES]);
-    const lam_indexing at = indexing_of(b);
+    const lam_indexing at = indexing_of(b->node);
     lam_type table = lam_table_like(lam_value_type(g, b->node->output), at, NULL);
     lam_type picked = lam_gathered_type(&table, indices, at);
     for (int axis = 1; axis <= at.before; axis++) picked.shape[at.axis - axis] = 1;
@@ -67,42 +75,69 @@ static void set_gradient(lam_backward *b)
 
     lam_value numbers = lam_node_positions(g, count, table.dtype);
     numbers = lam_node_reshape(g, plus(g, numbers, number(g, numbers, 1)), &picked);
-    const lam_value last = scattered(b, LAM_UPDATE_SET, lam_node_fill(g, &table, 0), numbers);
+    const lam_value last =
+        scattered(g, b->node, LAM_UPDATE_SET, lam_node_fill(g, &table, 0), numbers);
     const lam_value cotangent = b->cotangents[0];
     if (lam_wants(b, TABLE))
         give_where(b, TABLE, apply(g, LAM_FN_NOT, last), cotangent, b->supports[0]);
     if (lam_wants(b, VALUES))
-        give_where(b, VALUES, combine(g, LAM_FN_EQUAL, gathered(b, last), numbers),
-                   gathered(b, cotangent), landing_support(b));
+        give_where(b, VALUES, combine(g, LAM_FN_EQUAL, gathered(b->g, b->node, last), numbers),
+                   gathered(b->g, b->node, cotangent), landing_support(b));
 }
 
-/* Nothing loses to NaN, so an entry always has some input to share its gradient among. */
-static void extreme_gradient(lam_backward *b, lam_function loses)
+/* Of a minimum or a maximum: which entries and values give the result, and how many do for each. */
+typedef struct winners {
+    lam_value entries, values, count;
+} winners;
+
+/* Nothing loses to NaN, so an entry always has some input to share its derivative among. */
+static winners winners_of(lam_graph *g, const lam_node *node)
 {
-    lam_graph *g = b->g;
-    const lam_value *inputs = b->node->inputs, result = b->node->output;
+    const lam_function loses = update_of(node) == LAM_UPDATE_MAX ? LAM_FN_LESS : LAM_FN_GREATER;
+    const lam_value *inputs = node->inputs, result = node->output;
     const lam_dtype real = lam_facts(lam_value_type(g, result)->dtype)->accumulator;
-    const lam_value entry_wins = apply(g, LAM_FN_NOT, combine(g, loses, inputs[TABLE], result));
-    const lam_value value_wins =
-        apply(g, LAM_FN_NOT, combine(g, loses, inputs[VALUES], gathered(b, result)));
-    const lam_value winners =
-        scattered(b, LAM_UPDATE_ADD, lam_node_convert(g, entry_wins, real), value_wins);
-    const lam_value share = over(g, b->cotangents[0], winners);
-    if (lam_wants(b, TABLE)) give_where(b, TABLE, entry_wins, share, b->supports[0]);
+    const lam_value entries = apply(g, LAM_FN_NOT, combine(g, loses, inputs[TABLE], result));
+    const lam_value values =
+        apply(g, LAM_FN_NOT, combine(g, loses, inputs[VALUES], gathered(g, node, result)));
+    return (winners){
+        entries, values,
+        scattered(g, node, LAM_UPDATE_ADD, lam_node_convert(g, entries, real), values)};
+}
+
+static void extreme_gradient(lam_backward *b)
+{
+    const winners win = winners_of(b->g, b->node);
+    const lam_value share = over(b->g, b->cotangents[0], win.count);
+    if (lam_wants(b, TABLE)) give_where(b, TABLE, win.entries, share, b->supports[0]);
     if (lam_wants(b, VALUES))
-        give_where(b, VALUES, value_wins, gathered(b, share), landing_support(b));
+        give_where(b, VALUES, win.values, gathered(b->g, b->node, share), landing_support(b));
 }
 
 void lam_scatter_gradient(lam_backward *b)
 {
-    const lam_update update = ((const lam_gather_attrs *)b->node->attrs)->update;
-    if (update == LAM_UPDATE_SET) {
+    if (update_of(b->node) == LAM_UPDATE_SET) {
         set_gradient(b);
-    } else if (update == LAM_UPDATE_ADD) {
+    } else if (update_of(b->node) == LAM_UPDATE_ADD) {
         lam_pass_gradient(b);
         if (lam_wants(b, VALUES))
-            lam_give_within(b, VALUES, gathered(b, b->cotangents[0]), landing_support(b));
+            lam_give_within(b, VALUES, gathered(b->g, b->node, b->cotangents[0]),
+                            landing_support(b));
     } else {
-        extreme_gradient(b, update == LAM_UPDATE_MAX ? LAM_FN_LESS : LAM_FN_GREATER);
+        extreme_gradient(b);
     }
+}
+
+void lam_scatter_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_node *node = f->node;
+    if (update_of(node) == LAM_UPDATE_SET || update_of(node) == LAM_UPDATE_ADD) {
+        lam_linear_tangent(f);
+        return;
+    }
+    const winners win = winners_of(g, node);
+    const lam_value zero = number(g, node->output, 0);
+    const lam_value table = where(g, win.entries, lam_dense_tangent(f, TABLE), zero);
+    const lam_value values = where(g, win.values, lam_dense_tangent(f, VALUES), zero);
+    lam_add_tangent(f, 0, over(g, scattered(g, node, LAM_UPDATE_ADD, table, values), win.count));
 }

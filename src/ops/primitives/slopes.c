@@ -2,6 +2,8 @@
  * turn for a higher derivative, so it must be right near x as well as at it. */
 #include "ops/primitives/slopes.h"
 
+#include "graph/equality.h"
+
 /* 1 / cosh^2, since 1 - tanh^2 has no digits left in the tails. It is 0 long before the limit,
  * which keeps the exponential and its own slope finite. */
 static lam_value slope_of_tanh(lam_graph *g, lam_value x)
@@ -136,4 +138,69 @@ lam_value lam_slope(lam_graph *g, lam_function function, bool is_first, lam_valu
     return NONE;
 #undef ROW
 #undef NONE
+}
+
+lam_value lam_slope_of(lam_graph *g, const lam_node *map, size_t i)
+{
+    const lam_value *x = map->inputs;
+    return lam_slope(g, lam_function_of(map), i == 0, x[i], x[map->n_inputs - 1 - i], map->output);
+}
+
+lam_value lam_share_of(lam_graph *g, const lam_node *map, size_t i)
+{
+    const lam_value *x = map->inputs, y = map->output;
+    const lam_type *type = lam_value_type(g, y);
+    const lam_value wins = lam_node_map(g, LAM_FN_EQUAL, type, (lam_value[]){x[i], y});
+    const lam_value loses = lam_node_map(g, LAM_FN_EQUAL, type, (lam_value[]){x[1 - i], y});
+    return over(g, wins, plus(g, wins, loses));
+}
+
+bool lam_has_reliable_zeros(const lam_activity *a, const lam_node *map, size_t i)
+{
+    const lam_value *x = map->inputs;
+    double exponent;
+    switch (lam_function_of(map)) {
+    case LAM_FN_ABS:
+    case LAM_FN_COS:
+    case LAM_FN_COSH:
+    case LAM_FN_HYPOT: return true;
+    case LAM_FN_MULTIPLY:
+    case LAM_FN_MUL_NO_NAN: return !lam_is_active(a, x[1 - i]) || lam_are_equal(a->g, x[0], x[1]);
+    case LAM_FN_DIVIDE: return i == 1 && !lam_is_active(a, x[0]);
+    case LAM_FN_POWER:
+        if (i == 1) return !lam_is_active(a, x[0]);
+        return lam_is_number(a->g, x[1], &exponent) && fmod(exponent, 2) == 0;
+    default: return false;
+    }
+}
+
+lam_value lam_off_own_diagonal(lam_graph *g, const lam_node *node)
+{
+    const lam_view_attrs *views[2];
+    lam_value sources[2];
+    for (int i = 0; i < 2; i++) {
+        const lam_node *view = lam_made_by(g, node->inputs[i], &lam_view_primitive);
+        if (!view) return LAM_NO_VALUE;
+        views[i] = view->attrs, sources[i] = view->inputs[0];
+    }
+    if (!lam_are_equal(g, sources[0], sources[1])) return LAM_NO_VALUE;
+
+    const lam_type *type = &views[0]->result;
+    lam_value differs = LAM_NO_VALUE;
+    for (int axis = 0; axis < lam_value_type(g, sources[0])->rank; axis++) {
+        if (views[0]->start[axis] != views[1]->start[axis] ||
+            views[0]->step[axis] != views[1]->step[axis])
+            return LAM_NO_VALUE;
+        if (views[0]->axis_of[axis] == views[1]->axis_of[axis]) continue;
+        lam_value at[2];
+        for (int i = 0; i < 2; i++) {
+            const int along = views[i]->axis_of[axis];
+            if (type->dtype == LAM_FLOAT32 && type->shape[along] > 1 << FLT_MANT_DIG)
+                return LAM_NO_VALUE;
+            at[i] = lam_node_positions(g, type->shape[along], type->dtype);
+            for (int later = along + 1; later < type->rank; later++) at[i] = as_column(g, at[i]);
+        }
+        differs = plus(g, differs, combine(g, LAM_FN_NOT_EQUAL, at[0], at[1]));
+    }
+    return differs;
 }

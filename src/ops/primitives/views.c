@@ -3,6 +3,7 @@
 
 #include "core/arith.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 #include "ops/primitives.h"
 
 lam_view_attrs lam_whole_view(const lam_type *type)
@@ -35,6 +36,25 @@ bool lam_view_permutes(const lam_view_attrs *view, const lam_type *input)
     return true;
 }
 
+void lam_find_reach(const lam_view_attrs *view, int axis, int64_t reach[2])
+{
+    const int along = view->axis_of[axis];
+    const int64_t span = along < 0 ? 0 : (view->result.shape[along] - 1) * view->step[axis];
+    reach[0] = view->start[axis] + lam_min(span, 0);
+    reach[1] = view->start[axis] + lam_max(span, 0);
+}
+
+bool lam_views_lie_apart(const lam_view_attrs *a, const lam_view_attrs *b, int rank)
+{
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t of_a[2], of_b[2];
+        lam_find_reach(a, axis, of_a);
+        lam_find_reach(b, axis, of_b);
+        if (of_a[1] < of_b[0] || of_b[1] < of_a[0]) return true;
+    }
+    return false;
+}
+
 /* Sums what was broadcast, and puts the rest back where it came from. */
 static void view_gradient(lam_backward *b)
 {
@@ -54,6 +74,11 @@ static void view_gradient(lam_backward *b)
                     lam_support_relabelled(b->g, b->supports[0], &from, &to));
 }
 
+static void view_tangent(lam_forward *f)
+{
+    lam_add_tangent(f, 0, lam_node_sparse_view(f->g, lam_tangent(f, 0), f->node->attrs));
+}
+
 static const lam_field fields[] = {
     {LAM_FIELD("result", lam_view_attrs, result)},
     {LAM_BY_AXIS("axis_of", lam_view_attrs, axis_of[0], LAM_AXES_OF_FIRST_INPUT)},
@@ -66,6 +91,7 @@ const lam_rules lam_view_primitive = {
     .batch = lam_batch_view,
     .infer = lam_infer_stated,
     .gradient = view_gradient,
+    .tangent = view_tangent,
     .print = lam_print_view,
     LAM_SCHEMA(lam_view_attrs, fields),
     .moves_entries = true,

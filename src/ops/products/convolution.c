@@ -7,6 +7,7 @@
 #include "graph/relation.h"
 #include "ops/algebra.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 /* The node's sum, solved for another of its tensors. `known` has the two others. */
 static lam_value solve_for(lam_graph *g, const lam_node *node, int unknown, const lam_value *known)
@@ -51,6 +52,20 @@ static void gradient(lam_backward *b)
     }
 }
 
+static void tangent(lam_forward *f)
+{
+    const lam_node *node = f->node;
+    const int result = (int)((const lam_convolve_attrs *)node->attrs)->unknown;
+    lam_add_tangent(f, 0, lam_tangent(f, result));
+    for (int input = 0; input < LAM_CONVOLVED; input++) {
+        if (input == result || lam_tangent(f, input) == LAM_NO_VALUE) continue;
+        lam_value known[LAM_CONVOLVED];
+        memcpy(known, node->inputs, sizeof known);
+        known[input] = lam_tangent(f, input), known[result] = LAM_NO_VALUE;
+        lam_add_tangent(f, 0, lam_node_of(f->g, node->op, known, LAM_CONVOLVED, node->attrs));
+    }
+}
+
 static const lam_field fields[] = {
     {LAM_FIELD("result", lam_convolve_attrs, result)},
     {LAM_FIELD("unknown", lam_convolve_attrs, unknown)},
@@ -65,6 +80,7 @@ const lam_rules lam_convolve_primitive = {
     .batch = lam_batch_convolve,
     .infer = lam_infer_stated,
     .gradient = gradient,
+    .tangent = tangent,
     LAM_SCHEMA(lam_convolve_attrs, fields),
 };
 

@@ -1,4 +1,5 @@
-/* What the nodes for functions of a matrix share: their inputs, and the gradients of parameters. */
+/* What the nodes for functions of a matrix share: their inputs, and the derivatives by parameters.
+ */
 #include "ops/linalg/spectral/functions.h"
 
 #include "ops/algebra.h"
@@ -66,8 +67,13 @@ lam_spectral_inputs lam_spectral_inputs_of(const lam_node *node)
                                  f};
 }
 
-void lam_give_operands(lam_backward *b, const lam_spectral_inputs *in,
-                       lam_value (*of)(lam_graph *g, lam_weighting f, lam_value w),
+void lam_spectral_needs(lam_graph *g, const lam_node *node, const bool *results, bool *inputs)
+{
+    (void)g, (void)node, (void)results;
+    for (int i = 0; i < OPERANDS; i++) inputs[i] = i == MATRIX || i >= OTHERS;
+}
+
+void lam_give_operands(lam_backward *b, const lam_spectral_inputs *in, lam_weighing *of,
                        lam_value cotangent)
 {
     lam_graph *g = b->g;
@@ -99,6 +105,40 @@ void lam_give_operands(lam_backward *b, const lam_spectral_inputs *in,
         g->values[operands[i]].is_watched = false;
         x++;
     }
+}
+
+lam_value lam_tangent_by_operands(const lam_forward *f, const lam_spectral_inputs *in,
+                                  lam_weighing *of)
+{
+    lam_graph *g = f->g;
+    const int32_t count = count_operands(in->f);
+    lam_value *operands = lam_graph_take_values(g, count), *xs = lam_graph_take_values(g, count);
+    lam_value *tangents = lam_graph_take_values(g, count), tangent = LAM_NO_VALUE;
+    if (g->status != LAM_OK) return tangent;
+
+    lam_pushforward p = {.xs = xs, .tangents = tangents, .n_ys = 1};
+    for (int32_t i = 0; i < count; i++) {
+        operands[i] = in->f.operands[i];
+        if ((tangents[p.n_xs] = lam_tangent_of(f, operands[i])) != LAM_NO_VALUE)
+            operands[i] = xs[p.n_xs++] = lam_node_variable(g, operands[i]);
+    }
+    if (p.n_xs == 0) return tangent;
+    lam_weighting moving = in->f;
+    moving.operands = operands;
+    const lam_value y = of(g, moving, in->spectrum.values);
+    p.ys = &y;
+    lam_push_forward(g, &p, &tangent);
+    for (size_t i = 0; i < p.n_xs && g->status == LAM_OK; i++) g->values[xs[i]].is_watched = false;
+    return tangent;
+}
+
+lam_value lam_reweighted(const lam_forward *f, const lam_spectral_inputs *in, lam_value left,
+                         lam_value right)
+{
+    lam_graph *g = f->g;
+    const lam_value df = lam_tangent_by_operands(f, in, lam_weights_at);
+    const lam_value row = lam_value_type(g, df)->rank ? as_row(g, df) : df;
+    return product(g, times(g, left, row), transposed(g, right));
 }
 
 static bool has_parameters(const lam_graph *g, lam_weighting f)
@@ -141,4 +181,12 @@ void lam_doubt_jumps(lam_backward *b, const lam_spectral_inputs *in, lam_differe
                                   times(g, typical, magnitude(g, gaps_between(g, weights))),
                                   gaps_between(g, s.values), lam_weighs_by_value(g, in->f)};
     lam_give_doubt(b, s, lam_error_of(g, s, across, 1));
+}
+
+lam_value lam_lost_jumps(lam_graph *g, const lam_spectral_inputs *in, lam_differences slopes)
+{
+    const lam_spectrum s = in->spectrum;
+    if (slopes.jumps == LAM_NO_VALUE) return LAM_NO_VALUE;
+    return lam_unless_apart(g, s, steps_among(g, in->f, slopes), gaps_between(g, s.values),
+                            lam_weighs_by_value(g, in->f));
 }

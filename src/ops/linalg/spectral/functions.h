@@ -35,7 +35,7 @@ lam_differences lam_slopes_of(lam_graph *g, lam_weighting f, lam_value w);
 lam_weighting lam_elementary_weighting(lam_graph *g, lam_function function, lam_dtype dtype);
 lam_weighting lam_fixed_weighting(lam_graph *g, lam_value weights);
 
-/* The inputs of one of the nodes above. `others` are its own affair. */
+/* The inputs of one of the nodes above. `others` are its own affair, or LAM_NO_VALUE. */
 typedef struct lam_spectral_inputs {
     lam_value value;
     lam_spectrum spectrum;
@@ -48,21 +48,37 @@ lam_spectral_inputs lam_spectral_inputs_of(const lam_node *node);
 
 extern const struct lam_schema lam_weighting_schema;
 
-#define LAM_SPECTRAL_ROW(name_, rule)                                                              \
+/* It needs the tangents of the matrix, the `others` and the operands. */
+lam_needs_rule lam_spectral_needs;
+
+#define LAM_SPECTRAL_ROW(name_, gradient_, tangent_)                                               \
     {                                                                                              \
-        .about = {.name = (name_), .n_outputs = 1}, LAM_MARKER(rule), .batch = lam_batch_spectral, \
-        .schema = &lam_weighting_schema                                                            \
+        .about = {.name = (name_), .n_outputs = 1}, LAM_MARKER(gradient_, tangent_),               \
+        .needs = lam_spectral_needs, .batch = lam_batch_spectral, .schema = &lam_weighting_schema  \
     }
 
+/* Something that is made of f at the values, such as its weights. */
+typedef lam_value lam_weighing(lam_graph *g, lam_weighting f, lam_value w);
+
 /* Gives f's operands their gradients, from the cotangent of what `of` makes of f. */
-void lam_give_operands(lam_backward *b, const lam_spectral_inputs *in,
-                       lam_value (*of)(lam_graph *g, lam_weighting f, lam_value w),
+void lam_give_operands(lam_backward *b, const lam_spectral_inputs *in, lam_weighing *of,
                        lam_value cotangent);
+
+/* The tangent that its operands give to that; or LAM_NO_VALUE. */
+lam_value lam_tangent_by_operands(const lam_forward *f, const lam_spectral_inputs *in,
+                                  lam_weighing *of);
+
+/* left diag(df) right^T, for the tangent df that the operands give to the weights. */
+lam_value lam_reweighted(const lam_forward *f, const lam_spectral_inputs *in, lam_value left,
+                         lam_value right);
 
 /* Gives the doubt of the quotients across f's jumps, for a cotangent `core` in the basis of the
  * vectors. */
 void lam_doubt_jumps(lam_backward *b, const lam_spectral_inputs *in, lam_differences slopes,
                      lam_value core);
+
+/* The errors of those quotients in a tangent, or LAM_NO_VALUE. */
+lam_value lam_lost_jumps(lam_graph *g, const lam_spectral_inputs *in, lam_differences slopes);
 
 /* Whether the weights may depend on the values, and not only on their positions. */
 bool lam_weighs_by_value(const lam_graph *g, lam_weighting f);

@@ -14,16 +14,31 @@ static void pass_each(lam_backward *b)
         lam_give_within(b, i, b->cotangents[i], b->supports[i]);
 }
 
+/* The tangents are found again from the matrix's, so the vectors have one only if the body asks. */
+static void known_tangents(lam_forward *f)
+{
+    const bool is_svd = f->node->op == &lam_known_svd;
+    (is_svd ? lam_svd_tangents : lam_eigh_tangents)(f, lam_tangent(f, LAM_MATRIX_ITSELF));
+}
+
+static void needs_matrix(lam_graph *g, const lam_node *node, const bool *results, bool *inputs)
+{
+    (void)g, (void)results;
+    for (size_t i = 0; i < node->n_inputs; i++) inputs[i] = i == LAM_MATRIX_ITSELF;
+}
+
 const lam_rules lam_known_eigh = {
     .about = {.name = "known_eigh", .n_outputs = LAM_LEFT_COLUMNS + 1},
     .batch = lam_batch_leading,
-    LAM_MARKER(pass_each),
+    LAM_MARKER(pass_each, known_tangents),
+    .needs = needs_matrix,
 };
 
 const lam_rules lam_known_svd = {
     .about = {.name = "known_svd", .n_outputs = LAM_RIGHT_ROWS + 1},
     .batch = lam_batch_leading,
-    LAM_MARKER(pass_each),
+    LAM_MARKER(pass_each, known_tangents),
+    .needs = needs_matrix,
 };
 
 /* The first decomposition whose vectors every step shares, or NULL. */

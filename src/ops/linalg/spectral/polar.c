@@ -25,33 +25,58 @@ static void sylvester_gradient(lam_backward *b)
                          scaled(g, 2, symmetric_part(g, product(g, y, b->node->output))));
 }
 
-/* For a matrix that is not wide. */
-static void factor_gradient(lam_backward *b)
+static void sylvester_tangent(lam_forward *f)
 {
-    lam_graph *g = b->g;
-    const lam_spectrum s = lam_spectral_inputs_of(b->node).spectrum;
-    const lam_value q = b->node->output, cotangent = b->cotangents[0];
-    const lam_value p = symmetric_part(g, product(g, transposed(g, q), s.matrix));
-    const lam_value c = product(g, transposed(g, q), cotangent), all = number(g, q, 1);
-    lam_value gradient = product(g, q, scaled(g, 2, solve_skew(g, s, p, c)));
-    lam_give_doubt(b, s, lam_unless_sums_resolved(g, s, all));
-    if (lam_core_of(g, q).rows > lam_core_of(g, q).cols) {
-        const lam_value outside = minus(g, cotangent, product(g, q, c));
-        gradient = plus(g, gradient, product(g, outside, lam_node_of(g, &lam_op_inv, &p, 1, NULL)));
-        lam_give_doubt(b, s, lam_unless_values_resolved(g, s, all));
-    }
-    lam_give_matrices_to(b, s.matrix, gradient);
+    lam_graph *g = f->g;
+    const lam_spectral_inputs in = lam_spectral_inputs_of(f->node);
+    const lam_value dp = symmetric_part(g, lam_tangent_of(f, in.others[0]));
+    const lam_value c =
+        minus(g, lam_tangent_of(f, in.others[1]), scaled(g, 2, product(g, dp, f->node->output)));
+    if (c != LAM_NO_VALUE) lam_add_tangent(f, 0, solve_skew(g, in.spectrum, in.others[0], c));
 }
 
-static const lam_rules sylvester = LAM_SPECTRAL_ROW("sylvester", sylvester_gradient);
-static const lam_rules factor = LAM_SPECTRAL_ROW("polar_factor", factor_gradient);
+/* The derivative of q along x, for a matrix that is not wide. It is its own transpose, and so
+ * serves both modes. Sets the errors. */
+static lam_value factor_derivative(lam_graph *g, const lam_node *node, lam_value x,
+                                   lam_value *errors)
+{
+    const lam_spectrum s = lam_spectral_inputs_of(node).spectrum;
+    const lam_value q = node->output, p = symmetric_part(g, product(g, transposed(g, q), s.matrix));
+    const lam_value c = product(g, transposed(g, q), x), all = number(g, q, 1);
+    const lam_value within = product(g, q, scaled(g, 2, solve_skew(g, s, p, c)));
+    *errors = lam_unless_sums_resolved(g, s, all);
+    if (lam_core_of(g, q).rows == lam_core_of(g, q).cols) return within;
+    *errors = plus(g, *errors, lam_unless_values_resolved(g, s, all));
+    const lam_value outside = minus(g, x, product(g, q, c));
+    return plus(g, within, product(g, outside, lam_node_of(g, &lam_op_inv, &p, 1, NULL)));
+}
+
+static void factor_gradient(lam_backward *b)
+{
+    const lam_spectrum s = lam_spectral_inputs_of(b->node).spectrum;
+    lam_value errors;
+    lam_give_matrices_to(b, s.matrix, factor_derivative(b->g, b->node, b->cotangents[0], &errors));
+    lam_give_doubt(b, s, errors);
+}
+
+static void factor_tangent(lam_forward *f)
+{
+    const lam_value da = lam_tangent_of(f, lam_spectral_inputs_of(f->node).spectrum.matrix);
+    lam_value errors;
+    const lam_value tangent = factor_derivative(f->g, f->node, da, &errors);
+    lam_add_tangent(f, 0, lam_unless_lost(f->g, errors, tangent));
+}
+
+static const lam_rules sylvester =
+    LAM_SPECTRAL_ROW("sylvester", sylvester_gradient, sylvester_tangent);
+static const lam_rules factor = LAM_SPECTRAL_ROW("polar_factor", factor_gradient, factor_tangent);
 
 lam_value lam_node_polar_factor(lam_graph *g, lam_value value, lam_spectrum s)
 {
     const bool is_wide = lam_core_of(g, value).rows < lam_core_of(g, value).cols;
     value = lam_node_transpose(g, value, is_wide);
     const lam_spectral_inputs in = {value, is_wide ? lam_transposed_spectrum(g, s) : s,
-                                    .others = {value, value}};
+                                    .others = {LAM_NO_VALUE, LAM_NO_VALUE}};
     return lam_node_transpose(g, lam_node_of_spectrum(g, &factor, &in), is_wide);
 }
 

@@ -75,12 +75,12 @@ static const lam_value *stand_in_for(lam_graph *g, const lam_node *node)
     return result;
 }
 
-void lam_find_matrix_functions(lam_graph *g, lam_pullback *p)
+lam_stand_ins lam_find_matrix_functions(lam_graph *g, size_t n_xs, const lam_value *xs)
 {
     lam_value first = g->n_values;
-    for (size_t i = 0; i < p->n_xs; i++) first = (lam_value)lam_min(first, p->xs[i]);
+    for (size_t i = 0; i < n_xs; i++) first = (lam_value)lam_min(first, xs[i]);
     bool *has_vectors = lam_graph_take(g, g->n_values - first, sizeof *has_vectors);
-    if (g->status != LAM_OK || p->n_xs == 0) return;
+    if (g->status != LAM_OK || n_xs == 0) return (lam_stand_ins){0};
     for (lam_value x = first; x < g->n_values; x++) {
         const lam_node *node = lam_decomposition_of(g, x);
         has_vectors[x - first] =
@@ -89,6 +89,7 @@ void lam_find_matrix_functions(lam_graph *g, lam_pullback *p)
     lam_spread_activity(g, first, has_vectors);
 
     lam_stand_in *all = NULL;
+    int32_t count = 0;
     const lam_origin origin = g->origin;
     for (int32_t n = g->values[first].node + 1, end = g->n_nodes; n < end && g->status == LAM_OK;
          n++) {
@@ -98,9 +99,9 @@ void lam_find_matrix_functions(lam_graph *g, lam_pullback *p)
         g->origin = node->origin;
         g->origin.checks = false;
         const lam_value *results = stand_in_for(g, node);
-        if (!results || !(all = lam_graph_grow(g, all, p->n_stand_ins, sizeof *all))) continue;
-        all[p->n_stand_ins++] = (lam_stand_in){n, results, begin, g->n_nodes};
-        p->stand_ins = all;
+        if (!results || !(all = lam_graph_grow(g, all, count, sizeof *all))) continue;
+        all[count++] = (lam_stand_in){n, results, begin, g->n_nodes};
     }
     g->origin = origin;
+    return (lam_stand_ins){all, all ? count : 0};
 }

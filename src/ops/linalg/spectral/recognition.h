@@ -8,9 +8,9 @@
 #ifndef LAM_OPS_LINALG_SPECTRAL_RECOGNITION_H
 #define LAM_OPS_LINALG_SPECTRAL_RECOGNITION_H
 
-#include "ops/gradients/cotangents.h"
+#include "transforms/activity.h"
 
-/* Sets the pullback's stand-ins. */
-void lam_find_matrix_functions(lam_graph *g, lam_pullback *pullback);
+/* The stand-ins for a derivative with respect to the xs. */
+lam_stand_ins lam_find_matrix_functions(lam_graph *g, size_t n_xs, const lam_value *xs);
 
 #endif

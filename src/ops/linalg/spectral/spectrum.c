@@ -50,15 +50,16 @@ lam_value lam_out_of_basis(lam_graph *g, lam_value v, lam_value x)
     return product(g, product(g, v, x), transposed(g, v));
 }
 
-static lam_value total_of(lam_graph *g, lam_value x)
+lam_value lam_total_of(lam_graph *g, lam_value errors)
 {
-    return reduced(g, &lam_op_sum, x, 2);
+    return errors == LAM_NO_VALUE ? errors : reduced(g, &lam_op_sum, errors, 2);
 }
 
 lam_value lam_size_of(lam_graph *g, lam_value x)
 {
     const lam_core core = lam_core_of(g, x);
-    return scaled(g, 1 / sqrt((double)core.rows * (double)core.cols), total_of(g, magnitude(g, x)));
+    return scaled(g, 1 / sqrt((double)core.rows * (double)core.cols),
+                  reduced(g, &lam_op_sum, magnitude(g, x), 2));
 }
 
 static lam_value larger_of_pair(lam_graph *g, lam_value w)
@@ -114,14 +115,33 @@ lam_value lam_unless_values_resolved(lam_graph *g, lam_spectrum s, lam_value is_
     return unless_over(g, is_needed, as_row(g, s.values), resolution_of_values(g, s));
 }
 
+static lam_value largest_of(lam_graph *g, lam_value w)
+{
+    const int64_t count = lam_value_type(g, w)->shape[lam_value_type(g, w)->rank - 1];
+    return as_matrix(g, combine(g, LAM_FN_MAXIMUM, magnitude(g, lam_node_select(g, w, -1, 0)),
+                                magnitude(g, lam_node_select(g, w, -1, count - 1))));
+}
+
 /* Weights vary on a scale of their own. That is the largest value's; but at least 1, as for exp. */
 static lam_value scale_of_gaps(lam_graph *g, lam_value w, bool is_weighted)
 {
     if (!is_weighted) return larger_of_pair(g, w);
-    const int64_t count = lam_value_type(g, w)->shape[lam_value_type(g, w)->rank - 1];
-    const lam_value ends = combine(g, LAM_FN_MAXIMUM, magnitude(g, lam_node_select(g, w, -1, 0)),
-                                   magnitude(g, lam_node_select(g, w, -1, count - 1)));
-    return as_matrix(g, combine(g, LAM_FN_MAXIMUM, ends, number(g, w, 1)));
+    return combine(g, LAM_FN_MAXIMUM, largest_of(g, w), number(g, w, 1));
+}
+
+/* The terms of a tangent are rounded before they cancel. What that leaves must be small beside a
+ * term that has the scale in place of the gap. */
+static lam_value least_for_tangent(lam_graph *g, lam_value scale)
+{
+    return scaled(g, 4 * epsilon_of(g, scale) / widest_angle, scale);
+}
+
+lam_value lam_unless_apart(lam_graph *g, lam_spectrum s, lam_value is_needed, lam_value divisor,
+                           bool is_weighted)
+{
+    const lam_value least = least_for_tangent(g, scale_of_gaps(g, s.values, is_weighted));
+    return unless_over(g, is_needed, divisor,
+                       combine(g, LAM_FN_MAXIMUM, resolution_of(g, s), least));
 }
 
 /* The terms of a second derivative may cancel between decompositions, where no rule sees their sum.
@@ -150,7 +170,22 @@ lam_value lam_error_of(lam_graph *g, lam_spectrum s, lam_quotients q, int order)
 
 void lam_give_doubt(lam_backward *b, lam_spectrum s, lam_value errors)
 {
-    lam_give_matrices_to(b, s.doubt, total_of(b->g, errors));
+    lam_give_matrices_to(b, s.doubt, lam_total_of(b->g, errors));
+}
+
+static lam_value unless_too_close(lam_graph *g, lam_value is_lost, lam_value derivative)
+{
+    const lam_origin origin = g->origin;
+    lam_check_derivative(g, values_too_close);
+    derivative = lam_node_unless(g, is_lost, derivative);
+    g->origin = origin;
+    return derivative;
+}
+
+lam_value lam_unless_lost(lam_graph *g, lam_value errors, lam_value tangent)
+{
+    if (errors == LAM_NO_VALUE || tangent == LAM_NO_VALUE) return tangent;
+    return unless_too_close(g, apply(g, LAM_FN_ISINF, lam_total_of(g, errors)), tangent);
 }
 
 static lam_value column_sums(lam_graph *g, lam_value x)
@@ -176,15 +211,14 @@ static lam_value used_vectors(lam_backward *b, int result)
     return lam_node_view(g, used, &first);
 }
 
-/* The weights may also come from the values of another decomposition. */
-static bool may_be_weighted(const lam_backward *b)
+/* Weights may also come from the values of another decomposition. */
+static bool has_other_values(const lam_activity *a, const lam_node *own)
 {
-    bool may = b->cotangents[LAM_VALUES] != LAM_NO_VALUE;
-    for (lam_value x = b->first; x < b->end && !may; x++) {
-        const lam_node *node = lam_decomposition_of(b->g, x);
-        may = node && node->output != b->node->output && lam_wants_value(b, x);
+    for (lam_value x = a->first; x < a->end; x++) {
+        const lam_node *node = lam_decomposition_of(a->g, x);
+        if (node && node->output != own->output && lam_is_active(a, x)) return true;
     }
-    return may;
+    return false;
 }
 
 lam_turning lam_begin_turning(lam_backward *b, lam_value of_left, lam_value of_right)
@@ -196,8 +230,52 @@ lam_turning lam_begin_turning(lam_backward *b, lam_value of_left, lam_value of_r
         {used_vectors(b, LAM_LEFT_COLUMNS), used_vectors(b, LAM_RIGHT_ROWS)},
         sums,
         b->cotangents[LAM_DOUBT],
-        may_be_weighted(b),
+        b->cotangents[LAM_VALUES] != LAM_NO_VALUE || has_other_values(&b->activity, b->node),
+        LAM_NO_VALUE,
     };
+}
+
+static bool needs_vectors(const lam_forward *f, int result)
+{
+    return result < (int)f->node->op->about.n_outputs && lam_needs(f, result);
+}
+
+/* As a row, the vectors of that result whose tangents are read. */
+static lam_value needed_vectors(const lam_forward *f, int result, int64_t count)
+{
+    if (!needs_vectors(f, result)) return LAM_NO_VALUE;
+    const lam_value all = lam_needed_vectors(f, result, result == LAM_RIGHT_ROWS ? -2 : -1);
+    return as_row(f->g, lam_node_slice(f->g, all, 0, 0, count));
+}
+
+/* Whether anything is computed from the tangent of x, which is not merely handed out. */
+static bool is_computed_with(const lam_forward *f, lam_value x)
+{
+    for (const lam_node *reader = NULL; (reader = lam_next_reader(f, x, reader));)
+        if (reader->op != &lam_view_primitive || is_computed_with(f, reader->output)) return true;
+    return false;
+}
+
+lam_turning lam_begin_turning_forward(const lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_spectrum s = lam_spectrum_of(g, f->node);
+    const lam_value w = s.values;
+    const int64_t count = lam_core_of(g, s.left).cols;
+    lam_turning t = {
+        s,
+        {needed_vectors(f, LAM_LEFT_COLUMNS, count), needed_vectors(f, LAM_RIGHT_ROWS, count)},
+        lam_node_fill(g, &(lam_type){lam_value_type(g, w)->dtype, 2, {1, count}}, 0),
+        .doubt = LAM_NO_VALUE,
+        .least = LAM_NO_VALUE,
+    };
+    bool may_cancel = false;
+    for (int result = LAM_LEFT_COLUMNS; result <= LAM_RIGHT_ROWS; result++)
+        may_cancel |= needs_vectors(f, result) && is_computed_with(f, f->node->output + result);
+    if (!may_cancel) return t;
+    t.is_weighted = lam_needs(f, LAM_VALUES) || has_other_values(&f->activity, f->node);
+    t.least = least_for_tangent(g, t.is_weighted ? scale_of_gaps(g, w, true) : largest_of(g, w));
+    return t;
 }
 
 /* A quotient by the gaps, from itself, its error once more over the gaps, and the doubt. Its
@@ -210,10 +288,16 @@ static void quotient_gradient(lam_backward *b)
                       mul_no_nan(b->g, b->node->inputs[1], lam_size_of(b->g, b->cotangents[0])));
 }
 
+static void quotient_tangent(lam_forward *f)
+{
+    lam_add_tangent(f, 0, lam_unless_lost(f->g, f->node->inputs[1], lam_tangent(f, 0)));
+}
+
 static const lam_rules doubtful_quotient = {
     .about = {.name = "doubtful_quotient", .n_outputs = 1},
     .batch = lam_batch_broadcasting,
-    LAM_MARKER(quotient_gradient),
+    LAM_MARKER(quotient_gradient, quotient_tangent),
+    .needs = lam_needs_first,
 };
 
 static lam_value of_either(lam_graph *g, lam_value row)
@@ -233,18 +317,20 @@ lam_value lam_over_pairs(lam_graph *g, lam_turning *t, lam_value top, lam_value 
                              t->is_weighted ? LAM_NO_VALUE : typical, divisor, t->is_weighted};
     lam_value next = lam_error_of(g, s, q, 2);
     next = only_if(g, next, over(g, plus(g, next, t->doubt), magnitude(g, divisor)));
-    t->doubt = plus(g, t->doubt, total_of(g, lam_error_of(g, s, q, 1)));
-    const lam_value inputs[] = {only_if(g, is_needed, over(g, top, divisor)), total_of(g, next),
+    t->doubt = plus(g, t->doubt, lam_total_of(g, lam_error_of(g, s, q, 1)));
+    if (t->least != LAM_NO_VALUE)
+        t->doubt = plus(g, t->doubt, lam_total_of(g, unless_over(g, is_needed, divisor, t->least)));
+    const lam_value inputs[] = {only_if(g, is_needed, over(g, top, divisor)), lam_total_of(g, next),
                                 s.doubt};
     return lam_node_of(g, &doubtful_quotient, inputs, LAM_COUNT(inputs), NULL);
 }
 
 lam_value lam_over_values(lam_graph *g, lam_turning *t, int result, lam_value top)
 {
-    if (top == LAM_NO_VALUE) return top;
     const lam_spectrum s = t->spectrum;
     const lam_value is_used = t->is_used[result - LAM_LEFT_COLUMNS];
-    t->doubt = plus(g, t->doubt, total_of(g, lam_unless_values_resolved(g, s, is_used)));
+    if (top == LAM_NO_VALUE || is_used == LAM_NO_VALUE) return LAM_NO_VALUE;
+    t->doubt = plus(g, t->doubt, lam_total_of(g, lam_unless_values_resolved(g, s, is_used)));
     return only_if(g, is_used, over(g, top, as_row(g, s.values)));
 }
 
@@ -259,9 +345,5 @@ lam_value lam_end_turning(lam_backward *b, const lam_turning *t, lam_value gradi
     const lam_value is_lost =
         combine(g, LAM_FN_OR, combine(g, LAM_FN_GREATER, t->doubt, allowed),
                 combine(g, LAM_FN_EQUAL, t->doubt, number(g, t->doubt, INFINITY)));
-    const lam_origin origin = g->origin;
-    lam_check_gradient(b, values_too_close);
-    gradient = lam_node_unless(g, is_lost, gradient);
-    g->origin = origin;
-    return gradient;
+    return unless_too_close(g, is_lost, gradient);
 }

@@ -3,11 +3,15 @@
  * The gradient through the vectors divides by the gaps between the values. Each rule that does so
  * also estimates its own error, and gives that to the decomposition's `doubt`, as if it were a
  * cotangent. The decomposition's rule then has the whole gradient and the whole error, and fails
- * each matrix that has fewer than two digits left. */
+ * each matrix that has fewer than two digits left.
+ *
+ * A tangent cannot know how much of it will cancel later. So it goes by the errors that are
+ * infinite, and fails wherever a gap is too small for a result of ordinary size. */
 #ifndef LAM_OPS_LINALG_SPECTRAL_SPECTRUM_H
 #define LAM_OPS_LINALG_SPECTRAL_SPECTRUM_H
 
 #include "ops/gradients/cotangents.h"
+#include "ops/gradients/tangents.h"
 
 /* What eigh and svd become in a graph that is differentiable. Their results are these, and then the
  * codes. LAM_MATRIX_ITSELF is their input, and LAM_DOUBT is zero. eigh has no LAM_RIGHT_ROWS. */
@@ -55,10 +59,20 @@ typedef struct lam_quotients {
  * failure. */
 lam_value lam_error_of(lam_graph *g, lam_spectrum s, lam_quotients q, int order);
 
+/* For a tangent, errors that are Inf where a divisor is too small, and elsewhere 0. */
+lam_value lam_unless_apart(lam_graph *g, lam_spectrum s, lam_value is_needed, lam_value divisor,
+                           bool is_weighted);
+
+/* The sum of each matrix of errors, as 1 by 1. */
+lam_value lam_total_of(lam_graph *g, lam_value errors);
+
+/* Fails the matrices of a tangent that have an infinite error. Either may be LAM_NO_VALUE. */
+lam_value lam_unless_lost(lam_graph *g, lam_value errors, lam_value tangent);
+
 /* Gives the doubt the sum of each matrix of errors. */
 void lam_give_doubt(lam_backward *b, lam_spectrum s, lam_value errors);
 
-/* What the rule of a decomposition does with the cotangents of its vectors. */
+/* What the rule of a decomposition does with the cotangents or the tangents of its vectors. */
 typedef struct lam_turning {
     lam_spectrum spectrum;
     /* As rows: the left and the right vectors that are used at all; and the sum of the magnitudes
@@ -67,10 +81,14 @@ typedef struct lam_turning {
     lam_value is_used[2], sums;
     lam_value doubt; /* so far, or LAM_NO_VALUE */
     bool is_weighted;
+    lam_value least; /* for a tangent, the least divisor; else LAM_NO_VALUE */
 } lam_turning;
 
 /* The cotangents are columns, one for each value. Either may be LAM_NO_VALUE. */
 lam_turning lam_begin_turning(lam_backward *b, lam_value of_left, lam_value of_right);
+
+/* For the tangents. Its errors are all 0 or Inf. */
+lam_turning lam_begin_turning_forward(const lam_forward *f);
 
 /* top over a gap or a sum of each pair of values, off the diagonal; and each column of top, which
  * belongs to that result, over its value. Each is 0 where no vector is used. */
@@ -79,5 +97,10 @@ lam_value lam_over_values(lam_graph *g, lam_turning *t, int result, lam_value to
 
 /* Adds what other rules gave the matrix itself, and fails the matrices that are in doubt. */
 lam_value lam_end_turning(lam_backward *b, const lam_turning *t, lam_value gradient);
+
+/* symmetric.c and singular.c. The tangents of a decomposition's results, from that of its matrix.
+ */
+void lam_eigh_tangents(lam_forward *f, lam_value da);
+void lam_svd_tangents(lam_forward *f, lam_value da);
 
 #endif

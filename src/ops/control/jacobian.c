@@ -1,0 +1,260 @@
+/* The rows of `jacfwd` and `jacrev`. A Jacobian takes a pass for each entry of what is seeded: the
+ * xs in forward mode, and the ys in reverse.
+ *
+ * A few passes are written out one by one. Each seed is then an assembly of zeros and a single 1,
+ * so the rules see which entries are 0 and add nothing for them. Many passes are one pass, mapped
+ * over the rows of an identity. */
+#include "ops/control/jacobian.h"
+
+#include "graph/bodies.h"
+#include "graph/relation.h"
+#include "ops/algebra.h"
+#include "ops/batching/batches.h"
+#include "ops/control/vjp.h"
+#include "ops/gradients/tangents.h"
+#include "ops/linalg/spectral/recognition.h"
+
+static size_t count_xs(const lam_node *node)
+{
+    return lam_attr_at(node, 0)->integer;
+}
+
+static bool is_reverse(const lam_node *node)
+{
+    return node->op == &lam_op_jacrev;
+}
+
+static void relate_block(lam_relation *r, lam_type *block, lam_type *y, lam_type *x)
+{
+    lam_relate_dtypes(r, is_reverse(r->node) ? x : y, block);
+    if (x->rank == LAM_UNKNOWN || y->rank == LAM_UNKNOWN) return;
+    if (y->rank + x->rank > LAM_MAX_RANK) {
+        lam_graph_fail(r->g, LAM_ERR_LIMIT, "the result has rank %d; the limit is %d",
+                       y->rank + x->rank, LAM_MAX_RANK);
+        return;
+    }
+    lam_relate_rank(r, block, y->rank + x->rank, y);
+    for (int axis = 0; axis < y->rank + x->rank && r->g->status == LAM_OK; axis++)
+        lam_relate_axes(r, block, axis, axis < y->rank ? y : x,
+                        axis < y->rank ? axis : axis - y->rank);
+}
+
+static void relate(lam_relation *r)
+{
+    const size_t n_xs = count_xs(r->node);
+    for (size_t i = 0; i < r->node->n_inputs; i++)
+        (i < n_xs ? lam_require_variable : lam_require_result)(r->g, &r->in[i]);
+    for (int32_t i = 0; i < r->node->n_results; i++)
+        relate_block(r, &r->out[i], &r->in[n_xs + i / n_xs], &r->in[i % n_xs]);
+}
+
+/* The blocks that come from seeding one value. There is one for each value on the other side. */
+typedef struct strip {
+    lam_graph *g;
+    const lam_node *node;
+    lam_stand_ins stand_ins;
+    size_t seeded, count;
+    const lam_type *seed;
+    lam_value *blocks; /* the node's results */
+} strip;
+
+static size_t block_at(const strip *s, size_t other)
+{
+    const size_t n_xs = count_xs(s->node);
+    return is_reverse(s->node) ? s->seeded * n_xs + other : other * n_xs + s->seeded;
+}
+
+/* Sets a derivative for each block, which may be LAM_NO_VALUE. The seed's zeros are certain. */
+static void add_pass(const strip *s, lam_value seed, lam_value *derivatives)
+{
+    lam_graph *g = s->g;
+    const size_t n_xs = count_xs(s->node), n_ys = s->node->n_inputs - n_xs;
+    const lam_value *xs = s->node->inputs, *ys = xs + n_xs;
+    const size_t n_seeds = is_reverse(s->node) ? n_ys : n_xs;
+    lam_value *seeds = lam_graph_take_values(g, n_seeds);
+    lam_support *supports = lam_graph_take(g, n_seeds, sizeof *supports);
+    if (g->status != LAM_OK) return;
+    seeds[s->seeded] = seed;
+    for (size_t i = 0; i < n_seeds; i++) supports[i] = lam_everywhere;
+    supports[s->seeded] =
+        lam_with_mask(g, (lam_support){.is_inhabited = true, .is_selected = true},
+                      lam_node_convert(g, seed, lam_facts(s->seed->dtype)->accumulator));
+    if (is_reverse(s->node))
+        lam_pull_back(
+            g, &(lam_pullback){n_ys, n_xs, ys, seeds, xs, supports, .stand_ins = s->stand_ins},
+            derivatives);
+    else
+        lam_push_forward(
+            g, &(lam_pushforward){n_xs, n_ys, xs, seeds, ys, supports, .stand_ins = s->stand_ins},
+            derivatives);
+}
+
+/* ---- One pass for each entry ---- */
+
+/* The nth entry of a value of that type, in row-major order. */
+static lam_view_attrs nth_entry(const lam_type *type, int64_t nth)
+{
+    lam_view_attrs entry = {.result.dtype = type->dtype};
+    for (int axis = type->rank - 1; axis >= 0; nth /= type->shape[axis--])
+        entry.axis_of[axis] = -1, entry.start[axis] = nth % type->shape[axis];
+    return entry;
+}
+
+/* A block that is being assembled, over zeros. */
+typedef struct pieces {
+    lam_value *values;
+    lam_view_attrs *views;
+    int32_t count;
+} pieces;
+
+static void append(lam_graph *g, pieces *p, lam_value value, const lam_view_attrs *view)
+{
+    lam_value *values = lam_graph_grow(g, p->values, p->count, sizeof *values);
+    lam_view_attrs *views = lam_graph_grow(g, p->views, p->count, sizeof *views);
+    if (!values || !views) return;
+    values[p->count] = value, views[p->count] = *view;
+    *p = (pieces){values, views, p->count + 1};
+}
+
+/* Adds `value`, which lies at the view `part` of the derivative for the seed's `entry`. */
+static void place(const strip *s, pieces *p, int rank, lam_value value, const lam_view_attrs *part,
+                  const lam_view_attrs *entry)
+{
+    double number;
+    if (value == LAM_NO_VALUE || (lam_is_number(s->g, value, &number) && number == 0)) return;
+    const int n_seeded = s->seed->rank, first = is_reverse(s->node) ? 0 : rank - n_seeded;
+    lam_view_attrs view = {.result = part->result};
+    for (int axis = 0; axis < rank; axis++) {
+        const bool is_seeded = axis >= first && axis < first + n_seeded;
+        const lam_view_attrs *from = is_seeded ? entry : part;
+        const int own = is_seeded ? axis - first : axis < first ? axis : axis - n_seeded;
+        view.axis_of[axis] = from->axis_of[own];
+        view.start[axis] = from->start[own], view.step[axis] = from->step[own];
+    }
+    append(s->g, p, value, &view);
+}
+
+/* A derivative that is an assembly goes in piece by piece, and is never made. */
+static void place_derivative(const strip *s, pieces *p, int rank, lam_value derivative,
+                             const lam_view_attrs *entry)
+{
+    const lam_node *parts = lam_made_by(s->g, derivative, &lam_assemble_primitive);
+    const lam_view_attrs whole = lam_whole_view(lam_value_type(s->g, derivative));
+    if (!parts) place(s, p, rank, derivative, &whole, entry);
+    for (size_t i = 0; parts && i < parts->n_inputs; i++)
+        place(s, p, rank, parts->inputs[i], &((const lam_assemble_attrs *)parts->attrs)->views[i],
+              entry);
+}
+
+static void add_each_pass(const strip *s)
+{
+    lam_graph *g = s->g;
+    lam_value *derivatives = lam_graph_take_values(g, s->count);
+    pieces *blocks = lam_graph_take(g, s->count, sizeof *blocks);
+    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++) {
+        const lam_type *type = &s->node->types[block_at(s, i)];
+        const lam_view_attrs whole = lam_whole_view(type);
+        append(g, &blocks[i], lam_node_fill(g, type, 0), &whole);
+    }
+    for (int64_t nth = 0; nth < lam_type_elements(s->seed) && g->status == LAM_OK; nth++) {
+        const lam_view_attrs entry = nth_entry(s->seed, nth);
+        add_pass(s, lam_node_embed(g, lam_node_fill(g, &entry.result, 1), s->seed, &entry),
+                 derivatives);
+        for (size_t i = 0; i < s->count && g->status == LAM_OK; i++)
+            place_derivative(s, &blocks[i], s->node->types[block_at(s, i)].rank, derivatives[i],
+                             &entry);
+    }
+    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++) {
+        const pieces *p = &blocks[i];
+        const lam_type *type = &s->node->types[block_at(s, i)];
+        s->blocks[block_at(s, i)] = p->count == 1
+                                        ? p->values[0]
+                                        : lam_node_assemble(g, type, p->count, p->values, p->views);
+    }
+}
+
+/* ---- One pass for them all ---- */
+
+static lam_value all_seeds(const strip *s)
+{
+    lam_graph *g = s->g;
+    const int64_t n = lam_type_elements(s->seed);
+    const lam_attr eye[] = {{n}, {n}, {0}, {.text = lam_dtype_name(s->seed->dtype)}};
+    const lam_type type = lam_batched_type(g, s->seed, n);
+    return lam_node_reshape(g, lam_node_of(g, &lam_op_eye, NULL, 0, eye), &type);
+}
+
+static void add_mapped_pass(const strip *s)
+{
+    lam_graph *g = s->g;
+    const int64_t n = lam_type_elements(s->seed);
+    lam_value *derivatives = lam_graph_take_values(g, s->count);
+    const lam_mapped seeds = {all_seeds(s), true};
+    const lam_graph before = *g;
+    add_pass(s, lam_graph_add_input(g, s->seed), derivatives);
+    const lam_fragment pass = lam_take_back(g, &before);
+    const lam_mapped *made =
+        lam_batch_fragment(g, &pass, n, &seeds, (int32_t)s->count, derivatives);
+    for (size_t i = 0; made && i < s->count; i++) {
+        const lam_type *type = &s->node->types[block_at(s, i)];
+        lam_value all = lam_as_batch(g, made[i], n);
+        if (all != LAM_NO_VALUE && !is_reverse(s->node))
+            all = lam_node_moved_axis(g, all, 0, type->rank - s->seed->rank);
+        s->blocks[block_at(s, i)] =
+            all == LAM_NO_VALUE ? lam_node_fill(g, type, 0) : lam_node_reshape(g, all, type);
+    }
+}
+
+/* Passes are written out only if that keeps the graph small. Each would also run a loop again. */
+static bool writes_out(lam_graph *g, const lam_node *node, int64_t n_passes)
+{
+    enum { MOST_PASSES = 16, MOST_NODES = 8192 };
+    const lam_activity a = lam_find_activity(g, count_xs(node), node->inputs);
+    int64_t n_active = 0;
+    for (int32_t n = a.first_node; n < a.end_node && g->status == LAM_OK; n++) {
+        const lam_node *each = &g->nodes[n];
+        bool is_active = false;
+        for (int32_t i = 0; i < each->n_results; i++)
+            is_active |= lam_is_active(&a, each->output + i);
+        if (is_active && lam_runs_bodies(each)) return false;
+        n_active += is_active;
+    }
+    return n_passes <= MOST_PASSES && n_passes * n_active <= MOST_NODES;
+}
+
+static void expand(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    const size_t n_xs = count_xs(node), n_ys = node->n_inputs - n_xs;
+    const lam_value *seeded = is_reverse(node) ? node->inputs + n_xs : node->inputs;
+    const size_t n_seeded = is_reverse(node) ? n_ys : n_xs;
+    int64_t n_passes = 0;
+    for (size_t i = 0; i < n_seeded; i++)
+        n_passes += lam_min(lam_type_elements(lam_value_type(g, seeded[i])), INT32_MAX);
+    const bool is_small = writes_out(g, node, n_passes);
+
+    strip s = {g, node, lam_find_matrix_functions(g, n_xs, node->inputs),
+               .count = node->n_inputs - n_seeded, .blocks = results};
+    for (; s.seeded < n_seeded && g->status == LAM_OK; s.seeded++) {
+        s.seed = lam_value_type(g, seeded[s.seeded]);
+        (is_small || lam_type_elements(s.seed) <= 1 ? add_each_pass : add_mapped_pass)(&s);
+    }
+}
+
+static lam_site site_of_block(const lam_graph *g, const lam_node *node, int32_t result)
+{
+    const size_t n_xs = count_xs(node);
+    return g->values[node->inputs[is_reverse(node) ? result % n_xs : n_xs + result / n_xs]].site;
+}
+
+static const lam_field fields[] = {
+    {LAM_FIELD("n_xs", lam_attr, integer)},
+};
+
+#define JACOBIAN_ROW(name_)                                                                        \
+    {                                                                                              \
+        .about = {.name = (name_)}, .relate = relate, .expand = expand, .site = site_of_block,     \
+        .count_variables = count_xs, LAM_SCHEMA(lam_attr, fields), .inputs_apart = true            \
+    }
+
+const lam_rules lam_op_jacfwd = JACOBIAN_ROW("jacfwd");
+const lam_rules lam_op_jacrev = JACOBIAN_ROW("jacrev");
