@@ -22,6 +22,7 @@ from . import (
     scaling,
     split,
     tccg,
+    tracking,
     viterbi,
     workers,
 )
@@ -47,6 +48,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "programs": programs.run,
         "fusion": fusion.run,
         "mapping": mapping.run,
+        "tracking": tracking.run,
         "viterbi": viterbi.run,
         "corotated": indexing.run_corotated,
         "scatter": indexing.run_scatter,
@@ -73,6 +75,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "programs": programs.run,
         "fusion": fusion.run,
         "mapping": mapping.run,
+        "tracking": tracking.run,
         "viterbi": viterbi.run,
         "corotated": indexing.run_corotated,
         "scatter": indexing.run_scatter,

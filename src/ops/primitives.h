@@ -156,6 +156,10 @@ void lam_node_check(lam_graph *g, lam_value fails, lam_fault fault);
 void lam_map_gradient(struct lam_backward *b);
 void lam_map_tangent(struct lam_forward *f);
 void lam_map_needs(lam_graph *g, const lam_node *node, const bool *results, bool *inputs);
+/* A mask that is 0 where a map is certain not to move with its input i, to first order or to any;
+ * or LAM_NO_VALUE. */
+lam_value lam_where_map_passes(const struct lam_forward *f, const lam_node *node, size_t i,
+                               bool to_first_order);
 /* A derivative of abs at x. Its own derivative is NaN where x is 0, unless the cotangent is known
  * and is not 0 there. */
 lam_value lam_node_kink(lam_graph *g, lam_value derivative, lam_value cotangent, lam_value x);

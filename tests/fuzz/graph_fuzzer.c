@@ -106,6 +106,17 @@ static void add_gradient(builder *b)
     keep(b, gradient);
 }
 
+static void add_tangent(builder *b)
+{
+    const lam_var y = any_var(b), x = any_var(b), tangent = any_var(b);
+    lam_var result;
+    if (choose(&b->c, 2))
+        lam_jvp(b->g, 1, &x, &tangent, 1, &y, &result);
+    else
+        lam_jacobian(b->g, 1, &y, 1, &x, &result, choose(&b->c, 2) ? LAM_REVERSE : 0);
+    keep(b, result);
+}
+
 static void end_scan(builder *b)
 {
     lam_var values[FEW], results[FEW];
@@ -162,6 +173,7 @@ static void add_anything(builder *b)
     case 11: end_scan(b); break;
     case 12: lam_scan_cancel(b->g); break;
     case 13: add_vmap(b); break;
+    case 14: add_tangent(b); break;
     default: add_operation(b);
     }
 }

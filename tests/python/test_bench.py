@@ -12,7 +12,7 @@ from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
 from bench.report import Report, duration
 from bench.session import Session, Table
-from bench.suites import SUITES, batched, elementary, gemm, indexing, programs, tccg
+from bench.suites import SUITES, batched, elementary, gemm, indexing, programs, tccg, tracking
 from bench.targets import Target
 
 
@@ -215,6 +215,12 @@ def test_the_mapping_suite_runs(session, monkeypatch):
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "By hand"}, {})
     ] * 6
+
+
+def test_the_tracking_suite_runs(session, monkeypatch):
+    monkeypatch.setattr(tracking, "TRACKS", 64)
+    SUITES["cpu"]["tracking"](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 4
 
 
 def test_the_elementary_functions_pass_their_checks(session, monkeypatch):

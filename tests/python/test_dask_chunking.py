@@ -34,8 +34,14 @@ def over_columns(step, init):
     return lambda w, x: lm.scan(lambda carry, column: step(w, carry, column), init, x.T)
 
 
+softened = lm.custom_jvp(lm.tanh)
+softened.defjvps(lambda t, value, x: t)
+
 SOUND = {
     "entries": lambda w, x: lm.where(x > 0, lm.exp(x) * w, x - x.mean(1, keepdims=True)),
+    "each entry's derivatives": lambda w, x: lm.vmap(
+        lambda row: (lm.jacfwd(lambda r: softened(r * w))(row), lm.jvp(lm.sin, (row,), (w,))[1])
+    )(x),
     "each entry's order": lambda w, x: (lm.sort(x), lm.cumsum(x, 1), lm.special.softmax(x, 1)),
     "each entry's searches": lambda w, x: (lm.argmin(x, 1), lm.isin(x, w), lm.linalg.norm(x, 1, 1)),
     "each entry's reductions": lambda w, x: (x.max(1), lm.logsumexp(x.T, 0), x[:, ::-1][:, 1:]),
@@ -201,6 +207,11 @@ UNSOUND = {
         lambda w, x: x[:, 0] * np.arange(len(x)),
         lambda w, x: lm.vmap(lm.multiply)(x, np.arange(len(x))),
         lambda w, x: np.full(len(x), 1 / len(x)) @ x,
+    ],
+    "for one entry, under vmap": [
+        lambda w, x: lm.jacfwd(lambda w: x @ w)(w),
+        lambda w, x: lm.jvp(lm.sin, (x,), (x,))[1],
+        lambda w, x: softened(x),
     ],
     "no Python loop": [
         lambda w, x: sum(row @ w for row in x),

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import ising_network
 import lamina as lm
+import radar_tracker
 from test_demo import number_after
 
 
@@ -79,3 +80,11 @@ def test_a_finite_magnet_melts_a_little_early(capsys):
     ising_network.main()
     peak = number_after("The peak is at", capsys.readouterr().out)
     assert 0.8 * ising_network.CRITICAL < peak < ising_network.CRITICAL
+
+
+def test_the_tracker_learns_the_radars_noise(capsys, monkeypatch):
+    monkeypatch.setattr(radar_tracker, "TARGETS", 200)
+    radar_tracker.main()
+    text = capsys.readouterr().out
+    assert number_after("Noise of a range", text) == pytest.approx(0.5, rel=0.03)
+    assert number_after("last position:", text) < 0.5  # better than one sighting

@@ -5,6 +5,7 @@ as an axis. Then each value gets a role from those of its inputs: by `_roles` fo
 here for constants, gradients, scans and vmaps. A fault matters only if it reaches a result.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ from lamina.dask._roles import (
     NUMBER,
     POSITION,
     PRIOR,
+    WHOLE_BATCH,
     Role,
     Roles,
     Value,
@@ -61,12 +63,12 @@ def sample_of(
     return Sample(length, tape, by_var, outputs, result_types)
 
 
-_BEGINNINGS = (_core.scan_begin, _core.vmap_begin)
-_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end)
+_BEGINNINGS = (_core.scan_begin, _core.vmap_begin, _core.custom_begin)
+_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end, _core.custom_end)
 
 
 class _Scope(NamedTuple):
-    """The steps of a scan or of a vmap."""
+    """The steps of a scan, a vmap or a custom rule."""
 
     begin: tuple[Step, ...]
     body: list["tuple[Step, ...] | _Scope"]
@@ -115,6 +117,8 @@ class _Analysis(Roles):
             _core.graph_constant: self._constant,
             _core.graph_apply: self._operation,
             _core.graph_vjp: self._gradients,
+            _core.graph_jvp: functools.partial(self._within_an_entry, "jvp"),
+            _core.graph_jacobian: functools.partial(self._within_an_entry, "a Jacobian"),
         }
         for step in steps:
             if isinstance(step, _Scope):
@@ -122,6 +126,8 @@ class _Analysis(Roles):
                     self._name(step.end, self._loop(step))
                 elif step.end[0].function is _core.vmap_end:
                     self._name(step.end, self._mapped(step))
+                elif step.end[0].function is _core.custom_end:
+                    self._name(step.end, self._custom(step))
             elif step[0].function is not _core.scan_bind:
                 self._name(step, rules[step[0].function](step))
 
@@ -187,6 +193,22 @@ class _Analysis(Roles):
             return y._replace(role=Role.SUM, priors=frozenset(priors if has_prior else ()))
 
         return list(map(gradient, xs))
+
+    def _within_an_entry(
+        self, name: str, step: tuple[Step, ...], *others: tuple[Step, ...]
+    ) -> list[Value]:
+        """The results of a step that is followed only if it sees nothing of the batch."""
+        lists = [x for each in (step, *others) for x in each[0].args if type(x) is Vars]
+        xs = [self.values[var] for variables in lists for var in variables]
+        fault = next((x.fault for x in xs if x.fault), "")
+        if not fault and any(x.role is not Role.SHARED for x in xs):
+            fault = WHOLE_BATCH.format(name)
+        return [Value(types, fault=fault) for types in _types_of(step)]
+
+    def _custom(self, rule: _Scope) -> list[Value]:
+        self._name(rule.begin, self._within_an_entry("a custom derivative", rule.begin))
+        self._follow(rule.body)
+        return self._within_an_entry("a custom derivative", rule.end, rule.begin)
 
     def _loop(self, loop: _Scope) -> list[Value]:
         """Follows the body until the carries are as they have been before."""

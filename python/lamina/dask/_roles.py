@@ -56,6 +56,7 @@ MIXING = (
     "{0} goes along the batch, so one entry's result depends on the others or on its place; "
     "do that to the Dask array, before or after"
 )
+WHOLE_BATCH = "{0} is applied to the whole batch; write it for one entry, under vmap"
 FINISHED_SUM = (
     "{0} needs a finished sum over the batch; compute that with sum_chunks first, "
     "and then use it or pass it as an argument"

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "graph/relation.h"
+#include "ops/gradients/cotangents.h"
 #include "ops/primitives.h"
 #include "ops/replay.h"
-#include "transforms/activity.h"
 
 lam_type lam_slice_type(const lam_type *x)
 {

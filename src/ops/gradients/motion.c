@@ -4,7 +4,6 @@
 #include "graph/equality.h"
 #include "ops/algebra.h"
 #include "ops/gradients/tangents.h"
-#include "ops/primitives/slopes.h"
 
 /* Anything further back is taken to move. That bounds the recursion. */
 enum { DEEPEST = 64 };
@@ -39,24 +38,6 @@ static void gather(lam_graph *g, gathering *all, lam_support support)
     *all = (gathering){all->has_any ? lam_union(g, all->support, support) : support, true};
 }
 
-/* Where the slope by that input is not a zero that can be relied on; or LAM_NO_VALUE. */
-static lam_value where_passed_on(walk w, const lam_node *node, size_t i)
-{
-    lam_graph *g = w.f->g;
-    const lam_function function = lam_function_of(node);
-    const lam_value *x = node->inputs, other = x[node->n_inputs - 1 - i];
-    if (function == LAM_FN_WHERE)
-        return i == 1 ? x[0] : lam_node_map(g, LAM_FN_NOT, lam_value_type(g, x[0]), x);
-    if (function == LAM_FN_MAXIMUM || function == LAM_FN_MINIMUM) return lam_share_of(g, node, i);
-    if (!lam_precedes_root(&w.f->activity, node) ||
-        !lam_has_reliable_zeros(&w.f->activity, node, i))
-        return LAM_NO_VALUE;
-    if (w.stillness == LAM_TO_FIRST_ORDER) return lam_slope_of(g, node, i);
-    const bool is_factor =
-        function == LAM_FN_MULTIPLY || function == LAM_FN_MUL_NO_NAN || function == LAM_FN_DIVIDE;
-    return is_factor && !g->values[other].varies ? other : LAM_NO_VALUE;
-}
-
 static lam_support narrowed(lam_graph *g, lam_support support, lam_value condition)
 {
     return condition == LAM_NO_VALUE ? support : lam_narrowed(g, support, condition, false);
@@ -66,13 +47,13 @@ static lam_support motion_of_map(walk w, const lam_node *node)
 {
     lam_graph *g = w.f->g;
     gathering all = {0};
-    for (size_t i = lam_function_of(node) == LAM_FN_WHERE; i < node->n_inputs; i++)
-        if (has_tangent(w, node->inputs[i]))
-            gather(g, &all,
-                   narrowed(g, motion_of(w, node->inputs[i]), where_passed_on(w, node, i)));
-    if (lam_function_of(node) != LAM_FN_SUBTRACT || !lam_precedes_root(&w.f->activity, node))
-        return all.support;
-    return narrowed(g, all.support, lam_off_own_diagonal(g, node));
+    for (size_t i = 0; i < node->n_inputs; i++) {
+        if (!lam_needed_inputs(w.f, node)[i] || !has_tangent(w, node->inputs[i])) continue;
+        const lam_value passes =
+            lam_where_map_passes(w.f, node, i, w.stillness == LAM_TO_FIRST_ORDER);
+        gather(g, &all, narrowed(g, motion_of(w, node->inputs[i]), passes));
+    }
+    return all.support;
 }
 
 static lam_support motion_of_contraction(walk w, const lam_node *node)

@@ -88,3 +88,21 @@ void lam_map_needs(lam_graph *g, const lam_node *node, const bool *results, bool
     (void)g, (void)results;
     if (lam_function_of(node) == LAM_FN_WHERE) inputs[0] = false;
 }
+
+lam_value lam_where_map_passes(const lam_forward *f, const lam_node *node, size_t i,
+                               bool to_first_order)
+{
+    lam_graph *g = f->g;
+    const lam_function function = lam_function_of(node);
+    const lam_value *x = node->inputs, other = x[node->n_inputs - 1 - i];
+    if (function == LAM_FN_WHERE)
+        return i == 1 ? x[0] : lam_node_map(g, LAM_FN_NOT, lam_value_type(g, x[0]), x);
+    if (function == LAM_FN_MAXIMUM || function == LAM_FN_MINIMUM) return lam_share_of(g, node, i);
+    if (!lam_precedes_root(&f->activity, node)) return LAM_NO_VALUE;
+    if (function == LAM_FN_SUBTRACT) return lam_off_own_diagonal(g, node);
+    if (!lam_has_reliable_zeros(&f->activity, node, i)) return LAM_NO_VALUE;
+    if (to_first_order) return lam_slope_of(g, node, i);
+    const bool is_factor =
+        function == LAM_FN_MULTIPLY || function == LAM_FN_MUL_NO_NAN || function == LAM_FN_DIVIDE;
+    return is_factor && !g->values[other].varies ? other : LAM_NO_VALUE;
+}

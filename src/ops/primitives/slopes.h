@@ -3,7 +3,7 @@
 #define LAM_OPS_PRIMITIVES_SLOPES_H
 
 #include "ops/algebra.h"
-#include "transforms/activity.h"
+#include "ops/gradients/cotangents.h"
 
 /* The derivative of the result y by x, which is the first argument or else the second. */
 lam_value lam_slope(lam_graph *g, lam_function function, bool is_first, lam_value x,

@@ -8,7 +8,7 @@
 #ifndef LAM_OPS_LINALG_SPECTRAL_RECOGNITION_H
 #define LAM_OPS_LINALG_SPECTRAL_RECOGNITION_H
 
-#include "transforms/activity.h"
+#include "ops/gradients/cotangents.h"
 
 /* The stand-ins for a derivative with respect to the xs. */
 lam_stand_ins lam_find_matrix_functions(lam_graph *g, size_t n_xs, const lam_value *xs);
