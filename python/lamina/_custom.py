@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from lamina import _core, _framework, _nesting, _trace
-from lamina._program import Retraced, positions
+from lamina._program import Program, Retraced, make_findable, positions
 from lamina._tape import Vars
 from lamina._trace import Mode, Trace, Tracer, copy_of
 from lamina._trees import Tree, flatten, map_leaves
@@ -110,6 +110,10 @@ class _Custom(abc.ABC):
         leaves, tree = flatten(tuple([x for i, x in enumerate(args) if i not in statics]))
         return self._add(_Call(trace, statics, tree, [*map(copy_of, leaves)]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        make_findable(self.fun)
+        return vars(self)
+
     def _by_position(self, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
             bound = inspect.signature(self.fun).bind(*args, **kwargs)
@@ -127,7 +131,7 @@ class _Custom(abc.ABC):
     def _add(self, call: _Call) -> Any: ...
 
 
-def _program_of(custom: _Custom) -> Retraced:
+def _program_of(custom: _Custom) -> Program:
     """Even a call that Lamina does not differentiate is traced, since a framework may."""
     recipe = functools.partial(_program_of, custom)
     return Retraced(custom, lambda i, *_: i in custom.nondiff_argnums, True, recipe)

@@ -79,7 +79,7 @@ def _has_parameter(function: Callable[..., Any], name: str) -> bool:
         return False
 
 
-def _make_findable(function: Any) -> None:
+def make_findable(function: Any) -> None:
     """pickle finds a function by its name, which a decorator gives to the program around it."""
     if not inspect.isfunction(function):
         return
@@ -183,7 +183,7 @@ class Program:
         return self if instance is None else Method(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _make_findable(self._recipe.args[0])
+        make_findable(self._recipe.args[0])
         return operator.call, (self._recipe,)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -57,7 +58,7 @@ def tripling(x):
 
 
 @tripling.defjvp
-def _(primals, tangents):
+def tripling_jvp(primals, tangents):
     y = tripling(*primals)
     return y, 3 * y * tangents[0]
 
@@ -253,6 +254,10 @@ def test_a_function_that_was_first_called_without_a_derivative_keeps_its_rule():
     compiled = lm.compile(lambda x: rounded(x))
     f = lm.compile(lambda x: [compiled(x) for _ in range(3)][-1] + lm.grad(compiled)(x))
     assert f(2.2) == 3
+
+
+def test_it_pickles():
+    assert pickle.loads(pickle.dumps(lm.grad(tripling)))(0.0) == 3
 
 
 def test_a_rule_fuses():

@@ -90,6 +90,23 @@ def test_the_hessian_of_a_matrix_function_at_the_identity(somewhere, n):
     assert_allclose(got, np.e * (same + same.swapaxes(0, 1)) / 2, atol=1e-14)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_the_zeros_of_the_seeds_are_followed_through_slices_and_joins(somewhere, jacobian, seed):
+    def moved(xp, x):
+        rng = np.random.default_rng(seed)
+        for _ in range(3):
+            cuts = rng.integers(-4, 5, (3, 2)).tolist()
+            pieces = [
+                x[a:b][:: rng.choice([1, 1, 2, -1])] * (k + 1) for k, (a, b) in enumerate(cuts)
+            ]
+            x = xp.concatenate([*pieces, xp.stack([x[-1], x[0][::-1]]), xp.diagonal(x[:2])[None]])
+        return x[-4:] if seed % 2 else x[:5]
+
+    want = np.stack([moved(np, x) for x in np.eye(8).reshape(8, 4, 2)], -1)
+    got = somewhere.call(jacobian(lambda x: moved(lm, x)), normal(4, 2))
+    assert_array_equal(got, want.reshape(got.shape))
+
+
 def test_through_a_scan(somewhere, jacobian):
     a = normal(3, 3)
     got = somewhere.call(
@@ -117,6 +134,13 @@ def test_bad_types_are_refused(jacobian):
         jacobian(lm.sin, 1)(1.0)
 
 
+def test_autograd_goes_through_it(jacobian):
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([1.0, 2], requires_grad=True)
+    (jacobian(lambda x: x**3)(x).sum() + lm.jvp(lm.square, (x,), (x,))[1].sum()).backward()
+    assert x.grad.tolist() == [10, 20]
+
+
 def test_it_pickles():
     assert pickle.loads(pickle.dumps(lm.hessian(lm.exp)))(0.0) == 1
 
@@ -137,6 +161,11 @@ def radar(x):
 def test_a_small_jacobian_computes_only_its_entries_that_vary():
     done = work(lm.vmap(lm.jacfwd(turning)), np.ones((1000, 5)))
     assert sorted(done) == ["cos", "multiply", "multiply", "negative", "sin"]
+
+
+def test_the_hessian_of_an_energy_of_a_matrix_is_one_region():
+    stiffness = lm.vmap(lm.hessian(lambda f: lm.sum(f * f) + lm.log(la.det(f)) ** 2))
+    assert [step.kind for step in steps(stiffness, np.ones((1000, 3, 3)))] == ["region"]
 
 
 def test_a_filter_with_jacobians_is_one_region_and_its_gradient_another(jacobian):

@@ -44,8 +44,9 @@ static void relate(lam_relation *r)
     const size_t n_xs = count_xs(r->node);
     for (size_t i = 0; i < r->node->n_inputs; i++)
         (i < n_xs ? lam_require_variable : lam_require_result)(r->g, &r->in[i]);
-    for (int32_t i = 0; i < r->node->n_results; i++)
-        relate_block(r, &r->out[i], &r->in[n_xs + i / n_xs], &r->in[i % n_xs]);
+    lam_type *block = r->out;
+    for (size_t y = n_xs; y < r->node->n_inputs; y++)
+        for (size_t x = 0; x < n_xs; x++) relate_block(r, block++, &r->in[y], &r->in[x]);
 }
 
 /* The blocks that come from seeding one value. There is one for each value on the other side. */
@@ -55,7 +56,6 @@ typedef struct strip {
     lam_stand_ins stand_ins;
     size_t seeded, count;
     const lam_type *seed;
-    lam_value *blocks; /* the node's results */
 } strip;
 
 static size_t block_at(const strip *s, size_t other)
@@ -91,86 +91,96 @@ static void add_pass(const strip *s, lam_value seed, lam_value *derivatives)
 
 /* ---- One pass for each entry ---- */
 
-/* The nth entry of a value of that type, in row-major order. */
-static lam_view_attrs nth_entry(const lam_type *type, int64_t nth)
+/* Zeros, but for the nth entry in row-major order. */
+static lam_value nth_seed(const strip *s, int64_t nth)
 {
+    const lam_type *type = s->seed;
     lam_view_attrs entry = {.result.dtype = type->dtype};
     for (int axis = type->rank - 1; axis >= 0; nth /= type->shape[axis--])
         entry.axis_of[axis] = -1, entry.start[axis] = nth % type->shape[axis];
-    return entry;
+    return lam_node_embed(s->g, lam_node_fill(s->g, &entry.result, 1), type, &entry);
 }
 
-/* A block that is being assembled, over zeros. */
-typedef struct pieces {
-    lam_value *values;
+/* A block that is being assembled, over zeros. It has one axis for all the passes, so that the
+ * Jacobian of a matrix by a matrix still fits a region's core. */
+typedef struct assembly {
+    lam_type type;
+    int pass_axis;
+    lam_value *pieces;
     lam_view_attrs *views;
     int32_t count;
-} pieces;
+    int64_t covered; /* entries, by all pieces but the zeros */
+} assembly;
 
-static void append(lam_graph *g, pieces *p, lam_value value, const lam_view_attrs *view)
+static void append(lam_graph *g, assembly *a, lam_value piece, const lam_view_attrs *view)
 {
-    lam_value *values = lam_graph_grow(g, p->values, p->count, sizeof *values);
-    lam_view_attrs *views = lam_graph_grow(g, p->views, p->count, sizeof *views);
-    if (!values || !views) return;
-    values[p->count] = value, views[p->count] = *view;
-    *p = (pieces){values, views, p->count + 1};
+    lam_value *pieces = lam_graph_grow(g, a->pieces, a->count, sizeof *pieces);
+    lam_view_attrs *views = lam_graph_grow(g, a->views, a->count, sizeof *views);
+    if (!pieces || !views) return;
+    a->pieces = pieces, a->views = views;
+    pieces[a->count] = piece, views[a->count++] = *view;
 }
 
-/* Adds `value`, which lies at the view `part` of the derivative for the seed's `entry`. */
-static void place(const strip *s, pieces *p, int rank, lam_value value, const lam_view_attrs *part,
-                  const lam_view_attrs *entry)
+static assembly begin_block(const strip *s, const lam_type *block)
+{
+    const int rank = block->rank - s->seed->rank, first = is_reverse(s->node) ? s->seed->rank : 0;
+    assembly a = {{block->dtype, rank + 1, {0}}, .pass_axis = is_reverse(s->node) ? 0 : rank};
+    a.type.shape[a.pass_axis] = lam_type_elements(s->seed);
+    for (int axis = 0; axis < rank; axis++)
+        a.type.shape[axis + (axis >= a.pass_axis)] = block->shape[first + axis];
+    const lam_view_attrs whole = lam_whole_view(&a.type);
+    append(s->g, &a, lam_node_fill(s->g, &a.type, 0), &whole);
+    return a;
+}
+
+/* Adds a piece, which lies at the view `part` of the derivative that the nth pass gave. */
+static void place(lam_graph *g, assembly *a, int64_t nth, lam_value piece,
+                  const lam_view_attrs *part)
 {
     double number;
-    if (value == LAM_NO_VALUE || (lam_is_number(s->g, value, &number) && number == 0)) return;
-    const int n_seeded = s->seed->rank, first = is_reverse(s->node) ? 0 : rank - n_seeded;
+    if (piece == LAM_NO_VALUE || (lam_is_number(g, piece, &number) && number == 0)) return;
     lam_view_attrs view = {.result = part->result};
-    for (int axis = 0; axis < rank; axis++) {
-        const bool is_seeded = axis >= first && axis < first + n_seeded;
-        const lam_view_attrs *from = is_seeded ? entry : part;
-        const int own = is_seeded ? axis - first : axis < first ? axis : axis - n_seeded;
-        view.axis_of[axis] = from->axis_of[own];
-        view.start[axis] = from->start[own], view.step[axis] = from->step[own];
+    view.axis_of[a->pass_axis] = -1, view.start[a->pass_axis] = nth;
+    for (int own = 0; own < a->type.rank - 1; own++) {
+        const int axis = own + (own >= a->pass_axis);
+        view.axis_of[axis] = part->axis_of[own];
+        view.start[axis] = part->start[own], view.step[axis] = part->step[own];
     }
-    append(s->g, p, value, &view);
+    a->covered += lam_type_elements(&view.result);
+    append(g, a, piece, &view);
 }
 
 /* A derivative that is an assembly goes in piece by piece, and is never made. */
-static void place_derivative(const strip *s, pieces *p, int rank, lam_value derivative,
-                             const lam_view_attrs *entry)
+static void place_derivative(lam_graph *g, assembly *a, int64_t nth, lam_value derivative)
 {
-    const lam_node *parts = lam_made_by(s->g, derivative, &lam_assemble_primitive);
-    const lam_view_attrs whole = lam_whole_view(lam_value_type(s->g, derivative));
-    if (!parts) place(s, p, rank, derivative, &whole, entry);
+    const lam_node *parts = lam_made_by(g, derivative, &lam_assemble_primitive);
+    const lam_view_attrs whole = lam_whole_view(lam_value_type(g, derivative));
+    if (!parts) place(g, a, nth, derivative, &whole);
     for (size_t i = 0; parts && i < parts->n_inputs; i++)
-        place(s, p, rank, parts->inputs[i], &((const lam_assemble_attrs *)parts->attrs)->views[i],
-              entry);
+        place(g, a, nth, parts->inputs[i], &((const lam_assemble_attrs *)parts->attrs)->views[i]);
 }
 
-static void add_each_pass(const strip *s)
+static lam_value finish_block(lam_graph *g, const assembly *a)
+{
+    if (a->count == 1) return LAM_NO_VALUE;
+    const bool is_full = a->covered == lam_type_elements(&a->type);
+    return lam_node_assemble(g, &a->type, a->count - is_full, a->pieces + is_full,
+                             a->views + is_full);
+}
+
+static void add_each_pass(const strip *s, lam_value *derivatives)
 {
     lam_graph *g = s->g;
-    lam_value *derivatives = lam_graph_take_values(g, s->count);
-    pieces *blocks = lam_graph_take(g, s->count, sizeof *blocks);
-    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++) {
-        const lam_type *type = &s->node->types[block_at(s, i)];
-        const lam_view_attrs whole = lam_whole_view(type);
-        append(g, &blocks[i], lam_node_fill(g, type, 0), &whole);
-    }
+    assembly *blocks = lam_graph_take(g, s->count, sizeof *blocks);
+    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++)
+        blocks[i] = begin_block(s, &s->node->types[block_at(s, i)]);
     for (int64_t nth = 0; nth < lam_type_elements(s->seed) && g->status == LAM_OK; nth++) {
-        const lam_view_attrs entry = nth_entry(s->seed, nth);
-        add_pass(s, lam_node_embed(g, lam_node_fill(g, &entry.result, 1), s->seed, &entry),
-                 derivatives);
+        add_pass(s, nth_seed(s, nth), derivatives);
         for (size_t i = 0; i < s->count && g->status == LAM_OK; i++)
-            place_derivative(s, &blocks[i], s->node->types[block_at(s, i)].rank, derivatives[i],
-                             &entry);
+            place_derivative(g, &blocks[i], nth, derivatives[i]);
     }
-    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++) {
-        const pieces *p = &blocks[i];
-        const lam_type *type = &s->node->types[block_at(s, i)];
-        s->blocks[block_at(s, i)] = p->count == 1
-                                        ? p->values[0]
-                                        : lam_node_assemble(g, type, p->count, p->values, p->views);
-    }
+    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++)
+        derivatives[i] = finish_block(g, &blocks[i]);
 }
 
 /* ---- One pass for them all ---- */
@@ -184,11 +194,10 @@ static lam_value all_seeds(const strip *s)
     return lam_node_reshape(g, lam_node_of(g, &lam_op_eye, NULL, 0, eye), &type);
 }
 
-static void add_mapped_pass(const strip *s)
+static void add_mapped_pass(const strip *s, lam_value *derivatives)
 {
     lam_graph *g = s->g;
     const int64_t n = lam_type_elements(s->seed);
-    lam_value *derivatives = lam_graph_take_values(g, s->count);
     const lam_mapped seeds = {all_seeds(s), true};
     const lam_graph before = *g;
     add_pass(s, lam_graph_add_input(g, s->seed), derivatives);
@@ -196,12 +205,30 @@ static void add_mapped_pass(const strip *s)
     const lam_mapped *made =
         lam_batch_fragment(g, &pass, n, &seeds, (int32_t)s->count, derivatives);
     for (size_t i = 0; made && i < s->count; i++) {
+        derivatives[i] = lam_as_batch(g, made[i], n);
+        const int last = lam_value_type(g, derivatives[i])->rank - 1;
+        if (derivatives[i] != LAM_NO_VALUE && !is_reverse(s->node))
+            derivatives[i] = lam_node_moved_axis(g, derivatives[i], 0, last);
+    }
+}
+
+/* ---- The whole ---- */
+
+/* Each way gives the entries of every block in order, or LAM_NO_VALUE for zeros. */
+static void add_strip(const strip *s, bool is_small, lam_value *blocks)
+{
+    lam_graph *g = s->g;
+    const int64_t n_passes = lam_type_elements(s->seed);
+    lam_value *entries = lam_graph_take_values(g, s->count);
+    if (!entries) return;
+    if (n_passes == 1)
+        add_pass(s, nth_seed(s, 0), entries);
+    else if (n_passes > 1)
+        (is_small ? add_each_pass : add_mapped_pass)(s, entries);
+    for (size_t i = 0; i < s->count && g->status == LAM_OK; i++) {
         const lam_type *type = &s->node->types[block_at(s, i)];
-        lam_value all = lam_as_batch(g, made[i], n);
-        if (all != LAM_NO_VALUE && !is_reverse(s->node))
-            all = lam_node_moved_axis(g, all, 0, type->rank - s->seed->rank);
-        s->blocks[block_at(s, i)] =
-            all == LAM_NO_VALUE ? lam_node_fill(g, type, 0) : lam_node_reshape(g, all, type);
+        blocks[block_at(s, i)] = entries[i] == LAM_NO_VALUE ? lam_node_fill(g, type, 0)
+                                                            : lam_node_reshape(g, entries[i], type);
     }
 }
 
@@ -233,10 +260,10 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
     const bool is_small = writes_out(g, node, n_passes);
 
     strip s = {g, node, lam_find_matrix_functions(g, n_xs, node->inputs),
-               .count = node->n_inputs - n_seeded, .blocks = results};
+               .count = node->n_inputs - n_seeded};
     for (; s.seeded < n_seeded && g->status == LAM_OK; s.seeded++) {
         s.seed = lam_value_type(g, seeded[s.seeded]);
-        (is_small || lam_type_elements(s.seed) <= 1 ? add_each_pass : add_mapped_pass)(&s);
+        add_strip(&s, is_small, results);
     }
 }
 

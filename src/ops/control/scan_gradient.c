@@ -331,7 +331,7 @@ void lam_loop_gradient(lam_backward *b)
         .table_gradients = lam_graph_take_values(g, n_inputs),
         .table_masks = lam_graph_take_values(g, n_inputs),
     };
-    if (!r.varies || g->status != LAM_OK) return;
+    if (!r.varies || !r.is_table || g->status != LAM_OK) return;
     choose_masks(&r);
     guess_tables(&r);
     lam_scan_attrs backward = {

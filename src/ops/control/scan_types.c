@@ -89,7 +89,7 @@ lam_scan_types lam_find_scan_types(lam_graph *g, const lam_node *scan)
     lam_scan_types by_step = {lam_graph_take(g, most, sizeof(lam_graph *)), 0, attrs->n_carried,
                               lam_inputs_are_known(g, scan)};
     const lam_graph *recorded = without_calls(g, attrs->body);
-    lam_value_info *inputs = recorded ? first_inputs(g, scan) : NULL;
+    lam_value_info *inputs = recorded && by_step.bodies ? first_inputs(g, scan) : NULL;
     for (const lam_graph *body; inputs && (body = lam_body_for(g, recorded, inputs));) {
         by_step.bodies[by_step.count++] = body;
         const int32_t changed = advance(g, body, attrs->n_carried, inputs);

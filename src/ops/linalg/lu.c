@@ -200,13 +200,51 @@ static lam_value curvature_by_rows(lam_graph *g, const lam_node *node, lam_value
                        (lam_attr[]){{.list = {(const int64_t[]){-3}, 1}}, {false}});
 }
 
+/* Entry (i, j) of each 3 by 3 matrix, counting round. */
+static lam_view_attrs entry_at(const lam_type *type, int i, int j)
+{
+    lam_view_attrs entry = lam_whole_view(type);
+    const int rows = entry.result.rank -= 2;
+    entry.axis_of[rows] = entry.axis_of[rows + 1] = -1;
+    entry.start[rows] = i % 3, entry.start[rows + 1] = j % 3;
+    return entry;
+}
+
+/* The derivative along e of a[i, j] a[k, l]. The zeros of a Jacobian's seed add nothing. */
+static lam_value along_pair(lam_graph *g, lam_value a, lam_value e, int i, int j, int k, int l)
+{
+    const lam_view_attrs first = entry_at(lam_value_type(g, a), i, j),
+                         second = entry_at(lam_value_type(g, a), k, l);
+    const lam_value one =
+        times(g, lam_node_view(g, a, &first), lam_node_sparse_view(g, e, &second));
+    return plus(g, one, times(g, lam_node_view(g, a, &second), lam_node_sparse_view(g, e, &first)));
+}
+
+/* Each cofactor of a 3 by 3 matrix is a difference of two products. */
+static lam_value curvature_by_entries(lam_graph *g, const lam_node *node, lam_value e)
+{
+    const lam_value a = node->inputs[0];
+    const lam_type *type = lam_value_type(g, a);
+    lam_value entries[9];
+    lam_view_attrs *views = lam_graph_take(g, LAM_COUNT(entries), sizeof *views);
+    for (int n = 0; views && n < (int)LAM_COUNT(entries); n++) {
+        const int i = n / 3, j = n % 3;
+        const lam_value along = along_pair(g, a, e, i + 1, j + 1, i + 2, j + 2);
+        views[n] = entry_at(type, i, j);
+        entries[n] = minus(g, along, along_pair(g, a, e, i + 1, j + 2, i + 2, j + 1));
+        if (entries[n] == LAM_NO_VALUE) entries[n] = lam_node_fill(g, &views[n].result, 0);
+    }
+    return views ? lam_node_assemble(g, type, LAM_COUNT(entries), entries, views) : LAM_NO_VALUE;
+}
+
 /* The Hessian of det, times e. It is symmetric, so this serves both modes. By rows, it costs n
  * factorizations. */
 static lam_value curvature(lam_graph *g, const lam_node *node, lam_value e)
 {
     enum { MOST_ROWS = 16 };
-    const bool is_small = lam_core_of(g, node->output).rows <= MOST_ROWS;
-    return (is_small ? curvature_by_rows : curvature_by_inverse)(g, node, e);
+    const int64_t n = lam_core_of(g, node->output).rows;
+    if (n == 3) return curvature_by_entries(g, node, e);
+    return (n <= MOST_ROWS ? curvature_by_rows : curvature_by_inverse)(g, node, e);
 }
 
 static void cofactors_gradient(lam_backward *b)

@@ -69,10 +69,13 @@ static void assemble_gradient(lam_backward *b)
     for (size_t i = 0; i < b->node->n_inputs; i++) {
         if (!lam_wants(b, i)) continue;
         const lam_view_attrs *view = &attrs->views[i];
-        const lam_value piece = lam_node_sparse_view(g, b->cotangents[0], view);
-        const lam_value mask =
-            lam_is_partial(whole) ? lam_node_sparse_view(g, whole.mask, view) : LAM_NO_VALUE;
-        lam_give_within(b, i, piece, lam_with_mask(g, whole, mask));
+        lam_support own = whole;
+        if (lam_is_partial(whole)) {
+            const lam_value mask = lam_node_sparse_view(g, whole.mask, view);
+            if (mask == LAM_NO_VALUE) continue;
+            own = lam_with_mask(g, whole, mask);
+        }
+        lam_give_within(b, i, lam_node_sparse_view(g, b->cotangents[0], view), own);
     }
 }
 
@@ -97,6 +100,11 @@ lam_value lam_node_assemble(lam_graph *g, const lam_type *result, size_t count,
 {
     const lam_assemble_attrs attrs = {lam_tidy_type(result, result->dtype), views};
     return lam_node_of(g, &lam_assemble_primitive, pieces, count, &attrs);
+}
+
+static bool misses(const lam_view_attrs *view, const lam_view_attrs *place, int rank)
+{
+    return lam_type_elements(&place->result) == 0 || lam_views_lie_apart(view, place, rank);
 }
 
 /* If all that `view` reads of a whole is in the piece that is at `place`, makes it a view of that
@@ -128,7 +136,7 @@ lam_value lam_node_sparse_view(lam_graph *g, lam_value x, const lam_view_attrs *
     for (const lam_node *node; (node = lam_made_by(g, x, &lam_assemble_primitive));) {
         const lam_assemble_attrs *attrs = node->attrs;
         size_t top = node->n_inputs - 1;
-        while (top && lam_views_lie_apart(&read, &attrs->views[top], attrs->result.rank)) top--;
+        while (top && misses(&read, &attrs->views[top], attrs->result.rank)) top--;
         if (lam_value_type(g, node->inputs[top])->dtype != attrs->result.dtype ||
             !narrow_to_piece(&read, &attrs->views[top], attrs->result.rank))
             break;
