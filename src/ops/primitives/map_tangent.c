@@ -29,7 +29,7 @@ static lam_value through_root(lam_forward *f, lam_value x, lam_value slope)
     if (!lam_is_partial(moving) ||
         lam_are_equal(g, moving.mask, lam_motion_of(f, x, LAM_TO_ANY_ORDER).mask))
         return term;
-    return where(g, moving.mask, term, mul_no_nan(g, slope, tangent));
+    return lam_node_with_gradient_of(g, lam_confined(g, moving, term), term);
 }
 
 static lam_value term_by_slope(lam_forward *f, size_t i)
