@@ -7,6 +7,7 @@ may or may not have copied. So once one side of it has changed, a use of the oth
 
 import enum
 import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 
@@ -37,7 +38,8 @@ def _unsure() -> TypeError:
 class Aliased:
     """An array that is a view of another, or else the owner of its values."""
 
-    __slots__ = ("_version", "_view")
+    __slots__ = ("_is_written", "_version", "_view")
+    _is_written: bool  # by an assignment to its entries, as opposed to an operator such as +=
     _version: int
     _view: View | None
 
@@ -77,6 +79,9 @@ class Aliased:
         present: Self = self._view.base._present()._picked(self._view.key)
         return present
 
+    def _note_write(self) -> None:
+        self._owner()._is_written = True
+
     def _assign(self, value: Self) -> None:
         """Changes the array in place. The value has its shape."""
         if (view := self._view) and view.link is Link.INDEXED:
@@ -88,3 +93,17 @@ class Aliased:
         else:
             raise _unsure()
         self._become(value)
+
+
+def require_returned(arguments: Iterable[Any], results: Iterable[Any]) -> None:
+    """A program cannot change its caller's arrays, so what it writes to one must come back as a
+    result. `x += y` is also a way to say `x = x + y`, unless there is nothing else to show for it.
+    """
+    returned = {id(y._owner()) for y in results if isinstance(y, Aliased)}
+    for x in arguments:
+        is_changed = isinstance(x, Aliased) and (x._is_written or (x._version and not returned))
+        if is_changed and id(x) not in returned:
+            raise TypeError(
+                "the function changes an argument in place, but a program cannot change the "
+                "caller's array; return that argument too, or change a .copy() of it"
+            )

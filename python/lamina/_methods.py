@@ -182,6 +182,7 @@ class ArrayMethods(Aliased):
     def __setitem__(self, key: Any, value: Any) -> None:
         view = value._view if isinstance(value, ArrayMethods) else None
         is_written = view and view.link is Link.INDEXED and view.base is self and view.key is key
+        self._note_write()
         if not is_written:  # as it is by now in x[key] += y
             self._assign(self._replaced(key, value))
 
@@ -192,6 +193,7 @@ class ArrayMethods(Aliased):
         self[...] = value
 
     def sort(self, axis: int = -1, **options: Any) -> None:
+        self._note_write()
         self._assign(np.sort(self, axis, **options))
 
     @property

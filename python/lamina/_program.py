@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lamina import _core, _framework, _host, _nesting, _trace
+from lamina import _aliasing, _core, _framework, _host, _nesting, _trace
 from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture
 from lamina._plan import Plan
 from lamina._recording import Recording, type_of
@@ -264,7 +264,10 @@ class Program:
 
     def _call_with(self, statics: Statics, dynamic: Any) -> Any:
         args, kwargs = replaced(dynamic[0], dynamic[1], statics)
-        return self._function(*args, **kwargs)
+        leaves = flatten(dynamic)[0]
+        results = self._function(*args, **kwargs)
+        _aliasing.require_returned(leaves, flatten(results)[0])
+        return results
 
     def _look_up(self, args: Any, kwargs: Any) -> tuple[Traced, tuple[Any, ...]]:
         """The trace for these arguments, and the leaves to run it on."""

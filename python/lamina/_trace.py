@@ -260,7 +260,7 @@ class Tracer(ArrayMethods):
     device = None  # the plan decides
 
     def __init__(self, trace: Trace, described: "Described") -> None:
-        self.traced_by, self._view, self._version = trace, None, 0
+        self.traced_by, self._view, self._version, self._is_written = trace, None, 0, False
         self.variable, self._shape, self.dtype_name, self.is_weak = described
 
     def _operate(self, row: str, inputs: Sequence[Any], *params: Any) -> "Tracer":

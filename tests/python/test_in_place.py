@@ -125,13 +125,31 @@ def test_a_transformed_function_changes_only_its_own_copy(somewhere, wrap):
         value, pullback = lm.vjp(lambda x: x * squares(x.copy()), x)
         if not isinstance(value, lm.DeviceArray):  # which has no operators
             value += 1
-        return lm.compile(squares)(x), lm.grad(squares)(x), pullback(X * 0 + 1)[0], x
+        return lm.compile(lambda x: (squares(x), x))(x)[0], lm.grad(squares)(x), pullback(X * 0 + 1)[0], x
 
     value, gradient, pulled, x = somewhere.call(wrap(f), X)
     assert_allclose(value, (X[1:] ** 2).sum())
     assert_allclose(gradient, slope)
     assert_allclose(pulled, value + X.sum() * slope)
     assert_allclose(x, X)
+
+
+@pytest.mark.parametrize("nests", [False, True])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x[0] = 1; y = x.sum()",
+        "x[1][2] += 1; y = x + 0",
+        "x.reshape(-1)[0] = 1; y = 0.0",
+        "np.negative(x, out=x); y = x.sum()",
+        "x.sort(); y = x.sum()",
+        "x += 1; y = None",
+    ],
+)
+def test_a_change_that_the_caller_would_miss_is_refused(code, nests):
+    program = lm.compile(lambda x: as_function(code)(x)["y"])
+    with pytest.raises(TypeError, match="changes an argument in place"):
+        (lm.compile(lambda x: (program(x), x)) if nests else program)(X)
 
 
 @pytest.mark.parametrize("start", [np.zeros(4), np.zeros(1), 0.0], ids=str)

@@ -71,6 +71,7 @@ def require(name: str, option: str, value: Any, *honoured: Any) -> None:
 def store(name: str, out: Any, result: Tracer) -> Any:
     """Writes a result to `out`, and gives that."""
     if isinstance(out, Tracer):
+        out._note_write()
         return out._store(result)
     if not holds_objects(out):
         raise TypeError(
