@@ -13,7 +13,7 @@ import mpmath
 import numpy as np
 
 import lamina as lm
-from modes import along, inner
+from modes import along
 
 MP = mpmath.mp.clone()
 MP.dps = 130
@@ -231,19 +231,24 @@ class Program:
     inner_mode: str  # of a second derivative
     directions: list  # each a step of the matrix and one of the parameter
 
-    def slopes(self, mode):
-        """Lamina's function of the matrix and the parameter, with an entry for each direction."""
+    def _differentiated(self):
+        """What the last derivative is taken of."""
         f = functools.partial(self.loss, LAMINA)
-        if self.order == 2:
-            f = along(f, [np.asarray(x, self.a.dtype) for x in self.directions[0]], self.inner_mode)
+        steps = [np.asarray(x, self.a.dtype) for x in self.directions[0]]
+        return f if self.order == 1 else along(f, steps, self.inner_mode)
 
-        def slopes(a, t):
-            if mode == "forward":
-                return lm.stack([lm.jvp(f, (a, t), steps)[1] for steps in self.directions])
-            gradients = [x.astype(float) for x in lm.grad(f, (0, 1))(a, t)]
-            return lm.stack([inner(gradients, steps) for steps in self.directions])
+    def derivatives(self):
+        """Lamina's function of the matrix and the parameter."""
+        return lm.grad(self._differentiated(), (0, 1))
 
-        return lm.compile(slopes)
+    def along_directions(self, gradients):
+        of_a, of_t = (np.asarray(x, float) for x in gradients)
+        return np.array([(of_a * da).sum() + of_t * dt for da, dt in self.directions])
+
+    def tangents(self):
+        """The same along each direction, in forward mode."""
+        f = self._differentiated()
+        return lm.compile(lambda *xs: lm.stack([lm.jvp(f, xs, ts)[1] for ts in self.directions]))
 
     def reference(self):
         def slopes(a, t):

@@ -141,8 +141,7 @@ def draw(seed):
 def test_a_stack_of_transforms_agrees_with_jax(somewhere, seed):
     names, f, x = draw(seed)
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        lowered = jax.jit(functools.partial(f, Jax)).lower(x)
-        want = np.asarray(lowered.compile({"xla_backend_optimization_level": 0})(x))
+        want = np.asarray(jax.jit(functools.partial(f, Jax))(x))
     got = somewhere.call(lm.compile(functools.partial(f, Lamina)), x)
     assert np.isfinite(want).all()
     assert_allclose(got, want, rtol=0, atol=1e-9 * np.abs(want).max() + 1e-14, err_msg=str(names))

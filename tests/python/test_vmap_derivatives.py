@@ -2,6 +2,7 @@
 infinity. The forward pass is made once."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from numpy.testing import assert_allclose
 import lamina as lm
 from conftest import Gpu
 from lamina import linalg as la
+from modes import MODES, derivative
 from plans import work
 from spectral_programs import LAMINA, draw_program
-from test_infinite_slopes import DISTANCES, POINTS, UNCERTAIN, derivative, matern
+from test_infinite_slopes import DISTANCES, POINTS, UNCERTAIN, matern
 from test_spectral_programs import EXACT, TWO_DIGITS
 from test_unselected import DATA, OPERATIONS, SHARED
 
@@ -119,9 +121,10 @@ def test_a_gradient_sees_that_a_shared_matrix_is_diagonal(somewhere):
 
 
 def each_order(f, order):
-    """The derivative of that order for each item, with vmap at each depth among the gradients."""
-    for inner in range(order + 1):
-        g = lm.vmap(derivative(f, inner))
+    """The derivative of that order for each item, with vmap at each depth among the gradients.
+    Those within it are in either mode."""
+    for inner, mode in itertools.product(range(order + 1), MODES):
+        g = lm.vmap(derivative(f, [mode] * inner))
         for _ in range(order - inner):
             g = lm.grad(lambda x, g=g: lm.sum(g(x)))
         yield g
