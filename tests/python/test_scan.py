@@ -269,7 +269,7 @@ def escaping(x):
             ValueError,
             "runs on one device",
         ),
-        (escaping, ValueError, "a result of that scan"),
+        (escaping, ValueError, "a result of that body"),
     ],
 )
 def test_bad_input(f, error, message):
