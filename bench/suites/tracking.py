@@ -43,7 +43,7 @@ class Filter(NamedTuple):
     """A target that turns at a steady rate, seen by its range and its bearing."""
 
     xp: Any
-    jacfwd: Any
+    jacobian: Any
     solve: Callable[..., Any] = by_solve
     times: Callable[..., Any] = by_matmul
 
@@ -60,9 +60,9 @@ class Filter(NamedTuple):
 
     def step(self, q: Any, r: Any, belief: Any, z: Any) -> Any:
         (x, p, misfit), xp, times = belief, self.xp, self.times
-        f, x = self.jacfwd(self.move)(x), self.move(x)
+        f, x = self.jacobian(self.move)(x), self.move(x)
         p = times(times(f, p), f.T) + q
-        h, miss = self.jacfwd(self.see)(x), z - self.see(x)
+        h, miss = self.jacobian(self.see)(x), z - self.see(x)
         hp = times(h, p)
         solved, log_det = self.solve(xp, times(hp, h.T) + r, xp.concat([hp, miss[:, None]], axis=1))
         x = x + (hp * solved[:, 5:]).sum(0)
@@ -90,14 +90,15 @@ def with_jax(gradient: bool, spelling: tuple[Any, ...], jax: Any) -> Any:
 
 
 def with_torch(gradient: bool, compiles: bool, torch: Any) -> Any:
-    model = Filter(torch, torch.func.jacfwd, by_formula, by_sums)
+    """With jacrev, since torch.compile fails on a number times a scalar under jacfwd."""
+    model = Filter(torch, torch.func.jacrev, by_formula, by_sums)
     step = torch.func.vmap(model.step, (None, None, 0, 0))
     step = torch.compile(step, fullgraph=True, dynamic=False) if compiles else step
 
     def total(q: Any, r: Any, x: Any, p: Any, zs: Any) -> Any:
         belief = x, p, torch.zeros_like(x[:, 0])
         for z in zs.unbind(1):
-            belief = tuple(part.to(x.dtype) for part in step(q, r, belief, z))
+            belief = step(q, r, belief, z)
         return belief[2].sum()
 
     return by_autograd(total, NOISES, torch) if gradient else total
@@ -169,7 +170,7 @@ def run(session: Session) -> None:
         "An extended Kalman filter",
         f"{TRACKS:,} tracks of {STEPS} steps, with 5 states and 2 measurements. `grad` adds the "
         "gradient for the noises. The peers also have their small matrices written out, and "
-        f"`torch.compile` compiles one step. {CHECKING}",
+        f"PyTorch takes `jacrev`, and compiles one step. {CHECKING}",
         {"tracker" + suffix: partial(case, bool(suffix)) for suffix in ("", GRADIENT)},
         peers=("torch", "torch-compile", "jax"),
         targets=[TARGETS[session.lamina.device]],
