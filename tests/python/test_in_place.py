@@ -125,7 +125,12 @@ def test_a_transformed_function_changes_only_its_own_copy(somewhere, wrap):
         value, pullback = lm.vjp(lambda x: x * squares(x.copy()), x)
         if not isinstance(value, lm.DeviceArray):  # which has no operators
             value += 1
-        return lm.compile(lambda x: (squares(x), x))(x)[0], lm.grad(squares)(x), pullback(X * 0 + 1)[0], x
+        return (
+            lm.compile(lambda x: (squares(x), x))(x)[0],
+            lm.grad(squares)(x),
+            pullback(X * 0 + 1)[0],
+            x,
+        )
 
     value, gradient, pulled, x = somewhere.call(wrap(f), X)
     assert_allclose(value, (X[1:] ** 2).sum())

@@ -143,5 +143,7 @@ def test_a_stack_of_transforms_agrees_with_jax(somewhere, seed):
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         want = np.asarray(jax.jit(functools.partial(f, Jax))(x))
     got = somewhere.call(lm.compile(functools.partial(f, Lamina)), x)
-    assert np.isfinite(want).all()
+    assert np.isfinite(got).all()
+    if not np.isfinite(want).all():
+        pytest.skip(f"JAX {jax.__version__} has no answer")
     assert_allclose(got, want, rtol=0, atol=1e-9 * np.abs(want).max() + 1e-14, err_msg=str(names))

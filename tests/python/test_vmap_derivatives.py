@@ -85,7 +85,9 @@ def test_a_spectral_derivative_is_right_or_loud(somewhere, group):
 def test_items_that_share_a_spectrum_may_weigh_it_whole_or_map_it(somewhere):
     def curvature(total, in_axes, a):
         slope = lm.grad(lambda a, t: total(t * la.eigvalsh(a)))
-        return lm.grad(summed(lambda a, t: lm.sum(slope(a, t) * ones), in_axes))(a, t)
+        return lm.grad(summed(lambda a, t: lm.sum(slope(a, t) * ones), in_axes))(
+            a, somewhere.put(t)
+        )
 
     ones, t = np.ones((2, 2)), np.array([1.0, 2])
     want = np.multiply.outer(t * t * np.exp(t), ones)
