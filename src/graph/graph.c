@@ -39,7 +39,8 @@ lam_graph *lam_graph_nested(lam_graph *g, lam_graph_level level)
         *nested = (lam_graph){.arena = g->arena,
                               .level = level,
                               .origin = g->origin,
-                              .has_integer_arguments = g->has_integer_arguments};
+                              .has_integer_arguments = g->has_integer_arguments,
+                              .is_beside_jump = g->is_beside_jump};
     return nested;
 }
 

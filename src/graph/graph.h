@@ -37,6 +37,7 @@ typedef struct lam_origin {
     const lam_op *op;
     bool checks, checks_gradient; /* a failure in it is reported; one in its gradient is */
     bool is_gradient;
+    bool is_jump; /* it is in a derivative that is taken for 0 at a cusp, and so jumps there */
     const char *failure; /* what a failed matrix means, if not what it means in `op` */
     lam_location location;
 } lam_origin;
@@ -154,6 +155,8 @@ struct lam_graph {
     /* The run is given a weak integer on the host, so integers must fit even if nothing else is
      * checked: they have no NaN. */
     bool has_integer_arguments;
+    bool is_beside_jump; /* it is part of something with such a node, which is being differentiated
+                          */
     lam_node *nodes;
     lam_value_info *values;
     lam_value *inputs, *outputs; /* outside a recording, the inputs are the first values */

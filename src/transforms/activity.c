@@ -64,6 +64,20 @@ static void find_roots(const lam_activity *a, bool *follows, bool *precedes)
     }
 }
 
+static bool is_jump(const lam_node *node)
+{
+    return node->origin.is_jump;
+}
+
+static bool has_jump(const lam_activity *a)
+{
+    for (int32_t n = a->first_node; n < a->end_node; n++) {
+        const lam_node *node = &a->g->nodes[n];
+        if (reads_any(node, a->first, a->is_active) && lam_any_node_in(node, is_jump)) return true;
+    }
+    return a->g->is_beside_jump;
+}
+
 lam_activity lam_find_activity(lam_graph *g, size_t n_xs, const lam_value *xs)
 {
     lam_activity a = {.g = g, .first = g->n_values, .end = g->n_values, .end_node = g->n_nodes};
@@ -77,6 +91,7 @@ lam_activity lam_find_activity(lam_graph *g, size_t n_xs, const lam_value *xs)
     for (size_t i = 0; i < n_xs; i++) flags[xs[i] - a.first] = lam_can_be_active(g, xs[i]);
     lam_spread_activity(g, a.first, flags);
     find_roots(&a, flags + count, flags + 2 * count);
+    a.has_jump = has_jump(&a);
     return a;
 }
 

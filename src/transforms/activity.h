@@ -12,6 +12,7 @@ typedef struct lam_activity {
     int32_t first_node, end_node;
     const bool *is_active; /* it varies with the xs */
     const bool *follows_root, *precedes_root;
+    bool has_jump; /* see lam_origin. Without one, what is differentiated is continuous. */
 } lam_activity;
 
 /* There is at least one x. Check the graph's status after. */

@@ -35,10 +35,13 @@ static void go_through(lam_backward *b, const lam_accumulator *sums, const lam_s
 void lam_sweep_backward(lam_backward *b, const lam_accumulator *sums, lam_stand_ins stand_ins)
 {
     const int32_t end = stand_ins.count ? stand_ins.items[0].begin : b->activity.end_node;
+    const bool was_beside_jump = b->g->is_beside_jump;
+    b->g->is_beside_jump = b->activity.has_jump; /* for the passes over its bodies */
     for (int32_t n = end - 1, left = stand_ins.count; n >= b->activity.first_node; n--) {
         if (left && stand_ins.items[left - 1].node == n)
             go_through(b, sums, &stand_ins.items[--left]);
         else
             apply_rule(b, sums, &b->g->nodes[n]);
     }
+    b->g->is_beside_jump = was_beside_jump;
 }

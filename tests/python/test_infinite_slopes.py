@@ -54,6 +54,14 @@ UNCERTAIN = {
     "logsumexp of an overflow": (lambda x: lm.logsumexp(lm.exp(x * np.arange(2))), 1000, 1),
     "a curvature through a length": (lambda t: matern(length(t)), 0, 2),
     "a curvature through abs": (lambda t: lm.cos(abs(t)), 0, 2),
+    "the root of a fourth power": (lambda t: lm.sqrt(t**4), 0, 2),
+    "the length of a square": (lambda t: length(t * t), 0, 2),
+    "the same by vecdot": (lambda t: DISTANCES["vecdot"](t * t * np.ones(2)), 0, 2),
+    "the same by norm": (lambda t: la.norm(t * t * np.ones(2)), 0, 2),
+    "the same by hypot": (lambda t: lm.hypot(lm.cos(t) - 1, 0), 0, 2),
+    "the same by std": (lambda t: lm.std(t * t * np.arange(2)), 0, 2),
+    "its square in a scan": (lambda t: length(in_a_scan(lambda c: c + t * t, 0 * t)), 0, 2),
+    "its root in a scan": (lambda t: in_a_scan(length, t * t), 0, 2),
     "a factor that is zero for now": (lambda t: lm.grad(lambda x: t * lm.sqrt(x))(0.0), 0, 1),
 }
 

@@ -75,8 +75,15 @@ lam_value lam_sum_along(lam_graph *g, lam_value x, uint64_t axes)
     return lam_node_sum_to(g, x, &kept);
 }
 
+/* As the slope of a norm does, which is x / norm, but 0 at 0. */
+static bool jumps(const lam_graph *g, lam_value slope)
+{
+    return lam_mapped_by(g, slope, LAM_FN_MUL_NO_NAN);
+}
+
 static void give_by_slope(lam_backward *b)
 {
+    b->g->origin.is_jump = jumps(b->g, b->node->inputs[2]);
     const lam_value gradient = times(b->g, b->cotangents[0], b->node->inputs[2]);
     lam_give_within(b, 1, lam_confined(b->g, b->supports[0], gradient), b->supports[0]);
 }
@@ -85,6 +92,7 @@ static void sum_by_slope(lam_forward *f)
 {
     lam_graph *g = f->g;
     const lam_value *x = f->node->inputs;
+    g->origin.is_jump = jumps(g, x[2]);
     const lam_value terms = lam_where_moving(f, x[1], times(g, lam_tangent(f, 1), x[2]));
     lam_add_tangent(f, 0, lam_node_sum_to(g, terms, lam_value_type(g, x[0])));
 }

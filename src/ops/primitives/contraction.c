@@ -105,8 +105,10 @@ static void give_factor(lam_backward *b, int side)
         other = lam_confined(
             g, lam_support_summed_to(g, factor_support(b, others), lam_value_type(g, other)),
             other);
-    if (lam_precedes_root(&b->activity, b->node) && lam_sums_squares(g, b->node)) {
+    if (lam_precedes_root(&b->activity, b->node) && lam_sums_squares(g, b->node) &&
+        !b->activity.has_jump) {
         /* As in x * x, a slope of 0 outweighs the root's infinite one. */
+        g->origin.is_jump = true;
         gradient = lam_node_relabel(g, gradient, &attrs->out, own, lam_value_type(g, other));
         gradient = mul_no_nan(g, scaled(g, attrs->alpha.value, gradient), other);
     } else {

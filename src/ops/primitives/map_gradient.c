@@ -2,7 +2,10 @@
  *
  * Within a cotangent's support (ops/gradients/support.h), 0 times Inf is NaN. The exception is a
  * slope of 0 that the first derivative can rely on, whatever follows: a factor that stays 0, or an
- * even function at its centre. There any derivative that exists is 0. */
+ * even function at its centre. There any derivative that exists is 0.
+ *
+ * The even function needs what follows to be continuous, and a derivative may not be: that of
+ * sqrt(u^2) jumps at 0, which hides the curvature of u = t^2. So such a derivative is marked. */
 #include <math.h>
 
 #include "ops/algebra.h"
@@ -98,6 +101,8 @@ static void give_by_slope(lam_backward *b, lam_function function, size_t i)
     const lam_value cotangent = b->cotangents[0];
     const lam_value slope = lam_slope_of(g, b->node, i);
     if (slope == LAM_NO_VALUE) return;
+    g->origin.is_jump = function == LAM_FN_HYPOT ||
+                        (lam_is_even(g, b->node, i) && lam_precedes_root(&b->activity, b->node));
     lam_value gradient = lam_has_reliable_zeros(&b->activity, b->node, i)
                              ? mul_no_nan(g, cotangent, slope)
                              : times(g, cotangent, slope);

@@ -40,6 +40,7 @@ static lam_value term_by_slope(lam_forward *f, size_t i)
     const lam_value x = node->inputs[i], other = node->inputs[node->n_inputs - 1 - i];
     const lam_value tangent = lam_tangent(f, i), slope = lam_slope_of(g, node, i);
     if (slope == LAM_NO_VALUE) return slope;
+    g->origin.is_jump = function == LAM_FN_HYPOT;
     if (slope == other && !lam_is_active(&f->activity, other)) return mul_no_nan(g, tangent, slope);
 
     double factor;

@@ -155,7 +155,7 @@ lam_value lam_share_of(lam_graph *g, const lam_node *map, size_t i)
     return over(g, wins, plus(g, wins, loses));
 }
 
-bool lam_has_reliable_zeros(const lam_activity *a, const lam_node *map, size_t i)
+bool lam_is_even(const lam_graph *g, const lam_node *map, size_t i)
 {
     const lam_value *x = map->inputs;
     double exponent;
@@ -165,11 +165,20 @@ bool lam_has_reliable_zeros(const lam_activity *a, const lam_node *map, size_t i
     case LAM_FN_COSH:
     case LAM_FN_HYPOT: return true;
     case LAM_FN_MULTIPLY:
-    case LAM_FN_MUL_NO_NAN: return !lam_is_active(a, x[1 - i]) || lam_are_equal(a->g, x[0], x[1]);
-    case LAM_FN_DIVIDE: return i == 1 && !lam_is_active(a, x[0]);
-    case LAM_FN_POWER:
-        if (i == 1) return !lam_is_active(a, x[0]);
-        return lam_is_number(a->g, x[1], &exponent) && fmod(exponent, 2) == 0;
+    case LAM_FN_MUL_NO_NAN: return lam_are_equal(g, x[0], x[1]);
+    case LAM_FN_POWER: return i == 0 && lam_is_number(g, x[1], &exponent) && fmod(exponent, 2) == 0;
+    default: return false;
+    }
+}
+
+bool lam_has_reliable_zeros(const lam_activity *a, const lam_node *map, size_t i)
+{
+    if (lam_is_even(a->g, map, i)) return !a->has_jump;
+    switch (lam_function_of(map)) {
+    case LAM_FN_MULTIPLY:
+    case LAM_FN_MUL_NO_NAN: return !lam_is_active(a, map->inputs[1 - i]);
+    case LAM_FN_DIVIDE:
+    case LAM_FN_POWER: return i == 1 && !lam_is_active(a, map->inputs[0]);
     default: return false;
     }
 }

@@ -19,6 +19,9 @@ static inline lam_function lam_function_of(const lam_node *map)
 lam_value lam_slope_of(lam_graph *g, const lam_node *map, size_t i);
 lam_value lam_share_of(lam_graph *g, const lam_node *map, size_t i);
 
+/* Whether it is an even function of that input. */
+bool lam_is_even(const lam_graph *g, const lam_node *map, size_t i);
+
 /* Whether the first derivative is 0 wherever that slope is, whatever follows the map. */
 bool lam_has_reliable_zeros(const lam_activity *a, const lam_node *map, size_t i);
 
