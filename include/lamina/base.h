@@ -26,6 +26,7 @@ typedef enum lam_status {
     LAM_ERR_INTERRUPTED = 11, /* the context's lam_interrupt said stop; outputs are undefined */
     LAM_ERR_INTERNAL = 12,    /* Lamina found a bug of its own; nothing was written */
     LAM_ERR_OVERFLOW = 13,    /* a weak integer did not fit its dtype; all outputs were written */
+    LAM_ERR_UNFINISHED = 14,  /* likewise, a while loop was not done after its max_steps */
 } lam_status;
 
 typedef uint32_t lam_flags;

@@ -266,7 +266,39 @@ LAM_API lam_var lam_scan_slice(lam_graph *g, lam_var xs);
  * axis; those of different steps are broadcast and promoted to one type. */
 LAM_API void lam_scan_end(lam_graph *g, size_t count, const lam_var *values, lam_var *results);
 
-/* Drops the body that was begun last. */
+/* Drops the body that was begun last: that of a scan, of a while loop, or of a branch. */
 LAM_API void lam_scan_cancel(lam_graph *g);
+
+/* ---- While loops ----
+ *
+ * What is added between lam_while_begin and lam_while_end is a step, which is repeated for as long
+ * as a condition holds. The condition is a scalar bool, and is given twice: for the initial values,
+ * and for those that a step leaves. Under a vmap each item stops by itself, and from then on
+ * nothing in it fails. */
+
+/* `carries` gets what each step begins with, and may be the array `initial`. If the condition still
+ * holds after `max_steps`, that is LAM_ERR_UNFINISHED, and the results that are floats are NaN.
+ * LAM_UNKNOWN sets no bound; the loop then has tangents, but no gradient. Such a loop ends early
+ * once a checked run has had a failure, and leaves its unfinished items as they are. */
+LAM_API void lam_while_begin(lam_graph *g, lam_var condition, int64_t max_steps, size_t count,
+                             const lam_var *initial, lam_var *carries);
+
+/* `values` has the next value of each carry, and `results` gets the last. A carry keeps its shape,
+ * and its dtype too unless it is weak. flags: LAM_UNCHECKED. */
+LAM_API void lam_while_end(lam_graph *g, lam_var condition, size_t count, const lam_var *values,
+                           lam_var *results, lam_flags flags);
+
+/* ---- Branches ----
+ *
+ * What is added between lam_branch_begin and lam_branch_end matters only if a condition holds.
+ * Otherwise nothing in it fails, no loop in it takes a step, it passes on no derivative, and its
+ * results are unspecified. A conditional is two branches, and a lam_choose for each result. */
+
+/* `condition` is a scalar bool. */
+LAM_API void lam_branch_begin(lam_graph *g, lam_var condition);
+LAM_API void lam_branch_end(lam_graph *g, size_t count, const lam_var *values, lam_var *results);
+
+/* `where`, for a scalar bool and two values of one shape. */
+LAM_API lam_var lam_choose(lam_graph *g, lam_var condition, lam_var if_true, lam_var if_false);
 
 #endif

@@ -32,6 +32,7 @@ from lamina._constants import (
     uint32,
     uint64,
 )
+from lamina._control import cond, fori_loop, while_loop
 from lamina._convolution import conv2d
 from lamina._core import VERSION as __version__
 from lamina._creation import (
@@ -239,6 +240,7 @@ __all__ = [
     "complex128",
     "concat",
     "concatenate",
+    "cond",
     "configure",
     "conv2d",
     "copysign",
@@ -274,6 +276,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fori_loop",
     "from_dlpack",
     "full",
     "full_like",
@@ -389,6 +392,7 @@ __all__ = [
     "vjp",
     "vmap",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

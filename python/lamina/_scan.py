@@ -37,7 +37,7 @@ def scan(
     trace = _trace.current.trace
     (carries, carry_tree), (sliced, x_tree) = flatten(init), flatten(xs)
     carries, sliced = list(map(copy_of, carries)), list(map(copy_of, sliced))
-    body = _Body(trace, f, carry_tree, x_tree, sliced)
+    body = LoopBody("scan", trace, f, carry_tree, x_tree, sliced)
 
     trace.add(_core.scan_begin, -1 if length is None else operator.index(length), bool(reverse))
     try:
@@ -90,7 +90,10 @@ class _Step(NamedTuple):
         return self.outline.is_like(other.outline) and self.y_tree == other.y_tree
 
 
-class _Body(NamedTuple):
+class LoopBody(NamedTuple):
+    """A function that gives a loop's next carry, and other values."""
+
+    name: str  # of the loop, for messages
     trace: Trace
     f: Body
     carry_tree: Tree
@@ -136,15 +139,15 @@ class _Body(NamedTuple):
         for _ in range(length - 1):
             step = self._rehearse(step.after)
             if not step.is_like(first):
-                raise _unlike(first, step)
+                raise _unlike(self.name, first, step)
             if step.after == step.before:
                 return
 
 
-def _unlike(first: _Step, later: _Step) -> ValueError:
+def _unlike(name: str, first: _Step, later: _Step) -> ValueError:
     message = (
-        "scan: the body does something else when it is called again; pass what changes from step "
-        "to step, such as random numbers, in xs or the carry"
+        f"{name}: the body does something else when it is called again; pass what changes from "
+        "step to step, such as random numbers, in the carry or in a scan's xs"
     )
     if changes := [
         pair for pair in zip(first.before, later.before, strict=True) if len(set(pair)) > 1

@@ -130,29 +130,32 @@ def without_identities(tape: Iterable[Step], outputs: Iterable[int]) -> tuple[li
 def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
     """For each value, those to which it may pass a cotangent."""
     sources: dict[int, list[int]] = defaultdict(list)
-    carries: list[list[int]] = []  # of each scan that is open
+    carries: list[list[int]] = []  # of each loop or branch that is open
     subjects: list[list[int]] = []  # the ys and the xs of each custom rule that is open
     for function, args, results, _ in tape:
         made = [result[0] for result in results]
-        if function is _core.scan_begin:
+        if function is _core.scan_begin or function is _core.branch_begin:
             carries.append([])
+        elif function is _core.while_begin:
+            carries.append(made)
+            sources.update({var: [x] for var, x in zip(made, args[2], strict=True)})
         elif function is _core.scan_cancel:
             carries.pop()
         elif function is _core.scan_bind:
             sources[made[0]] += args[0]
             carries[-1] += made if args[1] else []
-        elif function is _core.scan_end:
-            carried = carries.pop()
-            for carry, following in zip(carried, args[0], strict=False):
+        elif function in (_core.scan_end, _core.while_end, _core.branch_end):
+            carried, outputs = carries.pop(), args[1 if function is _core.while_end else 0]
+            for carry, following in zip(carried, outputs, strict=False):
                 sources[carry].append(following)
-            for result, source in zip(made, [*carried, *args[0][len(carried) :]], strict=True):
+            for result, source in zip(made, [*carried, *outputs[len(carried) :]], strict=True):
                 sources[result].append(source)
         elif function is _core.vmap_begin or function is _core.vmap_end:
             given = next(x for x in args if type(x) is Vars)
             sources.update({var: [x] for var, x in zip(made, given, strict=True)})
         elif function is _core.graph_vjp:
             sources.update({var: [*args[0], *(args[1] or ())] for var in made})
-        elif function is _core.graph_jvp or function is _core.graph_jacobian:
+        elif function in (_core.graph_jvp, _core.graph_jacobian, _core.graph_choose):
             sources.update({var: [v for x in args if type(x) is Vars for v in x] for var in made})
         elif function is _core.custom_begin:
             subjects.append([*args[0], *args[1]])

@@ -173,6 +173,7 @@ bool succeeded(lam_context *ctx, lam_status status)
     case LAM_ERR_INDEX: type = PyExc_IndexError; break;
     case LAM_ERR_DTYPE: type = PyExc_TypeError; break;
     case LAM_ERR_NOMEM: type = PyExc_MemoryError; break;
+    case LAM_ERR_UNFINISHED:
     case LAM_ERR_UNAVAILABLE:
     case LAM_ERR_INTERNAL:
     case LAM_ERR_BACKEND: type = PyExc_RuntimeError; break;

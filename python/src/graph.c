@@ -440,6 +440,64 @@ static PyObject *scan_cancel(PyObject *module, PyObject *capsule)
     return PyList_New(0);
 }
 
+static PyObject *while_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    unsigned long long condition;
+    long long max_steps;
+    PyObject *ids;
+    size_t count = 0;
+    if (!PyArg_ParseTuple(args, "O&(K)LO", read_graph, &g, &condition, &max_steps, &ids))
+        return NULL;
+    lam_var *vars = read_vars(ids, &count);
+    if (!vars) return NULL;
+    lam_while_begin(g, (lam_var){condition}, max_steps, count, vars, vars);
+    return describe_results(g, count, vars);
+}
+
+static PyObject *while_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    unsigned long long condition;
+    PyObject *ids;
+    size_t count = 0;
+    int checks;
+    if (!PyArg_ParseTuple(args, "O&(K)Op", read_graph, &g, &condition, &ids, &checks)) return NULL;
+    lam_var *vars = read_vars(ids, &count);
+    if (!vars) return NULL;
+    lam_while_end(g, (lam_var){condition}, count, vars, vars, checks ? 0 : LAM_UNCHECKED);
+    return describe_results(g, count, vars);
+}
+
+static PyObject *branch_begin(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    unsigned long long condition;
+    if (!PyArg_ParseTuple(args, "O&(K)", read_graph, &g, &condition)) return NULL;
+    lam_branch_begin(g, (lam_var){condition});
+    return describe_all(g, 0, NULL);
+}
+
+static PyObject *branch_end(PyObject *module, PyObject *args)
+{
+    (void)module;
+    return end_body(args, lam_branch_end);
+}
+
+static PyObject *graph_choose(PyObject *module, PyObject *args)
+{
+    (void)module;
+    lam_graph *g;
+    unsigned long long condition, if_true, if_false;
+    if (!PyArg_ParseTuple(args, "O&(KKK)", read_graph, &g, &condition, &if_true, &if_false))
+        return NULL;
+    return describe_one(
+        g, lam_choose(g, (lam_var){condition}, (lam_var){if_true}, (lam_var){if_false}));
+}
+
 PyMethodDef graph_functions[] = {
     {"graph_open", graph_open, METH_NOARGS, NULL},
     {"graph_close", graph_close, METH_O, NULL},
@@ -464,5 +522,10 @@ PyMethodDef graph_functions[] = {
     {"scan_bind", scan_bind, METH_VARARGS, NULL},
     {"scan_end", scan_end, METH_VARARGS, NULL},
     {"scan_cancel", scan_cancel, METH_O, NULL},
+    {"while_begin", while_begin, METH_VARARGS, NULL},
+    {"while_end", while_end, METH_VARARGS, NULL},
+    {"branch_begin", branch_begin, METH_VARARGS, NULL},
+    {"branch_end", branch_end, METH_VARARGS, NULL},
+    {"graph_choose", graph_choose, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -2,26 +2,46 @@
  * call is judged by all that it will be inlined to. */
 #include "api/recorder.h"
 #include "graph/bodies.h"
+#include "ops/control/branch.h"
+#include "ops/control/while.h"
 #include "ops/table.h"
 
 /* The bodies around a node. */
 typedef struct nesting {
-    int bodies, scans;
+    int bodies, loops;
+    const lam_rules *control; /* the innermost that is control flow, or NULL */
 } nesting;
+
+static bool is_loop(const lam_rules *op)
+{
+    return op == &lam_op_scan || op == &lam_op_while;
+}
+
+bool lam_is_control_flow(const lam_rules *op)
+{
+    return is_loop(op) || op == &lam_op_branch;
+}
+
+static nesting entered(nesting around, const lam_rules *op)
+{
+    return (nesting){around.bodies + 1, around.loops + is_loop(op),
+                     lam_is_control_flow(op) ? op : around.control};
+}
 
 static nesting current_nesting(const lam_recorder *rec)
 {
-    nesting around = {.bodies = rec->depth};
+    nesting around = {0};
     for (int depth = 1; depth <= rec->depth; depth++)
-        around.scans += rec->scopes[depth].op == &lam_op_scan;
+        around = entered(around, rec->scopes[depth].op);
     return around;
 }
 
 static nesting within(lam_graph *g, nesting around, const lam_rules *op)
 {
-    const nesting inner = {around.bodies + 1, around.scans + (op == &lam_op_scan)};
-    if (inner.scans > LAM_MAX_NESTED_SCANS)
-        lam_graph_fail(g, LAM_ERR_LIMIT, "scan: at most %d can be nested", LAM_MAX_NESTED_SCANS);
+    const nesting inner = entered(around, op);
+    if (inner.loops > LAM_MAX_NESTED_SCANS)
+        lam_graph_fail(g, LAM_ERR_LIMIT, "%s: at most %d can be nested", op->about.name,
+                       LAM_MAX_NESTED_SCANS);
     if (inner.bodies > LAM_MAX_NESTED_BODIES)
         lam_graph_fail(g, LAM_ERR_LIMIT, "at most %d calls and scans can be nested",
                        LAM_MAX_NESTED_BODIES);
@@ -36,9 +56,10 @@ void lam_admit_body(lam_recorder *rec, const lam_rules *op)
 static void admit_transfer(lam_recorder *rec, const lam_node *node, nesting around)
 {
     lam_graph *g = lam_current_graph(rec);
-    if (around.scans)
+    if (around.control)
         lam_graph_fail(g, LAM_ERR_DEVICE,
-                       "a scan runs on one device; move its values before it or after");
+                       "a %s runs on one device; move its values before it or after",
+                       around.control->about.name);
     if (node->op != &lam_op_to_device) return;
     const int64_t gpu = lam_attr_at(node, 0)->integer;
     if (gpu < 0 || gpu > INT16_MAX)

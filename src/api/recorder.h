@@ -34,8 +34,10 @@ typedef struct lam_scope {
     int64_t n_inlined; /* the nodes that its calls stand for, which count as values */
     const char *name;  /* of a subgraph */
     lam_list axes;     /* of a vmap's arguments */
-    int64_t length;    /* of a scan, or of a vmap's batch */
+    int64_t length;    /* of a scan, or of a vmap's batch; or a while loop's max_steps */
     bool reverse;
+    int32_t n_carried;    /* of a while loop */
+    lam_value condition;  /* of a branch, in the scope around it */
     int32_t call, n_ys;   /* of a custom rule: the node that it is for, and its results */
     bool passes_tangents; /* of a custom_vjp */
 } lam_scope;
@@ -129,7 +131,12 @@ void lam_give_results(const lam_recorder *rec, lam_value first, size_t count, la
 
 void lam_end_leases(lam_context *ctx, const lam_lease *leases);
 
-/* admission.c. Each fails the current scope if it cannot take a new body of `op`, or the node. */
+/* admission.c */
+
+/* Whether it is a scan, a while loop or a branch. Each runs on one device. */
+bool lam_is_control_flow(const lam_rules *op);
+
+/* Each fails the current scope if it cannot take a new body of `op`, or the node. */
 void lam_admit_body(lam_recorder *rec, const lam_rules *op);
 void lam_admit_node(lam_recorder *rec, const lam_node *node);
 

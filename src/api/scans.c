@@ -42,7 +42,9 @@ lam_var lam_scan_slice(lam_graph *g, lam_var xs)
 
 void lam_scan_cancel(lam_graph *g)
 {
-    lam_recorder *rec = scanning(g, "lam_scan_cancel");
+    lam_recorder *rec = lam_recording(g);
+    if (rec && !lam_is_control_flow(rec->scopes[rec->depth].op))
+        rec = scanning(g, "lam_scan_cancel");
     if (rec) rec->depth--;
 }
 

@@ -76,6 +76,8 @@ typedef struct lam_rules {
     void (*record)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute a node for each item of a batch: see ops/batch_rules.h. */
     void (*batch)(struct lam_batcher *b);
+    /* Adds a node so that it cannot fail unless `active` holds: see ops/guards.h. */
+    void (*guard)(lam_graph *g, const lam_node *node, lam_value active, lam_value *results);
     /* Adds the nodes that compute a node that has passed its shape rule. NULL for a primitive. */
     void (*expand)(lam_graph *g, const lam_node *node, lam_value *results);
     /* Adds the nodes that compute its inputs' gradients. Without it, its expansion's serve. */

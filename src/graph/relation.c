@@ -91,6 +91,14 @@ void lam_relate_extent(lam_relation *r, lam_type *type, int axis, int64_t extent
     if (type->shape[axis] != extent) lam_relate_conflict(r, type, because);
 }
 
+void lam_relate_to_type(lam_relation *r, lam_type *type, const lam_type *known)
+{
+    if (known->dtype != LAM_NO_DTYPE) type->dtype = known->dtype;
+    if (known->rank != LAM_UNKNOWN) lam_relate_rank(r, type, known->rank, type);
+    for (int axis = 0; axis < known->rank; axis++)
+        lam_relate_extent(r, type, axis, known->shape[axis], type);
+}
+
 void lam_relate_axes(lam_relation *r, lam_type *a, int axis_a, lam_type *b, int axis_b)
 {
     if (r->g->status != LAM_OK) return;

@@ -38,6 +38,9 @@ void lam_relate_rank(lam_relation *r, lam_type *type, int rank, const lam_type *
 void lam_relate_extent(lam_relation *r, lam_type *type, int axis, int64_t extent,
                        const lam_type *because);
 
+/* Gives `type` all that is known of another, such as that of a body's output. */
+void lam_relate_to_type(lam_relation *r, lam_type *type, const lam_type *known);
+
 /* Each makes two things equal. */
 void lam_relate_axes(lam_relation *r, lam_type *a, int axis_a, lam_type *b, int axis_b);
 void lam_relate_shapes(lam_relation *r, lam_type *a, lam_type *b);

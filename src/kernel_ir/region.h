@@ -179,6 +179,10 @@ typedef struct lam_region {
     int batch_rank;   /* at least 1, once finished; the batch is never empty */
     int64_t batch_shape[LAM_MAX_RANK];
     int64_t iterations; /* of its loop; 0 if it has none */
+    /* If the loop `stops`, the value `going` has truths. Once those of a matrix are all false, more
+     * iterations would change none of its carries. Such a loop stores nothing. */
+    bool stops;
+    int32_t going;
     int32_t n_operands, n_values, n_instructions, n_scalars;
     lam_region_operand *operands; /* loaded and stored with the narrower stride along a row */
     lam_tile_value *values;
@@ -271,6 +275,15 @@ static inline const lam_tile_view *lam_main_view(const lam_instruction *in)
 static inline int32_t lam_value_size(const lam_tile_value *value)
 {
     return value->layers * value->rows * value->pitch;
+}
+
+/* All of a value, in a finished region. */
+static inline lam_tile_view lam_view_of_value(const lam_region *region, int32_t index)
+{
+    const lam_tile_value *value = &region->values[index];
+    return (lam_tile_view){index,        value->rows,  value->cols,
+                           value->pitch, value->width, value->rows * value->pitch,
+                           value->offset};
 }
 
 /* For one matrix, and one iteration. */

@@ -4,6 +4,15 @@
 
 #include "graph/graph.h"
 
+/* A loop that is not counted has bools as its first carry, which say where it is still going. Once
+ * they are all false, its steps change no carry and cannot fail. So a back end may leave those out,
+ * unless what they stack is used. */
+typedef enum lam_loop_kind {
+    LAM_COUNTED,
+    LAM_BOUNDED,   /* it takes `length` steps at most */
+    LAM_UNBOUNDED, /* it takes as many as it needs; its `length` is 1, and it stacks nothing */
+} lam_loop_kind;
+
 /* The node's inputs and its body's go together, in three groups: what is carried from step to step,
  * what is sliced, and what every step shares. So do its results and the body's outputs: the
  * carries, and then what is stacked. The body's values are all LAM_ANYWHERE. */
@@ -13,6 +22,7 @@ typedef struct lam_scan_attrs {
     int64_t length; /* in a recording it may be LAM_UNKNOWN */
     int64_t reverse;
     int64_t offset; /* the step of the user's scan that slice 0 belongs to */
+    int64_t kind;   /* a lam_loop_kind */
 } lam_scan_attrs;
 
 extern const struct lam_schema lam_scan_schema;

@@ -140,6 +140,7 @@ typedef enum lam_fault {
     LAM_BAD_INDEX,
     LAM_INTEGER_OVERFLOW,
     LAM_NEGATIVE_POWER,
+    LAM_UNFINISHED_LOOP,
 } lam_fault;
 
 /* The input has the result's type, which is bool. The result is never computed. */

@@ -64,6 +64,7 @@ static bool add_running_sums(const lam_copier *r, const lam_node *node, lam_valu
         lam_graph_add_output(body, outputs[i]);
 
     attrs.n_carried += n_sums;
+    attrs.kind = LAM_COUNTED; /* the sums go on changing */
     const lam_value *made = lam_node_loop(g, body, attrs, operands);
     for (int32_t i = 0, sum = n_carried; made && i < node->n_results; i++) {
         results[i] = made[i < n_carried ? i : i + n_sums];

@@ -3,16 +3,18 @@
 #include <inttypes.h>
 
 #include "core/context.h"
+#include "ops/control/while.h"
 #include "runtime/plan.h"
 
-/* `position` counts the matrices that were checked before it, and becomes its flat batch index. */
+/* `position` counts the matrices that were checked before it, and becomes its flat batch index. A
+ * while loop counts no steps, since its rounds may share their positions. */
 static const lam_check *find_check(const lam_check *check, int64_t *position, int64_t *time_step)
 {
     for (*time_step = -1;; check = check->body) {
         for (; *position >= check->count; check++) *position -= check->count;
         if (!check->body) return check;
         const int64_t each = check->count / check->iterations, iteration = *position / each;
-        if (*time_step < 0)
+        if (*time_step < 0 && check->origin.op != &lam_op_while.about)
             *time_step =
                 check->offset + (check->reverse ? check->iterations - 1 - iteration : iteration);
         *position %= each;
@@ -50,6 +52,9 @@ static lam_status describe(lam_context *ctx, const lam_check *check, const char 
         return lam_fail(ctx, LAM_ERR_ARGUMENT,
                         "%sthe exponent%s%s is negative, and the base is an integer; "
                         "make that a float with astype",
+                        when, at, index.text);
+    case LAM_UNFINISHED_LOOP:
+        return lam_fail(ctx, LAM_ERR_UNFINISHED, "%sthe condition%s%s still holds after max_steps",
                         when, at, index.text);
     }
     return lam_fail(ctx, LAM_ERR_MATRIX, "%sthe matrix%s%s %s", when, at, index.text,

@@ -44,7 +44,10 @@ static void write_region(FILE *out, const lam_region *region)
     int count = 0;
     for (lam_section section = 0; section < LAM_SECTIONS; section++) {
         const bool loops = section == LAM_IN_LOOP && region->iterations;
-        if (loops) fprintf(out, " (%" PRId64 " times:", region->iterations), count++;
+        if (loops)
+            fprintf(out, " (%s%" PRId64 " times:", region->stops ? "up to " : "",
+                    region->iterations),
+                count++;
         for (int32_t i = region->section_starts[section]; i < region->section_starts[section + 1];
              i++)
             if (lam_instruction_name(region, &region->instructions[i]))
@@ -142,8 +145,12 @@ static void write_task(const lam_target *target, int32_t number, const lam_task 
                 task->crossing->to == LAM_CPU ? "the host" : device.text);
         break;
     case LAM_TASK_LOOP:
-        fprintf(out, "of %" PRId64 " steps%s", task->loop->length,
-                task->loop->reverse ? ", backward" : "");
+        if (task->loop->kind == LAM_UNBOUNDED)
+            fprintf(out, "until it is done");
+        else
+            fprintf(out, "of %s%" PRId64 " steps%s",
+                    task->loop->kind == LAM_BOUNDED ? "up to " : "", task->loop->length,
+                    task->loop->reverse ? ", backward" : "");
     }
     if (kernel && task->kind != LAM_TASK_TRANSFER)
         fprintf(out, "  [%s: %s]", device.text, kernel->name);

@@ -77,7 +77,8 @@ void lam_write_task_json(const lam_target *target, const lam_task *task, const l
     if (kernel) write_text(out, "kernel", kernel->name);
     if (task->kind == LAM_TASK_REGION) write_region(out, task->region);
     if (task->kind == LAM_TASK_CONTRACTION) write_contraction(out, task->contraction);
-    if (task->kind == LAM_TASK_LOOP) write_number(out, "iterations", task->loop->length);
+    if (task->kind == LAM_TASK_LOOP && task->loop->kind != LAM_UNBOUNDED)
+        write_number(out, "iterations", task->loop->length);
     if (task->kind == LAM_TASK_TRANSFER)
         write_text(out, "to", lam_device_phrase(target->runtimes[task->crossing->to]->device).text);
     write_origins(out, task);

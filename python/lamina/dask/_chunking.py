@@ -2,7 +2,7 @@
 
 The function is traced at several lengths of the batch, which shows where each value has the batch
 as an axis. Then each value gets a role from those of its inputs: by `_roles` for an operation, and
-here for constants, gradients, scans and vmaps. A fault matters only if it reaches a result.
+here for constants, gradients, control flow and vmaps. A fault matters only if it reaches a result.
 """
 
 import functools
@@ -63,12 +63,12 @@ def sample_of(
     return Sample(length, tape, by_var, outputs, result_types)
 
 
-_BEGINNINGS = (_core.scan_begin, _core.vmap_begin, _core.custom_begin)
-_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end, _core.custom_end)
+_BEGINNINGS = (_core.scan_begin, _core.vmap_begin, _core.custom_begin, _core.while_begin, _core.branch_begin)
+_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end, _core.custom_end, _core.while_end, _core.branch_end)
 
 
 class _Scope(NamedTuple):
-    """The steps of a scan, a vmap or a custom rule."""
+    """The steps of a loop, a branch, a vmap or a custom rule."""
 
     begin: tuple[Step, ...]
     body: list["tuple[Step, ...] | _Scope"]
@@ -116,18 +116,22 @@ class _Analysis(Roles):
             _core.graph_number: self._constant,
             _core.graph_constant: self._constant,
             _core.graph_apply: self._operation,
+            _core.graph_choose: self._choice,
             _core.graph_vjp: self._gradients,
             _core.graph_jvp: functools.partial(self._within_an_entry, "jvp"),
             _core.graph_jacobian: functools.partial(self._within_an_entry, "a Jacobian"),
         }
+        scopes: dict[Any, Callable[[_Scope], list[Value]]] = {
+            _core.scan_end: self._loop,
+            _core.while_end: self._while_loop,
+            _core.branch_end: self._branch,
+            _core.vmap_end: self._mapped,
+            _core.custom_end: functools.partial(self._scope_within_an_entry, "a custom derivative"),
+        }
         for step in steps:
             if isinstance(step, _Scope):
-                if step.end[0].function is _core.scan_end:
-                    self._name(step.end, self._loop(step))
-                elif step.end[0].function is _core.vmap_end:
-                    self._name(step.end, self._mapped(step))
-                elif step.end[0].function is _core.custom_end:
-                    self._name(step.end, self._custom(step))
+                if step.end[0].function is not _core.scan_cancel:
+                    self._name(step.end, scopes[step.end[0].function](step))
             elif step[0].function is not _core.scan_bind:
                 self._name(step, rules[step[0].function](step))
 
@@ -205,10 +209,23 @@ class _Analysis(Roles):
             fault = WHOLE_BATCH.format(name)
         return [Value(types, fault=fault) for types in _types_of(step)]
 
-    def _custom(self, rule: _Scope) -> list[Value]:
-        self._name(rule.begin, self._within_an_entry("a custom derivative", rule.begin))
-        self._follow(rule.body)
-        return self._within_an_entry("a custom derivative", rule.end, rule.begin)
+    def _scope_within_an_entry(self, name: str, scope: _Scope) -> list[Value]:
+        self._name(scope.begin, self._within_an_entry(name, scope.begin))
+        self._follow(scope.body)
+        return self._within_an_entry(name, scope.end, scope.begin)
+
+    def _while_loop(self, loop: _Scope) -> list[Value]:
+        results = self._scope_within_an_entry("while_loop", loop)
+        has_one_bound = len({each.args[1] for each in loop.begin}) == 1
+        return results if has_one_bound else [y._replace(fault=NUMBER) for y in results]
+
+    def _branch(self, branch: _Scope) -> list[Value]:
+        """Its condition counts where its results are chosen."""
+        self._follow(branch.body)
+        return [self.values[var] for var in branch.end[0].args[0]]
+
+    def _choice(self, step: tuple[Step, ...]) -> list[Value]:
+        return self.applied("where", step[0].args[0], [()] * len(step))
 
     def _loop(self, loop: _Scope) -> list[Value]:
         """Follows the body until the carries are as they have been before."""

@@ -188,6 +188,18 @@ static void write_batch_sums(const lam_writer *w, moment when)
     }
 }
 
+/* The section before ended with a barrier, so each thread sees its team's truths. All the threads
+ * of the block get one answer, and so leave together. */
+static void write_stop(const lam_writer *w)
+{
+    const lam_tile_view going = lam_view_of_value(w->region, w->region->going);
+    fprintf(w->out, "        if (!g.is_any_going<");
+    lam_write_steps(w, going, w->region->values[going.value].layers);
+    fprintf(w->out, ">(");
+    lam_write_address(w, going);
+    fprintf(w->out, ")) break;\n");
+}
+
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape)
 {
     writer w = {{out, region, shape}, FRESH};
@@ -214,6 +226,7 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
     write_section(&w, LAM_BEFORE_LOOP);
     if (region->iterations) {
         fprintf(out, "        NO_UNROLL for (; g.iteration < args.iterations; g.iteration++) {\n");
+        if (region->stops) write_stop(&w.base);
         write_section(&w, LAM_IN_LOOP);
         fprintf(out, "        }\n        g.iteration = 0;\n");
     }

@@ -252,6 +252,15 @@ struct group {
             to_memory(own_entry<S, LAYOUT, T>(operand, e), from + S::offset(e));
     }
 
+    /* Whether a truth holds for any matrix of the group. It is a barrier for the whole block. */
+    template <class S> LANE_FN bool is_any_going(const lane *truths) const
+    {
+        bool holds = false;
+        UNROLL
+        for (int e = 0; e < S::SIZE; e++) holds |= truths[S::offset(e)] != 0;
+        return __syncthreads_or(holds && is_live());
+    }
+
     LANE_FN void report(int operand, int check, int layer, lane code) const
     {
         if (is_live())

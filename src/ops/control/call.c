@@ -24,14 +24,8 @@ static const lam_graph *current_body(lam_graph *g, const lam_node *node)
 static void relate_call(lam_relation *r)
 {
     const lam_graph *body = current_body(r->g, r->node);
-    for (int32_t i = 0; body && i < r->node->n_results; i++) {
-        const lam_type *type = lam_result_of(body, i)->type;
-        lam_type *y = &r->out[i];
-        if (type->dtype != LAM_NO_DTYPE) y->dtype = type->dtype;
-        if (type->rank != LAM_UNKNOWN) lam_relate_rank(r, y, type->rank, y);
-        for (int axis = 0; axis < type->rank; axis++)
-            lam_relate_extent(r, y, axis, type->shape[axis], y);
-    }
+    for (int32_t i = 0; body && i < r->node->n_results; i++)
+        lam_relate_to_type(r, &r->out[i], lam_result_of(body, i)->type);
 }
 
 /* A weak value stays weak on its way in and on its way out. */

@@ -4,6 +4,7 @@
 #include "graph/bodies.h"
 #include "graph/relation.h"
 #include "ops/batching/batches.h"
+#include "ops/control/branch.h"
 #include "ops/control/linearity.h"
 #include "ops/control/vjp.h"
 #include "ops/control/vmap.h"
@@ -248,6 +249,21 @@ static void batch(lam_batcher *b)
     lam_add_again(b, operands, &attrs);
 }
 
+/* The rule becomes a branch, which captures `active`. */
+static void guard(lam_graph *g, const lam_node *node, lam_value active, lam_value *results)
+{
+    lam_custom_attrs attrs = *attrs_of(node);
+    const size_t place = attrs.rule->n_inputs;
+    lam_value *inputs = lam_graph_take_values(g, node->n_inputs + 1);
+    attrs.rule = lam_as_branch(g, attrs.rule);
+    if (!inputs || !attrs.rule) return;
+    for (size_t i = 0; i < node->n_inputs; i++) inputs[i + (i >= place)] = node->inputs[i];
+    inputs[place] = active;
+    lam_node guarded = *node;
+    guarded.inputs = inputs, guarded.n_inputs++, guarded.attrs = &attrs;
+    lam_graph_add(g, &guarded, results);
+}
+
 static const lam_field fields[] = {
     {LAM_FIELD("rule", lam_custom_attrs, rule)},
     {LAM_FIELD("n_xs", lam_custom_attrs, n_xs)},
@@ -257,7 +273,7 @@ static const lam_field fields[] = {
 #define CUSTOM_ROW(name_, gradient_, tangent_)                                                     \
     {                                                                                              \
         .about = {.name = (name_)}, LAM_MARKER(gradient_, tangent_), .relate = relate,             \
-        .record = record, .needs = needs, .batch = batch, .site = site_of_y,                       \
+        .record = record, .needs = needs, .batch = batch, .guard = guard, .site = site_of_y,       \
         LAM_SCHEMA(lam_custom_attrs, fields), .inputs_apart = true                                 \
     }
 

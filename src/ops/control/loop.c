@@ -5,6 +5,7 @@
 
 #include "graph/relation.h"
 #include "ops/gradients/cotangents.h"
+#include "ops/guards.h"
 #include "ops/primitives.h"
 #include "ops/replay.h"
 
@@ -49,7 +50,51 @@ static const char *verify_loop(const lam_graph *g, const lam_node *node)
         if (i < attrs->n_carried && !lam_types_agree(inner, lam_value_type(body, body->outputs[i])))
             return "its body changes the type of a carry";
     }
+    if (attrs->kind != LAM_COUNTED &&
+        (attrs->n_carried == 0 || lam_value_type(body, 0)->dtype != LAM_BOOL))
+        return "it may stop, but its first carry is not bool";
     return NULL;
+}
+
+/* A loop that may stop guards its own steps, and need only not start. Any other passes `active` on
+ * to its body. */
+static void guard_loop(lam_graph *g, const lam_node *node, lam_value active, lam_value *results)
+{
+    lam_scan_attrs attrs = *(const lam_scan_attrs *)node->attrs;
+    if (attrs.kind != LAM_COUNTED) {
+        lam_guard_truths(g, node, active, results);
+        return;
+    }
+    const lam_graph *old = attrs.body;
+    lam_graph *body = lam_graph_nested(g, old->level);
+    lam_value *inputs = lam_graph_take_values(g, node->n_inputs + 1);
+    if (node->n_inputs + node->n_results >= LAM_LOOP_MAX_OPERANDS)
+        lam_graph_fail(g, LAM_ERR_LIMIT, "a scan under a condition has over %d inputs and results",
+                       LAM_LOOP_MAX_OPERANDS - 1);
+    if (g->status != LAM_OK) return;
+    for (int32_t i = 0; i < old->n_inputs; i++) {
+        inputs[i] = node->inputs[i];
+        if (lam_graph_add_input(body, old->values[i].type) == i) body->values[i] = old->values[i];
+    }
+    inputs[old->n_inputs] = active;
+    const lam_value own = lam_graph_add_input(body, lam_value_type(g, active));
+    const lam_value *outputs = lam_add_guarded(body, old, body->inputs, own);
+    for (int32_t i = 0; outputs && i < old->n_outputs; i++) lam_graph_add_output(body, outputs[i]);
+
+    lam_node guarded = *node;
+    attrs.body = body;
+    guarded.inputs = inputs, guarded.n_inputs++, guarded.attrs = &attrs;
+    if (lam_graph_ok(g, body->status)) lam_graph_add(g, &guarded, results);
+}
+
+static void gradient(lam_backward *b)
+{
+    if (((const lam_scan_attrs *)b->node->attrs)->kind != LAM_UNBOUNDED)
+        lam_loop_gradient(b);
+    else
+        lam_graph_fail(b->g, LAM_ERR_ARGUMENT,
+                       "while_loop: a gradient keeps each step's carry, so it needs a bound; give "
+                       "max_steps, or use forward mode or a custom derivative");
 }
 
 static const lam_field fields[] = {
@@ -59,6 +104,7 @@ static const lam_field fields[] = {
     {LAM_FIELD("length", lam_scan_attrs, length)},
     {LAM_FIELD("reverse", lam_scan_attrs, reverse)},
     {LAM_FIELD("offset", lam_scan_attrs, offset)},
+    {LAM_FIELD("kind", lam_scan_attrs, kind)},
 };
 
 const lam_schema lam_scan_schema = {sizeof(lam_scan_attrs), fields, LAM_COUNT(fields)};
@@ -67,7 +113,8 @@ const lam_rules lam_loop_primitive = {
     .about = {.name = "loop"},
     .batch = lam_batch_loop,
     .infer = infer_loop,
-    .gradient = lam_loop_gradient,
+    .guard = guard_loop,
+    .gradient = gradient,
     .tangent = lam_loop_tangent,
     .needs = lam_loop_needs,
     .verify = verify_loop,

@@ -176,17 +176,10 @@ static void expand_scan(lam_graph *g, const lam_node *node, lam_value *results)
     }
 }
 
-static void record_scan(lam_graph *g, const lam_node *node, lam_value *results)
-{
-    lam_node scan = *node;
-    scan.attrs = lam_with_current_weakness(g, node);
-    lam_graph_add(g, &scan, results);
-}
-
 const lam_rules lam_op_scan = {
     .about = {.name = "scan"},
     .relate = relate_scan,
-    .record = record_scan,
+    .record = lam_record_loop,
     .expand = expand_scan,
     .schema = &lam_scan_schema,
     .inputs_apart = true,

@@ -33,7 +33,7 @@ static lam_value_info *first_inputs(lam_graph *g, const lam_node *scan)
     return inputs;
 }
 
-const lam_scan_attrs *lam_with_current_weakness(lam_graph *g, const lam_node *scan)
+static const lam_scan_attrs *with_current_weakness(lam_graph *g, const lam_node *scan)
 {
     lam_scan_attrs *attrs = lam_graph_take(g, 1, sizeof *attrs);
     lam_value_info *inputs = first_inputs(g, scan);
@@ -43,6 +43,13 @@ const lam_scan_attrs *lam_with_current_weakness(lam_graph *g, const lam_node *sc
         lam_copy_weakness(&inputs[i], &g->values[scan->inputs[i]]);
     attrs->body = lam_body_for(g, attrs->body, inputs);
     return attrs->body ? attrs : scan->attrs;
+}
+
+void lam_record_loop(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    lam_node loop = *node;
+    loop.attrs = with_current_weakness(g, node);
+    lam_graph_add(g, &loop, results);
 }
 
 /* A weak value takes the dtype of the carry that it replaces, as it would on meeting that. */

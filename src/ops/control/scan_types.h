@@ -24,8 +24,8 @@ bool lam_can_start_settled(const lam_scan_types *by_step);
  * whether their shapes fit together. */
 bool lam_widen(lam_type *type, bool *is_weak, const lam_value_info *other);
 
-/* The attributes of a scan that is being added to a recording, with a body whose inputs are weak
- * just where the node's are. Only the body remembers that, once the graph is no recording. */
-const lam_scan_attrs *lam_with_current_weakness(lam_graph *g, const lam_node *scan);
+/* Adds a scan or a while loop to a recording, with a body whose inputs are weak just where the
+ * node's are. Only the body remembers that, once the graph is no recording. */
+void lam_record_loop(lam_graph *g, const lam_node *node, lam_value *results);
 
 #endif

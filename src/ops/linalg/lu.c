@@ -1,4 +1,5 @@
 /* What the LU factorization gives: solutions, inverses and determinants. */
+#include "ops/guards.h"
 #include "ops/linalg/batched.h"
 
 /* u^-1 l^-1 b, for a b in the order of the factors' rows. The last step finds the failures: a
@@ -260,6 +261,7 @@ static void cofactors_tangent(lam_forward *f)
 static const lam_rules cofactors = {
     .about = {"cofactors", "the gradient of det", LAM_INPUTS(1, "a"), .n_outputs = 1},
     .batch = lam_batch_leading,
+    .guard = lam_guard_matrices,
     .infer = lam_infer_square,
     .expand = expand_cofactors,
     .gradient = cofactors_gradient,
@@ -309,6 +311,7 @@ static void slogdet_tangent(lam_forward *f)
 const lam_rules lam_op_det = {
     .about = {"det", "determinant of each matrix", LAM_INPUTS(1, "a"), .n_outputs = 1},
     .batch = lam_batch_leading,
+    .guard = lam_guard_matrices,
     .infer = infer_det,
     .expand = expand_det,
     .cores = "nn->",
@@ -321,6 +324,7 @@ const lam_rules lam_op_slogdet = {
     .about = {"slogdet", "sign, and logarithm of the magnitude, of each determinant",
               LAM_INPUTS(1, "a"), .n_outputs = 2},
     .batch = lam_batch_leading,
+    .guard = lam_guard_matrices,
     .infer = infer_det,
     .expand = expand_det,
     .cores = "nn->",

@@ -1,4 +1,5 @@
 /* The check primitive, which computes nothing, but can make a run fail. */
+#include "ops/guards.h"
 #include "ops/primitives.h"
 
 static const char *name_of_fault(int64_t fault)
@@ -6,7 +7,8 @@ static const char *name_of_fault(int64_t fault)
     static const char *const names[] = {[LAM_BAD_MATRIX] = "bad_matrix",
                                         [LAM_BAD_INDEX] = "bad_index",
                                         [LAM_INTEGER_OVERFLOW] = "integer_overflow",
-                                        [LAM_NEGATIVE_POWER] = "negative_power"};
+                                        [LAM_NEGATIVE_POWER] = "negative_power",
+                                        [LAM_UNFINISHED_LOOP] = "unfinished_loop"};
     return names[fault];
 }
 
@@ -18,6 +20,7 @@ static const lam_field fields[] = {
 const lam_rules lam_check_primitive = {
     .about = {.name = "check", .n_outputs = 1},
     .batch = lam_batch_stated,
+    .guard = lam_guard_truths,
     .infer = lam_infer_stated,
     LAM_SCHEMA(lam_check_attrs, fields),
     .can_fail = true,

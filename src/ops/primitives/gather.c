@@ -3,6 +3,7 @@
 
 #include "ops/gradients/cotangents.h"
 #include "ops/gradients/tangents.h"
+#include "ops/guards.h"
 
 static const lam_field fields[] = {
     {LAM_FIELD("result", lam_gather_attrs, result)},
@@ -96,6 +97,7 @@ static void gather_gradient(lam_backward *b)
 const lam_rules lam_gather_primitive = {
     .about = {.name = "gather", .n_outputs = 1},
     .batch = lam_batch_gather,
+    .guard = lam_guard_indices,
     .infer = lam_infer_stated,
     .gradient = gather_gradient,
     .tangent = lam_linear_tangent,

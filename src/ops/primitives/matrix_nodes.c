@@ -2,6 +2,7 @@
 #include "ops/primitives/matrix_nodes.h"
 
 #include "core/arith.h"
+#include "ops/guards.h"
 #include "ops/primitives.h"
 
 lam_core lam_core_of(const lam_graph *g, lam_value matrices)
@@ -30,6 +31,14 @@ static lam_status infer(lam_graph *g, const lam_node *node, lam_type *results)
     return LAM_OK;
 }
 
+static void guard(lam_graph *g, const lam_node *node, lam_value active, lam_value *results)
+{
+    if (lam_matrix_node_checks(node))
+        lam_guard_matrices(g, node, active, results);
+    else
+        lam_graph_add(g, node, results);
+}
+
 #define OF_EACH_RESULT(member)                                                                     \
     LAM_ITEMS(#member, lam_matrix_attrs, step.results[0].member, LAM_REGION_MAX_RESULTS,           \
               sizeof(lam_core))
@@ -50,6 +59,7 @@ static const lam_field fields[] = {
 const lam_rules lam_matrix_primitive = {
     .about = {.name = "matrix", .n_outputs = LAM_REGION_MAX_RESULTS + 1},
     .batch = lam_batch_stated,
+    .guard = guard,
     .infer = infer,
     .print = lam_print_matrix,
     LAM_SCHEMA(lam_matrix_attrs, fields),

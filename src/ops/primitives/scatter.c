@@ -1,6 +1,7 @@
 /* A scatter: as maps, if its axis is short, and else as a step in a dtype that the kernels have. */
 #include "ops/algebra.h"
 #include "ops/gradients/tangents.h"
+#include "ops/guards.h"
 #include "ops/primitives/gather.h"
 
 /* A node's inputs, and what follows from their shapes. */
@@ -143,6 +144,7 @@ static void expand_scatter(lam_graph *g, const lam_node *node, lam_value *result
 const lam_rules lam_op_scatter = {
     .about = {.name = "scatter", .n_outputs = 1},
     .batch = lam_batch_scatter,
+    .guard = lam_guard_indices,
     .infer = lam_infer_stated,
     .expand = expand_scatter,
     .gradient = lam_scatter_gradient,

@@ -5,6 +5,7 @@
 #define LAM_SCHEDULE_ANALYSIS_ANALYSIS_H
 
 #include "kernel_ir/region.h"
+#include "ops/loop.h"
 #include "ops/primitives.h"
 #include "ops/primitives/gather.h"
 #include "schedule/analysis/checks.h"
@@ -136,6 +137,8 @@ bool lam_adopt_batch(lam_batching *batching, const lam_type *batch);
 /* Given the analysis of its body, whose batchings this revises. */
 lam_batching lam_batching_of_loop(const lam_analysis *outer, const lam_node *loop,
                                   lam_analysis *body, lam_device_kind device);
+/* The loop's kind; but LAM_COUNTED if something that it stacks is needed. */
+lam_loop_kind lam_kind_as_used(const lam_analysis *outer, const lam_node *loop);
 
 /* ---- summands.c ---- */
 

@@ -101,11 +101,28 @@ static lam_reason weigh(const lam_analysis *body, const lam_scan_attrs *attrs,
     return extra <= traits->loop_overhead ? LAM_FUSES : LAM_SHARED_WORK;
 }
 
+/* Whether each step of a while loop is itself a round of steps. */
+static bool takes_rounds(const lam_scan_attrs *attrs)
+{
+    return attrs->kind == LAM_UNBOUNDED ||
+           (attrs->kind == LAM_BOUNDED &&
+            lam_made_by(attrs->body, attrs->body->outputs[0], &lam_loop_primitive));
+}
+
+lam_loop_kind lam_kind_as_used(const lam_analysis *outer, const lam_node *loop)
+{
+    const lam_scan_attrs *attrs = loop->attrs;
+    for (int32_t i = attrs->n_carried; i < loop->n_results; i++)
+        if (outer->needed[loop->output + i]) return LAM_COUNTED;
+    return (lam_loop_kind)attrs->kind;
+}
+
 lam_batching lam_batching_of_loop(const lam_analysis *outer, const lam_node *loop,
                                   lam_analysis *body, lam_device_kind device)
 {
     lam_batching batching = {.fit = LAM_IN_LANES, .body = body};
-    lam_reason reason = unify(body, loop->attrs, &batching);
+    lam_reason reason =
+        takes_rounds(loop->attrs) ? LAM_ROUNDS : unify(body, loop->attrs, &batching);
     if (!reason) reason = lam_find_summands(body, outer, loop, &batching.culprit);
     if (!reason && body->g->status == LAM_OK)
         reason = weigh(body, loop->attrs, &batching.batch, device);

@@ -84,6 +84,9 @@ lam_advice lam_advice_on(lam_reason reason)
     case LAM_NESTED_SCAN:
         return (lam_advice){"its body holds another scan",
                             "write the inner one as a plain Python for, if it is short"};
+    case LAM_ROUNDS:
+        return (lam_advice){"a while loop that may be long runs in rounds, so that it can be ended",
+                            "give it a max_steps of 1024 or less"};
     case LAM_LARGE_MATRICES:
         return (lam_advice){"its matrices are large enough for LAPACK or cuSOLVER", NULL};
     case LAM_RANK_IS_USED:

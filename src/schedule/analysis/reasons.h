@@ -38,6 +38,7 @@ typedef enum lam_reason {
 
     /* A scan runs step by step, for one of these or for most of the above. */
     LAM_NESTED_SCAN,
+    LAM_ROUNDS,
     LAM_LARGE_MATRICES,
     LAM_RANK_IS_USED,
     LAM_EXTREME_OF_BATCH,

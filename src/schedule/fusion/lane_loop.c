@@ -297,6 +297,15 @@ static void end_loop(lam_fuser *f, const loop *l)
     }
 }
 
+/* Tells the region which of its values is the first carry. */
+static void let_loop_stop(lam_fuser *f, const loop *l)
+{
+    const lam_matrices going = carry_of(l, 0);
+    lam_region *region = lam_last_region(f->schedule);
+    region->going = lam_find_resident(f, &going).value;
+    region->stops = region->going != LAM_NONE;
+}
+
 void lam_lower_loop(lam_fuser *f, const lam_batching *batching, const lam_node *node)
 {
     const lam_graph *body = batching->body->g;
@@ -319,6 +328,7 @@ void lam_lower_loop(lam_fuser *f, const lam_batching *batching, const lam_node *
         return;
     lam_last_region(f->schedule)->iterations = l.attrs->length;
     begin_loop(f, &l);
+    if (lam_kind_as_used(f->schedule->analysis, node) != LAM_COUNTED) let_loop_stop(f, &l);
     lower_iteration(f, &l);
     end_loop(f, &l);
 }

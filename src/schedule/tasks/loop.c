@@ -88,6 +88,7 @@ void lam_schedule_loop(lam_schedule *s, const lam_node *node, lam_reason reason)
                              .n_carried = n_carried,
                              .length = attrs->length,
                              .reverse = attrs->reverse,
+                             .kind = lam_kind_as_used(s->analysis, node),
                              .step_bytes = step_bytes,
                              .reason = reason,
                              .culprit = s->analysis->batchings[node - g->nodes].culprit};

@@ -58,6 +58,7 @@ typedef struct lam_loop {
     int32_t n_carried;
     int64_t length;
     bool reverse;
+    lam_loop_kind kind;            /* LAM_COUNTED, if it must take every step */
     int64_t *step_bytes;           /* by operand: how far it moves from one step to the next */
     struct lam_schedule *schedule; /* of the body, once the outer one is finished */
     lam_reason reason;             /* why it is in no region */

@@ -117,7 +117,7 @@ static lam_value of_loop(lam_reader *r, lam_entry e, const lam_node *node)
 {
     const lam_scan_attrs *attrs = node->attrs;
     const int32_t carry = e.value - node->output;
-    if (carry >= attrs->n_carried || attrs->length > MOST_UNROLLED ||
+    if (carry >= attrs->n_carried || attrs->kind != LAM_COUNTED || attrs->length > MOST_UNROLLED ||
         attrs->length * attrs->body->n_nodes > r->steps_left)
         return LAM_NO_VALUE;
     const lam_value *carries = lam_unroll(r->g, node);
