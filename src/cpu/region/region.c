@@ -138,6 +138,8 @@ static int64_t tiles_in_strip(const lam_region *region, int64_t tile_bytes, int6
     const int64_t most = lam_min(LONGEST_STRIP_BYTES / tile_bytes, n_tiles / FEWEST_STRIPS);
     tiles = lam_max(region->n_instructions - first > LONG_REGION ? lam_min(tiles, most) : 1,
                     LAM_REGION_STRIP_BYTES / tile_bytes);
+    if (region->stops)
+        tiles = lam_max(tiles, most); /* its last few matrices take many iterations */
     if (takes_tiles_abreast(region)) tiles = lam_max(tiles, lam_min(LAM_TILES_ABREAST, most));
     if (tiles > LAM_TILES_ABREAST) tiles = lam_round_up(tiles - 1, LAM_TILES_ABREAST);
     return lam_max(
@@ -196,6 +198,10 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     if (!plan_routes(arena, kernel) || !link_chains(arena, kernel, &spare_lanes))
         return LAM_ERR_NOMEM;
 
+    if (region->stops && !lam_plan_compaction(arena, &kernel->region, width, kernel->strip_matrices,
+                                              &kernel->compaction))
+        return LAM_ERR_NOMEM;
+
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
     kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes +
@@ -205,7 +211,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->batch_sums_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =
         lam_round_up(kernel->batch_sums_at + batch_sums_bytes, LAM_SCRATCH_ALIGNMENT);
-    kernel->thread_bytes = lam_round_up(kernel->workspace_at + kernel->via_library.workspace_bytes,
+    kernel->thread_bytes = lam_round_up(kernel->workspace_at + kernel->via_library.workspace_bytes +
+                                            kernel->compaction.workspace_bytes,
                                         LAM_SCRATCH_ALIGNMENT);
     const char *name = region->via_library ? "a matrix at a time"
                        : wide              ? "vector lanes"

@@ -134,34 +134,22 @@ static void run_section(walker *w, lam_section section)
     }
 }
 
-/* Whether a matrix's truths all say that its loop is done. */
-static bool is_done(const walker *w, int matrix)
-{
-    const lam_region *region = &w->kernel->region;
-    const lam_tile_value *going = &region->values[region->going];
-    const int width = w->kernel->lanes->width;
-    for (int32_t line = 0; line < going->layers * going->rows; line++) {
-        for (int32_t col = 0; col < going->cols; col++) {
-            const int64_t at =
-                (matrix / width * w->strip.tile_step + going->offset + line * going->pitch + col) *
-                    width +
-                matrix % width;
-            if (region->dtype == LAM_FLOAT32 ? ((const float *)w->strip.tiles)[at] != 0
-                                             : ((const double *)w->strip.tiles)[at] != 0)
-                return false;
-        }
-    }
-    return true;
-}
-
-static bool are_all_done(const walker *w)
-{
-    for (int matrix = 0; matrix < w->strip.n_matrices; matrix++)
-        if (!is_done(w, matrix)) return false;
-    return true;
-}
-
 /* A long loop drains its batch sums on the way. */
+static void run_loop(walker *w)
+{
+    const lam_region_kernel *kernel = w->kernel;
+    lam_strip *strip = &w->strip;
+    const lam_compactor compactor = lam_begin_compaction(
+        &kernel->compaction, strip, (char *)strip->tiles + kernel->workspace_at);
+    for (; strip->iteration < kernel->region.iterations && !has_stopped(w); strip->iteration++) {
+        if (kernel->region.stops && !lam_compact(&compactor)) break;
+        run_section(w, LAM_IN_LOOP);
+        if ((strip->iteration + 1) % ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip);
+    }
+    if (kernel->region.stops) lam_end_compaction(&compactor);
+    strip->iteration = 0;
+}
+
 static void run_strip(walker *w, int64_t index)
 {
     const lam_region_kernel *kernel = w->kernel;
@@ -180,12 +168,7 @@ static void run_strip(walker *w, int64_t index)
         w->has_common = true;
     }
     run_section(w, LAM_BEFORE_LOOP);
-    for (; strip->iteration < kernel->region.iterations && !has_stopped(w); strip->iteration++) {
-        if (kernel->region.stops && are_all_done(w)) break;
-        run_section(w, LAM_IN_LOOP);
-        if ((strip->iteration + 1) % ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip);
-    }
-    strip->iteration = 0;
+    run_loop(w);
     run_section(w, LAM_AFTER_LOOP);
 }
 

@@ -2,6 +2,7 @@
 #ifndef LAM_CPU_REGION_WALK_H
 #define LAM_CPU_REGION_WALK_H
 
+#include "cpu/region/compaction.h"
 #include "cpu/region/via_library.h"
 
 /* A lane adds up at most so many terms of a batch sum, in each iteration of a loop, before they go
@@ -21,9 +22,10 @@ typedef struct lam_region_kernel {
     int strip_matrices, threads;
     bool flushes;                 /* subnormal numbers to zero */
     lam_library_plan via_library; /* if the region is */
+    lam_compaction compaction;    /* if its loop stops */
     /* A thread's scratch is its tiles, its chains' spare blocks, its offsets, its batch sums, and
-     * the workspace for going via a library. After the last thread's come the batch sums of each
-     * share. */
+     * the workspace for going via a library or for compaction. After the last thread's come the
+     * batch sums of each share. */
     int64_t offsets_at, batch_sums_at, workspace_at, thread_bytes;
 } lam_region_kernel;
 

@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-/* More would take NVRTC too long, and gain nothing. */
-enum { MOST_COMPUTING_INSTRUCTIONS = 512 };
+/* More would take NVRTC too long, and gain nothing. But a loop that stops gains much, since step by
+ * step all its items would wait for the last. */
+enum { MOST_COMPUTING_INSTRUCTIONS = 512, MOST_WITH_A_LOOP_THAT_STOPS = 2048 };
 
 static lam_task *last_task(const lam_fuser *f)
 {
@@ -262,7 +263,8 @@ static bool is_within_limits(const lam_fuser *f)
     for (int32_t i = 0; i < task->n_operands && lasting > most; i++)
         lasting -= !lam_will_be_kept(f, i);
     return lasting <= most && task->n_scalars <= LAM_REGION_MAX_SCALARS &&
-           f->open.n_computing <= MOST_COMPUTING_INSTRUCTIONS;
+           f->open.n_computing <=
+               (task->region->stops ? MOST_WITH_A_LOOP_THAT_STOPS : MOST_COMPUTING_INSTRUCTIONS);
 }
 
 /* Why the last task cannot even try. */
