@@ -365,7 +365,7 @@ def test_autograd():
     torch = pytest.importorskip("torch")
     w, x = (torch.tensor(each, requires_grad=True) for each in (W, X))
     lm.vmap(functools.partial(shrinking, lm, bounded(8)), (None, 0))(w, x).sum().backward()
-    assert_same([w.grad.numpy(), x.grad.numpy()], lm.grad(unrolled, (0, 1))(W, X, X))
+    assert_same([w.grad.numpy(), x.grad.numpy()], lm.grad(lambda w, x: unrolled(w, x, X), (0, 1))(W, X))
 
 
 # ---- Plans ----

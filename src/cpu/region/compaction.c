@@ -45,7 +45,8 @@ static bool add_value(lam_arena *arena, const lam_region *region, const lam_tile
     const bool is_kept = value->needed_until >= region->section_starts[LAM_AFTER_LOOP];
     for (int32_t lane = 0; lane < lam_value_size(value); lane += value->width) {
         const int64_t at = (int64_t)(value->offset + lane) * plan->width * size;
-        if (!add_column(arena, plan, (lam_column){LAM_NONE, size * value->width, at}, is_kept))
+        if (!add_column(arena, plan, (lam_column){LAM_NONE, size * value->width, .at = at},
+                        is_kept))
             return false;
     }
     return true;
@@ -57,7 +58,7 @@ static bool add_operands(lam_arena *arena, const lam_instruction *in, lam_compac
     const int32_t operands[] = {in->operand, in->indices, in->check};
     for (size_t i = 0; i < LAM_COUNT(operands); i++)
         if (operands[i] != LAM_NONE &&
-            !add_column(arena, plan, (lam_column){operands[i], sizeof(int64_t)}, true))
+            !add_column(arena, plan, (lam_column){operands[i], .size = sizeof(int64_t)}, true))
             return false;
     return true;
 }
@@ -139,7 +140,8 @@ static int find_who_goes_on(const lam_compactor *c)
     for (int32_t line = 0; line < going->layers * going->rows; line++) {
         for (int32_t col = 0; col < going->cols; col++) {
             const int64_t lane = going->offset + line * going->pitch + col;
-            note_truths(c, (lam_column){LAM_NONE, size, lane * c->plan->width * size}, goes_on);
+            note_truths(c, (lam_column){LAM_NONE, size, .at = lane * c->plan->width * size},
+                        goes_on);
         }
     }
     int count = 0;

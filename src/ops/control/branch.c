@@ -100,11 +100,12 @@ const lam_graph *lam_as_branch(lam_graph *g, const lam_graph *body)
     return lam_graph_ok(g, outer->status) ? outer : NULL;
 }
 
+/* A weak condition has been given the dtype of the values. */
 static void relate_choose(lam_relation *r)
 {
     lam_type *if_true = &r->in[1], *if_false = &r->in[2], shape = *if_true;
     shape.dtype = LAM_NO_DTYPE;
-    lam_require_condition(r->g, r->in);
+    if (r->in->rank > 0) lam_require_condition(r->g, r->in);
     if (!lam_types_agree(&shape, if_false))
         lam_graph_fail(r->g, LAM_ERR_SHAPE,
                        "the branches must give one shape, but the true one gives %s and the false "
