@@ -216,6 +216,30 @@ static void test_fused_program(lam_context *ctx, lam_dtype dtype, int64_t n)
     lam_graph_destroy(g);
 }
 
+/* A mapped while loop, which a block leaves once its matrices are done. */
+static void test_while_loop(lam_context *ctx, lam_dtype dtype, int64_t n)
+{
+    lam_graph *g = lam_graph_create(ctx);
+    const lam_tensor matrices = TENSOR(NULL, dtype, 1000, n, n);
+    lam_var a = lam_input(g, "a", dtype, 3, matrices.shape, 0), x;
+    const lam_var one = lam_number(g, 1);
+    lam_vmap_begin(g, LAM_UNKNOWN, 1, &a, NULL, &a);
+    lam_while_begin(g, lam_binary(g, "greater", lam_unary(g, "trace", a), one), 40, 1, &a, &x);
+    x = lam_binary(g, "solve", a, x);
+    lam_while_end(g, lam_binary(g, "greater", lam_unary(g, "trace", x), one), 1, &x, &x, 0);
+    lam_vmap_end(g, 1, &x, NULL, &x);
+
+    lam_program *program;
+    static plan_json plan;
+    label = "while";
+    CHECK_OK(ctx, lam_program_create(g, 1, &x, &program));
+    read_steps(ctx, (lam_run){program, &matrices, 1, &matrices, 1, NULL, LAM_CHECK}, &plan);
+    if (!CHECK(COUNT_STEPS(&plan, FIELD(iterations, 40), ANY_FIELD(repeated)) == 1))
+        fputs(plan.json, stderr);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 /* Adds an array of each dtype that a region converts from. */
 static void test_conversions(lam_context *ctx, lam_dtype dtype)
 {
@@ -351,6 +375,8 @@ static void test_regions(size_t half)
     test_conversions(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 3);
     test_integers(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 16);
+    test_while_loop(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 3);
+    test_while_loop(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, 16);
     if (half) test_unread_gather(ctx);
     test_lines(ctx, half ? LAM_FLOAT32 : LAM_FLOAT64, half ? 5 : 20);
     gpu.architecture = 75; /* has no asynchronous copy */

@@ -12,7 +12,17 @@ from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
 from bench.report import Report, duration
 from bench.session import Session, Table
-from bench.suites import SUITES, batched, elementary, gemm, indexing, programs, tccg, tracking
+from bench.suites import (
+    SUITES,
+    batched,
+    elementary,
+    gemm,
+    indexing,
+    programs,
+    stopping,
+    tccg,
+    tracking,
+)
 from bench.targets import Target
 
 
@@ -215,6 +225,12 @@ def test_the_mapping_suite_runs(session, monkeypatch):
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "By hand"}, {})
     ] * 6
+
+
+def test_the_stopping_suite_runs(session, monkeypatch):
+    monkeypatch.setattr(stopping, "ITEMS", 200)
+    SUITES["cpu"]["stopping"](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 8
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):

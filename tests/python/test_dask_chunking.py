@@ -34,6 +34,10 @@ def over_columns(step, init):
     return lambda w, x: lm.scan(lambda carry, column: step(w, carry, column), init, x.T)
 
 
+def halved(x, max_steps=9):
+    return lm.while_loop(lambda x: lm.sum(x * x) > 0.1, lambda x: x / 2, x, max_steps)
+
+
 softened = lm.custom_jvp(lm.tanh)
 softened.defjvps(lambda t, value, x: t)
 
@@ -99,6 +103,12 @@ SOUND = {
     "one within another": lm.vmap(lm.vmap(lambda w, x: w * x), (None, 0)),
     "one of a gradient": lm.vmap(lm.grad(with_prior), (None, 0)),
     "the gradient of one": lm.grad(lambda w, x: lm.sum(lm.vmap(with_prior, (None, 0))(w, x))),
+    "one of a while loop": lambda w, x: lm.vmap(halved)(x) * halved(w),
+    "one of a cond": lambda w, x: lm.vmap(lambda x: lm.cond(x[0] > 0, lambda: x, lambda: w))(x),
+    "the gradient of both": lm.grad(
+        lambda w, x: lm.vmap(lambda x: lm.cond(x[0] > 0, halved, lm.sin, w * x))(x).sum()
+    ),
+    "a cond on what is shared": lambda w, x: lm.cond(w[0] > 0, lm.sin, lm.cos, x),
     "one of a scan": lambda w, x: lm.vmap(lambda x: lm.scan(lambda c, x: (c * x, c), w, x))(x),
 }
 
@@ -131,6 +141,7 @@ UNSOUND = {
         lm.grad(lambda w, x: lm.grad(with_prior)(w, x)[0]),
         lambda w, x: lm.grad(lambda z: x.sum() + z)(0.0),
         lambda w, x: (x.sum(), w),
+        lm.grad(lambda w, x: x.sum() * w[0] + lm.cond(w[0] > 0, halved, lm.sin, w).sum()),
         lambda w, x: w.at[(x > 0).astype(int)].add(x),
         lambda w, x: lm.stack([x.sum(), 1.0]),
         lm.grad(lambda w, x: lm.sum(lm.vmap(lambda w, x: w * w + x.sum(), (0, 1))(w, x))),
@@ -149,6 +160,7 @@ UNSOUND = {
         lambda w, x: x * len(x),
         lambda w, x: x.sum().astype(int),
         lambda w, x: lm.where(x.sum() > 0, w, 0),
+        lambda w, x: lm.cond(x.sum() > 0, lm.sin, lm.cos, x),
         lambda w, x: lm.broadcast_to(x.sum(0), x.shape),
         lambda w, x: la.solve(x.T @ x, x.sum(0)),
         lm.grad(lambda w, x: lm.log(loss(w, x))),
@@ -212,6 +224,8 @@ UNSOUND = {
         lambda w, x: lm.jacfwd(lambda w: x @ w)(w),
         lambda w, x: lm.jvp(lm.sin, (x,), (x,))[1],
         lambda w, x: softened(x),
+        lambda w, x: halved(x),
+        lambda w, x: lm.while_loop(lambda w: w[0] < 9, lambda w: w + abs(x).sum(), w),
     ],
     "no Python loop": [
         lambda w, x: sum(row @ w for row in x),

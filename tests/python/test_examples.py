@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import ising_network
 import lamina as lm
 import radar_tracker
+import robot_arm
 from test_demo import number_after
 
 
@@ -88,3 +89,11 @@ def test_the_tracker_learns_the_radars_noise(capsys, monkeypatch):
     text = capsys.readouterr().out
     assert number_after("Noise of a range", text) == pytest.approx(0.5, rel=0.03)
     assert number_after("last position:", text) < 0.5  # better than one sighting
+
+
+def test_the_arm_reaches_its_targets(capsys, monkeypatch):
+    monkeypatch.setattr(robot_arm, "TARGETS", 900)
+    robot_arm.main()
+    text = capsys.readouterr().out
+    assert number_after("Reached", text) > 890
+    assert 5 < number_after("Mean steps:", text) < 8

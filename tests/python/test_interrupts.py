@@ -40,6 +40,11 @@ ENDLESS = {
     "a scan of gathers": lambda: iterate(
         lambda c: lm.take(c, np.arange(999, -1, -1)), np.ones(1000)
     ),
+    "a while loop": lambda: lm.while_loop(lambda x: x < 2, lm.cos, 0.0),
+    "one with a vast bound": lambda: lm.while_loop(lambda x: x < 2, lm.cos, 0.0, 10**14),
+    "one item of a mapped one": lambda: lm.vmap(
+        lambda x: lm.while_loop(lambda x: x < 2, lambda x: 2 * x, x)
+    )(np.arange(1e4)),
     "a scan of the BLAS's products": through_the_blas,
 }
 

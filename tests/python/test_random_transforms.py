@@ -19,11 +19,21 @@ COUNT = int(os.environ.get("LAMINA_STACKS", "16"))
 class Lamina:
     xp = transforms = lm
     scan, compile = staticmethod(lm.scan), staticmethod(lm.compile)
+    cond, fori_loop = staticmethod(lm.cond), staticmethod(lm.fori_loop)
+    while_loop = staticmethod(lm.while_loop)
 
 
 class Jax:
     xp, transforms = jax.numpy, jax
     scan, compile = staticmethod(jax.lax.scan), staticmethod(jax.jit)
+    cond, fori_loop = staticmethod(jax.lax.cond), staticmethod(jax.lax.fori_loop)
+
+    @staticmethod
+    def while_loop(cond, body, init, max_steps):
+        """JAX's own has no gradient."""
+        return jax.lax.fori_loop(
+            0, max_steps, lambda _, c: jax.lax.cond(cond(c), body, lambda c: c, c), init
+        )
 
 
 def definite(a):
@@ -38,6 +48,24 @@ def spectral(xp, a, b):
 def looped(lib, a, b):
     carry, ys = lib.scan(lambda c, row: (lib.xp.sin(c @ a + row), c * row), b[0], b)
     return ys + carry
+
+
+def branched(lib, a, b):
+    """The true branch is NaN where it is not taken."""
+    return lib.cond(a[0, 1] > 0, lambda b: lib.xp.sqrt(a[0, 1]) * b, lambda b: a @ b, b)
+
+
+def stopping(lib, a, b):
+    """Each row takes its own number of steps, and one more would be NaN."""
+
+    def one(row):
+        def step(state):
+            x, left = state
+            return lib.xp.sin(x @ b + lib.xp.sqrt(left)), left - 0.6
+
+        return lib.while_loop(lambda state: state[1] > 0, step, (row, row[0] + 0.7), 3)[0]
+
+    return lib.transforms.vmap(one)(lib.xp.tanh(a))
 
 
 def custom(lib, a, b):
@@ -69,6 +97,8 @@ STEPS = [
     lambda lib, a, b: spectral(lib.xp, a, b),
     lambda lib, a, b: lib.transforms.vmap(lambda x, y: x * (y @ a), (0, 1))(a, b),
     looped,
+    branched,
+    stopping,
     custom,
     functools.partial(with_jacobian, "jacfwd"),
     functools.partial(with_jacobian, "jacrev"),
@@ -86,6 +116,15 @@ def folded(y):
 
 def in_a_scan(lib, f):
     return lambda x: lib.scan(lambda c, k: (lib.xp.tanh(f(c * k)), None), x, np.array([1, 0.5]))[0]
+
+
+def in_a_while_loop(lib, f):
+    def step(state):
+        return lib.xp.tanh(f(state[0])), state[1] - 1
+
+    return lambda x: lib.while_loop(lambda c: c[1] > 0, step, (x, 1 + lib.xp.sin(9 * x[0, 0])), 2)[
+        0
+    ]
 
 
 def pulled_back(lib, f, x):
@@ -111,6 +150,9 @@ TRANSFORMS = {
         lambda lib, f: lambda x: lib.transforms.vmap(f, -1)(x[..., None] * np.array([1, -0.5])),
     ),
     "scan": (0, in_a_scan),
+    "while_loop": (0, in_a_while_loop),
+    "fori_loop": (0, lambda lib, f: lambda x: lib.fori_loop(1, 3, lambda i, y: f(y / i), x)),
+    "cond": (0, lambda lib, f: lambda x: lib.cond(x[1, 1] > -0.3, f, lib.xp.cos, x)),
     "compile": (0, lambda lib, f: lib.compile(f)),
 }
 

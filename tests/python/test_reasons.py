@@ -85,6 +85,10 @@ ENDINGS = {
 
 STEPWISE = {
     "its body holds another scan": (repeat(repeat(lm.sin)), X),
+    "a while loop that may be long runs in rounds, so that it can be ended": (
+        lambda x: lm.while_loop(lambda x: x[0, 0] < 1, lm.exp, x),
+        X,
+    ),
     "its matrices are large enough for LAPACK or cuSOLVER": (repeat(la.cholesky), np.eye(400)),
     "its body uses the rank of a matrix": (
         repeat(lambda a: a + la.lstsq(a, a)[2][:, None, None]),

@@ -203,7 +203,9 @@ def running_out(a, table, count):
         low = la.cholesky(a * (count - i))
         scattered = table.at[i + len(table) - count].add(1.0)
         power = 2 ** (count - i - 1)
-        return i + 1, total + low.sum() + la.inv(low)[0, 0] + table[i - count] * scattered[-1] + power
+        return i + 1, total + low.sum() + la.inv(low)[0, 0] + table[i - count] * scattered[
+            -1
+        ] + power
 
     return lm.while_loop(lambda state: state[0] < count, step, (0, 0.0), 5)[1]
 
@@ -346,7 +348,9 @@ def test_a_gradient_needs_a_bound_only_if_it_passes_through_the_loop():
 def test_a_loop_within_a_scan_and_a_scan_within_a_loop(somewhere):
     def f(while_loop, scan, x):
         def inner(y):
-            return scan(lambda c, k: (c + la.cholesky((1 - y) * np.eye(1))[0, 0] * k, None), y, W)[0]
+            return scan(lambda c, k: (c + la.cholesky((1 - y) * np.eye(1))[0, 0] * k, None), y, W)[
+                0
+            ]
 
         return scan(lambda c, k: (while_loop(lambda y: y < 1, inner, c * k / 3), None), x, W)[0]
 
@@ -365,7 +369,9 @@ def test_autograd():
     torch = pytest.importorskip("torch")
     w, x = (torch.tensor(each, requires_grad=True) for each in (W, X))
     lm.vmap(functools.partial(shrinking, lm, bounded(8)), (None, 0))(w, x).sum().backward()
-    assert_same([w.grad.numpy(), x.grad.numpy()], lm.grad(lambda w, x: unrolled(w, x, X), (0, 1))(W, X))
+    assert_same(
+        [w.grad.numpy(), x.grad.numpy()], lm.grad(lambda w, x: unrolled(w, x, X), (0, 1))(W, X)
+    )
 
 
 # ---- Plans ----

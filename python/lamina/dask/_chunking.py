@@ -63,8 +63,21 @@ def sample_of(
     return Sample(length, tape, by_var, outputs, result_types)
 
 
-_BEGINNINGS = (_core.scan_begin, _core.vmap_begin, _core.custom_begin, _core.while_begin, _core.branch_begin)
-_ENDS = (_core.scan_end, _core.scan_cancel, _core.vmap_end, _core.custom_end, _core.while_end, _core.branch_end)
+_BEGINNINGS = (
+    _core.scan_begin,
+    _core.vmap_begin,
+    _core.custom_begin,
+    _core.while_begin,
+    _core.branch_begin,
+)
+_ENDS = (
+    _core.scan_end,
+    _core.scan_cancel,
+    _core.vmap_end,
+    _core.custom_end,
+    _core.while_end,
+    _core.branch_end,
+)
 
 
 class _Scope(NamedTuple):
