@@ -454,3 +454,13 @@ def test_a_trace_goes_on_after_an_error_in_a_body():
         return x * x
 
     assert lm.grad(f)(2.0) == 4
+
+
+@pytest.mark.parametrize("batch", [49, 50, 53])
+def test_the_last_item_of_a_tile_that_is_not_full_stops_in_a_later_round(backend, batch):
+    def count_to(n):
+        return lm.while_loop(lambda count: count < n, lambda count: count + 1, 0 * n, 2048)
+
+    counts = 1000.0 + np.arange(batch)
+    counts[[0, -1]] = 1500, 1040
+    np.testing.assert_array_equal(backend.call(lm.vmap(count_to), counts), counts)

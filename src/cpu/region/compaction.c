@@ -219,6 +219,15 @@ bool lam_compact(const lam_compactor *c)
     return count > 0;
 }
 
+/* The lanes past the last matrix may be stored in its place, so they must hold copies of it. */
+static void pad_last_tile(const lam_compactor *c, lam_column column)
+{
+    const entries e = entries_of(c, column);
+    const char *last = entry_of(e, c->n_matrices - 1, column.size);
+    for (int lane = c->n_matrices; lane % c->plan->width; lane++)
+        memcpy(entry_of(e, lane, column.size), last, column.size);
+}
+
 void lam_end_compaction(const lam_compactor *c)
 {
     if (c->strip->n_matrices == c->n_matrices) return;
@@ -234,5 +243,6 @@ void lam_end_compaction(const lam_compactor *c)
             memcpy(entry_of(e, first, column.size),
                    c->workspace + column.kept_at + (int64_t)first * column.size,
                    lam_min(width, c->n_matrices - first) * column.size);
+        if (column.operand == LAM_NONE) pad_last_tile(c, column);
     }
 }
