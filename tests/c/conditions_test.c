@@ -1,4 +1,6 @@
 /* While loops and branches. */
+#include <math.h>
+
 #include "ledger.h"
 #include "steps.h"
 

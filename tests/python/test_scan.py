@@ -172,7 +172,7 @@ def test_a_body_must_do_the_same_at_each_call(wrap, size):
     def run(draw, length):
         return wrap(lambda: lm.scan(lambda c, _: (c + draw(size), None), 0.0, length=length)[0])()
 
-    with pytest.raises(ValueError, match="such as random numbers, in xs"):
+    with pytest.raises(ValueError, match="such as random numbers, in the carry"):
         run(RNG.random, 2)
     assert (run(np.ones, 3) == 3).all()
     draws = iter([np.ones(size)])
