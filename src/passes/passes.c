@@ -28,6 +28,8 @@ void lam_simplify(lam_graph *g, lam_pass_options *options)
     lam_rewrite(g, NULL, NULL);
     lam_replace_bodies(g, simplify_body, options);
     verify(g, options, "dropping dead code");
+    lam_forward_unchanged_carries(g);
+    verify(g, options, "forwarding unchanged carries");
     lam_keep_running_sums(g);
     verify(g, options, "keeping running sums");
     lam_shrink_broadcasts(g);

@@ -113,7 +113,8 @@ static lam_support sliced_support(reversal *r, lam_support stacked)
                          .is_selected = stacked.is_selected};
 }
 
-/* It slices the carries' history, what was sliced, and the cotangents of what was stacked. */
+/* It slices the history of the carries that change, what was sliced, and the cotangents of what was
+ * stacked. */
 static void add_slices(reversal *r, lam_support *of_outputs)
 {
     const lam_graph *forward = r->forward->body;
@@ -121,7 +122,8 @@ static void add_slices(reversal *r, lam_support *of_outputs)
     const int32_t n_carried = r->forward->n_carried;
     const lam_value history = node->output + node->n_results - n_carried;
     for (int32_t i = 0; i < n_carried + r->forward->n_sliced; i++)
-        r->primals[i] = pass_in_primal(r, i, i < n_carried ? history + i : node->inputs[i]);
+        if (is_sliced(r, i) || !is_shared(r, i))
+            r->primals[i] = pass_in_primal(r, i, i < n_carried ? history + i : node->inputs[i]);
     for (int32_t i = n_carried; i < forward->n_outputs; i++) {
         if (r->b->cotangents[i] == LAM_NO_VALUE) continue;
         r->cotangents[i] =
@@ -307,8 +309,9 @@ static bool build_body(reversal *r, lam_scan_attrs *backward)
     backward->n_carried = r->body->n_inputs;
     add_slices(r, of_outputs);
     backward->n_sliced = r->body->n_inputs - backward->n_carried;
-    for (int32_t i = r->forward->n_carried + r->forward->n_sliced; i < n_inputs; i++)
-        r->primals[i] = pass_in_primal(r, i, r->b->node->inputs[i]);
+    for (int32_t i = 0; i < n_inputs; i++)
+        if (!is_sliced(r, i) && is_shared(r, i))
+            r->primals[i] = pass_in_primal(r, i, r->b->node->inputs[i]);
     /* The next derivative would otherwise take a carried mask for something that varies. */
     for (int32_t i = 0; i < r->forward->n_carried; i++)
         if (lam_is_partial(of_outputs[i]))
