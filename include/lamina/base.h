@@ -27,6 +27,7 @@ typedef enum lam_status {
     LAM_ERR_INTERNAL = 12,    /* Lamina found a bug of its own; nothing was written */
     LAM_ERR_OVERFLOW = 13,    /* a weak integer did not fit its dtype; all outputs were written */
     LAM_ERR_UNFINISHED = 14,  /* likewise, a while loop was not done after its max_steps */
+    LAM_ERR_NAN = 15,         /* likewise, under the option debug_nans, a result held a NaN */
 } lam_status;
 
 typedef uint32_t lam_flags;

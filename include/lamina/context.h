@@ -30,10 +30,11 @@ LAM_API void lam_release_memory(lam_context *ctx);
 LAM_API const char *lam_last_error(const lam_context *ctx);
 
 /* After LAM_ERR_MATRIX: writes the batch index of the first matrix that failed, in row-major
- * order, and returns its length. After LAM_ERR_INDEX, likewise, the position of the index. */
+ * order, and returns its length. After LAM_ERR_INDEX, likewise, the position of the index; and
+ * after LAM_ERR_NAN, that of the NaN. */
 LAM_API int lam_failed_index(const lam_context *ctx, int64_t index[LAM_MAX_RANK]);
 
-/* After either: the step of the outermost scan in which it failed, or -1 if it was in none. */
+/* After any of those: the step of the outermost scan in which it failed, or -1 for none. */
 LAM_API int64_t lam_failed_step(const lam_context *ctx);
 
 /* The most CPU threads that a call may use, up to 1024. With 0, the default, each call takes
@@ -49,6 +50,15 @@ typedef int lam_interrupt(void *user);
 /* NULL, the default, lets every call finish. */
 LAM_API void lam_set_interrupt(lam_context *ctx, lam_interrupt *interrupt, void *user);
 
+/* Takes one line of lam_debug_print, on the calling thread. The values are on the host, in
+ * row-major order, and last until it returns. Anything but 0 ends the call with
+ * LAM_ERR_INTERRUPTED. It must not use the context. */
+typedef int lam_print_handler(void *user, const char *format, size_t count,
+                              const lam_tensor *values);
+
+/* NULL, the default, writes each line to standard output. */
+LAM_API void lam_set_print_handler(lam_context *ctx, lam_print_handler *handler, void *user);
+
 /* Options, with the default first:
  *   "engine"     "auto", "own" or "blas": whether Lamina's kernels or a library's do the CPU's
  *                products, and the factorizations and solves on any device. Under "blas", Lamina's
@@ -62,6 +72,11 @@ LAM_API void lam_set_interrupt(lam_context *ctx, lam_interrupt *interrupt, void 
  *   "fusion"     "on", or "off" to give each operation of a program a step of its own.
  *   "subnormals" "keep", or "flush" to let small-matrix and elementwise work on the CPU take
  *                them as 0.
+ *   "checkpoint" "auto", "always" or "never": whether the gradient of a scan keeps the carries of
+ *                only some steps, and computes the others again. Under "auto" it does if they would
+ *                take over 512 MiB, or 2 GiB in a program on a GPU.
+ *   "debug_nans" "off", or "on" to have a call under LAM_CHECK give LAM_ERR_NAN for the first
+ *                operation whose result holds a NaN.
  *
  * LAM_ERR_UNAVAILABLE if this build or this processor lacks the choice. */
 LAM_API lam_status lam_set_option(lam_context *ctx, const char *name, const char *value);

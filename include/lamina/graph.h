@@ -301,4 +301,16 @@ LAM_API void lam_branch_end(lam_graph *g, size_t count, const lam_var *values, l
 /* `where`, for a scalar bool and two values of one shape. */
 LAM_API lam_var lam_choose(lam_graph *g, lam_var condition, lam_var if_true, lam_var if_false);
 
+/* ---- Debugging ---- */
+
+/* Has each run print a line with these values, through the context's lam_print_handler. It prints
+ * in the order of recording: once for each step of the scans around it, and within a step once for
+ * each item of the vmaps that a value depends on. A derivative does not print it again, nor does
+ * a finished item or a branch that is not taken.
+ *
+ * `format` is copied. In it, {} stands for the next value and {2} for the third, and {{ and }} for
+ * braces. All else is plain text. What follows a : or a ! in a field is for a handler to read, and
+ * the default one passes over it. */
+LAM_API void lam_debug_print(lam_graph *g, const char *format, size_t count, const lam_var *values);
+
 #endif

@@ -1,6 +1,6 @@
 """Differentiable, batched linear algebra and tensor contraction, on the CPU and on CUDA."""
 
-from lamina import _numpy, _torch, linalg, special
+from lamina import _numpy, _torch, debug, linalg, special
 from lamina._assembling import (
     asarray,
     block,
@@ -253,6 +253,7 @@ __all__ = [
     "cumulative_sum",
     "custom_jvp",
     "custom_vjp",
+    "debug",
     "diagonal",
     "diff",
     "divide",

@@ -53,6 +53,8 @@ def configure(
     fusion: str | None,
     subnormals: str | None,
     strategy: str | None,
+    checkpoint: str | None,
+    debug_nans: str | None,
     /,
 ) -> None: ...
 def settings() -> dict[str, Any]: ...
@@ -101,6 +103,7 @@ def graph_number(graph: object, value: float, /) -> list[Described]: ...
 def graph_apply(
     graph: object, name: str, inputs: tuple[int, ...], params: tuple[Any, ...], check: bool, /
 ) -> list[Described]: ...
+def graph_print(graph: object, format: str, values: tuple[int, ...], /) -> list[Described]: ...
 def graph_vjp(
     graph: object, ys: tuple[int, ...], cotangents: tuple[int, ...] | None, xs: tuple[int, ...], /
 ) -> list[Described]:

@@ -161,8 +161,8 @@ class Recording:
         ys: Positions,
         cotangents: Iterable[Any],
     ) -> list[Tracer]:
-        """Adds the gradients of the xs to another trace."""
-        results = self._replay(trace, inputs)
+        """Adds the gradients of the xs to another trace. The value's run has done the printing."""
+        results = self._replay(trace, inputs, _tape.without_prints(self._tape))
         return trace.pull_back([results[i] for i in ys], cotangents, [inputs[i] for i in xs])
 
     def pullback(
@@ -222,7 +222,8 @@ class Recording:
             self._scalings[xs, is_guarded] = Recording(function, self.kind, types)
         return self._scalings[xs, is_guarded]
 
-    def _replay(self, trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
-        return trace.replay(
-            self._tape, dict(zip(self._inputs, inputs, strict=False)), self._results
-        )
+    def _replay(
+        self, trace: Trace, inputs: list[Tracer], tape: list[_tape.Step] | None = None
+    ) -> list[Tracer]:
+        given = dict(zip(self._inputs, inputs, strict=False))
+        return trace.replay(self._tape if tape is None else tape, given, self._results)

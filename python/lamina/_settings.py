@@ -15,6 +15,8 @@ def configure(
     fusion: str | None = None,
     subnormals: str | None = None,
     strategy: str | None = None,
+    checkpoint: str | None = None,
+    debug_nans: str | None = None,
 ) -> None:
     """Changes the settings that are given; if one is refused, none changes.
 
@@ -27,8 +29,22 @@ def configure(
     fusion: "on", or "off" to give each operation of a program a step of its own.
     subnormals: "keep", or "flush" to let regions on the CPU take them as zero.
     strategy: of products on a GPU. "auto"; or "gemm", "permute", "tiles" or "strided" to force it.
+    checkpoint: "auto", "always" or "never": whether a scan's gradient keeps the carries of only
+        some steps. Under "auto" it does if they would take over 512 MiB, or 2 GiB on a GPU.
+    debug_nans: "off", or "on" to raise `debug.NaNError` for the first operation that gives a NaN.
     """
-    _core.configure(threads, engine, isa, precision, rewrites, fusion, subnormals, strategy)
+    _core.configure(
+        threads,
+        engine,
+        isa,
+        precision,
+        rewrites,
+        fusion,
+        subnormals,
+        strategy,
+        checkpoint,
+        debug_nans,
+    )
 
 
 def info() -> dict[str, Any]:

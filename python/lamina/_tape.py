@@ -127,6 +127,16 @@ def without_identities(tape: Iterable[Step], outputs: Iterable[int]) -> tuple[li
     return steps, renamed(outputs)
 
 
+def without_prints(tape: Iterable[Step]) -> list[Step]:
+    """Those in custom rules stay, since they come only when a derivative is taken."""
+    steps, open_rules = [], 0
+    for step in tape:
+        open_rules += (step.function is _core.custom_begin) - (step.function is _core.custom_end)
+        if open_rules or step.function is not _core.graph_print:
+            steps.append(step)
+    return steps
+
+
 def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
     """For each value, those to which it may pass a cotangent."""
     sources: dict[int, list[int]] = defaultdict(list)

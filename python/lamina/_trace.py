@@ -179,6 +179,19 @@ def escaped() -> TypeError:
     )
 
 
+@contextmanager
+def dropping_nans() -> Iterator[None]:
+    """For the part of a composed function that may make NaN, which the rest then leaves out. Its
+    operations are unchecked, so `debug_nans` passes over them."""
+    if (trace := current.trace) is None:
+        raise escaped()
+    outer, trace.checks = trace.checks, False
+    try:
+        yield
+    finally:
+        trace.checks = outer
+
+
 def has_tracer(values: Sequence[Any]) -> bool:
     """Within a trace, one in a nested list counts too."""
     if Tracer in map(type, values):

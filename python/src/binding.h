@@ -26,6 +26,14 @@ lam_context *thread_context(void);
  * unless it `keeps_gil`, and gives what the second takes. */
 PyThreadState *begin_work(bool keeps_gil);
 void end_work(PyThreadState *thread);
+/* Within such a call, Python code runs between these two. They take the GIL, and give the thread
+ * another context meanwhile, since that code may call Lamina. An exception stays set. */
+typedef struct python_visit {
+    PyGILState_STATE gil;
+    struct owned_context *busy;
+} python_visit;
+python_visit begin_visit(void);
+void end_visit(python_visit visit);
 /* Turns a status other than LAM_OK into the matching exception. */
 bool succeeded(lam_context *ctx, lam_status status);
 PyObject *configure(PyObject *module, PyObject *args);
@@ -101,6 +109,10 @@ extern PyMethodDef graph_functions[], program_functions[];
 lam_var *read_vars(PyObject *tuple, size_t *count);
 /* A converter for "O&". */
 int read_graph(PyObject *capsule, void *graph);
+
+/* printing.c */
+PyObject *graph_print(PyObject *module, PyObject *args);
+lam_print_handler print_in_python; /* it needs no GIL */
 
 /* call.c */
 PyObject *operation(PyObject *module, PyObject *name);

@@ -5,8 +5,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-static const char *const option_names[] = {"engine", "isa",        "precision", "rewrites",
-                                           "fusion", "subnormals", "strategy"};
+static const char *const option_names[] = {"engine",   "isa",        "precision",
+                                           "rewrites", "fusion",     "subnormals",
+                                           "strategy", "checkpoint", "debug_nans"};
 enum { N_OPTIONS = sizeof option_names / sizeof *option_names };
 
 typedef struct choices {
@@ -15,7 +16,7 @@ typedef struct choices {
 } choices;
 
 /* Guarded by the GIL. A context takes `chosen` on when it finds that it is a generation behind. */
-static choices chosen = {0, {"auto", "auto", "exact", "on", "on", "keep", "auto"}};
+static choices chosen = {0, {"auto", "auto", "exact", "on", "on", "keep", "auto", "auto", "off"}};
 static unsigned long generation = 1;
 
 /* Whoever holds the GIL may use a context that is not at work. */
@@ -74,21 +75,31 @@ static lam_status apply(lam_context *ctx, const choices *wanted)
     return status;
 }
 
+python_visit begin_visit(void)
+{
+    const python_visit visit = {PyGILState_Ensure(), own};
+    own = NULL;
+    own_generation = 0;
+    return visit;
+}
+
+void end_visit(python_visit visit)
+{
+    destroy_context(own);
+    own = visit.busy;
+    pthread_setspecific(owner_key, own);
+    PyGILState_Release(visit.gil);
+}
+
 /* Runs Python's signal handlers during a long call, and stops it if one raises. Only the main
- * thread has any. A handler may call Lamina, so it gets a context of its own meanwhile. */
+ * thread has any. */
 static int has_raised(void *unused)
 {
     (void)unused;
     if (gettid() != getpid()) return false;
-    const PyGILState_STATE gil = PyGILState_Ensure();
-    owned_context *busy = own;
-    own = NULL;
-    own_generation = 0;
+    const python_visit visit = begin_visit();
     const bool raised = PyErr_CheckSignals() < 0;
-    destroy_context(own);
-    own = busy;
-    pthread_setspecific(owner_key, busy);
-    PyGILState_Release(gil);
+    end_visit(visit);
     return raised;
 }
 
@@ -101,6 +112,7 @@ static bool create_context(void)
         return false;
     }
     lam_set_interrupt(owned->ctx, has_raised, NULL);
+    lam_set_print_handler(owned->ctx, print_in_python, NULL);
     lock_contexts();
     LIST_INSERT_HEAD(&contexts, owned, link);
     unlock_contexts();
@@ -146,13 +158,14 @@ PyObject *release_memory(PyObject *module, PyObject *unused)
     return Py_NewRef(Py_None);
 }
 
-static void raise_failed_matrix(lam_context *ctx)
+/* One of lamina._errors' that has an index and a step. */
+static void raise_at_index(lam_context *ctx, const char *name)
 {
     int64_t index[LAM_MAX_RANK];
     int rank = lam_failed_index(ctx, index);
     PyObject *message = PyUnicode_FromFormat("%s", lam_last_error(ctx));
     PyObject *tuple = message ? tuple_of(index, rank) : NULL;
-    PyObject *type = tuple ? import_from("lamina._errors", "FailedMatrixError") : NULL;
+    PyObject *type = tuple ? import_from("lamina._errors", name) : NULL;
     PyObject *error =
         type ? PyObject_CallFunction(type, "OOL", message, tuple, (long long)lam_failed_step(ctx))
              : NULL;
@@ -169,7 +182,8 @@ bool succeeded(lam_context *ctx, lam_status status)
     PyObject *type;
     switch (status) {
     case LAM_OK: return true;
-    case LAM_ERR_MATRIX: raise_failed_matrix(ctx); return false;
+    case LAM_ERR_MATRIX: raise_at_index(ctx, "FailedMatrixError"); return false;
+    case LAM_ERR_NAN: raise_at_index(ctx, "NaNError"); return false;
     case LAM_ERR_INDEX: type = PyExc_IndexError; break;
     case LAM_ERR_DTYPE: type = PyExc_TypeError; break;
     case LAM_ERR_NOMEM: type = PyExc_MemoryError; break;
@@ -189,8 +203,8 @@ PyObject *configure(PyObject *module, PyObject *args)
     choices wanted = chosen;
     PyObject *threads;
     const char *given[N_OPTIONS];
-    if (!PyArg_ParseTuple(args, "Ozzzzzzz:configure", &threads, &given[0], &given[1], &given[2],
-                          &given[3], &given[4], &given[5], &given[6]) ||
+    if (!PyArg_ParseTuple(args, "Ozzzzzzzzz:configure", &threads, &given[0], &given[1], &given[2],
+                          &given[3], &given[4], &given[5], &given[6], &given[7], &given[8]) ||
         (threads != Py_None && !PyArg_Parse(threads, "i", &wanted.threads)))
         return NULL;
     for (int i = 0; i < N_OPTIONS; i++)
@@ -221,10 +235,12 @@ PyObject *settings(PyObject *module, PyObject *unused)
     if (!ctx) return NULL;
     char blas[256];
     lam_describe_blas(blas, sizeof blas);
-    return Py_BuildValue(
-        "{ss ss si ss ss ss ss ss ss}", "isa", lam_get_option(ctx, "isa"), "blas", blas, "threads",
-        lam_get_threads(ctx), "engine", lam_get_option(ctx, "engine"), "precision",
-        lam_get_option(ctx, "precision"), "rewrites", lam_get_option(ctx, "rewrites"), "fusion",
-        lam_get_option(ctx, "fusion"), "subnormals", lam_get_option(ctx, "subnormals"), "strategy",
-        lam_get_option(ctx, "strategy"));
+    PyObject *all = Py_BuildValue("{ss ss si}", "isa", lam_get_option(ctx, "isa"), "blas", blas,
+                                  "threads", lam_get_threads(ctx));
+    for (int i = 0; all && i < N_OPTIONS; i++) {
+        PyObject *choice = PyUnicode_FromString(lam_get_option(ctx, option_names[i]));
+        if (!choice || PyDict_SetItemString(all, option_names[i], choice) < 0) Py_CLEAR(all);
+        Py_XDECREF(choice);
+    }
+    return all;
 }

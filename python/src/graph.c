@@ -508,6 +508,7 @@ PyMethodDef graph_functions[] = {
     {"contents", contents, METH_O, NULL},
     {"graph_number", graph_number, METH_VARARGS, NULL},
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
+    {"graph_print", graph_print, METH_VARARGS, NULL},
     {"graph_vjp", graph_vjp, METH_VARARGS, NULL},
     {"graph_jvp", graph_jvp, METH_VARARGS, NULL},
     {"graph_jacobian", graph_jacobian, METH_VARARGS, NULL},

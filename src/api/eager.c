@@ -2,6 +2,7 @@
 #include "api/eager.h"
 
 #include "core/context.h"
+#include "ops/debug.h"
 #include "ops/primitives.h"
 
 static lam_status check_layouts(lam_context *ctx, const lam_request *request)
@@ -105,13 +106,15 @@ static lam_status build_and_plan(lam_graph *g, const lam_request *request, lam_c
                      .inputs = inputs,
                      .n_inputs = request->n_inputs,
                      .attrs = attrs,
-                     .n_results = (int32_t)lam_result_count(op)};
+                     .n_results = (int32_t)lam_result_count(op),
+                     .origin = g->origin};
     lam_status status = lam_graph_infer(g, &node, entry->results);
     if (status == LAM_OK) status = check_outputs(g->arena->ctx, request, entry->results);
     if (status != LAM_OK || request->n_outputs == 0) return status;
 
     lam_value results[LAM_MAX_OUTPUTS + 1];
     lam_graph_add(g, &node, results);
+    lam_check_results(g, &node, 0, results);
     if (request->beta != 0)
         results[0] = lam_node_accumulate(g, results[0],
                                          lam_scalar_argument(request->beta, LAM_BETA_ARGUMENT),

@@ -57,7 +57,8 @@ static void share(lam_recorder *rec, int home, const lam_copier *c, lam_value va
 }
 
 /* A body sees outer values as unrelated inputs. So that a pullback can be called there, the
- * nodes between the xs and the ys are copied into it. `ends` has both, and is changed to match. */
+ * nodes between the xs and the ys are copied into it, muted. `ends` has both, and is changed to
+ * match. */
 static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, lam_value *ends)
 {
     lam_graph *g = lam_current_graph(rec);
@@ -74,6 +75,7 @@ static void copy_paths(lam_recorder *rec, int home, size_t n_xs, size_t n_ys, la
         rec->location = node.origin.location;
         const lam_value first = lam_record_node(rec, &node, node.origin.checks);
         rec->location = here;
+        if (first != LAM_NO_VALUE) g->nodes[g->values[first].node].origin.is_muted = true;
         for (int32_t i = 0; first != LAM_NO_VALUE && i < node.n_results; i++) {
             c.map[node.output + i] = first + i;
             lam_copy_weakness(&g->values[first + i], &outer->values[node.output + i]);

@@ -226,6 +226,8 @@ lam_status lam_program_run(lam_context *ctx, const lam_run *run)
         room.data[i] = lam_run_tensor(run, entry->externals[i])->data;
     /* The plan was made for these flags, and has only the checks that they call for. */
     status = lam_plan_run(&entry->plan, entry->runtimes, room.data, NULL, true);
+    if (status == LAM_ERR_NAN && ctx->failed_in_derivative)
+        return lam_blame_derivative(ctx, run, (const lam_sharing *)entry->key.words);
     return status == LAM_OK ? lam_lend_holdings(entry->holdings) : status;
 }
 

@@ -34,4 +34,8 @@ lam_status lam_run_infer(lam_context *ctx, const lam_run *run, lam_cache_entry *
 lam_status lam_run_plan(lam_context *ctx, const lam_run *run, const lam_sharing *sharing,
                         FILE *explanation, lam_cache_entry *entry);
 
+/* nan_blame.c. After a run that gave LAM_ERR_NAN for a derivative: has the context's message name
+ * the operation that is to blame, if that can be found. It may drop the run's plan. */
+lam_status lam_blame_derivative(lam_context *ctx, const lam_run *run, const lam_sharing *sharing);
+
 #endif

@@ -210,7 +210,12 @@ static const lam_graph *lower_body(lam_graph *g, const lam_node *node, const lam
                                    void *state)
 {
     (void)state;
-    return lower(g, body, node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
+    const lam_origin outer = g->origin;
+    g->origin.is_muted = node->origin.is_muted;
+    const lam_graph *lowered =
+        lower(g, body, node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
+    g->origin = outer;
+    return lowered;
 }
 
 /* Graphs are verified for every explanation, and for every plan in a debug build. */
@@ -229,27 +234,69 @@ static bool shows_stages(const job *j)
     return j->explanation && j->run->flags & LAM_STAGES && j->g.status == LAM_OK;
 }
 
-/* Verifies and prints the graph that a stage has made, if the job asks for those. */
-static void finish_stage(job *j, lam_graph *made, const char *stage)
+static void show_stage(job *j, const lam_graph *made, const char *stage)
 {
-    if (verifies(j) && j->g.status == LAM_OK) lam_verify_graph(made, stage);
     if (!lam_graph_ok(&j->g, made->status) || !shows_stages(j)) return;
     fprintf(j->explanation, "== after %s ==\n", stage);
     lam_graph_ok(&j->g, lam_print_graph(j->g.arena->ctx, made, j->explanation));
     fputc('\n', j->explanation);
 }
 
+/* Verifies and prints the graph that a stage has made, if the job asks for those. */
+static void finish_stage(job *j, lam_graph *made, const char *stage)
+{
+    if (verifies(j) && j->g.status == LAM_OK) lam_verify_graph(made, stage);
+    show_stage(j, made, stage);
+}
+
+/* The schedule of a graph that has been through the passes; or NULL, with its status set. */
+static lam_schedule *schedule(job *j, lam_graph *g, const lam_target *target,
+                              const lam_sharing *sharing)
+{
+    lam_graph *lowered = lower(g, g, LAM_CHECK_ALL);
+    lam_signature *signature = lam_graph_take(g, 1, sizeof *signature);
+    if (!lowered || !signature) return NULL;
+    if (verifies(j)) lam_verify_graph(lowered, "lowering");
+    *signature = signature_of(j, lowered, sharing);
+    const bool is_sound = lam_graph_ok(g, j->g.status) && lam_graph_ok(g, lowered->status);
+    lam_schedule *s = is_sound ? lam_schedule_graph(target, lowered, signature) : NULL;
+    return lam_graph_ok(g, lowered->status) ? s : NULL;
+}
+
+static bool has_loop(const lam_graph *g)
+{
+    for (int32_t n = 0; n < g->n_nodes; n++)
+        if (lam_runs_bodies(&g->nodes[n])) return true;
+    return false;
+}
+
+/* `plain`, or a schedule with checkpoints. Only finished schedules show whether those are needed
+ * and whether they help, since only they leave out the carries that no derivative reads. */
+static lam_schedule *with_checkpoints(job *j, lam_schedule *plain, const lam_sharing *sharing)
+{
+    const lam_target *target = plain->target;
+    const lam_runtime *home = target->runtimes[target->home];
+    const lam_checkpointing choice = home->settings->checkpointing;
+    const bool is_forced = choice == LAM_CHECKPOINT_ALWAYS;
+    const int64_t budget = is_forced ? 0 : home->traits->history_bytes;
+    if (choice == LAM_CHECKPOINT_NEVER || !has_loop(&j->g)) return plain;
+    const int64_t bytes = lam_peak_bytes(plain);
+    if (bytes <= budget) return plain;
+
+    lam_graph g = j->g;
+    const bool has_changed = lam_checkpoint_loops(&g, budget);
+    if (has_changed && verifies(j)) lam_verify_graph(&g, "checkpointing");
+    lam_schedule *s = has_changed ? schedule(j, &g, target, sharing) : NULL;
+    if (g.status != LAM_ERR_LIMIT) lam_graph_ok(&j->g, g.status);
+    return s && (is_forced || lam_peak_bytes(s) < bytes) ? s : plain;
+}
+
 static void plan(job *j, const lam_sharing *sharing, lam_cache_entry *entry)
 {
     lam_graph *g = &j->g;
     lam_context *ctx = g->arena->ctx;
-    lam_graph *lowered = lower(g, g, LAM_CHECK_ALL);
-    if (lowered) finish_stage(j, lowered, "lowering");
-    if (!lowered || g->status != LAM_OK) return;
-    if (shows_stages(j)) fputs("== plan ==\n", j->explanation);
-    const lam_signature signature = signature_of(j, lowered, sharing);
-
-    if (!lam_graph_ok(g,
+    if (g->status != LAM_OK ||
+        !lam_graph_ok(g,
                       lam_runtime_of(ctx, (lam_device){LAM_CPU, 0}, &entry->runtimes[LAM_CPU])) ||
         (j->gpu >= 0 && !lam_graph_ok(g, lam_runtime_of(ctx, (lam_device){LAM_CUDA, j->gpu},
                                                         &entry->runtimes[LAM_CUDA]))))
@@ -263,7 +310,12 @@ static void plan(job *j, const lam_sharing *sharing, lam_cache_entry *entry)
         .shows_source = j->run->flags & LAM_SOURCE,
         .writes_json = j->run->flags & LAM_JSON,
     };
-    lam_graph_ok(g, lam_plan_create(&target, lowered, &signature, &entry->plan));
+    lam_schedule *s = schedule(j, g, &target, sharing);
+    if (!s) return;
+    s = with_checkpoints(j, s, sharing);
+    show_stage(j, s->g, "lowering");
+    if (shows_stages(j)) fputs("== plan ==\n", j->explanation);
+    if (g->status == LAM_OK) lam_graph_ok(g, lam_plan_prepare(s, &entry->plan));
 }
 
 lam_status lam_run_plan(lam_context *ctx, const lam_run *run, const lam_sharing *sharing,

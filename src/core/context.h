@@ -15,12 +15,15 @@ struct lam_context {
     lam_settings settings;                 /* their count of threads is that of the latest call */
     int wanted_threads;                    /* as given to lam_set_threads */
     lam_runtime *cpu, *gpus[LAM_MAX_GPUS]; /* each opened on first use */
+    lam_print_handler *print_handler;      /* or NULL */
+    void *print_user;
 
     struct lam_plan_cache *plans; /* made on first use, by the layer above */
     void (*free_plans)(lam_context *ctx);
 
     const char *scope; /* the operation that messages begin with, or NULL */
     char message[LAM_MESSAGE_SIZE];
+    bool failed_in_derivative; /* the NaN was in the result of a request for one */
     int failed_rank;
     int64_t failed_index[LAM_MAX_RANK], failed_step;
 };

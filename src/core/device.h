@@ -8,7 +8,7 @@
 #include "lamina/tensor.h"
 
 /* Raise it when anything that a back end sees changes: this file, traits.h, or kernel_ir/. */
-#define LAM_BACKEND_VERSION 16
+#define LAM_BACKEND_VERSION 17
 
 #define LAM_NO_FAILURE UINT64_MAX
 
@@ -29,6 +29,18 @@ typedef enum lam_strategy {
     LAM_STRATEGY_STRIDED,
 } lam_strategy;
 
+typedef enum lam_checkpointing {
+    LAM_CHECKPOINT_AUTO,
+    LAM_CHECKPOINT_ALWAYS,
+    LAM_CHECKPOINT_NEVER
+} lam_checkpointing;
+
+typedef enum lam_nan_search {
+    LAM_NANS_NOWHERE,
+    LAM_NANS_IN_RESULTS, /* of the user's operations, among them the requests for derivatives */
+    LAM_NANS_IN_RULES,   /* and in what each rule of a derivative gives; no option chooses this */
+} lam_nan_search;
+
 /* Part of a plan's key, so a kernel may build them in. */
 typedef struct lam_settings {
     int threads;
@@ -36,6 +48,8 @@ typedef struct lam_settings {
     lam_isa isa;
     lam_precision precision;
     lam_strategy strategy;
+    lam_checkpointing checkpointing;
+    lam_nan_search nan_search;
     bool rewrites, fusion, flushes_subnormals;
 } lam_settings;
 

@@ -12,6 +12,7 @@ static const char *const precisions[] = {"exact", "tf32", "split", NULL};
 static const char *const strategies[] = {"auto", "gemm", "permute", "tiles", "strided", NULL};
 static const char *const switches[] = {"off", "on", NULL};
 static const char *const treatments[] = {"keep", "flush", NULL};
+static const char *const checkpointings[] = {"auto", "always", "never", NULL};
 
 static int index_of(const char *const *names, const char *name)
 {
@@ -82,6 +83,22 @@ static lam_status set_subnormals(lam_context *ctx, const char *value)
     return LAM_OK;
 }
 
+static lam_status set_checkpointing(lam_context *ctx, const char *value)
+{
+    int checkpointing = index_of(checkpointings, value);
+    if (checkpointing < 0) return refuse_value(ctx, "checkpoint", value, "auto, always or never");
+    ctx->settings.checkpointing = checkpointing;
+    return LAM_OK;
+}
+
+static lam_status set_nan_search(lam_context *ctx, const char *value)
+{
+    bool is_on = false;
+    const lam_status status = set_switch(ctx, "debug_nans", value, &is_on);
+    if (status == LAM_OK) ctx->settings.nan_search = is_on ? LAM_NANS_IN_RESULTS : LAM_NANS_NOWHERE;
+    return status;
+}
+
 lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
 {
     if (!ctx) return LAM_ERR_ARGUMENT;
@@ -94,8 +111,11 @@ lam_status lam_set_option(lam_context *ctx, const char *name, const char *value)
     if (strcmp(name, "rewrites") == 0) return set_switch(ctx, name, value, &ctx->settings.rewrites);
     if (strcmp(name, "fusion") == 0) return set_switch(ctx, name, value, &ctx->settings.fusion);
     if (strcmp(name, "subnormals") == 0) return set_subnormals(ctx, value);
-    return refuse_value(ctx, "an option", name,
-                        "engine, isa, precision, strategy, rewrites, fusion or subnormals");
+    if (strcmp(name, "checkpoint") == 0) return set_checkpointing(ctx, value);
+    if (strcmp(name, "debug_nans") == 0) return set_nan_search(ctx, value);
+    return refuse_value(
+        ctx, "an option", name,
+        "engine, isa, precision, strategy, rewrites, fusion, subnormals, checkpoint or debug_nans");
 }
 
 const char *lam_get_option(const lam_context *ctx, const char *name)
@@ -108,6 +128,9 @@ const char *lam_get_option(const lam_context *ctx, const char *name)
     if (strcmp(name, "rewrites") == 0) return switches[ctx->settings.rewrites];
     if (strcmp(name, "fusion") == 0) return switches[ctx->settings.fusion];
     if (strcmp(name, "subnormals") == 0) return treatments[ctx->settings.flushes_subnormals];
+    if (strcmp(name, "checkpoint") == 0) return checkpointings[ctx->settings.checkpointing];
+    if (strcmp(name, "debug_nans") == 0)
+        return switches[ctx->settings.nan_search != LAM_NANS_NOWHERE];
     return NULL;
 }
 

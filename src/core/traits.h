@@ -30,6 +30,8 @@ typedef struct lam_traits {
     int64_t largest_row_product;
     /* The memory that a convolution may take for padding and copies. */
     int64_t convolution_bytes;
+    /* The memory that loops may stack for their derivatives, before they keep only checkpoints. */
+    int64_t history_bytes;
 } lam_traits;
 
 #endif

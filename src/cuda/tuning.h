@@ -19,6 +19,7 @@ static const lam_traits lam_cuda_traits = {
     .largest_unbatched_map = INT64_MAX,
     .largest_row_product = 4,
     .convolution_bytes = 28 << 20, /* with cuBLAS's workspace, under 64 MB */
+    .history_bytes = (int64_t)2 << 30,
 };
 
 /* Freed memory is kept for reuse, up to this part of the GPU's. */

@@ -29,6 +29,17 @@ bool lam_any_node_in(const lam_node *node, bool (*holds)(const lam_node *))
     return false;
 }
 
+bool lam_has_effects(const lam_node *node)
+{
+    if (node->origin.is_muted) return false;
+    if (!lam_runs_bodies(node)) return node->op->has_effect;
+    const lam_graph *body;
+    for (int i = 0; (body = lam_body_of(node, i)); i++)
+        for (int32_t n = 0; n < body->n_nodes; n++)
+            if (lam_has_effects(&body->nodes[n])) return true;
+    return false;
+}
+
 void lam_replace_bodies(lam_graph *g, lam_body_rule *rule, void *state)
 {
     for (int32_t n = 0; n < g->n_nodes && g->status == LAM_OK; n++) {

@@ -45,6 +45,9 @@ static inline bool lam_are_alike(const lam_value_info *a, const lam_value_info *
 /* Whether something holds of the node, or of any node that its bodies run, at any depth. */
 bool lam_any_node_in(const lam_node *node, bool (*holds)(const lam_node *));
 
+/* Whether running the node has an effect, such as printing, beside giving its results. */
+bool lam_has_effects(const lam_node *node);
+
 /* Gives a new graph to take the place of `body`, a body of `node`; or fails `g`. */
 typedef const lam_graph *lam_body_rule(lam_graph *g, const lam_node *node, const lam_graph *body,
                                        void *state);

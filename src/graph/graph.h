@@ -37,7 +37,9 @@ typedef struct lam_origin {
     const lam_op *op;
     bool checks, checks_gradient; /* a failure in it is reported; one in its gradient is */
     bool is_gradient;
-    bool is_jump; /* it is in a derivative that is taken for 0 at a cusp, and so jumps there */
+    bool is_jump;    /* it is in a derivative that is taken for 0 at a cusp, and so jumps there */
+    bool is_guarded; /* it runs even where its results are not wanted: see ops/guards.h */
+    bool is_muted; /* it has no effects, nor have its bodies: another node has them in its place */
     const char *failure; /* what a failed matrix means, if not what it means in `op` */
     lam_location location;
 } lam_origin;
@@ -108,6 +110,7 @@ typedef struct lam_rules {
     bool keeps_weak_range; /* a weak integer need not fit the integers that it meets */
     bool sizes_integers;   /* a weak integer promotes other integers, as an array does */
     bool can_fail;         /* though it has no codes */
+    bool has_effect;       /* it must run once, and in order with the others that have */
     bool inputs_apart;     /* its inputs do not meet: each keeps its dtype */
     bool is_inlined;       /* a replay expands it, even into a recording */
     bool has_fixed_reals;  /* its real parameters are always constants; see lam_scalar */

@@ -18,6 +18,7 @@ const lam_value *lam_add_guarded(lam_graph *g, const lam_graph *from, const lam_
     for (int32_t i = 0; i < from->n_inputs && g->status == LAM_OK; i++) c.map[i] = inputs[i];
     for (lam_node node; lam_next_node(&c, &node);) {
         lam_value *results = c.map + node.output;
+        g->origin.is_guarded = true;
         lam_guard_rule *guard = guard_of(node.op);
         if (guard)
             guard(g, &node, active, results);

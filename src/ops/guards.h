@@ -7,8 +7,8 @@
 #include "graph/graph.h"
 
 /* Adds the nodes of `from`, which is LAM_DIFFERENTIABLE, with `inputs` for its own. Unless `active`
- * holds, none of them fails, nor does a derivative of one, and no while loop takes a step. Gives
- * the outputs, or NULL. */
+ * holds, none of them fails or prints, nor does a derivative of one, and no while loop takes a
+ * step. Gives the outputs, or NULL. */
 const lam_value *lam_add_guarded(lam_graph *g, const lam_graph *from, const lam_value *inputs,
                                  lam_value active);
 

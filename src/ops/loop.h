@@ -23,6 +23,8 @@ typedef struct lam_scan_attrs {
     int64_t reverse;
     int64_t offset; /* the step of the user's scan that slice 0 belongs to */
     int64_t kind;   /* a lam_loop_kind */
+    /* If not 0, each step stands for so many of the user's, which a loop in the body runs. */
+    int64_t segment;
 } lam_scan_attrs;
 
 extern const struct lam_schema lam_scan_schema;

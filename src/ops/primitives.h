@@ -141,12 +141,14 @@ typedef enum lam_fault {
     LAM_INTEGER_OVERFLOW,
     LAM_NEGATIVE_POWER,
     LAM_UNFINISHED_LOOP,
+    LAM_NAN_RESULT,
 } lam_fault;
 
 /* The input has the result's type, which is bool. The result is never computed. */
 typedef struct lam_check_attrs {
     lam_type result;
-    int64_t fault; /* a lam_fault */
+    int64_t fault;    /* a lam_fault */
+    int64_t n_mapped; /* for a NaN's message: how many leading axes count the items of vmaps */
 } lam_check_attrs;
 
 /* A run that checks fails where `fails` holds. */

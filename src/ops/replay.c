@@ -4,6 +4,7 @@
 #include "graph/bodies.h"
 #include "graph/copy.h"
 #include "graph/relation.h"
+#include "ops/debug.h"
 #include "ops/weak.h"
 
 /* A result may be an input passed on, so one that is watched needs a value of its own. */
@@ -77,6 +78,18 @@ static void end_watches(const lam_copier *c, int32_t n, const int32_t *last_read
             c->g->values[c->map[node->inputs[i]]].is_watched = false;
 }
 
+/* A request for derivatives reports no failures of its own, so it follows its first variable. */
+static void check_for_nans(const lam_copier *c, lam_node node, int32_t first_node,
+                           lam_checking checking)
+{
+    if (node.op->count_variables) {
+        const int32_t maker = c->old->values[c->original->inputs[0]].node;
+        node.origin.checks =
+            checking == LAM_CHECK_ALL && (maker < 0 || c->old->nodes[maker].origin.checks);
+    }
+    lam_check_results(c->g, &node, first_node, c->map + node.output);
+}
+
 lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inputs,
                       lam_checking checking)
 {
@@ -89,15 +102,17 @@ lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inpu
     }
 
     for (lam_node node; lam_next_node(&c, &node);) {
-        const int32_t n = (int32_t)(c.original - from->nodes);
+        const int32_t n = (int32_t)(c.original - from->nodes), first_node = g->n_nodes;
         node.origin.checks &= checking == LAM_CHECK_ALL;
         node.origin.checks_gradient &= checking != LAM_CHECK_NOTHING;
+        node.origin.is_muted |= c.outer_origin.is_muted || checking == LAM_CHECK_GRADIENTS_ONLY;
         if (!node.origin.location.file && from->level == LAM_RECORDING)
             node.origin.location = c.outer_origin.location;
         g->origin = node.origin;
         (node.op->is_inlined ? inline_node : replay_node)(&c, &node);
         if (g->status != LAM_OK && from->level == LAM_RECORDING && !node.op->is_inlined)
             lam_blame_node(g->arena->ctx, n, node.op, node.origin.location);
+        if (differentiates) check_for_nans(&c, node, first_node, checking);
         for (int32_t i = 0; i < node.n_results; i++) carry_watch(&c, node.output + i);
         if (last_readers) end_watches(&c, n, last_readers);
     }

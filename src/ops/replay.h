@@ -12,7 +12,8 @@ extern const lam_rules lam_op_identity;
  * alone, so it must not be merged with another, nor be folded into its users. */
 lam_value lam_node_variable(lam_graph *g, lam_value x);
 
-/* Which failures the new nodes still report, of those that the old ones did. */
+/* Which failures the new nodes still report, of those that the old ones did. The second is for work
+ * that is done again, so it also mutes their effects. */
 typedef enum lam_checking {
     LAM_CHECK_NOTHING,
     LAM_CHECK_GRADIENTS_ONLY,

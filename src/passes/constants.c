@@ -23,12 +23,12 @@ static bool takes_no_work(const lam_graph *g, const lam_node *node)
            lam_mapped_by(g, node->output, LAM_FN_NUMBER);
 }
 
-/* A node that reports its failures stays, so that every run reports them. */
+/* A node that reports its failures or has an effect stays, so that every run has those. */
 static void find_constants(const lam_graph *g, const folding *f)
 {
     for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++) {
-        bool folds =
-            !lam_node_checks(node) && node->op != &lam_transfer_primitive && !lam_runs_bodies(node);
+        bool folds = !lam_node_checks(node) && !node->op->has_effect &&
+                     node->op != &lam_transfer_primitive && !lam_runs_bodies(node);
         int64_t size = node->op == &lam_constant_primitive ? lam_type_elements(node->attrs) : 0;
         for (size_t i = 0; i < node->n_inputs && folds; i++) {
             if (node->inputs[i] == LAM_NO_VALUE) continue;
@@ -70,7 +70,8 @@ static void evaluate(lam_graph *work, lam_arena *lasting, const folding *f)
     lam_node *unchecked =
         lam_arena_copy(work->arena, work->nodes, work->n_nodes, sizeof *unchecked);
     if (!lam_graph_ok(work, unchecked ? LAM_OK : LAM_ERR_NOMEM)) return;
-    for (int32_t n = 0; n < work->n_nodes; n++) unchecked[n].origin.checks = false;
+    for (int32_t n = 0; n < work->n_nodes; n++)
+        unchecked[n].origin.checks = false, unchecked[n].origin.is_muted = true;
     work->nodes = unchecked;
     lam_rewrite(work, NULL, NULL);
     lam_graph *lowered = lam_replay_anew(work, LAM_PRIMITIVES, work, NULL, LAM_CHECK_NOTHING);

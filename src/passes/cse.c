@@ -1,6 +1,7 @@
 /* Common subexpressions: a node that repeats an earlier one is that one. */
 #include <string.h>
 
+#include "graph/bodies.h"
 #include "graph/equality.h"
 #include "passes/passes.h"
 
@@ -10,15 +11,23 @@ typedef struct node_table {
     uint64_t mask;
 } node_table;
 
-/* One that reports its failures cannot give way to one that does not. */
+/* One that reports its failures cannot give way to one that does not. A muted one reports no NaN.
+ */
+static bool reports_as_much(const lam_node *earlier, const lam_node *node)
+{
+    return !lam_node_checks(node) ||
+           (lam_node_checks(earlier) && earlier->origin.is_muted <= node->origin.is_muted);
+}
+
 static bool can_stand_for(const lam_node *earlier, const lam_node *node)
 {
-    return lam_do_the_same(earlier, node) && (lam_node_checks(earlier) || !lam_node_checks(node)) &&
+    return lam_do_the_same(earlier, node) && reports_as_much(earlier, node) &&
            memcmp(earlier->inputs, node->inputs, node->n_inputs * sizeof *node->inputs) == 0;
 }
 
 static bool merge(const lam_copier *r, const lam_node *node, lam_value *results)
 {
+    if (lam_has_effects(node)) return false;
     const node_table *table = r->state;
     uint64_t slot = lam_node_hash(node) & table->mask;
     for (; table->slots[slot]; slot = (slot + 1) & table->mask) {

@@ -1,11 +1,12 @@
-/* Dead code: what no output depends on, and no failure could be reported from. */
+/* Dead code: what no output depends on, no failure could be reported from, and has no effect. */
+#include "graph/bodies.h"
 #include "passes/passes.h"
 
 bool lam_is_live(const lam_graph *g, const lam_node *node)
 {
     for (int32_t i = 0; i < node->n_results; i++)
         if (g->values[node->output + i].uses) return true;
-    return lam_node_checks(node);
+    return lam_node_checks(node) || lam_has_effects(node);
 }
 
 void lam_count_uses(lam_graph *g)

@@ -1,7 +1,7 @@
 /* The passes, which rewrite a LAM_DIFFERENTIABLE graph once its gradients have been taken. No pass
- * changes a type, a value by more than rounding, or which failure a run reports. So none regroups
- * the user's products or moves a scale across a sum, since only the form that was written may
- * cancel exactly, or avoid overflow. */
+ * changes a type, a value by more than rounding, which failure a run reports, or what it prints. So
+ * none regroups the user's products or moves a scale across a sum, since only the form that was
+ * written may cancel exactly, or avoid overflow. */
 #ifndef LAM_PASSES_PASSES_H
 #define LAM_PASSES_PASSES_H
 
@@ -25,6 +25,11 @@ void lam_solve_for_inverses(lam_graph *g);                 /* inverses.c */
 void lam_narrow_summed_products(lam_graph *g);             /* summed_products.c */
 void lam_find_syrk(lam_graph *g);                          /* syrk.c */
 void lam_forward_unchanged_carries(lam_graph *g);          /* carries.c */
+
+/* checkpoints.c. If loops stack more than `budget` bytes for their derivatives alone, has those
+ * computed again from checkpoints, and returns true. Values must have their sites. It fails with
+ * LAM_ERR_LIMIT if a loop has no axis or no operands to spare. */
+bool lam_checkpoint_loops(lam_graph *g, int64_t budget);
 
 typedef struct lam_placement {
     const lam_site *inputs, *outputs; /* where they really are */

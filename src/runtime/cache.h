@@ -24,7 +24,8 @@ static inline lam_key lam_key_of(const uint64_t *words, size_t count)
 /* It leaves the low 16 bits free. */
 static inline uint64_t lam_settings_word(const lam_settings *settings)
 {
-    return (uint64_t)settings->threads << 48 | (uint64_t)settings->strategy << 32 |
+    return (uint64_t)settings->threads << 48 | (uint64_t)settings->nan_search << 44 |
+           (uint64_t)settings->checkpointing << 40 | (uint64_t)settings->strategy << 32 |
            settings->flushes_subnormals << 30 | settings->fusion << 29 | settings->rewrites << 28 |
            settings->engine << 24 | settings->isa << 20 | settings->precision << 16;
 }

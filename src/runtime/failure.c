@@ -10,14 +10,16 @@
  * while loop counts no steps, since its rounds may share their positions. */
 static const lam_check *find_check(const lam_check *check, int64_t *position, int64_t *time_step)
 {
+    bool counts_steps = true; /* in the outermost loop, and within its segments */
     for (*time_step = -1;; check = check->body) {
         for (; *position >= check->count; check++) *position -= check->count;
         if (!check->body) return check;
         const int64_t each = check->count / check->iterations, iteration = *position / each;
-        if (*time_step < 0 && check->origin.op != &lam_op_while.about)
-            *time_step =
-                check->offset + (check->reverse ? check->iterations - 1 - iteration : iteration);
         *position %= each;
+        if (!counts_steps || check->origin.op == &lam_op_while.about) continue;
+        const int64_t slice = check->reverse ? check->iterations - 1 - iteration : iteration;
+        *time_step = lam_max(*time_step, 0) + check->offset + slice * lam_max(check->segment, 1);
+        counts_steps = check->segment != 0;
     }
 }
 
@@ -32,6 +34,20 @@ static const char *cause_of(const lam_check *check, int code)
     return check->origin.failure ? check->origin.failure : check->origin.op->failure;
 }
 
+static lam_status describe_nan(lam_context *ctx, const lam_check *check, const char *when)
+{
+    const int n_mapped = check->n_mapped, rank = check->batch.rank - n_mapped;
+    lam_phrase item = {""};
+    if (n_mapped == 1) snprintf(item.text, sizeof item.text, "%" PRId64, ctx->failed_index[0]);
+    if (n_mapped > 1) item = lam_shape_phrase(n_mapped, ctx->failed_index);
+    const lam_phrase entry = lam_shape_phrase(rank, ctx->failed_index + n_mapped);
+    ctx->failed_in_derivative = check->origin.is_gradient;
+    return lam_fail(ctx, LAM_ERR_NAN, "%sthe %s%s%s %s%s", when,
+                    check->origin.is_gradient ? "derivative" : "result",
+                    n_mapped ? " for item " : "", item.text, rank ? "has a NaN at " : "is NaN",
+                    rank ? entry.text : "");
+}
+
 /* Sets the message. `when` names the step of a scan, if there is one. */
 static lam_status describe(lam_context *ctx, const lam_check *check, const char *when, int code)
 {
@@ -40,6 +56,7 @@ static lam_status describe(lam_context *ctx, const lam_check *check, const char 
     const lam_phrase index = rank ? lam_shape_phrase(rank, ctx->failed_index) : (lam_phrase){""};
     switch (check->fault) {
     case LAM_BAD_MATRIX: break;
+    case LAM_NAN_RESULT: return describe_nan(ctx, check, when);
     case LAM_BAD_INDEX:
         return lam_fail(ctx, LAM_ERR_INDEX, "%sthe index%s%s is out of range", when, at,
                         index.text);

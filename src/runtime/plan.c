@@ -36,6 +36,7 @@ static lam_status prepare_kernel(const lam_target *target, const lam_task *task,
         return backend->prepare_gather(runtime, arena, task->gather, &step->kernel);
     case LAM_TASK_TRANSFER: return prepare_transfer(arena, &task->crossing->type, &step->kernel);
     case LAM_TASK_LOOP: return lam_prepare_loop(arena, task, step);
+    case LAM_TASK_PRINT: return lam_prepare_print(arena, task, step);
     default: return backend->prepare_contraction(runtime, arena, task->contraction, &step->kernel);
     }
 }

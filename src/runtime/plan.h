@@ -46,6 +46,9 @@ void lam_release_holdings(lam_holding *holdings);
 /* loop.c. Prepares a loop's task, and the steps of its body. */
 lam_status lam_prepare_loop(lam_arena *arena, const lam_task *task, lam_step *step);
 
+/* print.c. Likewise for a print's. */
+lam_status lam_prepare_print(lam_arena *arena, const lam_task *task, lam_step *step);
+
 /* run.c */
 
 /* `external` has the data of the inputs, then of the outputs. If `checks`, waits for the work and

@@ -4,6 +4,7 @@
  * Each task of such a pipeline is cut along one axis, and all into the same number of slices. That
  * changes nothing if, in any memory that one operand writes and another uses, each slice has the
  * same bytes in all of them, and shares those with no other. A chunk is some slices. */
+#include "graph/bodies.h"
 #include "schedule/cuts.h"
 #include "schedule/schedule.h"
 
@@ -220,9 +221,19 @@ static bool join(const chunker *c, pipeline *p, const lam_task *task, int32_t le
     return false;
 }
 
+/* Such tasks all stay behind, and so keep their order. */
+static bool has_effects(const lam_task *task)
+{
+    const lam_graph *body = task->kind == LAM_TASK_LOOP ? task->loop->body : NULL;
+    for (int32_t n = 0; body && n < body->n_nodes; n++)
+        if (lam_has_effects(&body->nodes[n])) return true;
+    return task->kind == LAM_TASK_PRINT;
+}
+
 static station station_for(const chunker *c, pipeline *p, const lam_task *task)
 {
-    if (must_wait(c->s, task) || conflict_with(c, p, task, BEHIND) != LAM_NONE) return BEHIND;
+    if (has_effects(task) || must_wait(c->s, task) || conflict_with(c, p, task, BEHIND) != LAM_NONE)
+        return BEHIND;
     const int32_t conflict = conflict_with(c, p, task, WITHIN);
     if (join(c, p, task, conflict == LAM_NONE ? large_result(c->s, task) : conflict)) return WITHIN;
     return conflict == LAM_NONE ? AHEAD : BEHIND;

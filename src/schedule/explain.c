@@ -144,6 +144,9 @@ static void write_task(const lam_target *target, int32_t number, const lam_task 
         fprintf(out, "%s to %s", lam_type_phrase(&task->crossing->type).text,
                 task->crossing->to == LAM_CPU ? "the host" : device.text);
         break;
+    case LAM_TASK_PRINT:
+        fprintf(out, "of %d values", task->n_operands - task->printout->is_guarded);
+        break;
     case LAM_TASK_LOOP:
         if (task->loop->kind == LAM_UNBOUNDED)
             fprintf(out, "until it is done");

@@ -83,3 +83,16 @@ int64_t lam_place_temporaries(lam_schedule *s, lam_device_kind device, lam_buffe
                 (lam_buffer){.device = device, .offset = life_of[temporary]->offset};
     return total;
 }
+
+int64_t lam_peak_bytes(lam_schedule *s)
+{
+    lam_buffer *buffers = lam_graph_take(s->g, s->n_temporaries, sizeof *buffers);
+    int64_t bytes = 0;
+    for (int32_t t = 0; t < s->n_tasks; t++)
+        if (s->tasks[t].kind == LAM_TASK_LOOP)
+            bytes = lam_max(bytes, lam_peak_bytes(s->tasks[t].loop->schedule));
+    for (lam_device_kind device = 0; buffers && device < LAM_DEVICE_KINDS; device++)
+        if (__builtin_add_overflow(bytes, lam_place_temporaries(s, device, buffers), &bytes))
+            return INT64_MAX;
+    return bytes;
+}

@@ -1,6 +1,7 @@
 /* Takes the nodes in the order that the analysis gave, and turns each into tasks. */
 #include "schedule/schedule.h"
 
+#include "ops/debug.h"
 #include "ops/loop.h"
 #include "ops/primitives/matrix_nodes.h"
 #include "ops/products/convolution.h"
@@ -25,6 +26,7 @@ static const struct {
     {&lam_gather_primitive, lam_schedule_gather},
     {&lam_scatter_primitive, lam_schedule_scatter},
     {&lam_transfer_primitive, lam_schedule_transfer},
+    {&lam_print_primitive, lam_schedule_print},
 };
 
 /* The tasks that follow compute this value. */
@@ -218,7 +220,7 @@ static void build(lam_schedule *s, const lam_analysis *analysis, const lam_signa
                    .sums = lam_graph_take(g, g->n_nodes, sizeof *r.sums),
                    .is_in_memory = lam_graph_take(g, g->n_values, sizeof *r.is_in_memory),
                    .is_out = lam_graph_take(g, signature->n_outputs, sizeof *r.is_out)};
-    if (g->status != LAM_OK) return;
+    if (!r.is_out || g->status != LAM_OK) return;
 
     const bool sets_aside = taken.avoids_in_place || may_clobber_inputs(signature);
     lam_place_externals(s, !taken.avoids_in_place);

@@ -38,6 +38,8 @@ bool lam_in_place_is_safe(const lam_schedule *s);
 /* Gives each temporary in a device's scratch memory an offset, sharing memory by liveness. Returns
  * the bytes in all. */
 int64_t lam_place_temporaries(lam_schedule *s, lam_device_kind device, lam_buffer *buffers);
+/* The most that the temporaries take at once, on all the devices and within loops too. */
+int64_t lam_peak_bytes(lam_schedule *s);
 
 /* explain.c. Each writes to the target's explanation, if it has one. */
 void lam_explain_task(const lam_target *target, int32_t number, const lam_task *task,

@@ -25,6 +25,7 @@ const char *lam_task_kind_name(const lam_task *task)
     case LAM_TASK_REGION: return "region";
     case LAM_TASK_GATHER: return task->gather->scatters ? "scatter" : "gather";
     case LAM_TASK_TRANSFER: return "transfer";
+    case LAM_TASK_PRINT: return "print";
     case LAM_TASK_LOOP: break;
     }
     return "loop";

@@ -100,6 +100,7 @@ lam_origin lam_origin_of_derivative(const lam_node *node)
     return (lam_origin){.op = node->origin.op,
                         .checks_gradient = node->origin.checks_gradient,
                         .is_gradient = true,
+                        .is_guarded = node->origin.is_guarded,
                         .location = node->origin.location};
 }
 

@@ -156,8 +156,39 @@ static void test_movable_inputs(void)
     flags_of_inputs[1] = flags_of_inputs[3] = 0;
 }
 
+/* Appends the sum of the values' last entries to the digits so far. */
+static int append_digits(void *user, const char *format, size_t count, const lam_tensor *values)
+{
+    (void)format;
+    double *digits = user;
+    *digits *= 100;
+    for (size_t i = 0; i < count; i++) *digits += ((const double *)values[i].data)[N * N - 1];
+    return 0;
+}
+
+static void test_printing_from_both_sides(void)
+{
+    double digits = 0;
+    lam_set_print_handler(ctx, append_digits, &digits);
+    start();
+    lam_debug_print(g, "{} {}", LAM_VARS(sum(z, z), a));
+    lam_scan_begin(g, 2, 0);
+    lam_var last = product(lam_scan_carry(g, z), z);
+    lam_debug_print(g, "{} {}", LAM_VARS(lam_unary(g, "matrix_transpose", last), z));
+    lam_scan_end(g, 1, &last, &last);
+    lam_debug_print(g, "{} {}", LAM_VARS(a, last));
+
+    lam_program *program;
+    static plan_json plan;
+    if (CHECK_OK(ctx, lam_program_create(g, 1, &last, &program))) CHECK(run(program, &plan) == 256);
+    CHECK(digits == 3051717);
+    lam_program_destroy(ctx, program);
+    lam_graph_destroy(g);
+}
+
 int main(void)
 {
+    test_on_gpus(&ctx, test_printing_from_both_sides);
     test_on_gpus(&ctx, test_placement);
     test_on_gpus(&ctx, test_movable_inputs);
     return finish_checks();

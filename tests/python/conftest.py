@@ -17,6 +17,8 @@ DEFAULTS = {
     "fusion": "on",
     "subnormals": "keep",
     "strategy": "auto",
+    "checkpoint": "auto",
+    "debug_nans": "off",
 }
 
 

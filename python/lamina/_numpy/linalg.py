@@ -9,7 +9,7 @@ import numpy as np
 from lamina import _einsum, _products, linalg
 from lamina._numpy.numbers import inexact
 from lamina._numpy.table import overrides
-from lamina._trace import Tracer, traced
+from lamina._trace import Tracer, dropping_nans, traced
 
 
 @overrides("dot")
@@ -162,8 +162,10 @@ def _lstsq(a: Tracer, b: Tracer, rcond: float | None = None) -> Any:
 def _cond(x: Tracer, p: Any = None) -> Any:
     if p in (None, 2, -2):
         s = linalg.svdvals(x)
-        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        with dropping_nans():
+            ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
-        inverse = linalg.inv(x, check=False)
-        ratio = linalg.matrix_norm(x, ord=p) * linalg.matrix_norm(inverse, ord=p)
+        norm = linalg.matrix_norm(x, ord=p)
+        with dropping_nans():
+            ratio = norm * linalg.matrix_norm(linalg.inv(x), ord=p)
     return np.where(np.isnan(ratio) & ~np.any(np.isnan(x), (-2, -1)), math.inf, ratio)

@@ -8,7 +8,7 @@ import numpy as np
 from lamina import _elementwise, _sorting, _taking
 from lamina._numpy.table import overrides, unsupported
 from lamina._numpy.ufuncs import real
-from lamina._trace import Tracer, traced
+from lamina._trace import Tracer, dropping_nans, traced
 
 
 def inexact(x: Tracer) -> Tracer:
@@ -72,7 +72,9 @@ def _isclose(
     a: Tracer, b: Tracer, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
 ) -> Any:
     b = b if b.is_weak else inexact(b)
-    close = ((abs(a - b * 1.0) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
+    with dropping_nans():
+        is_near = abs(a - b * 1.0) <= atol + rtol * abs(b)
+    close = (is_near & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
@@ -95,8 +97,9 @@ def _nan_to_num(x: Tracer, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
     if "float" not in real("nan_to_num", x).dtype_name:
         return x
     largest = float(np.finfo(x.dtype).max)
-    y = np.where(np.isposinf(x), largest if posinf is None else posinf, x)
-    y = np.where(np.isneginf(x), -largest if neginf is None else neginf, y)
+    with dropping_nans():
+        y = np.where(np.isposinf(x), largest if posinf is None else posinf, x)
+        y = np.where(np.isneginf(x), -largest if neginf is None else neginf, y)
     return np.where(np.isnan(x), nan, y).astype(x.dtype_name, copy=False)
 
 
@@ -105,8 +108,9 @@ def _sinc(x: Tracer) -> Any:
     """Near 0 it is the series, whose derivatives do not cancel."""
     angle = math.pi * x
     is_small = abs(angle) < float(np.finfo(angle.dtype).eps) ** (1 / 6)
-    series = 1 - angle**2 / 6 * (1 - angle**2 / 20)
-    return np.where(is_small, series, np.sin(angle) / angle)
+    with dropping_nans():
+        series, ratio = 1 - angle**2 / 6 * (1 - angle**2 / 20), np.sin(angle) / angle
+    return np.where(is_small, series, ratio)
 
 
 @overrides("searchsorted")

@@ -11,7 +11,7 @@ from lamina import _cumulative
 from lamina._numpy.numbers import inexact
 from lamina._numpy.table import overrides, require
 from lamina._numpy.ufuncs import real
-from lamina._trace import Tracer, traced
+from lamina._trace import Tracer, dropping_nans, traced
 
 
 @overrides("polyval")
@@ -41,11 +41,12 @@ def _interp(x: Tracer, xp: Tracer, fp: Tracer, left: Any = None, right: Any = No
     y = np.broadcast_to(fp[-1], x.shape)
     if len(xp) > 1:
         i = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
-        slopes = np.diff(fp) / np.diff(xp)
-        line = fp[i] + slopes[i] * (x - xp[i])
-        # An infinite sample makes that NaN, where the line from the other end may not be.
-        other = np.where(fp[i] == fp[i + 1], fp[i], fp[i + 1] + slopes[i] * (x - xp[i + 1]))
-        line = np.where(np.isnan(line) & ~np.isnan(x), np.where(x == xp[i], fp[i], other), line)
+        with dropping_nans():
+            slopes = np.diff(fp) / np.diff(xp)
+            line = fp[i] + slopes[i] * (x - xp[i])
+            # An infinite sample makes that NaN, where the line from the other end may not be.
+            other = np.where(fp[i] == fp[i + 1], fp[i], fp[i + 1] + slopes[i] * (x - xp[i + 1]))
+            line = np.where(np.isnan(line) & ~np.isnan(x), np.where(x == xp[i], fp[i], other), line)
         y = np.where(x >= xp[-1], y, line)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return y if right is None else np.where(x > xp[-1], right, y)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from lamina import _host
 from lamina._numpy.table import store, unsupported, widened_for
 from lamina._products import matvec, vecdot
-from lamina._trace import Tracer, apply, sized, traced
+from lamina._trace import Tracer, apply, dropping_nans, sized, traced
 
 _SAME_NAME = (
     "add bitwise_and bitwise_or bitwise_xor cbrt ceil copysign cos cosh divide equal exp exp2 "
@@ -58,7 +59,9 @@ def _heaviside(x1: Any, x2: Any) -> Any:
 
 def _modf(x: Any) -> Any:
     whole = np.trunc(x := as_float(x))
-    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+    with dropping_nans():
+        fraction = x - whole
+    return np.copysign(np.where(np.isinf(x), 0, fraction), x), whole
 
 
 def _ignoring_nan(pick: np.ufunc) -> Callable[[Any, Any], Any]:
@@ -206,7 +209,9 @@ def call(ufunc: Any, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     mask = options.pop("where", None) if outs and method != "reduce" else None
     if outs and method in ("reduce", "accumulate") and "dtype" not in options:
         inputs = [widened_for(outs[0], traced(inputs[0]))]
-    results = _METHODS[method](name, ufunc, inputs, options)
+    has_floats = any(isinstance(x, Tracer) and "float" in x.dtype_name for x in inputs)
+    with dropping_nans() if mask is not None and has_floats else nullcontext():
+        results = _METHODS[method](name, ufunc, inputs, options)
     if not outs:
         return results
 

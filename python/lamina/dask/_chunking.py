@@ -145,7 +145,7 @@ class _Analysis(Roles):
             if isinstance(step, _Scope):
                 if step.end[0].function is not _core.scan_cancel:
                     self._name(step.end, scopes[step.end[0].function](step))
-            elif step[0].function is not _core.scan_bind:
+            elif step[0].function not in (_core.scan_bind, _core.graph_print):
                 self._name(step, rules[step[0].function](step))
 
     def _name(self, step: tuple[Step, ...], values: list[Value]) -> None:

@@ -132,8 +132,25 @@ static void jvp_tangent(lam_forward *f)
     for (int32_t i = 0; tangents && i < node->n_results; i++) lam_add_tangent(f, i, tangents[i]);
 }
 
+/* Mutes the nodes that depend on the xs, which are the graph's latest variables. */
+static void mute_readers(lam_graph *g, size_t n_xs, const lam_value *xs)
+{
+    const lam_value first = xs[0];
+    bool *depends = lam_graph_take(g, g->n_values - first, sizeof *depends);
+    if (!depends) return;
+    for (size_t i = 0; i < n_xs; i++) depends[xs[i] - first] = true;
+    for (int32_t n = g->values[first].node + 1; n < g->n_nodes; n++) {
+        lam_node *node = &g->nodes[n];
+        bool reads = false;
+        for (size_t i = 0; i < node->n_inputs; i++)
+            reads |= node->inputs[i] >= first && depends[node->inputs[i] - first];
+        node->origin.is_muted |= reads;
+        for (int32_t i = 0; i < node->n_results; i++) depends[node->output + i - first] |= reads;
+    }
+}
+
 /* The gradient of a linear function is its transpose, at any point. So the rule is differentiated
- * at tangents of 0, and what it computes from those is dead code. */
+ * at tangents of 0, and what it computes from those is dead code, and not to be printed. */
 static void jvp_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
@@ -151,6 +168,7 @@ static void jvp_gradient(lam_backward *b)
         if (lam_wants(b, i)) inputs[i] = xs[p.n_xs++] = lam_node_variable(g, inputs[i]);
     }
     if (p.n_xs == 0 || !(p.ys = apply_rule(g, node, inputs))) return;
+    mute_readers(g, p.n_xs, xs);
     lam_differentiate(g, p, gradients);
     if (!lam_is_linear(g, p.n_xs, xs, gradients))
         lam_graph_fail(g, LAM_ERR_ARGUMENT,

@@ -105,6 +105,7 @@ static const lam_field fields[] = {
     {LAM_FIELD("reverse", lam_scan_attrs, reverse)},
     {LAM_FIELD("offset", lam_scan_attrs, offset)},
     {LAM_FIELD("kind", lam_scan_attrs, kind)},
+    {LAM_FIELD("segment", lam_scan_attrs, segment)},
 };
 
 const lam_schema lam_scan_schema = {sizeof(lam_scan_attrs), fields, LAM_COUNT(fields)};

@@ -2,6 +2,7 @@
 #include "ops/gradients/cotangents.h"
 
 #include "ops/algebra.h"
+#include "ops/debug.h"
 #include "ops/gradients/parts.h"
 
 /* The cotangents so far, by value, from the backward pass's `first` on. */
@@ -22,6 +23,7 @@ static void add_to_sum(lam_backward *b, lam_value value, lam_value gradient, lam
     support.mask = lam_brought_to(g, support.mask, site);
     *whole = *sum == LAM_NO_VALUE ? support : lam_union(g, *whole, support);
     *sum = plus(g, *sum, gradient);
+    if (b->node && !b->node->op->is_marker) lam_check_derivative_of_rule(g, *sum);
 }
 
 void lam_give_to(lam_backward *b, lam_value value, lam_value gradient, lam_support support)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/algebra.h"
+#include "ops/debug.h"
 #include "ops/gradients/motion.h"
 
 void lam_add_tangent_to(lam_forward *f, lam_value value, lam_value tangent)
@@ -14,6 +15,7 @@ void lam_add_tangent_to(lam_forward *f, lam_value value, lam_value tangent)
     tangent = lam_brought_to(g, tangent, g->values[value].site);
     lam_value *sum = &f->tangents[value - f->activity.first];
     *sum = plus(g, *sum, lam_node_fit(g, tangent, lam_value_type(g, value)));
+    lam_check_derivative_of_rule(g, *sum);
 }
 
 lam_value lam_dense_tangent(const lam_forward *f, size_t input)

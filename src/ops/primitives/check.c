@@ -8,13 +8,15 @@ static const char *name_of_fault(int64_t fault)
                                         [LAM_BAD_INDEX] = "bad_index",
                                         [LAM_INTEGER_OVERFLOW] = "integer_overflow",
                                         [LAM_NEGATIVE_POWER] = "negative_power",
-                                        [LAM_UNFINISHED_LOOP] = "unfinished_loop"};
+                                        [LAM_UNFINISHED_LOOP] = "unfinished_loop",
+                                        [LAM_NAN_RESULT] = "nan_result"};
     return names[fault];
 }
 
 static const lam_field fields[] = {
     {LAM_FIELD("result", lam_check_attrs, result)},
     {LAM_FIELD("fault", lam_check_attrs, fault), .name_of = name_of_fault},
+    {LAM_FIELD("n_mapped", lam_check_attrs, n_mapped)},
 };
 
 const lam_rules lam_check_primitive = {
@@ -28,7 +30,7 @@ const lam_rules lam_check_primitive = {
 
 void lam_node_check(lam_graph *g, lam_value fails, lam_fault fault)
 {
-    const lam_check_attrs attrs = {lam_tidy_type(lam_value_type(g, fails), LAM_BOOL), fault};
+    const lam_check_attrs attrs = {lam_tidy_type(lam_value_type(g, fails), LAM_BOOL), fault, 0};
     if (!g->origin.checks || lam_type_elements(&attrs.result) == 0) return;
     fails = lam_node_convert(g, fails, LAM_BOOL);
     lam_node_of(g, &lam_check_primitive, &fails, 1, &attrs);

@@ -3,8 +3,10 @@
 
 #include <string.h>
 
+#include "graph/bodies.h"
 #include "kernel_ir/region.h"
 #include "ops/control/scan.h"
+#include "ops/debug.h"
 #include "ops/primitives/lines.h"
 #include "ops/primitives/matrix_nodes.h"
 
@@ -12,7 +14,8 @@ bool lam_is_needed(const bool *needed, const lam_node *node)
 {
     for (int32_t i = 0; i < node->n_results; i++)
         if (needed[node->output + i]) return true;
-    return node->op == &lam_matrix_primitive ? lam_matrix_node_checks(node) : lam_node_checks(node);
+    if (node->op == &lam_matrix_primitive) return lam_matrix_node_checks(node);
+    return lam_node_checks(node) || lam_has_effects(node);
 }
 
 static void mark_needed(lam_graph *outermost, const lam_graph *g, bool *needed);
@@ -225,6 +228,7 @@ static lam_batching batching_of_node(const lam_target *target, const lam_analysi
     if (op == &lam_map_primitive || op == &lam_check_primitive)
         return lam_batching_of_value(analysis, node->output);
     if (lam_works_on_lines(node)) return lam_batching_of_lines(analysis, node);
+    if (op == &lam_print_primitive) return lam_alone(LAM_PRINTS);
     if (!runtime->settings->fusion) return lam_alone(LAM_FUSION_IS_OFF);
     if (op == &lam_contract_primitive) return lam_batching_of_contraction(analysis, runtime, node);
     if (op == &lam_gather_primitive) return batching_of_gather(analysis, runtime, node);

@@ -18,6 +18,7 @@ static lam_check check_of(const lam_graph *g, const lam_node *node)
         check.iterations = attrs->length;
         check.reverse = attrs->reverse;
         check.offset = attrs->offset;
+        check.segment = attrs->segment;
         if (__builtin_mul_overflow(attrs->length, count_in_graph(attrs->body), &check.count) ||
             check.count > LAM_MAX_BYTES)
             check.count = LAM_MAX_BYTES;
@@ -28,6 +29,7 @@ static lam_check check_of(const lam_graph *g, const lam_node *node)
         check.batch = ((const lam_matrix_attrs *)node->attrs)->batch;
     } else if (node->op == &lam_check_primitive && lam_node_checks(node)) {
         check.fault = (lam_fault)((const lam_check_attrs *)node->attrs)->fault;
+        check.n_mapped = (int)((const lam_check_attrs *)node->attrs)->n_mapped;
         check.batch = *lam_value_type(g, node->inputs[0]);
     } else if ((node->op == &lam_gather_primitive || node->op == &lam_scatter_primitive) &&
                lam_node_checks(node)) {

@@ -13,8 +13,9 @@ typedef struct lam_check {
     int64_t count; /* of matrices, in all */
     lam_fault fault;
     lam_type batch;
+    int n_mapped;                 /* as in lam_check_attrs */
     const struct lam_check *body; /* a loop's checks, for one iteration */
-    int64_t iterations, offset;
+    int64_t iterations, offset, segment;
     bool reverse;
 } lam_check;
 

@@ -120,6 +120,7 @@ lam_loop_kind lam_kind_as_used(const lam_analysis *outer, const lam_node *loop)
 lam_batching lam_batching_of_loop(const lam_analysis *outer, const lam_node *loop,
                                   lam_analysis *body, lam_device_kind device)
 {
+    if (((const lam_scan_attrs *)loop->attrs)->segment) return lam_alone(LAM_SEGMENTS);
     lam_batching batching = {.fit = LAM_IN_LANES, .body = body};
     lam_reason reason =
         takes_rounds(loop->attrs) ? LAM_ROUNDS : unify(body, loop->attrs, &batching);

@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "graph/bodies.h"
 #include "ops/control/scan.h"
 #include "schedule/analysis/analysis.h"
 
@@ -33,6 +34,8 @@ typedef struct orderer {
     slot *slots;
     int32_t n_slots;
     const slot **made_in; /* by value; NULL for what is there from the start */
+    lam_value
+        last_effect; /* a result of the latest node that has one, which the next must follow */
     int64_t longest;
     int32_t floor, ceiling; /* of the late rounds, from now on and so far */
 } orderer;
@@ -100,6 +103,10 @@ static void add_visit(orderer *o, lam_visit visit, const lam_batching *batching,
     group *its = &o->groups[own->group];
     own->length = its->length;
     own->is_late = large || its->length == o->longest;
+    if (lam_has_effects(node)) {
+        follow(o, own, &o->last_effect, 1);
+        o->last_effect = node->output;
+    }
     follow(o, own, inputs, n_inputs);
     if (own->is_late) {
         if (large && own->group == 0) o->floor = o->ceiling + 1;
@@ -171,6 +178,7 @@ void lam_order_nodes(lam_analysis *analysis, const bool *is_output)
                  .n_groups = 1,
                  .slots = lam_graph_take(g, most, sizeof *o.slots),
                  .made_in = lam_graph_take(g, g->n_values, sizeof(slot *)),
+                 .last_effect = LAM_NO_VALUE,
                  .longest = 1};
     lam_visit *visits = lam_graph_take(g, most, sizeof *visits);
     int32_t *last_reads = lam_graph_take(g, g->n_values, sizeof *last_reads);

@@ -81,6 +81,8 @@ lam_advice lam_advice_on(lam_reason reason)
         return (lam_advice){"a result cannot be computed in its output",
                             "return only what is computed, into outputs that overlap no argument"};
     case LAM_STEPWISE_SCAN: return (lam_advice){"the next scan runs step by step", NULL};
+    case LAM_PRINTS: return (lam_advice){"a value is printed", "take out the print"};
+    case LAM_SEGMENTS: return (lam_advice){"each step is a segment between two checkpoints", NULL};
     case LAM_NESTED_SCAN:
         return (lam_advice){"its body holds another scan",
                             "write the inner one as a plain Python for, if it is short"};

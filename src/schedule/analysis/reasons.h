@@ -35,9 +35,11 @@ typedef enum lam_reason {
     LAM_NUMBER_IN_MEMORY,
     LAM_OUTPUT_IS_COPIED,
     LAM_STEPWISE_SCAN,
+    LAM_PRINTS,
 
     /* A scan runs step by step, for one of these or for most of the above. */
     LAM_NESTED_SCAN,
+    LAM_SEGMENTS,
     LAM_ROUNDS,
     LAM_LARGE_MATRICES,
     LAM_RANK_IS_USED,

@@ -1,4 +1,5 @@
 /* Tasks for the primitives that only move elements. */
+#include "ops/debug.h"
 #include "schedule/tasks/tasks.h"
 
 void lam_schedule_copy(lam_schedule *s, const lam_type *type, const lam_place *from,
@@ -162,4 +163,21 @@ void lam_schedule_transfer(lam_schedule *s, const lam_node *node)
         lam_bind_sides(task, (const lam_place *[]){&from, NULL, &to});
     }
     lam_deliver(s, node->output, &to);
+}
+
+void lam_schedule_print(lam_schedule *s, const lam_node *node)
+{
+    const lam_print_attrs *attrs = node->attrs;
+    lam_type *types = lam_graph_take(s->g, node->n_inputs, sizeof *types);
+    lam_place *places = lam_graph_take(s->g, node->n_inputs, sizeof *places);
+    for (size_t i = 0; i < node->n_inputs && s->g->status == LAM_OK; i++) {
+        types[i] = *lam_value_type(s->g, node->inputs[i]);
+        places[i] = dense_place(s, node->inputs[i], types[i].dtype);
+    }
+    lam_task *task = lam_schedule_add(s, LAM_TASK_PRINT, (int32_t)node->n_inputs);
+    if (!task) return;
+    *task->printout = (lam_printout){attrs->format, types, (int)attrs->n_mapped, attrs->is_guarded};
+    task->n_operands = (int32_t)node->n_inputs;
+    for (int32_t i = 0; i < task->n_operands; i++)
+        task->buffers[i] = places[i].buffer, task->offsets[i] = places[i].offset;
 }

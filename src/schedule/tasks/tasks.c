@@ -10,6 +10,7 @@ size_t lam_description_size(lam_task_kind kind)
         [LAM_TASK_GATHER] = sizeof(lam_gather),
         [LAM_TASK_TRANSFER] = sizeof(lam_crossing),
         [LAM_TASK_LOOP] = sizeof(lam_loop),
+        [LAM_TASK_PRINT] = sizeof(lam_printout),
     };
     return sizes[kind];
 }

@@ -42,6 +42,7 @@ typedef enum lam_task_kind {
     LAM_TASK_GATHER,
     LAM_TASK_TRANSFER,
     LAM_TASK_LOOP,
+    LAM_TASK_PRINT,
 } lam_task_kind;
 
 /* A dense copy between the host and the GPU. */
@@ -65,6 +66,14 @@ typedef struct lam_loop {
     const lam_origin *culprit;     /* the operation of its body that is to blame, or NULL */
 } lam_loop;
 
+/* Its operands are the values, in row-major order. */
+typedef struct lam_printout {
+    const char *format;
+    const lam_type *types;
+    int n_mapped;    /* leading axes, which all the values have; there is a line for each item */
+    bool is_guarded; /* the last is no value, but says which items to print */
+} lam_printout;
+
 /* Of a step that runs once for each chunk of a batch; else all zero. */
 typedef struct lam_chunks {
     const int64_t *strides; /* by operand: in bytes, from one chunk to the next */
@@ -84,6 +93,7 @@ typedef struct lam_task {
         lam_gather *gather;
         lam_crossing *crossing;
         lam_loop *loop;
+        lam_printout *printout;
     };
     int32_t n_operands, n_scalars, n_origins;
     int32_t *buffers;
@@ -99,6 +109,7 @@ typedef struct lam_task {
 static inline bool lam_task_writes(const lam_task *task, int32_t operand)
 {
     if (task->kind == LAM_TASK_REGION) return lam_is_written(&task->region->operands[operand]);
+    if (task->kind == LAM_TASK_PRINT) return false;
     if (task->kind != LAM_TASK_LOOP) return operand == LAM_C;
     const lam_loop *loop = task->loop;
     return operand < 2 * loop->n_carried || operand >= loop->n_carried + loop->body->n_inputs;
@@ -158,6 +169,7 @@ void lam_schedule_constant(lam_schedule *s, const lam_node *node);
 void lam_schedule_gather(lam_schedule *s, const lam_node *node);
 void lam_schedule_scatter(lam_schedule *s, const lam_node *node);
 void lam_schedule_transfer(lam_schedule *s, const lam_node *node);
+void lam_schedule_print(lam_schedule *s, const lam_node *node);
 
 /* contraction.c */
 /* `places` are as for lam_bind_sides, and then the bias's if there is one. */
