@@ -53,7 +53,8 @@ def collatz(while_loop, n):
 def test_a_loop_by_itself(somewhere, max_steps):
     got = somewhere.call(functools.partial(root, bounded(max_steps)), np.array(200.0))
     want = root(python_while, 200.0)
-    assert got[0] == pytest.approx(want[0], rel=1e-15) and got[1] == want[1]
+    assert got[0] == pytest.approx(want[0], rel=1e-15)
+    assert got[1] == want[1]
 
 
 @BOUNDS
@@ -172,7 +173,8 @@ def test_weak_carries_take_the_dtypes_that_they_meet():
         )
 
     got = lm.compile(f)(np.array(0.5, np.float32))
-    assert got == {"total": 3, "i": 4, "on": False} and got["total"].dtype == np.float32
+    assert got == {"total": 3, "i": 4, "on": False}
+    assert got["total"].dtype == np.float32
 
 
 @pytest.mark.parametrize(("lower", "upper"), [(0, 4), (-2, 3), (3, 3), (5, 1)])
@@ -384,7 +386,8 @@ def test_a_mapped_loop_is_one_region():
     everything = lm.vmap(functools.partial(with_everything, bounded(40)), (None, 0, 0, 0))
     assert len(steps(everything, *everything_by_python("float32", 2500, 2)[0])) == 1
     text = lm.compile(lm.vmap(functools.partial(root, bounded(None)))).explain(a)
-    assert "loop until it is done" in text and text.count("(up to 1024 times:") == 1
+    assert "loop until it is done" in text
+    assert text.count("(up to 1024 times:") == 1
 
 
 def test_a_loop_leaves_once_it_is_done(somewhere):

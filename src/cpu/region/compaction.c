@@ -219,13 +219,17 @@ bool lam_compact(const lam_compactor *c)
     return count > 0;
 }
 
-/* The lanes past the last matrix may be stored in its place, so they must hold copies of it. */
-static void pad_last_tile(const lam_compactor *c, lam_column column)
+/* A padding lane is stored too, so it must repeat the last live one. */
+static void put_back(const lam_compactor *c, lam_column column)
 {
     const entries e = entries_of(c, column);
-    const char *last = entry_of(e, c->n_matrices - 1, column.size);
-    for (int lane = c->n_matrices; lane % c->plan->width; lane++)
-        memcpy(entry_of(e, lane, column.size), last, column.size);
+    const char *kept = c->workspace + column.kept_at;
+    const int64_t size = column.size, width = c->plan->width, last = c->n_matrices - 1;
+    int matrix = 0;
+    for (; matrix + width <= c->n_matrices; matrix += (int)width)
+        memcpy(entry_of(e, matrix, size), kept + matrix * size, width * size);
+    for (; matrix < c->strip->n_tiles * width; matrix++)
+        memcpy(entry_of(e, matrix, size), kept + lam_min(matrix, last) * size, size);
 }
 
 void lam_end_compaction(const lam_compactor *c)
@@ -234,15 +238,6 @@ void lam_end_compaction(const lam_compactor *c)
     memset(lists_of(c).goes_on, 0, sizeof(int32_t) * c->strip->n_matrices);
     drop_the_done(c, 0);
     set_length(c, c->n_matrices);
-
-    const int width = c->plan->width;
-    for (int32_t i = 0; i < c->plan->n_columns; i++) {
-        const lam_column column = c->plan->columns[i];
-        const entries e = entries_of(c, column);
-        for (int first = 0; first < c->n_matrices && column.kept_at != LAM_NONE; first += width)
-            memcpy(entry_of(e, first, column.size),
-                   c->workspace + column.kept_at + (int64_t)first * column.size,
-                   lam_min(width, c->n_matrices - first) * column.size);
-        if (column.operand == LAM_NONE) pad_last_tile(c, column);
-    }
+    for (int32_t i = 0; i < c->plan->n_columns; i++)
+        if (c->plan->columns[i].kept_at != LAM_NONE) put_back(c, c->plan->columns[i]);
 }
