@@ -160,6 +160,7 @@ UNSOUND = {
         lambda w, x: x * len(x),
         lambda w, x: x.sum().astype(int),
         lambda w, x: lm.where(x.sum() > 0, w, 0),
+        lambda w, x: halved(x),
         lambda w, x: lm.cond(x.sum() > 0, lm.sin, lm.cos, x),
         lambda w, x: lm.broadcast_to(x.sum(0), x.shape),
         lambda w, x: la.solve(x.T @ x, x.sum(0)),
@@ -224,8 +225,8 @@ UNSOUND = {
         lambda w, x: lm.jacfwd(lambda w: x @ w)(w),
         lambda w, x: lm.jvp(lm.sin, (x,), (x,))[1],
         lambda w, x: softened(x),
-        lambda w, x: halved(x),
-        lambda w, x: lm.while_loop(lambda w: w[0] < 9, lambda w: w + abs(x).sum(), w),
+        lambda w, x: lm.while_loop(lambda c: c[0] < 2, lambda c: (c[0] + 1, c[1] / 2), (0, x))[1],
+        lambda w, x: lm.while_loop(lambda c: c[0] < 2, lambda c: (c[0] + 1, x.sum(0)), (0, w))[1],
     ],
     "no Python loop": [
         lambda w, x: sum(row @ w for row in x),

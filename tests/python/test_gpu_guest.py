@@ -192,6 +192,29 @@ def test_ctrl_c_ends_a_loop_of_kernels():
     assert still_works()
 
 
+def doubled(max_steps, x):
+    return lm.while_loop(lambda x: x < 8, lambda x: 2 * x, x, max_steps)
+
+
+def test_ctrl_c_ends_a_fused_while_loop():
+    endless = lm.compile(lm.vmap(lambda x: doubled(None, x)))
+    x = lm.to_device(np.arange(1000.0))
+    endless.explain(x)
+    with alarm(signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        endless(x)
+    assert still_works()
+
+
+@pytest.mark.parametrize("max_steps", [9, 3000])
+def test_a_graph_captures_a_bounded_while_loop(torch, max_steps):
+    x = torch.ones(1000, device="cuda")
+    f = lm.compile(lm.vmap(lambda x: doubled(max_steps, x)), check=False)
+    graph, result = captured(torch, f, x)
+    x[::2] = 0.375
+    graph.replay()
+    assert result.tolist() == [12, 8] * 500
+
+
 @pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
 @pytest.mark.parametrize("axis", range(3))
 def test_strides_past_an_int(torch, axis, strategy):

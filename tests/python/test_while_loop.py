@@ -404,7 +404,7 @@ MISUSE = {
         ValueError,
         lambda x: lm.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, c[1] + x), (0, 0.0)),
     ),
-    "carry 0 never settles": (
+    r"turns carry 0 from float64 \(3,\) into float64 \(6,\)": (
         ValueError,
         lambda x: lm.while_loop(lambda c: c[0] < 3, lambda c: lm.concat([c, c]), x),
     ),

@@ -12,17 +12,17 @@
 #include "ops/replay.h"
 #include "ops/weak.h"
 
-static void require_steady(lam_graph *g, int32_t carry, const lam_value_info *before,
-                           const lam_type *after)
+static void require_steady(lam_graph *g, int32_t carry, const lam_type *before,
+                           const lam_type *after, bool may_change_dtype)
 {
-    lam_type shape = *before->type;
+    lam_type shape = *before;
     shape.dtype = LAM_NO_DTYPE;
     const bool keeps_shape = lam_types_agree(&shape, after);
-    if (!keeps_shape || (!before->is_weak && !lam_types_agree(before->type, after)))
+    if (!keeps_shape || (!may_change_dtype && !lam_types_agree(before, after)))
         lam_graph_fail(g, keeps_shape ? LAM_ERR_DTYPE : LAM_ERR_SHAPE,
                        "a step turns carry %d from %s into %s; start it with the %s that it is to "
                        "keep",
-                       carry, lam_type_phrase(before->type).text, lam_type_phrase(after).text,
+                       carry, lam_type_phrase(before).text, lam_type_phrase(after).text,
                        keeps_shape ? "dtype" : "shape");
 }
 
@@ -30,11 +30,17 @@ static void require_steady(lam_graph *g, int32_t carry, const lam_value_info *be
  * little is known. */
 static const lam_graph *settled_step(lam_graph *g, const lam_node *node)
 {
+    const lam_graph *first = lam_body_of(node, 0);
+    for (int32_t i = 0; i < node->n_results; i++)
+        require_steady(g, i, lam_input_of(first, i)->type, lam_result_of(first, i)->type, true);
     const lam_scan_types by_step = lam_find_scan_types(g, node);
-    for (int32_t t = 1; t < by_step.count; t++)
-        for (int32_t i = 0; i < by_step.n_carried; i++)
-            require_steady(g, i, lam_input_of(by_step.bodies[t - 1], i),
-                           lam_input_of(by_step.bodies[t], i)->type);
+    for (int32_t t = 1; t < by_step.count; t++) {
+        for (int32_t i = 0; i < node->n_results; i++) {
+            const lam_value_info *before = lam_input_of(by_step.bodies[t - 1], i);
+            require_steady(g, i, before->type, lam_input_of(by_step.bodies[t], i)->type,
+                           before->is_weak);
+        }
+    }
     return by_step.count && g->status == LAM_OK ? by_step.bodies[by_step.count - 1] : NULL;
 }
 
