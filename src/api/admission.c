@@ -12,19 +12,21 @@ typedef struct nesting {
     const lam_rules *control; /* the innermost that is control flow, or NULL */
 } nesting;
 
-static bool is_loop(const lam_rules *op)
+/* Each takes its share of the calling thread's stack. A while loop may have rounds around its
+ * steps. */
+static int loops_in(const lam_rules *op)
 {
-    return op == &lam_op_scan || op == &lam_op_while;
+    return op == &lam_op_while ? 2 : op == &lam_op_scan;
 }
 
 bool lam_is_control_flow(const lam_rules *op)
 {
-    return is_loop(op) || op == &lam_op_branch;
+    return loops_in(op) || op == &lam_op_branch;
 }
 
 static nesting entered(nesting around, const lam_rules *op)
 {
-    return (nesting){around.bodies + 1, around.loops + is_loop(op),
+    return (nesting){around.bodies + 1, around.loops + loops_in(op),
                      lam_is_control_flow(op) ? op : around.control};
 }
 
@@ -40,7 +42,8 @@ static nesting within(lam_graph *g, nesting around, const lam_rules *op)
 {
     const nesting inner = entered(around, op);
     if (inner.loops > LAM_MAX_NESTED_SCANS)
-        lam_graph_fail(g, LAM_ERR_LIMIT, "%s: at most %d can be nested", op->about.name,
+        lam_graph_fail(g, LAM_ERR_LIMIT,
+                       "scan: at most %d can be nested, and a while loop counts as two",
                        LAM_MAX_NESTED_SCANS);
     if (inner.bodies > LAM_MAX_NESTED_BODIES)
         lam_graph_fail(g, LAM_ERR_LIMIT, "at most %d calls and scans can be nested",

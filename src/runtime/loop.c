@@ -39,8 +39,10 @@ static lam_status take_step(const loop_kernel *loop, lam_runtime *runtime, const
                          launch->checked_before + turn * loop->body.n_checked);
 }
 
-/* Whether any of those bools holds, once the device has caught up. */
-static lam_status find_any(lam_runtime *runtime, const char *truths, int64_t count, bool *any)
+/* Whether any of those bools holds, once the device has caught up. Out of line, so that nested
+ * loops do not each have its buffer on the stack. */
+__attribute__((noinline)) static lam_status find_any(lam_runtime *runtime, const char *truths,
+                                                     int64_t count, bool *any)
 {
     unsigned char part[1 << 14], seen = 0;
     lam_status status = LAM_OK;

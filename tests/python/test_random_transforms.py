@@ -26,7 +26,12 @@ class Lamina:
 class Jax:
     xp, transforms = jax.numpy, jax
     scan, compile = staticmethod(jax.lax.scan), staticmethod(jax.jit)
-    cond, fori_loop = staticmethod(jax.lax.cond), staticmethod(jax.lax.fori_loop)
+    cond = staticmethod(jax.lax.cond)
+
+    @staticmethod
+    def fori_loop(lower, upper, body, init):
+        """Past a gradient, JAX's own forgets the custom rules in its body."""
+        return functools.reduce(lambda carry, i: body(i, carry), range(lower, upper), init)
 
     @staticmethod
     def while_loop(cond, body, init, max_steps):

@@ -448,6 +448,17 @@ def test_other_misuse():
         lm.fori_loop(0, 5, lambda i, c: c + 1, 0, max_steps=4)
 
 
+def test_four_can_be_nested():
+    def nested(depth, x):
+        if depth == 0:
+            return x + 1
+        return lm.while_loop(lambda y: y < x + depth, functools.partial(nested, depth - 1), x)
+
+    assert nested(4, 0.0) == 8
+    with pytest.raises(ValueError, match="a while loop counts as two"):
+        nested(5, 0.0)
+
+
 def test_a_trace_goes_on_after_an_error_in_a_body():
     def f(x):
         with pytest.raises(ZeroDivisionError):
