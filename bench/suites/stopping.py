@@ -129,7 +129,7 @@ def draw_matrices(size: int, rng: np.random.Generator) -> Array:
     return a @ a.swapaxes(1, 2) / size**2 + np.eye(size)
 
 
-ITERATIONS = {
+ITERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Array]]] = {
     "kepler": (kepler_step, draw_angles),
     "root n=3": (root_step, partial(draw_matrices, 3)),
     "root n=8": (root_step, partial(draw_matrices, 8)),

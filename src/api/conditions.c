@@ -47,7 +47,7 @@ void lam_while_begin(lam_graph *g, lam_var condition, int64_t max_steps, size_t 
     if (rec && max_steps < LAM_UNKNOWN)
         lam_graph_fail(g, LAM_ERR_ARGUMENT, "while_loop: max_steps is negative");
     lam_scope *scope = NULL;
-    if (lam_recording(g)) {
+    if (rec && g->status == LAM_OK) {
         const lam_value holds = resolve_condition(rec, &lam_op_while, condition);
         const lam_value *outer = lam_resolve_vars(rec, count, initial);
         if (outer && (scope = lam_open_scope(rec, &lam_op_while))) {

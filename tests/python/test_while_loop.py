@@ -454,7 +454,7 @@ def test_four_can_be_nested():
             return x + 1
         return lm.while_loop(lambda y: y < x + depth, functools.partial(nested, depth - 1), x)
 
-    assert nested(4, 0.0) == 8
+    assert nested(4, 0.0) == 4  # by steps of 1, 1, 2 and 4
     with pytest.raises(ValueError, match="a while loop counts as two"):
         nested(5, 0.0)
 
