@@ -68,11 +68,14 @@ static void move_back(lam_instruction *from, lam_instruction *to)
     *to = moved;
 }
 
+static void form_chains(const former *f, lam_instruction *in, lam_instruction *end);
+
 /* Draws later instructions into the chain that begins at `head`. Small ones that stand between go
- * ahead of it; to move anything else early could make the tile larger. Gives the chain's end. */
+ * ahead of it, and form chains of their own; to move anything else early could make the tile
+ * larger. Gives the chain's end. */
 static lam_instruction *grow_chain(const former *f, lam_instruction *head, lam_instruction *end)
 {
-    lam_instruction *tail = head + 1, *next = tail;
+    lam_instruction *const start = head, *tail = head + 1, *next = tail;
     const int32_t entries = lam_main_view(head)->rows * lam_main_view(head)->cols;
     mark(f, head, IN_CHAIN);
     for (; next < end && next - tail < LOOK_AHEAD && writes_anew(f->region, next); next++) {
@@ -91,7 +94,13 @@ static lam_instruction *grow_chain(const former *f, lam_instruction *head, lam_i
         }
     }
     for (const lam_instruction *in = head; in < next; in++) mark(f, in, AHEAD);
+    form_chains(f, start, head);
     return tail;
+}
+
+static void form_chains(const former *f, lam_instruction *in, lam_instruction *end)
+{
+    while (in < end) in = can_chain(f, in) ? grow_chain(f, in, end) : in + 1;
 }
 
 /* A value is fleeting until something outside its chain reads it. */
@@ -114,11 +123,9 @@ lam_status lam_form_chains(lam_arena *arena, lam_region *region, bool compiled)
     const former f = {region, compiled, lam_arena_take(arena, region->n_values, sizeof *f.sources),
                       lam_arena_take(arena, region->n_values, sizeof *f.made)};
     if (!f.sources || !f.made) return LAM_ERR_NOMEM;
-    for (lam_section section = 0; section < LAM_SECTIONS; section++) {
-        lam_instruction *in = region->instructions + region->section_starts[section];
-        lam_instruction *end = region->instructions + region->section_starts[section + 1];
-        while (in < end) in = can_chain(&f, in) ? grow_chain(&f, in, end) : in + 1;
-    }
+    for (lam_section section = 0; section < LAM_SECTIONS; section++)
+        form_chains(&f, region->instructions + region->section_starts[section],
+                    region->instructions + region->section_starts[section + 1]);
     find_register_values(&f);
     return LAM_OK;
 }
