@@ -29,6 +29,16 @@ INLINE unaligned_lane *entry_in(block_spots block, int e)
     return (unaligned_lane *)(block.base + (int64_t)block.offsets[e] * LAM_WORD_BYTES);
 }
 
+/* Entry e of the block that begins with entry `first`. `spacing` is the spots' own, or
+ * LAM_BY_TABLE, which serves for any. */
+INLINE unaligned_lane *entry_at(const lam_spacing spacing, const lam_strip *strip, lam_spots spots,
+                                int first, int e)
+{
+    const block_spots block = block_in(strip, spots, first);
+    if (spacing == LAM_BY_TABLE) return entry_in(block, e);
+    return (unaligned_lane *)block.base + (spacing == LAM_SET_ASIDE ? e : 0);
+}
+
 /* A plain product, to the bit, unless that is NaN. */
 INLINE lane mul_no_nan(lane cotangent, lane slope)
 {
@@ -38,11 +48,11 @@ INLINE lane mul_no_nan(lane cotangent, lane slope)
 }
 
 /* What a link makes of x, which is entry e of the block that begins with entry `first`. */
-INLINE lane act(const int action, const lam_strip *strip, const lam_link *link, int first, int e,
-                lane x)
+INLINE lane act(const int action, const lam_spacing spacing, const lam_strip *strip,
+                const lam_link *link, int first, int e, lane x)
 {
     const int arity = action < LAM_FUNCTIONS ? arity_of(action) : takes_block_twice(action) ? 1 : 2;
-    const lane y = arity > 1 ? *entry_in(block_in(strip, link->others[0], first), e) : x;
+    const lane y = arity > 1 ? *entry_at(spacing, strip, link->others[0], first, e) : x;
     const lane z = arity > 2 ? *entry_in(block_in(strip, link->others[1], first), e) : x;
     switch (action) {
     case LAM_FN_NUMBER: return lane_of(link->alpha == LAM_NONE ? 1 : strip->scalars[link->alpha]);
@@ -64,7 +74,8 @@ LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int 
 {
 #define CASE(action, ...)                                                                          \
     case action:                                                                                   \
-        for (int e = 0; e < count; e++) block[e] = act(action, strip, link, first, e, block[e]);   \
+        for (int e = 0; e < count; e++)                                                            \
+            block[e] = act(action, LAM_BY_TABLE, strip, link, first, e, block[e]);                 \
         break;
 
     switch (link->action) {
@@ -78,7 +89,22 @@ LANE_LARGE_FN void apply_long(const lam_strip *strip, const lam_link *link, int 
 INLINE void apply_short(const int action, const lam_strip *strip, const lam_link *link, int first,
                         lane *held)
 {
-    FOR_BLOCK (e, LAM_BLOCK) held[e] = act(action, strip, link, first, e, held[e]);
+    FOR_BLOCK (e, LAM_BLOCK) held[e] = act(action, LAM_BY_TABLE, strip, link, first, e, held[e]);
+}
+
+/* The same, with code for each spacing of the link's argument. */
+INLINE void apply_common(const int action, const lam_strip *strip, const lam_link *link, int first,
+                         lane *held)
+{
+    if (link->others->spacing == LAM_ONE_SPOT) {
+        FOR_BLOCK (e, LAM_BLOCK)
+            held[e] = act(action, LAM_ONE_SPOT, strip, link, first, e, held[e]);
+    } else if (link->others->spacing == LAM_SET_ASIDE) {
+        FOR_BLOCK (e, LAM_BLOCK)
+            held[e] = act(action, LAM_SET_ASIDE, strip, link, first, e, held[e]);
+    } else {
+        apply_short(action, strip, link, first, held);
+    }
 }
 
 /* Intel's divider takes 11 to 16 cycles for 512 bits; on Zen 3, this is the slower way. The product
@@ -124,9 +150,11 @@ INLINE bool has_plain_products(const lam_strip *strip, const lam_link *link, int
     return !any(is_nan(sums[0] + sums[1] + sums[2]));
 }
 
+#define CASE(action) CASE_BY(apply_short, action)
+
 /* The action becomes a constant, as it is on a GPU. */
-#define CASE(action)                                                                               \
-    case action: apply_short(action, strip, link, first, held); return
+#define CASE_BY(way, action)                                                                       \
+    case action: way(action, strip, link, first, held); return
 
 INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane *held, int count)
 {
@@ -142,9 +170,9 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_EXP);
         CASE(LAM_FN_ISNAN);
         CASE(LAM_FN_NOT);
-        CASE(LAM_FN_ADD);
-        CASE(LAM_FN_SUBTRACT);
-        CASE(LAM_FN_MULTIPLY);
+        CASE_BY(apply_common, LAM_FN_ADD);
+        CASE_BY(apply_common, LAM_FN_SUBTRACT);
+        CASE_BY(apply_common, LAM_FN_MULTIPLY);
         CASE(LAM_FN_MAXIMUM);
         CASE(LAM_FN_MINIMUM);
         CASE(LAM_FN_EQUAL);
@@ -159,7 +187,7 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         CASE(LAM_FN_COPY);
         CASE(LAM_FN_NUMBER);
         CASE(LAM_FN_COLUMN);
-        CASE(LAM_SUBTRACT_FROM);
+        CASE_BY(apply_common, LAM_SUBTRACT_FROM);
         CASE(LAM_DIVIDE_INTO);
         CASE(LAM_DOUBLE);
         CASE(LAM_SQUARE);
@@ -172,10 +200,11 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
         if (count < LAM_BLOCK) break;
         apply_short(LAM_FN_EXPIT, strip, link, first, held);
         return;
-    case LAM_DIVIDE_BY_SHARED:
-        if (divide_by_reciprocal(held, *entry_in(block_in(strip, link->others[0], 0), 0))) return;
-        __attribute__((fallthrough));
-        CASE(LAM_FN_DIVIDE);
+    case LAM_FN_DIVIDE:
+        if (link->others->spacing != LAM_ONE_SPOT ||
+            !divide_by_reciprocal(held, *entry_at(LAM_ONE_SPOT, strip, link->others[0], first, 0)))
+            apply_short(LAM_FN_DIVIDE, strip, link, first, held);
+        return;
     case LAM_FN_MUL_NO_NAN:
     case LAM_MUL_NO_NAN_INTO:
         if (__builtin_expect(!has_plain_products(strip, link, first, held), 0)) break;
@@ -189,6 +218,29 @@ INLINE void apply(const lam_strip *strip, const lam_link *link, int first, lane 
     FOR_BLOCK (e, LAM_BLOCK) held[e] = block[e];
 }
 
+INLINE void take_block(const lam_strip *strip, lam_spots from, int first, lane *held)
+{
+    if (from.spacing == LAM_BY_TABLE) {
+        FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_at(LAM_BY_TABLE, strip, from, first, e);
+    } else if (from.spacing == LAM_SET_ASIDE) {
+        FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_at(LAM_SET_ASIDE, strip, from, first, e);
+    } else {
+        FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_at(LAM_ONE_SPOT, strip, from, first, e);
+    }
+}
+
+INLINE void put_block(const lam_strip *strip, lam_spots to, int first, const lane *held)
+{
+    const block_spots block = block_in(strip, to, first);
+    if (to.spacing == LAM_SET_ASIDE) {
+        FOR_BLOCK (e, LAM_BLOCK) ((unaligned_lane *)block.base)[e] = held[e];
+        return;
+    }
+    /* Backwards, so that an entry has the last word over its repeats. */
+    UNROLL
+    for (int e = LAM_BLOCK - 1; e >= 0; e--) *entry_in(block, e) = held[e];
+}
+
 void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
 {
     const lam_chain chain = strip->chains[in - strip->region->instructions];
@@ -197,16 +249,9 @@ void LANES_NAME(map)(lam_strip *strip, const lam_instruction *in)
     lane held[LAM_BLOCK] = {0};
     for (int first = 0; first < entries; first += LAM_BLOCK) {
         for (const lam_link *link = chain.links; link < chain.end; link++) {
-            if (link->taken.offsets) {
-                const block_spots taken = block_in(strip, link->taken, first);
-                FOR_BLOCK (e, LAM_BLOCK) held[e] = *entry_in(taken, e);
-            }
+            if (link->taken.offsets) take_block(strip, link->taken, first, held);
             apply(strip, link, first, held, smaller(entries - first, LAM_BLOCK));
-            if (!link->result.offsets) continue;
-            /* Backwards, so that an entry has the last word over its repeats. */
-            const block_spots result = block_in(strip, link->result, first);
-            UNROLL
-            for (int e = LAM_BLOCK - 1; e >= 0; e--) *entry_in(result, e) = held[e];
+            if (link->result.offsets) put_block(strip, link->result, first, held);
         }
     }
 }

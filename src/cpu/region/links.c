@@ -89,13 +89,17 @@ static lam_spots spots_of(linker *l, lam_tile_view view)
 {
     const lam_tile_value *value = &l->region->values[view.value];
     if (stream_of(l, view.value) != LAM_NONE)
-        return (lam_spots){1 + stream_of(l, view.value), 0, table_for(l, (steps){.tile = 1})};
+        return (lam_spots){1 + stream_of(l, view.value), LAM_BY_TABLE, 0,
+                           table_for(l, (steps){.tile = 1})};
     if (value->in_registers)
-        return (lam_spots){0, (l->spare_at + l->spare_block[view.value] * LAM_BLOCK) * l->words,
+        return (lam_spots){0, LAM_SET_ASIDE,
+                           (l->spare_at + l->spare_block[view.value] * LAM_BLOCK) * l->words,
                            table_for(l, (steps){.in_block = 1})};
     const steps by = {value->is_uniform ? 0 : l->tile_step, view.layer_step, view.row_step,
                       view.col_step, 0};
-    return (lam_spots){0, (int64_t)view.at * l->words, table_for(l, by)};
+    const bool is_one = value->is_uniform && !by.layer && !by.row && !by.col;
+    return (lam_spots){0, is_one ? LAM_ONE_SPOT : LAM_BY_TABLE, (int64_t)view.at * l->words,
+                       table_for(l, by)};
 }
 
 /* One table that picks each entry from the first argument or from the second. */
@@ -110,7 +114,7 @@ static lam_spots spots_of_triangle(linker *l, const lam_instruction *in)
             depth == 0 || (depth > 0 && !(in->options & LAM_DO_DIAGONAL)) ? &inside : &outside;
         offsets[e] = (int32_t)from->at + from->offsets[e];
     }
-    return (lam_spots){0, 0, offsets};
+    return (lam_spots){0, LAM_BY_TABLE, 0, offsets};
 }
 
 /* The action for a map of two arguments whose second is held, or LAM_NONE. */
@@ -124,12 +128,6 @@ static int action_on_second(const lam_instruction *in, bool holds_both)
     case LAM_FN_MUL_NO_NAN: return LAM_MUL_NO_NAN_INTO;
     default: return LAM_NONE;
     }
-}
-
-static bool is_shared_number(const lam_region *region, lam_tile_view view)
-{
-    return region->values[view.value].is_uniform && !region->values[view.value].in_registers &&
-           !view.layer_step && !view.row_step && !view.col_step;
 }
 
 static lam_link link_of(linker *l, const lam_instruction *in)
@@ -146,8 +144,6 @@ static lam_link link_of(linker *l, const lam_instruction *in)
         if (takes_block_twice(action)) return (lam_link){.action = action};
         if (action != LAM_NONE) return (lam_link){action, .others = {spots_of(l, args[0])}};
     }
-    if (in->detail == LAM_FN_DIVIDE && is_shared_number(l->region, args[1]))
-        link.action = LAM_DIVIDE_BY_SHARED;
     if (args[0].value != l->held) link.taken = spots_of(l, args[0]);
     for (int arg = 1; arg < arity; arg++) link.others[arg - 1] = spots_of(l, args[arg]);
     return link;

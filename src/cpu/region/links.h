@@ -15,9 +15,18 @@
 
 enum { LAM_BLOCK = 12, LAM_WORD_BYTES = 4 };
 
+/* How a block's entries lie. To read the table costs as much as to read the entries, so the
+ * commonest links do without it where they can. */
+typedef enum lam_spacing {
+    LAM_BY_TABLE,
+    LAM_SET_ASIDE, /* in consecutive lanes, which every block uses in turn */
+    LAM_ONE_SPOT,  /* one number, for the whole batch */
+} lam_spacing;
+
 /* Entry e is at + offsets[e] words from a base: 0 for the tiles, or 1 + a streamed operand. */
 typedef struct lam_spots {
     int32_t base;
+    lam_spacing spacing;
     int64_t at;
     const int32_t *offsets;
 } lam_spots;
@@ -26,7 +35,6 @@ typedef struct lam_spots {
 enum {
     LAM_SUBTRACT_FROM = LAM_FUNCTIONS,
     LAM_DIVIDE_INTO,
-    LAM_DIVIDE_BY_SHARED, /* one number, for the whole batch */
     LAM_MUL_NO_NAN_INTO,
     LAM_DOUBLE,
     LAM_SQUARE,
