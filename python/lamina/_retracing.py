@@ -61,7 +61,7 @@ class Retrace(Trace):
             return self.references[place].tracer
         if self.is_rehearsal:  # the function may have made its array anew
             contents = _contents_of(value)
-            for known in self.references.values():
+            for known in reversed(self.references.values()):  # the body's own is the latest
                 if known.type == type_ and _contents_of(known.loan.array) == contents:
                     return known.tracer
         if len(self.references) == MOST_ARGUMENTS:
