@@ -1,6 +1,6 @@
 """Differentiable, batched linear algebra and tensor contraction, on the CPU and on CUDA."""
 
-from lamina import _numpy, _torch, debug, linalg, special
+from lamina import _numpy, _torch, debug, linalg, optimize, special
 from lamina._assembling import (
     asarray,
     block,
@@ -335,6 +335,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "optimize",
     "outer",
     "permute_dims",
     "pi",
