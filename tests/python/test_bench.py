@@ -17,7 +17,9 @@ from bench.suites import (
     batched,
     elementary,
     gemm,
+    ilqr,
     indexing,
+    peaks,
     programs,
     stopping,
     tccg,
@@ -237,6 +239,14 @@ def test_the_tracking_suite_runs(session, monkeypatch):
     monkeypatch.setattr(tracking, "TRACKS", 64)
     SUITES["cpu"]["tracking"](session)
     assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 4
+
+
+@pytest.mark.parametrize("suite", ["peaks", "ilqr"])
+def test_the_solvers_suites_run(session, monkeypatch, suite):
+    monkeypatch.setattr(peaks, "FITS", 64)
+    monkeypatch.setattr(ilqr, "PROBLEMS", 64)
+    SUITES["cpu"][suite](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 2
 
 
 def test_the_elementary_functions_pass_their_checks(session, monkeypatch):
