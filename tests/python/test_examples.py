@@ -97,3 +97,15 @@ def test_the_arm_reaches_its_targets(capsys, monkeypatch):
     text = capsys.readouterr().out
     assert number_after("Reached", text) > 890
     assert 5 < number_after("Mean steps:", text) < 8
+
+
+def test_each_live_pixel_is_fitted_and_knows_its_error(capsys, monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    import lifetime_image
+
+    monkeypatch.setattr(lifetime_image, "SIDE", 64)
+    lifetime_image.main(tmp_path / "lifetimes.png")
+    text = capsys.readouterr().out
+    assert number_after("Failed fits:", text) == number_after("Dead pixels:", text) > 0
+    assert number_after("95% intervals:", text) == pytest.approx(0.95, abs=0.01)
+    assert (tmp_path / "lifetimes.png").stat().st_size > 0
