@@ -12,6 +12,7 @@ from .suites import SUITES
 DATA_FILES = "tccg.tsv", "deepbench.tsv", "resnet_conv.tsv"
 # The manual's figures are measured with all of these left alone.
 PUBLISHED_DEFAULTS = "filter", "dtype", "engine", "subnormals", "isa"
+WITHOUT_DATA = "without --data"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     changed = [o for o in PUBLISHED_DEFAULTS if getattr(arguments, o) != parser.get_default(o)]
     arguments.departures = [f"with --{option}" for option in changed]
     if arguments.data is None:
-        arguments.departures.append("without --data")
+        arguments.departures.append(WITHOUT_DATA)
     elif absent := [name for name in DATA_FILES if not (arguments.data / name).is_file()]:
         parser.error(f"{arguments.data} has no {absent[0]}; without --data, built-in cases run")
 

@@ -13,10 +13,12 @@ from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
 from . import chart
+from .__main__ import WITHOUT_DATA
 from .bandwidth import LIMIT
 from .programs import PROGRAMS
 from .report import duration, times
 from .session import FLOATS
+from .suites.indexing import SCANNED_TABLE
 from .suites.programs import GRADIENT, TITLES, batch_on
 from .targets import Target
 from .timing import lower_quartile
@@ -62,6 +64,21 @@ ROWS = (
     Row("Depthwise convolution", ["Depthwise convolution"]),
 )
 
+# These need no data, and have tables of their own, which may be from other machines.
+WORKLOADS = (
+    Row("An extended Kalman filter with `jacfwd`, and its gradient", ["An extended Kalman filter"]),
+    Row("Inverse kinematics, each target with its own stop", ["Inverse kinematics"]),
+    Row("A million fits of a peak", ["Fits of a peak"]),
+    Row("An iteration of iLQR", ["An iteration of iLQR"]),
+    Row("Viterbi's algorithm", ["Viterbi's algorithm"]),
+    Row("Corotated forces on a mesh", ["Corotated forces on a mesh"]),
+    Row("A scatter into 8 or 100 rows", ["A scatter into a few rows"]),
+    Row("A scatter into 100,000 rows", ["A scatter into many rows"]),
+    Row("The gradient of one scan that indexes a table", [SCANNED_TABLE]),
+    Row("Elementary functions", ["Elementary functions"]),
+    Row("Rounding and signs", ["Rounding and signs"]),
+)
+
 
 class Result(NamedTuple):
     seconds: float  # Lamina's
@@ -100,22 +117,23 @@ class Run:
         return [result.ratio for result in self.results(row).values()]
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path, needs_data: bool = True) -> Run:
     """`path` is one JSON file, or a folder of them if the suites were run one by one."""
     files = sorted(path.glob("*.json")) if path.is_dir() else [path]
     parts = [json.loads(file.read_text()) for file in files]
     if len({part["device"] for part in parts}) != 1:
         raise ValueError(f"{path} must hold results, all from one device")
-    if departures := [option for part in parts for option in part["departures"]]:
+    departures = [option for part in parts for option in part["departures"]]
+    if departures := [option for option in departures if needs_data or option != WITHOUT_DATA]:
         raise ValueError(f"{path} cannot be published, since it was run {departures[0]}")
     setup = {name: text for part in parts for name, text in part["setup"].items()}
     return Run(setup, parts[0]["device"], [record for part in parts for record in part["cases"]])
 
 
-def middle(runs: Sequence[Run]) -> Run:
+def middle(runs: Sequence[Run], rows: Sequence[Row] = ROWS) -> Run:
     """Takes each row's cases from the middle one, by their mean, of the runs that have that row."""
     records = []
-    for row in ROWS:
+    for row in rows:
         ranked = [run for run in runs if run.ratios(row)]
         if row is HEADLINE and len(ranked) < HEADLINE_RUNS:
             raise ValueError(f"the headline needs {HEADLINE_RUNS} runs of the programs suite")
@@ -178,10 +196,10 @@ def factorizations(name: str, run: Run) -> str:
     return markdown([name, *sizes], body)
 
 
-def peers(machines: Mapping[str, Run]) -> str:
+def peers(machines: Mapping[str, Run], rows: Sequence[Row]) -> str:
     body = (
         [row.label, *(", ".join(run.peers(row)) or ABSENT for run in machines.values())]
-        for row in ROWS
+        for row in rows
     )
     return markdown(["Peers", *machines], body, align="---")
 
@@ -195,16 +213,22 @@ def tables(machines: Mapping[str, Run]) -> dict[str, str]:
     return {
         "headline": summary(machines, [HEADLINE]),
         "summary": summary(machines, ROWS),
-        "peers": peers(machines),
+        "peers": peers(machines, ROWS),
     } | {
         table.__name__: "\n\n".join(table(name, run) for name, run in machines.items())
         for table in (programs, factorizations, setup)
     }
 
 
+def workload_tables(machines: Mapping[str, Run]) -> dict[str, str]:
+    method = [peers(machines, WORKLOADS), *(setup(name, run) for name, run in machines.items())]
+    return {"workloads": summary(machines, WORKLOADS), "workload_method": "\n\n".join(method)}
+
+
 def fill(page: str, texts: Mapping[str, str]) -> str:
+    """A table that is not among the texts stays as it is."""
     return re.sub(
-        r"(<!-- bench: (\w+) -->\n).*?(<!-- end -->)",
+        rf"(<!-- bench: ({'|'.join(texts)}) -->\n).*?(<!-- end -->)",
         lambda found: f"{found[1]}{texts[found[2]]}\n{found[3]}",
         page,
         flags=re.S,
@@ -230,13 +254,17 @@ def main() -> None:
         metavar=("NAME", "RUN"),
         help="a column's name, and then its runs; of each suite, the middle run is published",
     )
+    parser.add_argument("--workloads", action="store_true", help="write only their tables")
+    arguments = parser.parse_args()
+    rows = WORKLOADS if arguments.workloads else ROWS
     try:
         machines = {
-            name: middle([read_run(Path(path)) for path in paths])
-            for name, *paths in parser.parse_args().machine
+            name: middle([read_run(Path(path), not arguments.workloads) for path in paths], rows)
+            for name, *paths in arguments.machine
         }
-        texts = tables(machines)
-        draw_chart(machines, CHART)
+        texts = workload_tables(machines) if arguments.workloads else tables(machines)
+        if not arguments.workloads:
+            draw_chart(machines, CHART)
     except (OSError, ValueError) as error:
         parser.error(str(error))
     for page in PAGES:

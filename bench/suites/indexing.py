@@ -18,6 +18,7 @@ CUBES_ALONG_SIDE = 44  # of six tetrahedra each, which makes 511,104
 MU, LAMBDA = 1.0, 2.0  # Lamé's parameters
 SCATTERED_ROWS = 4_000_000
 STEPS = (5_000, 50_000)
+SCANNED_TABLE = "The gradient of a scan that indexes a table"
 LARGE_TABLE, LOOKUPS = (1_000_000, 32), 100_000
 
 
@@ -154,11 +155,14 @@ def run_scatter(session: Session) -> None:
         "gives the same bits in every run; on a GPU, PyTorch's `index_add` does not."
     )
     few_rows = Target(1, floor=1) if session.on_gpu else Target()
-    for title, extents, target in ("a few", (8, 100), few_rows), ("many", (100_000,), Target()):
+    for title, extents, target in [
+        ("A scatter into a few rows", (8, 100), few_rows),
+        ("A scatter into many rows", (100_000,), Target()),
+    ]:
         cases = {
             f"{n}x{width}": partial(scatter, n, width) for n in extents for width in (1, 3, 16)
         }
-        session.run(Table(f"A scatter into {title} rows", note, cases, ("torch",), [target]))
+        session.run(Table(title, note, cases, ("torch",), [target]))
 
 
 # ---- The gradient of a table ----
@@ -211,11 +215,11 @@ def large_table(dtype: str) -> Case:
     return Case((table, indices), spellings, matches(reference, dtype))
 
 
-def judge_growth(session: Session, title: str) -> None:
+def judge_growth(session: Session) -> None:
     seconds = {
         (record["case"], record["dtype"]): lower_quartile(samples)
         for record in session.report.records
-        if record["table"] == title and (samples := record["samples"].get("Lamina"))
+        if record["table"] == SCANNED_TABLE and (samples := record["samples"].get("Lamina"))
     }
     short, long = (f"{steps} steps" for steps in STEPS)
     growths = [
@@ -231,11 +235,10 @@ def judge_growth(session: Session, title: str) -> None:
 
 
 def run_tables(session: Session) -> None:
-    title = "The gradient of a scan that indexes a table"
     note = "Each step reads one row of four numbers. The table has as many rows as there are steps."
     cases = {f"{steps} steps": partial(scanned_table, steps) for steps in STEPS}
-    session.run(Table(title, note, cases, ("jax",), [Target()]))
-    judge_growth(session, title)
+    session.run(Table(SCANNED_TABLE, note, cases, ("jax",), [Target()]))
+    judge_growth(session)
     session.run(
         Table(
             "The gradient of a large table",

@@ -69,13 +69,28 @@ def test_only_peers_count_and_a_named_rival_counts_alone(tmp_path):
 def test_every_row_names_a_table_that_a_suite_has():
     source = "".join(path.read_text() for path in Path(publish.__file__).parent.glob("suites/*.py"))
     source = source.replace("{count}", "1")
-    assert [t for row in publish.ROWS for t in row.titles if f'"{t}"' not in source] == []
+    assert [
+        t for row in publish.ROWS + publish.WORKLOADS for t in row.titles if f'"{t}"' not in source
+    ] == []
 
 
 def test_the_pages_have_a_place_for_every_table(tmp_path):
     pages = "".join(page.read_text() for page in publish.PAGES)
     places = re.findall(r"<!-- bench: (\w+) -->", pages)
-    assert sorted(places) == sorted(tables_of(write_run(tmp_path / "run.json")))
+    names = [*tables_of(write_run(tmp_path / "run.json")), *publish.workload_tables({})]
+    assert sorted(places) == sorted(names)
+
+
+def test_the_workloads_are_published_by_themselves(tmp_path, monkeypatch):
+    page, places = tmp_path / "page.md", "<!-- bench: {} -->\nold\n<!-- end -->\n"
+    page.write_text(places.format("summary") + places.format("workloads"))
+    more = [record("Inverse kinematics", "arm", Lamina=1, JAX=6)]
+    run = write_run(tmp_path / "run.json", more=more, departures=["without --data"])
+    monkeypatch.setattr(publish, "PAGES", [page])
+    monkeypatch.setattr(sys, "argv", ["publish", "--workloads", "--machine", "Here", str(run)])
+    publish.main()
+    assert page.read_text().startswith(places.format("summary"))
+    assert "its own stop | 6.0× | 6.0× | 6.0× |" in page.read_text()
 
 
 def test_the_middle_run_is_published_and_the_prose_stays(tmp_path, monkeypatch):
