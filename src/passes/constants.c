@@ -75,6 +75,10 @@ static void evaluate(lam_graph *work, lam_arena *lasting, const folding *f)
     work->nodes = unchecked;
     lam_rewrite(work, NULL, NULL);
     lam_graph *lowered = lam_replay_anew(work, LAM_PRIMITIVES, work, NULL, LAM_CHECK_NOTHING);
+    /* A value keeps its site, even if a rewrite has since found that it needs nothing from there.
+     */
+    for (lam_value value = 0; lowered && value < lowered->n_values; value++)
+        lowered->values[value].site = LAM_ANYWHERE;
 
     static const int64_t no_strides[LAM_MAX_RANK];
     lam_input_layout *inputs = lam_graph_take(work, n_inputs, sizeof *inputs);

@@ -120,6 +120,16 @@ static void test_placement(void)
     const lam_tensor row = TENSOR(((double[]){1, 2, 3, 4}), LAM_FLOAT64, N);
     expect(lam_binary(g, "multiply", sum(z, lam_constant(g, &row, 0)), s), 112, region, 1, 1, 0);
 
+    /* A carry that never changes is a constant, though its loop is on the GPU. */
+    const lam_tensor number = TENSOR(((double[]){3}), LAM_FLOAT64, 1);
+    const lam_var three = lam_constant(g, &number, 0);
+    lam_scan_begin(g, 2, 0);
+    lam_var carries[2] = {lam_scan_carry(g, three)};
+    carries[1] = lam_scan_carry(g, z);
+    carries[1] = sum(carries[0], carries[1]);
+    lam_scan_end(g, 2, carries, carries);
+    expect(sum(lam_unary(g, "exp", carries[0]), z), 16 * (exp(3) + 1), region, 1, 0, 0);
+
     /* The gradient of a transfer is the opposite one. */
     lam_var gradient;
     lam_grad(g, lam_unary(g, "sum", lam_unary(g, "exp", product(up(a), z))), 1, &a, &gradient);

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
+from conftest import Gpu
 from lamina import linalg as la
 from mapped import as_tuple, assert_same, loop
 from plans import steps
@@ -51,7 +52,8 @@ def collatz(while_loop, n):
 
 @BOUNDS
 def test_a_loop_by_itself(somewhere, max_steps):
-    got = somewhere.call(functools.partial(root, bounded(max_steps)), np.array(200.0))
+    f = functools.partial(root, bounded(max_steps))  # a DeviceArray has no operators for it to use
+    got = somewhere.call(lm.compile(f) if isinstance(somewhere, Gpu) else f, np.array(200.0))
     want = root(python_while, 200.0)
     assert got[0] == pytest.approx(want[0], rel=1e-15)
     assert got[1] == want[1]
