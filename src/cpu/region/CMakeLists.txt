@@ -7,6 +7,9 @@ set_source_files_properties(chain.c determinants.c interpret.c products.c sums.c
 # Unless asked, GCC for x86 does not interleave a block's entries, and each waits on its own series.
 set_property(SOURCE chain.c APPEND PROPERTY COMPILE_OPTIONS
              "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+# Otherwise GCC copies a whole lane_call, for each tile, into each function that it has inlined.
+set_property(SOURCE interpret.c APPEND PROPERTY COMPILE_OPTIONS
+             "$<$<C_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=512>")
 set_property(SOURCE determinants.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 set(in_any_lanes chain.c convert.c determinants.c exact_moves.c gather.c integers.c interpret.c
                  sums.c transfer.c)
