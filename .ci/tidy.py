@@ -16,7 +16,7 @@ from pathlib import Path
 
 # For each function. The default of 225,000 takes several minutes more.
 ANALYZER_STEPS = 20_000
-GCC_ONLY = ("-fschedule-insns", "-fsched-pressure")
+GCC_ONLY = ("-fschedule-insns", "-fsched-pressure", "--param=sra-max-scalarization-size-Ospeed=512")
 
 
 def is_unity(entry: dict[str, str]) -> bool:

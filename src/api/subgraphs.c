@@ -14,7 +14,7 @@ static void add_call(lam_recorder *rec, lam_call_attrs attrs, const lam_value *i
     if (n_results && !results)
         lam_graph_fail(&rec->root, LAM_ERR_ARGUMENT, "call: the list for the results is NULL");
     lam_finish_call(rec);
-    if (rec->root.status == LAM_OK && n_results != (size_t)attrs.body->n_outputs)
+    if (attrs.body && n_results != (size_t)attrs.body->n_outputs)
         lam_graph_fail(&rec->root, LAM_ERR_ARGUMENT, "call: it gives %d results, not %zu",
                        attrs.body->n_outputs, n_results);
     lam_value first = LAM_NO_VALUE;
@@ -116,9 +116,9 @@ void lam_subgraph_begin(lam_graph *g, const char *name, size_t count, const lam_
     const lam_value *outer = rec ? lam_resolve_vars(rec, count, arguments) : NULL;
     lam_scope *scope = outer ? lam_open_scope(rec, &lam_op_call) : NULL;
     if (scope) {
-        const size_t length = name ? strlen(name) : 0;
-        char *own_name = lam_graph_take(g, length + 1, 1);
-        scope->name = own_name && name ? memcpy(own_name, name, length) : own_name;
+        const size_t size = name ? strlen(name) + 1 : 1;
+        char *own_name = lam_graph_take(g, size, 1);
+        scope->name = own_name && name ? memcpy(own_name, name, size) : own_name;
         for (size_t i = 0; i < count; i++) lam_bind(rec, rec->depth, LAM_ARGUMENT, outer[i]);
     }
     if (rec) lam_finish_call(rec);

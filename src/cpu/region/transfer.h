@@ -40,7 +40,7 @@ INLINE int64_t elements_ahead(const lam_strip *strip, const lam_instruction *in)
 INLINE bool is_in_a_row(const lam_strip *strip, const lam_instruction *in)
 {
     const lam_tile_view *view = lam_main_view(in);
-    return LANES > 1 && strip->is_even && view->rows * view->cols == 1 &&
+    return view->rows * view->cols == 1 && LANES > 1 && strip->is_even &&
            spacing_of(strip, in) == 1;
 }
 

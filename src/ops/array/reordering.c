@@ -43,7 +43,8 @@ static void relate_roll(lam_relation *r)
     const lam_list shifts = lam_attr_at(r->node, SHIFT)->list;
     const lam_list axes = lam_attr_at(r->node, AXIS)->list;
     lam_relate_same(r);
-    if (axes.items && shifts.count != axes.count && shifts.count != 1 && axes.count != 1)
+    if (!axes.items) return;
+    if (shifts.count != axes.count && shifts.count != 1 && axes.count != 1)
         lam_graph_fail(r->g, LAM_ERR_ARGUMENT, "shift and axis differ in length: %zu != %zu",
                        shifts.count, axes.count);
     for (size_t i = 0; i < axes.count && r->in->rank != LAM_UNKNOWN; i++)

@@ -36,8 +36,8 @@ LANE_MAP_FN lane lane_pow(lane x, lane y)
     const lane half = lane_of(0.5) * y,
                with_sign = lane_select(lane_rint(half) == half, size, -size);
     const lane of_negative = lane_select(lane_rint(y) == y, with_sign, lane_of(NAN));
-    const mask is_right =
-        (lane_abs(high) < lane_of(0x1p16)) & (lane_abs(y * log.tail) < lane_of(0.125));
+    const mask is_in_range = lane_abs(high) < lane_of(0x1p16);
+    const mask is_right = is_in_range & (lane_abs(y * log.tail) < lane_of(0.125));
     return or_libm2(lane_select(x < lane_of(0), of_negative, size), is_right, OF_LIBC(pow), x, y);
 }
 

@@ -68,7 +68,7 @@ LANE_MAP_FN lane lane_tan(lane x)
 }
 
 /* That many quarter turns, less y. */
-LANE_FN lane quarters_less(int quarters, lane y)
+LANE_FN lane quarters_less(element quarters, lane y)
 {
     return (lane_of(quarters * HALF_PI[0]) - y) + lane_of(quarters * HALF_PI[1]);
 }
