@@ -25,6 +25,7 @@ static bool forward(const lam_copier *r, const lam_node *node, lam_value *result
 
 void lam_forward_unchanged_carries(lam_graph *g)
 {
+    if (g->status != LAM_OK) return; /* a loop may then have no body */
     bool found = false;
     for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++) {
         const lam_scan_attrs *attrs = node->op == &lam_loop_primitive ? node->attrs : NULL;
