@@ -1,14 +1,17 @@
 """PyTorch tensors, CuPy arrays and DeviceArrays: kinds, streams and capture."""
 
 import dataclasses
+import re
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
+from lamina._torch import private
 from processes import run_python
 from samples import positive_definite
 
@@ -225,19 +228,35 @@ def test_pytorch_may_be_half_imported(monkeypatch):
     assert lm.vjp(lm.sum, A)[0] == lm.scan(lambda c, x: (c + x, None), 0.0, A.ravel())[0] == A.sum()
 
 
-def test_pytorch_may_lack_what_came_with_its_versions_2_7_and_2_8(torch):
+def test_an_old_pytorch_is_named_and_numpy_still_works(torch):
     code = """
-        import torch, torch._dynamo
-        from unittest.mock import patch
-        vars(torch._C).pop("_any_requires_grad", None)
-        with patch.dict(vars(torch._dynamo)) as names:  # Dynamo itself needs it afterwards
-            names.pop("nonstrict_trace", None)
-            import lamina._torch.dynamo
-        x, square = torch.tensor(3.0, requires_grad=True), lm.compile(lambda x: x * x)
-        torch.compile(lambda x: lm.negative(square(x + 1)), backend="eager")(x).backward()
-        print(x.grad.item(), square(x.detach()).requires_grad)
+        import torch
+        torch.__version__ = "2.9.1+cpu"
+        for call in lm.exp, lm.compile(lm.exp), lm.exp:
+            try:
+                call(torch.ones(2))
+            except RuntimeError as error:
+                print(error)
+        print(lm.compile(lm.exp)(0.0))
     """
-    assert run_python(code) == "-8.0 False"
+    *messages, value = run_python(code).splitlines()
+    assert value == "1.0"
+    assert [m.split(";")[0] for m in messages] == [
+        "Lamina needs PyTorch 2.11 or later, but this is 2.9.1+cpu"
+    ] * 3
+
+
+@pytest.mark.parametrize("name", private.HOMES)
+def test_pytorch_has_each_private_name(torch, name):
+    if "cuda" in private.HOMES[name] and not torch.backends.cuda.is_built():
+        pytest.skip("this build of PyTorch has no CUDA")
+    assert getattr(private, name) is not None
+
+
+def test_no_other_module_names_what_is_private_to_pytorch():
+    sources = set(Path(lm.__file__).parent.rglob("*.py")) - {Path(private.__file__)}
+    pattern = re.compile(r"\btorch(\.\w+)*\._[A-Za-z]|from torch\S* import _")
+    assert [path.name for path in sources if pattern.search(path.read_text())] == []
 
 
 @pytest.mark.gpu

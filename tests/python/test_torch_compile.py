@@ -6,7 +6,6 @@ import pytest
 import lamina as lm
 
 torch = pytest.importorskip("torch")
-IN_GRAPH = torch.__version__ >= "2.7"
 
 
 def factored(xp, params, x, shift=1.0, square=False):
@@ -32,14 +31,13 @@ def agrees(device):
     return check
 
 
-@pytest.mark.skipif(IN_GRAPH and torch.__version__ < "2.11", reason="it returns a dict")
 def test_a_program_is_part_of_the_graph_at_each_shape(agrees):
     def f(layer, params, x, shift):
         result = layer(params, x.sin(), shift, True)
         return (result["low"] * result["signs"]).cos().sum()
 
     ours = lm.compile(lambda *args: factored(lm, *args), static_argnums=3)
-    agrees(f, ours, lambda *args: factored(torch, *args), fullgraph=IN_GRAPH, batches=(4, 5, 4))
+    agrees(f, ours, lambda *args: factored(torch, *args), fullgraph=True, batches=(4, 5, 4))
 
 
 def test_a_loss_is_part_of_the_graph(agrees):
@@ -48,7 +46,7 @@ def test_a_loss_is_part_of_the_graph(agrees):
         lambda loss, params, x, _: -3 * loss(params, x.sin()),
         lm.compile(lambda *args: lm.sum(factored(lm, *args)["low"] * weights)),
         lambda params, x: (factored(torch, params, x)["low"] * weights.to(x.device)).sum(),
-        fullgraph=IN_GRAPH,
+        fullgraph=True,
     )
 
 
@@ -60,7 +58,7 @@ def test_a_convolution_is_part_of_the_graph(agrees):
         lambda f, params, x, _: f(params["ridge"], x.sin()).cos().sum(),
         lm.compile(lambda *args: layer(lm.conv2d, *args)),
         lambda *args: layer(torch.nn.functional.conv2d, *args),
-        fullgraph=IN_GRAPH,
+        fullgraph=True,
     )
 
 
@@ -80,7 +78,7 @@ def test_the_rest_breaks_the_graph_and_works(agrees):
 
 def test_a_failed_matrix_is_reported(device):
     program = lm.compile(lm.linalg.cholesky)
-    f = torch.compile(lambda a: program(-a), fullgraph=IN_GRAPH, backend="aot_eager")
+    f = torch.compile(lambda a: program(-a), fullgraph=True, backend="aot_eager")
     with pytest.raises(lm.FailedMatrixError):
         f(torch.eye(2, device=device))
 
@@ -94,7 +92,7 @@ def test_grad_alone_sees_what_it_captures_now(device):
         assert f(x).tolist() == [want] * 2
         weights += 1
     compiled = lm.compile(slope)
-    whole = torch.compile(lambda x: 2 * compiled(x.sin()), fullgraph=IN_GRAPH, backend="aot_eager")
+    whole = torch.compile(lambda x: 2 * compiled(x.sin()), fullgraph=True, backend="aot_eager")
     with torch.no_grad():
         assert whole(x).tolist() == [8, 8]
 
@@ -102,7 +100,7 @@ def test_grad_alone_sees_what_it_captures_now(device):
 def test_a_huge_cotangent_keeps_a_gradient_in_range(device):
     torch.compiler.reset()
     loss = lm.compile(lambda x: lm.log(x) * 2.0**-100)
-    compiled = torch.compile(lambda x: loss(x), fullgraph=IN_GRAPH, backend="aot_eager")
+    compiled = torch.compile(lambda x: loss(x), fullgraph=True, backend="aot_eager")
     x = torch.tensor(2.0**60, device=device, requires_grad=True)
     for cotangent, want in (2.0**100, 2.0**-60), (1.0, 0):
         assert torch.autograd.grad(compiled(x), x, x.new_tensor(cotangent))[0] == want
@@ -113,7 +111,7 @@ def test_a_computed_matrix_may_move_in_a_skew_direction(device):
     corner = lm.compile(lambda a: lm.linalg.expm(a)[0, 1])
     p = torch.zeros(2, 2, device=device, requires_grad=True)
     within, around = (
-        torch.compile(f, fullgraph=IN_GRAPH, backend="aot_eager")
+        torch.compile(f, fullgraph=True, backend="aot_eager")
         for f in (lambda p: corner(p - p.mT), lambda a: corner(a))
     )
     for y in within(p), around(p - p.mT):

@@ -26,8 +26,8 @@ class PyTorch:
     """While another thread is importing PyTorch, its module is there without its attributes."""
 
     def is_compiling(self) -> bool:
-        compiler = getattr(sys.modules.get("torch"), "compiler", None)
-        return compiler is not None and compiler.is_dynamo_compiling()
+        compiler: Any = getattr(sys.modules.get("torch"), "compiler", None)
+        return hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()
 
     def call_in_graph(self, program: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from lamina._torch import dynamo

@@ -16,6 +16,7 @@ import torch
 from lamina._errors import FailedMatrixError
 from lamina._host import CPU
 from lamina._recording import Positions, Recording, Type
+from lamina._torch import private
 from lamina._torch.tensors import PYTORCH, refuse_torch_func
 
 # A gradient that was taken for a cotangent of 1 may have left the range that a larger or smaller
@@ -25,7 +26,7 @@ MOST_SCALING = 2.0**24
 
 def _value_of(cotangent: Any, may_wait: bool) -> float | None:
     """None if it has no data yet, or reading that would wait for a GPU when that is not allowed."""
-    if type(cotangent) is not torch.Tensor or torch._is_functional_tensor(cotangent):
+    if type(cotangent) is not torch.Tensor or private.is_functional_tensor(cotangent):
         return None
     if cotangent.is_cuda and (not may_wait or torch.cuda.is_current_stream_capturing()):
         return None
@@ -108,7 +109,9 @@ class Lamina(torch.autograd.Function):
         inputs = ctx.saved_tensors  # raises if one has been changed in place
         # These are given away, so a second pass must compute its own.
         gradients, ctx.gradients = ctx.gradients, None
-        ys = tuple([i for i, y in enumerate(cotangents) if not (y is None or y._is_zerotensor())])
+        ys = tuple(
+            [i for i, y in enumerate(cotangents) if not (y is None or private.is_zero_tensor(y))]
+        )
         if not (xs := recording.used(ctx.xs, ys)):
             return (None,) * (len(inputs) + 1)
 

@@ -11,13 +11,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch._dynamo
-from torch.utils._python_dispatch import _disable_current_modes
 
 from lamina._host import CPU
 from lamina._program import BY_NAME
 from lamina._recording import Recording
-from lamina._torch import autograd
+from lamina._torch import autograd, private
 from lamina._torch.tensors import PYTORCH
 from lamina._trees import map_leaves
 
@@ -26,8 +24,7 @@ from lamina._trees import map_leaves
 _recordings: dict[str, Recording | autograd.Scaling] = {}
 _PROCESS = uuid.uuid4().hex
 
-# Before PyTorch 2.7, a program's call breaks the graph instead.
-_in_graph = getattr(torch._dynamo, "nonstrict_trace", lambda function: function)
+private.require_supported()
 _REASON = "only a program from lamina.compile can be part of a graph"
 
 
@@ -65,12 +62,12 @@ def _as_tensor(leaf: Any, dtype: str) -> Any:
     return leaf if isinstance(leaf, torch.Tensor) else PYTORCH.adopt(leaf, CPU)
 
 
-@_in_graph
+@private.nonstrict_trace
 @torch.compiler.disable  # for when the arguments break the graph, and this is simply called
 def call_program(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     program, (args, kwargs) = BY_NAME[name], map_leaves(_fixed, (args, kwargs))
     check = program._pop_check(kwargs)
-    with _disable_current_modes():  # what the function captures is real
+    with private.without_modes():  # what the function captures is real
         traced, leaves = program._look_up(args, kwargs)
     recording = traced.recording
     if recording.kind is not PYTORCH:
@@ -81,6 +78,6 @@ def call_program(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     return traced.build(_run(recording, tensors, check))
 
 
-@torch.compiler.disable(**{"reason": _REASON} if torch.__version__ >= "2.8" else {})
+@torch.compiler.disable(reason=_REASON)
 def outside_graph(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)

@@ -9,10 +9,11 @@ from typing import Any
 from lamina import _core, _host, _loans
 from lamina._host import CPU
 from lamina._kinds import NUMPY, Kind
+from lamina._torch import private
 
 
 def refuse_torch_func() -> None:
-    if sys.modules["torch"]._C._are_functorch_transforms_active():
+    if private.are_transforms_active():
         raise NotImplementedError(
             "Lamina does not run under torch.vmap or torch.func; give it the batch as leading "
             "axes, and take gradients with torch.autograd or lamina.grad"
@@ -26,7 +27,7 @@ def _check_torch_dtype(dtype: Any) -> None:
 
 def _is_lazy(tensor: Any) -> bool:
     """Whether its memory does not hold its values."""
-    return bool(tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+    return bool(tensor.is_conj() or tensor.is_neg() or private.is_zero_tensor(tensor))
 
 
 def _storage_of(tensor: Any) -> Any:
@@ -44,7 +45,7 @@ def _storage_of(tensor: Any) -> Any:
 def _check_memory(tensor: Any) -> None:
     """Raises unless all of the tensor lies within its storage."""
     dense = tensor.layout == sys.modules["torch"].strided
-    if not (dense and tensor.numel()) or tensor._is_zerotensor():
+    if not (dense and tensor.numel()) or private.is_zero_tensor(tensor):
         return
     size = _storage_of(tensor).nbytes()
     reach = sum([(n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)])
@@ -59,16 +60,12 @@ def _is_watched(tensor: Any) -> bool:
     """Whether a dispatch mode, or the tensor's own class, expects to see each write to it."""
     torch = sys.modules["torch"]
     is_intercepted = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return is_intercepted or torch._C._len_torch_dispatch_stack() > 0
+    return is_intercepted or private.count_modes() > 0
 
 
 def _bytes_of(tensor: Any) -> Any:
     dense = tensor.resolve_conj().resolve_neg().contiguous()
     return dense.view(-1).view(sys.modules["torch"].uint8)
-
-
-def _any_requires_grad(*values: Any) -> bool:
-    return any(getattr(value, "requires_grad", False) for value in values)
 
 
 class Tensors(Kind):
@@ -92,6 +89,7 @@ class Tensors(Kind):
         return functools.partial(torch.empty, *shape or [()], **options)  # quicker than a tuple
 
     def introduce(self, module: Any) -> None:
+        private.require_supported()
         _core.set_torch_types(module.Tensor, module.nn.Parameter)
 
     def capsule(self, array: Any) -> object:
@@ -115,19 +113,17 @@ class Tensors(Kind):
     def tracks(self, values: Sequence[Any]) -> bool:
         torch = sys.modules["torch"]
         forward = torch.autograd.forward_ad
-        if getattr(forward, "_current_level", 0) >= 0:  # cheaper than asking each
+        if private.is_in_dual_level():  # cheaper than asking each
             tensors = [value for value in values if isinstance(value, torch.Tensor)]
             if any(forward.unpack_dual(x).tangent is not None for x in tensors):
                 raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
-        ask = getattr(torch._C, "_any_requires_grad", _any_requires_grad)  # quicker, from 2.8
-        return bool(torch.is_grad_enabled() and ask(*values))
+        return bool(torch.is_grad_enabled() and private.any_requires_grad(*values))
 
     def refuse_tracers(self) -> None:
-        inner = sys.modules["torch"]._C
         if (
-            inner._is_tracing()
-            or inner._get_dispatch_mode(inner._TorchDispatchModeKey.PROXY)
-            or inner._dispatch_tls_is_dispatch_key_included(inner.DispatchKey.PreDispatch)
+            private.is_jit_tracing()
+            or private.get_mode(private.PROXY_MODE)
+            or private.includes_key(private.PRE_DISPATCH)
         ):
             raise NotImplementedError(
                 "torch.jit.trace, make_fx and torch.export cannot record Lamina; use torch.compile"
@@ -138,8 +134,8 @@ class Tensors(Kind):
 
     def loan(self, array: Any) -> _loans.Loan:
         if not array.is_inference():
-            version = array._version
-            return _loans.Loan(array.detach(), lambda: array._version != version)
+            version = private.version_of(array)
+            return _loans.Loan(array.detach(), lambda: private.version_of(array) != version)
         copy = array.clone()  # an inference tensor counts no changes
         return _loans.Loan(copy, lambda: not _bytes_of(array).equal(_bytes_of(copy)), is_copy=True)
 
@@ -165,7 +161,7 @@ class Tensors(Kind):
         return capsule
 
     def stream(self, gpu: int) -> int:
-        return 0 if gpu == CPU else int(sys.modules["torch"]._C._cuda_getCurrentRawStream(gpu))
+        return 0 if gpu == CPU else int(private.current_stream(gpu))
 
     @staticmethod
     @functools.cache
