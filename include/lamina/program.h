@@ -16,6 +16,10 @@ LAM_API lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_
  */
 LAM_API void lam_program_destroy(lam_context *ctx, lam_program *program);
 
+/* Drops the plans that this context has for the program, and their scratch memory. It is for the
+ * other contexts that ran a program which is about to be destroyed. Accepts NULL. */
+LAM_API void lam_program_forget(lam_context *ctx, const lam_program *program);
+
 /* What a run does with an output. */
 typedef enum lam_mode {
     LAM_WRITE = 0, /* its old contents are never read */

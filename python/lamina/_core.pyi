@@ -185,3 +185,8 @@ def program_explain(
     json: bool,
     /,
 ) -> str: ...
+def xla_offer(program: object, key: str, check: bool, /) -> object:
+    """While the result lives, XLA can compile a call of the program under that key of 32 bytes."""
+
+def xla_target(is_gpu: bool, /) -> tuple[object, object, object]:
+    """Capsules of the handler of such calls, and of the number and the description of its state."""

@@ -1,10 +1,11 @@
-/* What the files of the extension module share. Every function here needs the GIL, and one that
- * fails returns NULL or false with a Python exception set. */
+/* What the files of the extension module share. Unless it says otherwise, every function here needs
+ * the GIL, and one that fails returns NULL or false with a Python exception set. */
 #ifndef LAMINA_BINDING_H
 #define LAMINA_BINDING_H
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,6 +41,25 @@ PyObject *configure(PyObject *module, PyObject *args);
 PyObject *settings(PyObject *module, PyObject *unused);
 PyObject *release_memory(PyObject *module, PyObject *unused);
 PyObject *work_alone(PyObject *module, PyObject *flag);
+/* The lock on what threads without the GIL share. Its holder must not wait for the GIL. */
+void lock_process(void);
+void unlock_process(void);
+/* Gives a context the process's settings, if it is behind. It needs that lock, and no GIL. */
+void follow_settings(lam_context *ctx, unsigned long *its_generation);
+
+/* pool.c, which needs no GIL and sets no exception */
+typedef struct pooled_context {
+    lam_context *ctx;
+    unsigned long generation, releases;
+    struct pooled_context *next;
+} pooled_context;
+/* A context with the process's settings, for the caller alone; or NULL, without memory. */
+pooled_context *pool_take(void);
+/* Accepts NULL. */
+void pool_give_back(pooled_context *pooled);
+/* Drops the program's plans from the contexts that are not in use. */
+void pool_forget(const lam_program *program);
+void pool_release_memory(void);
 
 /* A kind of array that the extension reads and makes by itself. */
 typedef struct array_kind {
@@ -109,10 +129,24 @@ extern PyMethodDef graph_functions[], program_functions[];
 lam_var *read_vars(PyObject *tuple, size_t *count);
 /* A converter for "O&". */
 int read_graph(PyObject *capsule, void *graph);
+typedef struct held_program {
+    lam_program *program;
+    size_t n_outputs;
+    atomic_int owners; /* its capsule, and its offers to XLA */
+} held_program;
+/* A converter for "O&". It adds no owner. */
+int read_program(PyObject *capsule, void *held);
+/* Ends one owner's share. It needs no GIL. */
+void drop_program(lam_context *ctx, held_program *held);
+
+/* xla.c */
+PyObject *xla_offer(PyObject *module, PyObject *args);
+PyObject *xla_target(PyObject *module, PyObject *is_gpu);
 
 /* printing.c */
 PyObject *graph_print(PyObject *module, PyObject *args);
-lam_print_handler print_in_python; /* it needs no GIL */
+/* Neither needs the GIL. The second is for a run that has no caller to take an exception. */
+lam_print_handler print_in_python, print_unraisably;
 
 /* call.c */
 PyObject *operation(PyObject *module, PyObject *name);

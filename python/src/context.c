@@ -15,7 +15,8 @@ typedef struct choices {
     const char *options[N_OPTIONS];
 } choices;
 
-/* Guarded by the GIL. A context takes `chosen` on when it finds that it is a generation behind. */
+/* Changed under both the GIL and the process's lock, so either will do for reading. A context takes
+ * `chosen` on when it finds that it is a generation behind. */
 static choices chosen = {0, {"auto", "auto", "exact", "on", "on", "keep", "auto", "auto", "off"}};
 static unsigned long generation = 1;
 
@@ -26,23 +27,23 @@ typedef struct owned_context {
     LIST_ENTRY(owned_context) link;
 } owned_context;
 
-/* A thread ends without the GIL, so the list has a lock of its own. */
+/* A thread ends without the GIL, so the process's lock guards the list. */
 static LIST_HEAD(, owned_context) contexts;
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_key_t owner_key; /* destroys a context with its thread */
 static _Thread_local owned_context *own;
 static _Thread_local unsigned long own_generation;
 static _Thread_local bool works_alone; /* on one thread, whatever was chosen */
 
-static void lock_contexts(void)
+void lock_process(void)
 {
-    pthread_mutex_lock(&contexts_lock);
+    pthread_mutex_lock(&process_lock);
 }
 
-static void unlock_contexts(void)
+void unlock_process(void)
 {
-    pthread_mutex_unlock(&contexts_lock);
+    pthread_mutex_unlock(&process_lock);
 }
 
 static void destroy_context(void *argument)
@@ -51,9 +52,9 @@ static void destroy_context(void *argument)
     own = NULL;
     own_generation = 0;
     if (!owned) return;
-    lock_contexts();
+    lock_process();
     LIST_REMOVE(owned, link);
-    unlock_contexts();
+    unlock_process();
     lam_context_destroy(owned->ctx);
     free(owned);
 }
@@ -61,7 +62,7 @@ static void destroy_context(void *argument)
 bool contexts_init(void)
 {
     if (pthread_key_create(&owner_key, destroy_context) == 0 &&
-        pthread_atfork(lock_contexts, unlock_contexts, unlock_contexts) == 0)
+        pthread_atfork(lock_process, unlock_process, unlock_process) == 0)
         return true;
     PyErr_NoMemory();
     return false;
@@ -73,6 +74,12 @@ static lam_status apply(lam_context *ctx, const choices *wanted)
     for (int i = 0; i < N_OPTIONS && status == LAM_OK; i++)
         status = lam_set_option(ctx, option_names[i], wanted->options[i]);
     return status;
+}
+
+void follow_settings(lam_context *ctx, unsigned long *its_generation)
+{
+    if (*its_generation != generation) (void)apply(ctx, &chosen); /* configure has tried them */
+    *its_generation = generation;
 }
 
 python_visit begin_visit(void)
@@ -113,9 +120,9 @@ static bool create_context(void)
     }
     lam_set_interrupt(owned->ctx, has_raised, NULL);
     lam_set_print_handler(owned->ctx, print_in_python, NULL);
-    lock_contexts();
+    lock_process();
     LIST_INSERT_HEAD(&contexts, owned, link);
-    unlock_contexts();
+    unlock_process();
     own = owned;
     pthread_setspecific(owner_key, owned);
     return true;
@@ -148,13 +155,14 @@ void end_work(PyThreadState *thread)
 PyObject *release_memory(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    lock_contexts();
+    lock_process();
     owned_context *each;
     LIST_FOREACH (each, &contexts, link) {
         each->owes_memory = each->is_at_work;
         if (!each->is_at_work) lam_release_memory(each->ctx);
     }
-    unlock_contexts();
+    unlock_process();
+    pool_release_memory();
     return Py_NewRef(Py_None);
 }
 
@@ -213,10 +221,13 @@ PyObject *configure(PyObject *module, PyObject *args)
     /* All or nothing: this context tries them, and falls back to `chosen` on its next use. */
     lam_context *ctx = thread_context();
     if (!ctx) return NULL;
-    generation++;
+    own_generation = 0;
     if (!succeeded(ctx, apply(ctx, &wanted))) return NULL;
+    lock_process();
+    generation++;
     chosen.threads = wanted.threads;
     for (int i = 0; i < N_OPTIONS; i++) chosen.options[i] = lam_get_option(ctx, option_names[i]);
+    unlock_process();
     return Py_NewRef(Py_None);
 }
 

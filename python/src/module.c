@@ -51,6 +51,8 @@ static PyMethodDef functions[] = {
     {"allocate", allocate, METH_VARARGS, NULL},
     {"transfer", transfer, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
+    {"xla_offer", xla_offer, METH_VARARGS, NULL},
+    {"xla_target", xla_target, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -49,3 +49,13 @@ int print_in_python(void *unused, const char *format, size_t count, const lam_te
     end_visit(visit);
     return !has_written;
 }
+
+int print_unraisably(void *unused, const char *format, size_t count, const lam_tensor *values)
+{
+    (void)unused;
+    const python_visit visit = begin_visit();
+    const bool has_written = write_line(format, count, values);
+    if (!has_written) PyErr_WriteUnraisable(NULL);
+    end_visit(visit);
+    return !has_written;
+}

@@ -2,21 +2,27 @@
  * into capsules. */
 #include "binding.h"
 
-typedef struct held_program {
-    lam_program *program;
-    size_t n_outputs;
-} held_program;
-
 static const char program_name[] = "lamina program";
+
+int read_program(PyObject *capsule, void *held)
+{
+    return (*(held_program **)held = PyCapsule_GetPointer(capsule, program_name)) != NULL;
+}
+
+void drop_program(lam_context *ctx, held_program *held)
+{
+    lam_program_forget(ctx, held->program);
+    if (--held->owners) return;
+    lam_program_destroy(ctx, held->program);
+    free(held);
+}
 
 static void free_program(PyObject *capsule)
 {
     /* A destructor may run while an exception is on its way. */
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    held_program *held = PyCapsule_GetPointer(capsule, program_name);
-    lam_program_destroy(thread_context(), held->program);
-    PyMem_Free(held);
+    drop_program(thread_context(), PyCapsule_GetPointer(capsule, program_name));
     PyErr_Restore(type, value, traceback);
 }
 
@@ -27,15 +33,13 @@ static PyObject *program_create(PyObject *module, PyObject *args)
     PyObject *ids, *capsule = NULL;
     lam_context *ctx =
         PyArg_ParseTuple(args, "O&O", read_graph, &g, &ids) ? thread_context() : NULL;
-    held_program *held = ctx ? PyMem_Calloc(1, sizeof *held) : NULL;
+    held_program *held = ctx ? calloc(1, sizeof *held) : NULL;
     if (!held) return ctx ? PyErr_NoMemory() : NULL;
+    held->owners = 1;
     lam_var *outputs = read_vars(ids, &held->n_outputs);
     if (outputs && succeeded(ctx, lam_program_create(g, held->n_outputs, outputs, &held->program)))
         capsule = PyCapsule_New(held, program_name, free_program);
-    if (!capsule) {
-        lam_program_destroy(ctx, held->program);
-        PyMem_Free(held);
-    }
+    if (!capsule) drop_program(ctx, held);
     PyMem_Free(outputs);
     return capsule;
 }

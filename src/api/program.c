@@ -46,10 +46,15 @@ lam_status lam_program_create(lam_graph *g, size_t n_outputs, const lam_var *out
     return LAM_OK;
 }
 
+void lam_program_forget(lam_context *ctx, const lam_program *program)
+{
+    if (ctx && program) lam_cache_forget(ctx, program->serial);
+}
+
 void lam_program_destroy(lam_context *ctx, lam_program *program)
 {
     if (!ctx || !program) return;
-    lam_cache_forget(ctx, program->serial);
+    lam_program_forget(ctx, program);
     lam_end_leases(ctx, program->leases);
     lam_release(ctx, program);
 }

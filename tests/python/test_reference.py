@@ -18,8 +18,8 @@ from lamina._numpy.ufuncs import COMPOSITIONS, ROWS
 
 DOCS = Path(__file__).parents[2] / "docs"
 COMMAND = "LAMINA_RECORD=1 make test ARGS=tests/python/test_reference.py"
-# lamina.dask needs an optional package, so its two names are listed by hand.
-MODULES = [name for name in public_modules(lm) if name != "lamina.dask"]
+# Those that need an optional package have few names, which are listed by hand.
+MODULES = [name for name in public_modules(lm) if name not in ("lamina.dask", "lamina.jax")]
 
 
 def first_sentence(function):

@@ -1,0 +1,5 @@
+"""Lamina within JAX. Importing this imports JAX, which `import lamina` does not."""
+
+from lamina.jax import _version  # noqa: F401  # before all that needs a recent JAX
+
+__all__: list[str] = []
