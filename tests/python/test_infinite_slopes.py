@@ -62,6 +62,7 @@ UNCERTAIN = {
     "the same by std": (lambda t: lm.std(t * t * np.arange(2)), 0, 2),
     "its square in a scan": (lambda t: length(in_a_scan(lambda c: c + t * t, 0 * t)), 0, 2),
     "its root in a scan": (lambda t: in_a_scan(length, t * t), 0, 2),
+    "a base that is zero for now": (lambda t: lm.grad(lambda p: t**p)(1.0), 0, 1),
     "a factor that is zero for now": (lambda t: lm.grad(lambda x: t * lm.sqrt(x))(0.0), 0, 1),
 }
 
@@ -168,6 +169,22 @@ STAYING = {
 def test_the_root_of_a_zero_that_stays_spoils_no_derivative(somewhere, name, modes):
     f = derivative(lambda t: lm.sum(lm.sqrt(STAYING[name](t + np.array([-5, 0])))), modes)
     assert_allclose(somewhere.call(f, np.array(4.0)), [1 / 4, -1 / 32, 3 / 256][len(modes) - 1])
+
+
+BASES = {
+    "a constant": lambda t: np.arange(2.0),
+    "a product": lambda t: np.arange(2.0) * t,
+    "a quotient": lambda t: np.arange(2.0) / t,
+    "a maximum": lambda t: lm.maximum(t - np.array([3, 0]), 0),
+}
+
+
+@pytest.mark.parametrize("name", BASES)
+@TO_THIRD_ORDER
+def test_a_base_that_stays_zero_spoils_no_derivative_in_its_exponent(somewhere, name, modes):
+    both = derivative(lambda t: lm.sum(BASES[name](t) ** t), modes)
+    second = derivative(lambda t: lm.exp(t * lm.log(BASES[name](t)[1])), modes)
+    assert_allclose(somewhere.call(both, np.array(0.5)), second(0.5))
 
 
 def test_a_zero_that_stays_is_followed_into_a_scan(somewhere, grad):

@@ -41,11 +41,11 @@ static lam_value term_by_slope(lam_forward *f, size_t i)
     const lam_value tangent = lam_tangent(f, i), slope = lam_slope_of(g, node, i);
     if (slope == LAM_NO_VALUE) return slope;
     g->origin.is_jump = function == LAM_FN_HYPOT;
-    if (slope == other && !lam_is_active(&f->activity, other)) return mul_no_nan(g, tangent, slope);
-
     double factor;
-    if (!has_pole(function) || (lam_is_number(g, slope, &factor) && isfinite(factor)))
-        return times(g, tangent, slope);
+    const bool is_number = lam_is_number(g, slope, &factor);
+    if (is_number && !isfinite(factor)) return lam_where_moving(f, x, times(g, tangent, slope));
+    if (slope == other && !lam_is_active(&f->activity, other)) return mul_no_nan(g, tangent, slope);
+    if (is_number || !has_pole(function)) return times(g, tangent, slope);
     /* What follows an abs is not known here, so it may be flat at 0. */
     if (function == LAM_FN_ABS)
         return lam_where_moving(f, x, lam_node_kink(g, times(g, tangent, slope), LAM_NO_VALUE, x));

@@ -17,11 +17,25 @@ static lam_value slope_of_tanh(lam_graph *g, lam_value x)
     return times(g, sech, sech);
 }
 
+/* For an x that is 0: a slope of 0, whose own slope is NaN if x moves. */
+static lam_value slope_at_cusp(lam_graph *g, lam_value x)
+{
+    return mul_no_nan(g, number(g, x, NAN), x);
+}
+
+/* Of y = base^p. For a positive p it stays 0 while the base does, though the logarithm is infinite.
+ */
+static lam_value slope_in_exponent(lam_graph *g, lam_value base, lam_value y)
+{
+    return where(g, combine(g, LAM_FN_OR, base, y), mul_no_nan(g, apply(g, LAM_FN_LOG, base), y),
+                 slope_at_cusp(g, base));
+}
+
 /* With mul_no_nan, so that 0^p and x^0 have slopes of 0. */
 static lam_value slope_of_power(lam_graph *g, bool is_first, lam_value x, lam_value other,
                                 lam_value y)
 {
-    if (!is_first) return mul_no_nan(g, apply(g, LAM_FN_LOG, other), y);
+    if (!is_first) return slope_in_exponent(g, other, y);
     return mul_no_nan(g, combine(g, LAM_FN_POWER, x, minus(g, other, number(g, y, 1))), other);
 }
 
@@ -99,12 +113,6 @@ static scaled_point scaled_point_of(lam_graph *g, bool is_first, lam_value x, la
     const lam_value at[] = {times(g, a, scale), times(g, b, scale)};
     return (scaled_point){at[!is_first], at[is_first], combine(g, LAM_FN_HYPOT, at[0], at[1]),
                           scale};
-}
-
-/* For an x that is 0: a slope of 0, whose own slope is NaN if x moves. */
-static lam_value slope_at_cusp(lam_graph *g, lam_value x)
-{
-    return mul_no_nan(g, number(g, x, NAN), x);
 }
 
 /* At the origin it is 0, as that of abs is. */
