@@ -423,6 +423,30 @@ def test_residuals_may_make_a_large_array_anew():
     assert_allclose(least_squares(lambda p: peak(p, t) - peak(TRUE, t), START).x, TRUE)
 
 
+POWER_LAWS = {
+    "a power": lambda p, t: p[0] * t ** p[1] + p[2],
+    "Hill's": lambda p, t: p[0] / (1 + (t / p[1]) ** p[2]),
+    "a stretched exponential": lambda p, t: p[0] * np.exp(-((t * p[2]) ** p[1])),
+    "an onset": lambda p, t: p[0] * np.maximum(t - p[1], 0) ** p[2],
+}
+
+
+@pytest.mark.parametrize("name", POWER_LAWS)
+def test_a_fitted_exponent_may_have_a_base_of_zero(name):
+    model, t = POWER_LAWS[name], np.linspace(0, 4, 20)
+    y = model([2, 0.7, 1.5], t) + 0.01 * np.sin(37 * t)
+    want, covariance = scipy.optimize.curve_fit(lambda t, *p: model(p, t), t, y, [1, 1, 1.2])
+    found = least_squares(lambda p: model(p, t) - y, [1, 1, 1.2])
+    assert found.success
+    assert_allclose(found.x, want, rtol=1e-6)
+    assert_allclose(found.covariance, covariance, rtol=1e-3)
+
+
+def test_bounds_may_be_scipys():
+    found = least_squares(lambda p: p - 3, [0, 0], bounds=scipy.optimize.Bounds(-1, [2, 5]))
+    assert_allclose(found.x, [2, 3])
+
+
 def test_residuals_may_hold_a_scan():
     def decay(p):
         return lm.scan(lambda x, _: (x * p[1], x), p[0], length=8)[1]
@@ -447,6 +471,9 @@ def test_the_wider_dtype_is_used():
         ({"x0": np.ones(2, "float16")}, TypeError, "must be float32 or float64"),
         ({"args": T}, TypeError, "args must be a tuple"),
         ({"bounds": [(0, 1)] * 3}, TypeError, "must be a pair"),
+        ({"bounds": (0, None)}, TypeError, "a bound must hold only numbers, not None"),
+        ({"residuals": lambda p: None}, TypeError, "the residuals must hold only numbers"),
+        ({"x0": {"rate": 1.0}}, TypeError, "x0 must hold only numbers"),
         ({"bounds": (0, np.ones(3))}, ValueError, r"a bound has shape \(3,\), where \(2,\)"),
         ({"sigma": np.ones((2, 1))}, ValueError, r"sigma has shape \(2, 1\), where \(2,\)"),
         ({"ftol": np.nan}, ValueError, "ftol is nan"),

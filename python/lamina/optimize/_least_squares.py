@@ -37,7 +37,7 @@ def least_squares(
     x0: Array,
     args: Sequence[Any] = (),
     *,
-    bounds: tuple[Array, Array] | None = None,
+    bounds: Any = None,
     sigma: Array | None = None,
     absolute_sigma: bool = False,
     ftol: float | None = None,
@@ -58,6 +58,8 @@ def least_squares(
         raise TypeError(f"least_squares takes a function, not {type(residuals).__name__}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"least_squares: args must be a tuple, not {type(args).__name__}")
+    if hasattr(bounds, "lb"):  # SciPy's Bounds
+        bounds = bounds.lb, bounds.ub
     if not (bounds is None or (hasattr(bounds, "__len__") and len(bounds) == 2)):
         raise TypeError("least_squares: bounds must be a pair (lower, upper)")
     for name, value in ("ftol", ftol), ("xtol", xtol), ("max_steps", operator.index(max_steps)):
@@ -73,7 +75,7 @@ def least_squares(
         def at(x: Array) -> Array:
             """The function gets copies, which it may change in place."""
             given = (copy_of(arrays[i]) if i in arrays else leaf for i, leaf in enumerate(leaves))
-            return asarray(residuals(copy_of(x), *tree.build(given)))
+            return _as_array("the residuals", residuals(copy_of(x), *tree.build(given)))
 
         problem = _problem(at, x0)
         default_ftol, default_xtol = TOLERANCES[problem.x0.dtype_name]
@@ -97,9 +99,16 @@ class _Problem(NamedTuple):
     count: Array  # of those that are not left out
 
 
+def _as_array(name: str, value: Any) -> Array:
+    try:
+        return asarray(value)
+    except TypeError as error:
+        raise TypeError(f"least_squares: {name} must hold only numbers, not {value!r}") from error
+
+
 def _problem(residuals: Callable[[Array], Array], x0: Array) -> _Problem:
     """It is solved in the wider of the dtypes of x0 and the residuals."""
-    x = asarray(x0)
+    x = _as_array("x0", x0)
     if x.ndim > 1 or x.size == 0:
         raise ValueError(
             f"least_squares: x0 must be a vector of parameters, but has shape {x.shape}; "
@@ -119,7 +128,7 @@ def _problem(residuals: Callable[[Array], Array], x0: Array) -> _Problem:
 
 
 def _broadcast(name: str, value: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    array = asarray(value).astype(dtype)
+    array = _as_array(name, value).astype(dtype)
     pairs = zip(reversed(array.shape), reversed(shape), strict=False)
     if array.ndim > len(shape) or any(have not in (1, want) for have, want in pairs):
         raise ValueError(f"least_squares: {name} has shape {array.shape}, where {shape} is needed")
