@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from lamina import _core, _framework, _trace
+from lamina._creation import zeros
 from lamina._program import retraced
 from lamina._scan import LoopBody, scan
 from lamina._tape import Vars
@@ -70,7 +71,7 @@ def fori_loop(
         return _framework.active.call_outside_graph(fori_loop, lower, upper, body, init, max_steps)
     if _trace.current.trace is None:
         return _run(lambda init: fori_loop(lower, upper, body, init, max_steps), body, init)
-    lower, upper = _bound(lower, "lower"), _bound(upper, "upper")
+    lower, upper = _promoted(_bound(lower, "lower"), _bound(upper, "upper"))
     tree = flatten(init)[1]
 
     def step(state: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -142,6 +143,14 @@ def _bound(value: Any, name: str) -> int | Tracer:
     if isinstance(value, Tracer) and value.is_integer and not value.shape:
         return copy_of(value)
     raise TypeError(f"fori_loop: {name} must be a scalar integer, but is {value!r}")
+
+
+def _promoted(lower: int | Tracer, upper: int | Tracer) -> tuple[int | Tracer, int | Tracer]:
+    """The counter has the dtype of `lower`, and would wrap round if that could not hold `upper`."""
+    if isinstance(lower, int) or lower.is_weak:
+        return lower, upper
+    widened = upper + zeros((), lower.dtype)
+    return (lower.astype(widened.dtype), widened) if widened.is_integer else (lower, upper)
 
 
 def _steady(tree: Tree, carry: Any, step: Callable[[], Any]) -> Any:

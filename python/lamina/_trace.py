@@ -333,7 +333,8 @@ class Tracer(ArrayMethods):
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "a traced value is neither true nor false until the program runs; use lamina.where "
-            "in place of `if`, or list the argument in static_argnums"
+            "or cond in place of `if`, and while_loop in place of `while`; or list the argument in "
+            "static_argnums"
         )
 
     def __index__(self) -> NoReturn:

@@ -163,8 +163,8 @@ lam_value lam_resolve_at(lam_recorder *rec, int depth, lam_var var)
     if (home < 0 || value < 0 || value >= rec->scopes[home].graph->n_values) {
         lam_graph_fail(
             lam_current_graph(rec), LAM_ERR_ARGUMENT,
-            var.id ? "a value is from another graph, or from the body of a vmap, a scan or a call "
-                     "that has ended; make it an input here, or a result of that body"
+            var.id ? "a value is from another graph, or from the body of a vmap, a loop, a branch "
+                     "or a call that has ended; make it an input here, or a result of that body"
                    : "a value is empty; get one from lam_input, lam_constant or an operation");
         return LAM_NO_VALUE;
     }

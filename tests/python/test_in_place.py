@@ -174,7 +174,7 @@ def test_a_scan_cannot_change_what_it_captures():
     def f(x):
         return lm.scan(lambda carry, row: (carry, x.__iadd__(row)), 0.0, x)
 
-    with pytest.raises(ValueError, match="a vmap, a scan or a call that has ended"):
+    with pytest.raises(ValueError, match="a branch or a call that has ended"):
         lm.compile(f)(X)
 
 

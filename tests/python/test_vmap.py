@@ -390,7 +390,7 @@ def test_an_item_cannot_leave_its_body():
         lm.vmap(items.append)(x)
         return items[0] + 1
 
-    with pytest.raises(ValueError, match="a vmap, a scan or a call that has ended"):
+    with pytest.raises(ValueError, match="a branch or a call that has ended"):
         lm.compile(f)(X)
 
 

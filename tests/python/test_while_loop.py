@@ -192,6 +192,18 @@ def test_fori_loop(somewhere, lower, upper):
     assert_same([somewhere.call(lm.compile(f, 0), lower, np.array(upper), x)], [want], 1e-6)
 
 
+def test_a_narrow_lower_bound_does_not_wrap_round():
+    def count(lower, upper):
+        return lm.fori_loop(lower, upper, lambda i, n: n + (i >= 0), 0, max_steps=999)
+
+    lowers = np.array([0, 3], "int8")
+    assert lm.vmap(count)(lowers, np.array([200, 5], "int32")).tolist() == [200, 2]
+    assert lm.vmap(count)(lowers, np.array([200, 5], "uint8")).tolist() == [200, 2]
+    assert lm.vmap(count, (0, None))(lowers, 200).tolist() == [200, 197]
+    with pytest.raises(ValueError, match="does not fit"):
+        lm.compile(lambda upper: lm.vmap(count, (0, None))(lowers, upper))(200)
+
+
 def test_static_bounds_need_no_max_steps_for_a_gradient():
     assert lm.grad(lambda x: lm.fori_loop(1, 4, lambda i, y: y * x * i, 1.0))(2.0) == 72
 
