@@ -1,6 +1,6 @@
 /* Memory: each allocation fails in turn, once or for good, and a repeated call makes none. */
 #include "check.h"
-#include "ledger.h"
+#include "sweep.h"
 
 enum { BATCH = 40, N = 3, ELEMENTS = BATCH * N * N, CHAIN = 12 };
 
@@ -56,9 +56,9 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
 {
     double out[ELEMENTS] = {0};
     const lam_tensor seen = TENSOR(out, LAM_FLOAT64, BATCH, N, N);
-    bool failed = true;
-    for (long fail_at = 1; failed; fail_at++) {
-        ledger l = {.fail_at = fail_at, .keeps_failing = keeps_failing};
+    ledger l;
+    for (sweep s = {0}; next_failure(&s, &l);) {
+        l.keeps_failing = keeps_failing;
         lam_context *ctx = context_on(&l);
         if (!ctx) {
             CHECK(l.live == 0);
@@ -67,8 +67,7 @@ static void test_job(lam_status (*job)(lam_context *, const lam_tensor *, const 
         out[0] = -1;
         CHECK_OK(keeper, lam_transfer(keeper, &seen, &output));
         lam_status status = job(ctx, &input, &output);
-        failed = has_failed(&l);
-        if (failed) {
+        if (has_failed(&l)) {
             CHECK_FAILS(ctx, status, LAM_ERR_NOMEM, "out of memory");
             CHECK_OK(keeper, lam_transfer(keeper, &output, &seen));
             CHECK(out[0] == -1);

@@ -1,8 +1,8 @@
 /* While loops and branches. */
 #include <math.h>
 
-#include "ledger.h"
 #include "steps.h"
+#include "sweep.h"
 
 static lam_context *ctx;
 
@@ -137,16 +137,15 @@ static void test_misuse(void)
     doubled_if_positive(NULL, x, 5);
 }
 
-/* Fails every `stride`th allocation in turn. */
-static void test_running_out_of_memory(int64_t max_steps, bool in_reverse, int stride)
+static void test_running_out_of_memory(int64_t max_steps, bool in_reverse)
 {
-    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + stride}) {
+    ledger memory;
+    for (sweep s = {0}; next_failure(&s, &memory);) {
         if (!(ctx = context_on(&memory))) continue;
         const lam_status status = make_and_run(max_steps, in_reverse, LAM_CHECK);
         CHECK(status == LAM_OK || (status == LAM_ERR_NOMEM && has_failed(&memory)));
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
-        if (!has_failed(&memory)) return;
     }
 }
 
@@ -161,7 +160,7 @@ int main(void)
     test_misuse();
     lam_context_destroy(ctx);
     CHECK(memory.live == 0);
-    test_running_out_of_memory(LAM_UNKNOWN, false, 1);
-    test_running_out_of_memory(4, true, 3);
+    test_running_out_of_memory(LAM_UNKNOWN, false);
+    test_running_out_of_memory(4, true);
     return finish_checks();
 }

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "ledger.h"
+#include "sweep.h"
 
 static lam_context *ctx;
 
@@ -128,14 +128,14 @@ static void test_bad_formats(void)
 
 static void test_running_out_of_memory(void)
 {
-    for (ledger memory = {.fail_at = 1};; memory = (ledger){.fail_at = memory.fail_at + 1}) {
+    ledger memory;
+    for (sweep s = {0}; next_failure(&s, &memory);) {
         ctx = context_on(&memory);
         const lam_status status =
             ctx ? run_with(0, &(lines){.most = ITEMS * STEPS}) : LAM_ERR_NOMEM;
         CHECK(status == LAM_ERR_NAN || (status == LAM_ERR_NOMEM && has_failed(&memory)));
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
-        if (!has_failed(&memory)) return;
     }
 }
 

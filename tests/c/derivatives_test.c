@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "check.h"
-#include "ledger.h"
+#include "sweep.h"
 
 static lam_context *ctx;
 
@@ -143,13 +143,13 @@ static lam_status differentiate_a_spectrum(void)
 
 static void test_each_allocation_fails(lam_status (*job)(void))
 {
-    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + 1}) {
+    ledger memory;
+    for (sweep s = {0}; next_failure(&s, &memory);) {
         if (!(ctx = context_on(&memory))) continue;
         const lam_status status = job();
         CHECK(status == LAM_OK || (status == LAM_ERR_NOMEM && has_failed(&memory)));
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
-        if (!has_failed(&memory)) return;
     }
 }
 

@@ -12,6 +12,9 @@ typedef struct ledger {
     long fail_at;       /* the allocation that fails, from 1; or 0 */
     bool keeps_failing; /* after that one */
     size_t largest;     /* that it grants; 0 for any */
+    /* Optional. If it says no when the failure is due, that is put off to the next allocation. */
+    bool (*agrees)(void *user, long nth);
+    void *user;
 } ledger;
 
 static inline bool has_failed(const ledger *l)
@@ -22,7 +25,8 @@ static inline bool has_failed(const ledger *l)
 static inline void *ledger_allocate(void *user, size_t bytes)
 {
     ledger *l = user;
-    if (++l->asked == l->fail_at || (l->keeps_failing && has_failed(l)) ||
+    if (++l->asked == l->fail_at && l->agrees && !l->agrees(l->user, l->asked)) l->fail_at++;
+    if (l->asked == l->fail_at || (l->keeps_failing && has_failed(l)) ||
         (l->largest && bytes > l->largest))
         return NULL;
     l->live++;

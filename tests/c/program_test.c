@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "check.h"
-#include "ledger.h"
 #include "steps.h"
+#include "sweep.h"
 
 static ledger memory;
 
@@ -302,21 +302,20 @@ static void test_chunks_in_place(lam_context *ctx, int shift, bool sums_in_place
     free(x);
 }
 
-/* Fails each allocation in turn, until there are no more. */
 static void test_running_out_of_memory(void)
 {
     static log_det_run r;
-    bool failed = true;
-    for (long nth = 2; failed; nth += (100 / percent_of_cases()) | 1) {
-        memory = (ledger){.fail_at = nth, .keeps_failing = nth % 2};
+    for (sweep s = {0}; next_failure(&s, &memory);) {
+        memory.keeps_failing = memory.fail_at % 2;
         float values[2] = {0}, slopes[2] = {0};
         lam_context *ctx = context_on(&memory);
+        if (!ctx) continue;
         lam_program *program;
         lam_status status = make_log_det(ctx, &program);
         set_up(&r, program, 9);
         if (status == LAM_OK) status = lam_program_run(ctx, &r.run);
         if (status == LAM_OK) status = run_horner(ctx, values, slopes);
-        failed = has_failed(&memory);
+        const bool failed = has_failed(&memory);
         memory.fail_at = 0;
         if (failed)
             CHECK_FAILS(ctx, status, LAM_ERR_NOMEM, "out of memory");

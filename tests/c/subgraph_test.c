@@ -1,8 +1,8 @@
 /* One graph within another: programs that are applied, and subgraphs. */
 #include <math.h>
 
-#include "ledger.h"
 #include "steps.h"
+#include "sweep.h"
 
 static lam_context *ctx;
 
@@ -56,14 +56,14 @@ static lam_status slope_through_calls(double *slope)
 
 static void test_running_out_of_memory(void)
 {
-    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + 1}) {
+    ledger memory;
+    for (sweep s = {0}; next_failure(&s, &memory);) {
         double slope = 0;
         if (!(ctx = context_on(&memory))) continue;
         const lam_status status = slope_through_calls(&slope);
         CHECK(status == LAM_OK ? slope == 34 : status == LAM_ERR_NOMEM && has_failed(&memory));
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
-        if (!has_failed(&memory)) return;
     }
 }
 

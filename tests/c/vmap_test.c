@@ -1,6 +1,6 @@
 /* Mapping a body over a batch. */
-#include "ledger.h"
 #include "steps.h"
+#include "sweep.h"
 
 static lam_context *ctx;
 
@@ -92,16 +92,15 @@ static lam_status make_and_solve(void)
     return status;
 }
 
-/* Fails every `stride`th allocation in turn. */
-static void test_running_out_of_memory(lam_status (*work)(void), int stride)
+static void test_running_out_of_memory(lam_status (*work)(void))
 {
-    for (ledger memory = {.fail_at = 2};; memory = (ledger){.fail_at = memory.fail_at + stride}) {
+    ledger memory;
+    for (sweep s = {0}; next_failure(&s, &memory);) {
         if (!(ctx = context_on(&memory))) continue;
         const lam_status status = work();
         CHECK(status == LAM_OK || (status == LAM_ERR_NOMEM && has_failed(&memory)));
         lam_context_destroy(ctx);
         CHECK(memory.live == 0);
-        if (!has_failed(&memory)) return;
     }
 }
 
@@ -207,7 +206,7 @@ int main(void)
     test_misuse();
     lam_context_destroy(ctx);
     CHECK(memory.live == 0);
-    test_running_out_of_memory(make_and_solve, 1);
-    test_running_out_of_memory(plan_many_rules, 13);
+    test_running_out_of_memory(make_and_solve);
+    test_running_out_of_memory(plan_many_rules);
     return finish_checks();
 }
