@@ -1,6 +1,6 @@
 """Differentiable, batched linear algebra and tensor contraction, on the CPU and on CUDA."""
 
-from lamina import _numpy, _torch, debug, linalg, optimize, special
+from lamina import _jax, _numpy, _torch, debug, linalg, optimize, special
 from lamina._assembling import (
     asarray,
     block,
@@ -400,4 +400,5 @@ __all__ = [
 ]
 
 _numpy.install()
+_jax.install()
 _torch.install()

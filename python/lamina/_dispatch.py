@@ -5,7 +5,7 @@ from typing import Any
 
 from lamina import _core, _device, _framework, _trace
 from lamina._host import CPU
-from lamina._kinds import LAMINA, NUMPY, Kind, imported, kind_of, mixture
+from lamina._kinds import LAMINA, NUMPY, Kind, imported, in_memory, kind_of, mixture
 from lamina._recording import Recording, Type, type_of
 
 MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used goes first
@@ -14,6 +14,8 @@ MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used 
 def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
     """The one kind and the one device of the arrays among the values."""
     homes = [(kind, kind.gpu_of(value)) for value in values if (kind := kind_of(value))]
+    if any(kind.runs_calls for kind, _ in homes):  # its owner takes NumPy's arrays as well
+        homes = [home for home in homes if home[0] is not NUMPY]
     kind, gpu = homes[0] if homes else (NUMPY, CPU)
     for other_kind, other_gpu in homes:
         if other_gpu != gpu:
@@ -33,7 +35,7 @@ def alike(name: str, values: tuple[Any, ...]) -> list[Any]:
         return list(map(_trace.traced, values))
     values = tuple(map(imported, values))
     kind, gpu = _home(name, values)
-    return [x if kind_of(x) else kind.adopt(x, gpu) for x in values]
+    return [kind.own(x, gpu) for x in values]
 
 
 def moved(x: Any, device: Any) -> Any:
@@ -41,7 +43,7 @@ def moved(x: Any, device: Any) -> Any:
     if isinstance(x, _trace.Tracer):
         return x.to_device(device)
     kind, gpu = kind_of(x) or NUMPY, _device.gpu_named(device)
-    if kind.gpu_of(x) == gpu:
+    if type_of(kind.view(x)).gpu == gpu:
         return x
     if kind not in (NUMPY, LAMINA):
         raise ValueError(f"{kind.name} is not on {device}; move it with its own library")
@@ -53,7 +55,7 @@ def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:
         raise TypeError(f"{name}: out must be a tuple of {n_results} arrays")
     targets: tuple[Any, ...] = out if n_results > 1 else (out,)
     for target in targets:
-        if kind_of(target) is None:
+        if (kind := kind_of(target)) is None or kind.runs_calls:
             raise TypeError(
                 f"{name}: out must be an array of NumPy, PyTorch, CuPy or Lamina, "
                 f"not {type(target).__name__}"
@@ -90,12 +92,12 @@ def call(
         traced = _trace.apply(name, inputs, params, check)
         return traced[0] if n_results == 1 else tuple(traced)
 
-    inputs = tuple(map(imported, inputs))
+    inputs = tuple(map(imported if out is None else in_memory, inputs))
     targets = () if out is None else _targets(name, n_results, out)
     kind, gpu = _home(name, (*inputs, *targets))
-    arrays = [x if kind_of(x) else kind.adopt(x, gpu) for x in inputs]
+    arrays = [kind.own(x, gpu) for x in inputs]
     _trace.refuse_tracked_params(name, params)
-    if kind.tracks((*arrays, *targets)):
+    if kind.runs_calls or kind.tracks((*arrays, *targets)):
         if targets:
             raise TypeError(
                 f"{name}: out= takes no part in autograd, but a tensor requires a gradient; "

@@ -244,7 +244,8 @@ def _traced_vjp(trace: Trace, f: Callable[..., Any], args: Any, has_aux: bool) -
 
 
 def _copied(leaf: Any) -> Any:
-    return astype(leaf, kind.dtype_of(leaf)) if (kind := kind_of(leaf)) else leaf
+    kind = kind_of(leaf)
+    return astype(leaf, kind.dtype_of(leaf)) if kind and not kind.runs_calls else leaf
 
 
 def _typed_as(result: Type, cotangent: Any) -> Any:
@@ -289,7 +290,8 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
             inputs, cotangents = [*map(trace.lift, saved)], tuple(given[i] for i in ys)
             return x_tree.build(recording.pull_back(trace, inputs, xs, ys, cotangents))
         cotangents = tuple(_typed_as(types[i], given[i]) for i in ys)
-        kind = kind_of_results((*saved[: len(xs)], *cotangents))
+        given_kind = kind_of_results((*saved[: len(xs)], *cotangents))
+        kind = recording.kind if recording.kind.runs_calls else given_kind
         backward = recording.pullback(xs, ys, kind, tuple(map(type_of, cotangents)))
         return x_tree.build(backward.call(saved + cotangents, check))
 

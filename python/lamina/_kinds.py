@@ -18,6 +18,11 @@ from lamina._host import CPU
 class Kind(ABC):
     name: str
     has_autograd = False  # its owner differentiates calls, and its arrays have `requires_grad`
+    runs_calls = False  # its owner does, by `call`. Its arrays never change, and may have no data.
+    on_capture = (
+        "a traced function captures a tensor that requires a gradient, which would be "
+        "lost; pass it to the program as an argument, or detach it"
+    )
 
     @abstractmethod
     def gpu_of(self, array: Any) -> int:
@@ -47,6 +52,22 @@ class Kind(ABC):
 
     def dtype_of(self, array: Any) -> str:
         return str(array.dtype.name)
+
+    def own(self, value: Any, gpu: int) -> Any:
+        """The value, which is adopted unless it is of this kind."""
+        return value if kind_of(value) is self else self.adopt(value, gpu)
+
+    def is_weak(self, array: Any) -> bool:
+        """Whether it takes the dtype of what it meets, as a Python number does."""
+        return False
+
+    def call(self, recording: Any, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
+        """Hands a call of a Recording to the owner, for a kind that `runs_calls`."""
+        raise NotImplementedError
+
+    def view(self, array: Any) -> Any:
+        """The array's memory, as an array of a kind on which Lamina runs calls itself."""
+        return array
 
     def tracks(self, values: Sequence[Any]) -> bool:
         """Whether the kind's owner is differentiating what is computed from any of these."""
@@ -202,18 +223,21 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def imported(value: Any) -> Any:
-    """An array of any other library, such as JAX, as a NumPy array or a DeviceArray.
+    """The value, or what `borrowed` makes of it if it is of no kind."""
+    return value if kind_of(value) or isinstance(value, np.generic) else borrowed(value)
+
+
+def in_memory(value: Any) -> Any:
+    """As `imported`, but never of a kind whose owner runs the calls."""
+    return kind.view(value) if (kind := kind_of(value)) else imported(value)
+
+
+def borrowed(value: Any) -> Any:
+    """An array of any other library as a NumPy array or a DeviceArray.
 
     Neither is a copy, where the library allows. What is not such an array is passed through.
     """
-    if kind_of(value) or isinstance(value, np.generic):
-        return value
     has_dlpack, has_array = hasattr(value, "__dlpack_device__"), hasattr(value, "__array__")
-    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
-        raise TypeError(
-            "a value that JAX is tracing has no data; call Lamina outside jax.jit and jax.grad, "
-            "or through jax.pure_callback"
-        )
     if not (has_dlpack or has_array):
         return value
     if has_dlpack and (view := _device.borrow(value)):

@@ -126,7 +126,10 @@ class _Call:
         if _trace.has_tracer(given):
             raise _trace.escaped()
         self.leaves = tuple(map(_as_argument, given))
-        self.kind, self.types = kind_of_results(self.leaves), tuple(map(type_of, self.leaves))
+        self.kind = kind = kind_of_results(self.leaves)
+        if kind.runs_calls:
+            self.leaves = tuple([kind.own(x, _host.CPU) for x in self.leaves])
+        self.types = tuple(map(type_of, self.leaves))
 
     def __call__(self, trace: _trace.Trace, inputs: list[Tracer]) -> list[Any]:
         dynamic = self.tree.build(map(_trace.copy_of, inputs))

@@ -32,7 +32,9 @@ def type_of(leaf: Any) -> Type:
         array = np.asarray(leaf)
         dtype, is_sized = _host.dtype_name(array.dtype), isinstance(leaf, np.integer)
         return Type(array.shape, dtype, CPU, kind is None, is_sized=is_sized)
-    return Type(tuple(map(int, leaf.shape)), kind.dtype_of(leaf), kind.gpu_of(leaf))
+    return Type(
+        tuple(map(int, leaf.shape)), kind.dtype_of(leaf), kind.gpu_of(leaf), kind.is_weak(leaf)
+    )
 
 
 def _capsule_without_data(type_: Type) -> object:
@@ -74,6 +76,7 @@ class Recording:
             self.program = _core.program_create(trace.graph, self._results)
         self._tape = trace.tape if keeps_tape or kind.has_autograd else []
         self.captured = trace.captured
+        self.wrappers: dict[Any, Any] = {}  # what the kind's owner calls in its place
         self._pullbacks: dict[Any, Recording] = {}
         self._with_gradients: dict[Positions, Recording | None] = {}
         self._scalings: dict[tuple[Positions, bool], Recording] = {}
@@ -95,6 +98,8 @@ class Recording:
 
     def call(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
         """Runs, as a node of autograd's graph if that is following any of the leaves."""
+        if self.kind.runs_calls:
+            return self.kind.call(self, leaves, check)
         if not self.kind.tracks(leaves):
             return self.run(leaves, check)
         return _framework.active.call_tracked(self, leaves, check)

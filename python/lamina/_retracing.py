@@ -15,7 +15,7 @@ import numpy as np
 
 from lamina import _core, _framework, _host, _tape
 from lamina._host import CPU
-from lamina._kinds import NUMPY, Kind, kind_of
+from lamina._kinds import LAMINA, NUMPY, Kind, kind_of, mixture
 from lamina._loans import Loan
 from lamina._recording import Recording, Type, add_input, type_of
 from lamina._tape import Constant, Outline
@@ -35,7 +35,7 @@ class Reference(NamedTuple):
     tracer: Tracer
     type: Type
     loan: Loan
-    capsule: object  # keeps the address that the reference is known by
+    holder: object  # keeps the address that the reference is known by
 
 
 class Retrace(Trace):
@@ -46,9 +46,29 @@ class Retrace(Trace):
         self.kind, self.gpu = kind, gpu
         self.references: dict[Any, Reference] = {}
 
+    def capture_tracked(self, kind: Kind, value: Any) -> Tracer:
+        """Another library's tracer becomes an argument, and the call becomes that library's."""
+        if not kind.runs_calls:
+            return super().capture_tracked(kind, value)
+        if self.kind not in (kind, LAMINA):
+            raise mixture("a program", kind, self.kind)
+        self.kind = kind
+        return self._by_identity(value)
+
+    def _by_identity(self, value: Any) -> Tracer:
+        """For an array that never changes."""
+        if id(value) not in self.references:
+            type_, loan = type_of(value), self.kind.loan(value)
+            self.references[id(value)] = Reference(add_input(self, type_), type_, loan, value)
+        return self.references[id(value)].tracer
+
     def capture(self, kind: Kind, value: Any) -> Tracer:
         if math.prod(getattr(value, "shape", ())) <= MOST_COPIED:
             return super().capture(kind, value)
+        if kind.runs_calls and kind is self.kind and not self.is_rehearsal:
+            return self._by_identity(value)
+        if kind.runs_calls:
+            kind = kind_of(value := kind.view(value)) or NUMPY
         type_ = type_of(value)._replace(is_movable=True)
         # Another library's stream is not ordered with this call's, and a program has one GPU.
         if type_.gpu != CPU and (kind is not self.kind or self.gpu not in (CPU, type_.gpu)):
@@ -174,6 +194,8 @@ def retrace(
         arguments = [add_input(trace, type_) for type_ in types]
         results = trace.vars_of(function(trace, arguments))
         _core.graph_check(trace.graph)
+    if trace.kind is not kind:  # whose derivatives need the custom rules to be recorded
+        return retrace(function, source, trace.kind, types)
     references = trace.references.values()
     for reference in references:
         if not reference.loan.is_copy:

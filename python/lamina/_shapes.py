@@ -11,7 +11,7 @@ from lamina import _device, _trace
 from lamina._arguments import Array, axes_of, is_sequence, shape_of
 from lamina._core import operation
 from lamina._elementwise import with_weak_scalars
-from lamina._kinds import imported, kind_of
+from lamina._kinds import in_memory, kind_of
 from lamina._trace import Tracer
 from lamina._trees import map_leaves
 
@@ -106,7 +106,7 @@ def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:
         raise TypeError("repeat: the counts decide the result's shape, so they cannot be traced")
     if axis is None:
         x, axis = reshape(x, -1), 0
-    counts = _device.to_host(imported(repeats))
+    counts = _device.to_host(in_memory(repeats))
     if counts.size == 1 and counts.ndim <= 1:
         return _repeat((x,), None, True, axis, counts.item())
     shape = shape_of(x)
@@ -161,11 +161,11 @@ def to_device(array: Any, gpu: int = 0) -> Any:
     """Copies a host array to a GPU. Raises RuntimeError, saying what is missing, without one."""
     if _trace.current.trace or isinstance(array, Tracer):
         return _trace.apply("to_device", (array,), (gpu,))[0]
-    return _device.to_device(imported(array), gpu)
+    return _device.to_device(in_memory(array), gpu)
 
 
 def to_host(array: Any) -> Any:
     """Copies a DeviceArray to a NumPy array. What is on the host already is passed through."""
     if _trace.has_tracer((array,)):
         return _trace.apply("to_host", (array,))[0]
-    return _device.to_host(imported(array))
+    return _device.to_host(in_memory(array))

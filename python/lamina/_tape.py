@@ -137,6 +137,45 @@ def without_prints(tape: Iterable[Step]) -> list[Step]:
     return steps
 
 
+def for_forward_mode(tape: Sequence[Step]) -> list[Step]:
+    """A tape that was recorded for gradients lets tangents through each custom_vjp, as a Hessian
+    needs. This one refuses them, where it goes on to take no gradient of its own."""
+    takers = _core.graph_vjp, _core.graph_jacobian
+    last = max((i for i, step in enumerate(tape) if step.function in takers), default=-1)
+    return [
+        step._replace(args=(*step.args[:-1], False))
+        if i > last and step.function is _core.custom_begin
+        else step
+        for i, step in enumerate(tape)
+    ]
+
+
+_OPENING = (
+    _core.scan_begin,
+    _core.while_begin,
+    _core.branch_begin,
+    _core.vmap_begin,
+    _core.custom_begin,
+)
+_CLOSING = _core.scan_end, _core.while_end, _core.branch_end, _core.vmap_end, _core.custom_end
+_NESTING: dict[Any, int] = dict.fromkeys(_OPENING, 1) | dict.fromkeys(
+    (*_CLOSING, _core.scan_cancel), -1
+)
+
+
+def dependents(tape: Sequence[Step], xs: Iterable[int], ys: Iterable[int]) -> tuple[int, ...]:
+    """The positions of the ys whose values may depend on the xs. A body counts as one step."""
+    tape, ys = inlined(tape, ys)
+    found, made, is_reached, depth = set(xs), list[int](), False, 0
+    for function, args, results, _ in tape:
+        is_reached |= any(type(x) is Vars and not found.isdisjoint(x) for x in args)
+        made += [result[0] for result in results]
+        if not (depth := depth + _NESTING.get(function, 0)):
+            found.update(made if is_reached else ())
+            made, is_reached = [], False
+    return tuple([i for i, y in enumerate(ys) if y in found])
+
+
 def _sources(tape: Iterable[Step]) -> dict[int, list[int]]:
     """For each value, those to which it may pass a cotangent."""
     sources: dict[int, list[int]] = defaultdict(list)

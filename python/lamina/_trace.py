@@ -148,20 +148,20 @@ class Trace:
         value = imported(value)
         kind = kind_of(value) or NUMPY
         if kind.tracks((value,)):
-            raise TypeError(
-                "a traced function captures a tensor that requires a gradient, which would be "
-                "lost; pass it to the program as an argument, or detach it"
-            )
+            return self.capture_tracked(kind, value)
         if (distinct := _host.without_repeats(value)) is not value:
             repeated = Vars([self.capture(kind, distinct).variable])
             return self.add(_core.graph_apply, "broadcast_to", repeated, (value.shape,), False)[0]
         return self.capture(kind, value)
 
+    def capture_tracked(self, kind: Kind, value: Any) -> "Tracer":
+        raise TypeError(kind.on_capture)
+
     def capture(self, kind: Kind, value: Any) -> "Tracer":
         """A constant, with a copy of the array or number."""
-        if kind.has_autograd:
+        if kind.has_autograd and not kind.runs_calls:
             self.captured.append(value)
-        flags = isinstance(value, SCALARS), isinstance(value, np.integer)
+        flags = isinstance(value, SCALARS) or kind.is_weak(value), isinstance(value, np.integer)
         return self.add(_core.graph_constant, kind.host_copy(value), *flags)[0]
 
 

@@ -19,7 +19,7 @@ from bench.programs import BY_NAME, LAMINA, PROGRAMS
 from bench.programs.repeated import DISTINCT
 from bench.report import Report
 from bench.session import Session
-from bench.suites import first_program, from_torch, programs, workers
+from bench.suites import first_program, from_jax, from_torch, programs, workers
 
 
 def one_kalman_step(mean, cov, y, f, q, h, r):
@@ -144,6 +144,17 @@ def test_calls_from_pytorch_race_those_on_arrays(session, monkeypatch, is_right)
     timed = {"Lamina", "From PyTorch"} if is_right else {"Lamina"}
     assert [set(record["samples"]) for record in session.report.records] == [timed] * 2
     assert session.failed != is_right
+
+
+def test_calls_from_jax_race_those_outside_it(session, monkeypatch):
+    jax = pytest.importorskip("jax")
+    monkeypatch.setattr(programs, "batch_on", lambda device, program: 2 * DISTINCT)
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)  # the other tests keep its settings
+    session.peers, session.pattern, session.dtype = [contenders.Jax("cpu")], "vecchia", "float32"
+    from_jax.run(session)
+    timed = [set(record["samples"]) for record in session.report.records]
+    assert timed == [{"Lamina", "From JAX"}] * 3
+    assert not session.failed
 
 
 def test_two_workers_race_one(session, monkeypatch):

@@ -109,3 +109,12 @@ def test_each_live_pixel_is_fitted_and_knows_its_error(capsys, monkeypatch, tmp_
     assert number_after("Failed fits:", text) == number_after("Dead pixels:", text) > 0
     assert number_after("95% intervals:", text) == pytest.approx(0.95, abs=0.01)
     assert (tmp_path / "lifetimes.png").stat().st_size > 0
+
+
+def test_nuts_finds_the_sensors_parameters():
+    pytest.importorskip("numpyro")
+    import sensors_numpyro
+
+    samples = sensors_numpyro.main()
+    for name, truth in sensors_numpyro.TRUTH.items():
+        assert abs(samples[name].mean() - truth) < 3 * samples[name].std() < 0.15 * truth

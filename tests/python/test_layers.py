@@ -152,5 +152,9 @@ def test_no_module_leads_back_to_itself():
     assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(IMPORTS)
 
 
+def test_only_its_own_package_imports_jax():
+    assert {layer_of(module) for module in IMPORTS if "jax" in IMPORTS[module]} == {"jax"}
+
+
 def test_only_its_own_package_imports_pytorch():
     assert {layer_of(module) for module in IMPORTS if "torch" in IMPORTS[module]} == {"_torch"}

@@ -42,11 +42,19 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("make", [Producer, as_jax])
-def test_foreign_arrays_count_as_numpys(make, use):
-    got = USES[use](make(A))
+def test_foreign_arrays_count_as_numpys(use):
+    got = USES[use](Producer(A))
     assert type(got) is np.ndarray
     assert_array_equal(got, USES[use](A), strict=True)
+
+
+@pytest.mark.parametrize("use", USES)
+def test_jax_arrays_give_jax_arrays(use):
+    x, jax = as_jax(A), sys.modules["jax"]
+    with jax.enable_x64(True):
+        got = USES[use](x)
+    assert isinstance(got, np.ndarray if use in ("captured", "to_host") else jax.Array)
+    assert_array_equal(np.asarray(got), USES[use](A), strict=True)
 
 
 def test_foreign_arrays_are_not_copied():
@@ -54,12 +62,6 @@ def test_foreign_arrays_are_not_copied():
     x = as_jax(A.astype(BFLOAT16))
     assert lm.to_host(x).ctypes.data == x.unsafe_buffer_pointer()
     assert_array_equal(lm.matmul(x, x), (A @ A).astype(BFLOAT16), strict=True)
-
-
-@pytest.mark.parametrize("f", [lm.exp, lm.compile(lm.exp)])
-def test_jaxs_tracers_are_refused_with_the_remedy(f):
-    with pytest.raises(TypeError, match=r"JAX is tracing .* jax\.pure_callback"):
-        pytest.importorskip("jax").jit(f)(as_jax(A))
 
 
 def test_a_foreign_array_is_no_out():
@@ -86,8 +88,8 @@ def test_jax_arrays_on_a_gpu_stay_there():
         pytest.skip("JAX has no GPU")
     x = jax.numpy.asarray(A)
     for got in lm.matmul(x + 1, x), lm.compile(lm.matmul)(x + 1, x):
-        assert type(got) is lm.DeviceArray
-        assert_array_equal(lm.to_host(got), (A + 1) @ A)
+        assert got.devices() == x.devices()
+        assert_array_equal(got, (A + 1) @ A)
 
 
 @pytest.mark.parametrize("equation", ["ij,jk,kl->li", "bij,bjk,k->ib", "ii,ij,jk->", "ij->ji"])

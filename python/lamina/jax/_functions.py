@@ -114,6 +114,24 @@ class Pruned(_Derived):
         return tuple([i for i, y in enumerate(self.ys) if y in reached])
 
 
+class Primal(_Derived):
+    """The function, as the value beside a derivative. Where a custom_vjp refuses tangents, this
+    lets them through its forward pass, as a Hessian needs."""
+
+    def __init__(self, base: Function) -> None:
+        super().__init__(base, base.name, base.avals, base.result_avals)
+        self.traced, self.effects = base, base.effects
+
+    def __call__(self, *values: Any) -> Sequence[Any]:
+        return self.base(*values)
+
+    def muted(self, *values: Any) -> Sequence[Any]:
+        return tuple(self.transforms.vjp(self.base.muted, *values)[0])
+
+    def reached(self, xs: Positions) -> Positions:
+        return self.base.reached(xs)
+
+
 def _with_axis(aval: ShapedArray, axis: int | None, size: int) -> ShapedArray:
     shape = aval.shape if axis is None else (*aval.shape[:axis], size, *aval.shape[axis:])
     return ShapedArray(shape, aval.dtype, aval.weak_type)
@@ -190,6 +208,10 @@ class Pullback(_Derivative):
     def __call__(self, *values: Any) -> Sequence[Any]:
         restricted, point, cotangents = self._parts(values)
         return tuple(self.transforms.vjp(restricted, *point)[1](cotangents))
+
+
+def primal(function: Function) -> Function:
+    return function if isinstance(function, Primal | _Derivative) else function.kept(Primal)
 
 
 def pruned(function: Function, ys: Positions) -> Function:

@@ -21,6 +21,7 @@ from lamina.jax._functions import (
     Tangent,
     inexact,
     picked,
+    primal,
     pruned,
     replaced,
 )
@@ -64,9 +65,9 @@ def _compiled(function: Function, *types: Any) -> Any:
 
 
 def _impl(*arrays: Any, function: Function) -> Sequence[Any]:
+    arrays = tuple([x if isinstance(x, jax.Array) else jax.numpy.asarray(x) for x in arrays])
     if (results := function.run(*arrays)) is not None:
         return results
-    arrays = tuple(map(jax.numpy.asarray, arrays))
     types = [
         jax.ShapeDtypeStruct(
             x.shape, x.dtype, sharding=x.sharding if x.committed else None, weak_type=x.weak_type
@@ -85,7 +86,7 @@ def _nonzero(values: Sequence[Any]) -> Positions:
 
 
 def _jvp(args: Sequence[Any], tangents: Sequence[Any], *, function: Function) -> tuple[Any, Any]:
-    results = bind(function, *args)
+    results = bind(primal(function), *args)
     zeros = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
     xs = inexact(function.avals, _nonzero(tangents))
     if not (xs and (ys := inexact(function.result_avals, function.reached(xs)))):

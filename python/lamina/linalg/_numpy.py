@@ -9,7 +9,7 @@ from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
 from lamina._kinds import kind_of
 from lamina._products import matmul
-from lamina._program import compile
+from lamina._program import retraced
 from lamina._shapes import expand_dims, matrix_transpose, stop_gradient, tril
 from lamina._trace import has_tracer
 
@@ -214,9 +214,15 @@ def lstsq(
     x, residuals, rank, s = _lstsq((a, b), None, check, rcond)
     rows = shape_of(b)[-1 if x.ndim == s.ndim else -2]
     columns = x.shape[s.ndim - 1]
-    if rows <= columns or (rank.ndim == 0 and not has_tracer((rank,)) and _as_int(rank) < columns):
+    if rows <= columns or (rank.ndim == 0 and _is_known(rank) and _as_int(rank) < columns):
         residuals = residuals[..., :0]
     return x, residuals, rank, s
+
+
+def _is_known(x: Array) -> bool:
+    """False if Lamina or JAX is tracing it."""
+    kind = kind_of(x)
+    return not (has_tracer((x,)) or (kind and kind.runs_calls and kind.tracks((x,))))
 
 
 def _as_int(number: Array) -> int:
@@ -245,7 +251,7 @@ def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
     """
     if (kind := kind_of(a)) and kind.tracks((a,)):
         # Step by step, autograd would go through the eigenvectors, which fails at repeated values.
-        return compile(lambda a: funm(a, f), check=check)(a)
+        return retraced(lambda a: funm(a, f), check)(a)
     w, v = _eigh_symmetric((a,), None, check)
     values = f(w)
     if shape_of(values) != tuple(w.shape):
