@@ -8,6 +8,7 @@ from typing import Any
 
 from lamina import _core, _framework, _trace
 from lamina._creation import zeros
+from lamina._kinds import is_foreign_tracer
 from lamina._program import retraced
 from lamina._scan import LoopBody, scan
 from lamina._tape import Vars
@@ -140,8 +141,9 @@ def _branch(trace: Trace, is_taken: Tracer, f: Callable[..., Any], operands: Any
 def _bound(value: Any, name: str) -> int | Tracer:
     with suppress(TypeError):
         return operator.index(value)
-    if isinstance(value, Tracer) and value.is_integer and not value.shape:
-        return copy_of(value)
+    is_traced = isinstance(value, Tracer) or is_foreign_tracer(value)
+    if is_traced and (bound := copy_of(value)).is_integer and not bound.shape:
+        return bound
     raise TypeError(f"fori_loop: {name} must be a scalar integer, but is {value!r}")
 
 

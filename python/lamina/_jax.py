@@ -25,7 +25,7 @@ class Jax(Kind):
         return _host.dtype_name(array.dtype)
 
     def is_weak(self, array: Any) -> bool:
-        return bool(array.weak_type and not array.shape)
+        return bool(getattr(array, "weak_type", False) and not array.shape)
 
     def adopt(self, value: Any, gpu: int) -> Any:
         return sys.modules["jax"].numpy.asarray(value)

@@ -227,6 +227,12 @@ def imported(value: Any) -> Any:
     return value if kind_of(value) or isinstance(value, np.generic) else borrowed(value)
 
 
+def is_foreign_tracer(value: Any) -> bool:
+    """Whether another library is tracing it, so that it has no data."""
+    kind = kind_of(value)
+    return kind is not None and kind.runs_calls and kind.tracks((value,))
+
+
 def in_memory(value: Any) -> Any:
     """As `imported`, but never of a kind whose owner runs the calls."""
     return kind.view(value) if (kind := kind_of(value)) else imported(value)

@@ -6,7 +6,8 @@ import numpy as np
 
 from lamina import _core, _formats, _framework, _host, _trace
 from lamina._errors import NaNError
-from lamina._kinds import NUMPY, kind_of
+from lamina._kinds import NUMPY, is_foreign_tracer, kind_of
+from lamina._program import retraced
 from lamina._recording import type_of
 from lamina._trace import Tracer
 
@@ -46,6 +47,9 @@ def print(fmt: str, /, *args: Any, ordered: bool = False, **kwargs: Any) -> None
         )
     text, arrays = _formats.split(fmt, args, kwargs, _is_array)
     if (trace := _trace.current.trace) is None:
+        if any(map(is_foreign_tracer, arrays)):
+            retraced(lambda: print(fmt, *args, **kwargs))()
+            return None
         return _formats.write_line(text, [*map(_copy_of, arrays)])
     values = [*map(trace.lift, arrays)]
     text.format(*map(_zeros_like, values))  # raises now, if a field does not suit its value

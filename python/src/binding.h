@@ -44,14 +44,15 @@ PyObject *work_alone(PyObject *module, PyObject *flag);
 /* The lock on what threads without the GIL share. Its holder must not wait for the GIL. */
 void lock_process(void);
 void unlock_process(void);
-/* Gives a context the process's settings, if it is behind. It needs that lock, and no GIL. */
+/* Gives a context the process's settings, if it is behind. It needs no GIL. */
 void follow_settings(lam_context *ctx, unsigned long *its_generation);
 
 /* pool.c, which needs no GIL and sets no exception */
 typedef struct pooled_context {
     lam_context *ctx;
-    unsigned long generation, releases;
-    struct pooled_context *next;
+    unsigned long generation; /* of its settings */
+    atomic_bool is_taken, owes_memory;
+    struct pooled_context *_Atomic next;
 } pooled_context;
 /* A context with the process's settings, for the caller alone; or NULL, without memory. */
 pooled_context *pool_take(void);

@@ -78,8 +78,12 @@ static lam_status apply(lam_context *ctx, const choices *wanted)
 
 void follow_settings(lam_context *ctx, unsigned long *its_generation)
 {
-    if (*its_generation != generation) (void)apply(ctx, &chosen); /* configure has tried them */
+    lock_process();
+    const choices wanted = chosen;
+    const bool is_behind = *its_generation != generation;
     *its_generation = generation;
+    unlock_process();
+    if (is_behind) (void)apply(ctx, &wanted); /* configure has tried them */
 }
 
 python_visit begin_visit(void)

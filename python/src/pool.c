@@ -1,14 +1,19 @@
 /* Contexts for the threads of another runtime, which may run each call on a different one.
  *
- * The context that was given back last is taken first. So calls that follow one another share their
- * plans and scratch memory, and there are only as many contexts as calls have run at once. */
+ * A call takes the oldest context that is free. So calls that follow one another share their plans
+ * and scratch memory, and there are only as many contexts as have been in use at once. No lock is
+ * held while memory is freed, since that may wait for a GPU, and the GPU for another call. */
 #include "binding.h"
 
-/* The process's lock guards these. */
-static pooled_context *idle;
-static unsigned long releases; /* how often all memory has been asked back */
+static pooled_context *_Atomic oldest; /* the list only grows, at its end */
 
-static pooled_context *create(void)
+static bool claim(pooled_context *pooled)
+{
+    return !atomic_exchange(&pooled->is_taken, true);
+}
+
+/* One that is taken already. */
+static pooled_context *add_context(void)
 {
     pooled_context *made = calloc(1, sizeof *made);
     if (!made || lam_context_create(NULL, &made->ctx) != LAM_OK) {
@@ -16,44 +21,44 @@ static pooled_context *create(void)
         return NULL;
     }
     lam_set_print_handler(made->ctx, print_unraisably, NULL);
+    made->is_taken = true;
+    lock_process();
+    pooled_context *_Atomic *end = &oldest;
+    while (*end) end = &(*end)->next;
+    *end = made;
+    unlock_process();
     return made;
 }
 
 pooled_context *pool_take(void)
 {
-    lock_process();
-    pooled_context *taken = idle ? idle : create();
-    if (taken) {
-        idle = taken->next;
-        taken->releases = releases;
-        follow_settings(taken->ctx, &taken->generation);
-    }
-    unlock_process();
+    pooled_context *taken = oldest;
+    while (taken && !claim(taken)) taken = taken->next;
+    if (!taken) taken = add_context();
+    if (taken) follow_settings(taken->ctx, &taken->generation);
     return taken;
 }
 
 void pool_give_back(pooled_context *pooled)
 {
     if (!pooled) return;
-    lock_process();
-    if (pooled->releases != releases) lam_release_memory(pooled->ctx);
-    pooled->next = idle;
-    idle = pooled;
-    unlock_process();
+    if (atomic_exchange(&pooled->owes_memory, false)) lam_release_memory(pooled->ctx);
+    pooled->is_taken = false;
 }
 
 void pool_forget(const lam_program *program)
 {
-    lock_process();
-    for (pooled_context *each = idle; each; each = each->next)
+    for (pooled_context *each = oldest; each; each = each->next) {
+        if (!claim(each)) continue;
         lam_program_forget(each->ctx, program);
-    unlock_process();
+        pool_give_back(each);
+    }
 }
 
 void pool_release_memory(void)
 {
-    lock_process();
-    releases++;
-    for (pooled_context *each = idle; each; each = each->next) lam_release_memory(each->ctx);
-    unlock_process();
+    for (pooled_context *each = oldest; each; each = each->next) {
+        each->owes_memory = true;
+        if (claim(each)) pool_give_back(each);
+    }
 }

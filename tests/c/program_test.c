@@ -137,6 +137,23 @@ static void test_a_prepared_run_allocates_nothing(const lam_program *program)
     lam_context_destroy(ctx);
 }
 
+static void test_a_forgotten_program_is_planned_again(const lam_program *program)
+{
+    static log_det_run r;
+    lam_context *ctx = context_on(&memory);
+    set_up(&r, program, MOST);
+    CHECK_OK(ctx, lam_program_run(ctx, &r.run));
+    const long before = memory.asked;
+    lam_program_forget(NULL, program);
+    lam_program_forget(ctx, NULL);
+    CHECK_OK(ctx, lam_program_run(ctx, &r.run));
+    CHECK(memory.asked == before);
+    lam_program_forget(ctx, program);
+    CHECK_OK(ctx, lam_program_run(ctx, &r.run));
+    CHECK(memory.asked > before && is_right(&r, MOST));
+    lam_context_destroy(ctx);
+}
+
 /* The sum of a b, for 2 by 2 matrices, and its gradients. Both inputs get one matrix. */
 static void test_modes(lam_context *ctx)
 {
@@ -337,6 +354,7 @@ int main(void)
     test_any_batch_size(ctx, program);
     test_wrong_runs_write_nothing(ctx, program);
     test_a_prepared_run_allocates_nothing(program);
+    test_a_forgotten_program_is_planned_again(program);
     test_modes(ctx);
     test_a_step_sees_the_carry_as_it_is(ctx);
     test_what_is_scanned_may_also_be_returned(ctx);

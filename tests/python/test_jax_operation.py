@@ -212,6 +212,10 @@ def test_a_transform_may_capture_what_jax_is_tracing(x64):
     assert jax.jit(jax.value_and_grad(f))(0.5) == (1.75, 2.5)
 
 
+def test_a_loop_takes_a_bound_that_jax_is_tracing():
+    assert jax.jit(lambda n: lm.fori_loop(0, n, lambda i, total: total + i, 0))(5) == 10
+
+
 def test_a_compiled_function_may_not():
     with pytest.raises(TypeError, match=r"JAX is tracing.* as an argument"):
         jax.jit(lambda x: lm.compile(lambda y: y * x)(x))(1.0)
@@ -223,12 +227,18 @@ def test_a_large_captured_array_is_an_argument():
     assert_array_equal(got, [5, 99_999])
 
 
-def test_what_is_captured_keeps_its_precision_without_x64():
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_what_is_captured_keeps_its_precision_without_x64(wrap):
     def offsets(origin):
-        return lm.vmap(lambda x: (x.astype("float64") + origin) - 1e10)(jnp.zeros(2))
+        def f(x):
+            offset = x.astype("float64") + origin - 1e10
+            return offset, offset.astype("int64")
+
+        return wrap(lm.vmap(f))(jnp.zeros(2))
 
     for offset in 1, 2, 3:  # the second makes an argument of the constant
-        assert_array_equal(offsets(np.full((), 1e10 + offset)), np.float32([offset] * 2))
+        want = jnp.float32([offset] * 2), jnp.int32([offset] * 2)
+        assert_trees_close(offsets(np.full((), 1e10 + offset)), want)
 
 
 @pytest.mark.parametrize("is_x64", [False, True])
@@ -290,7 +300,9 @@ def test_a_program_prints_once_even_if_nothing_uses_it(capsys):
     jax.effects_barrier()
     jax.jit(jax.vmap(noisy))(jnp.float32([3, 4]))
     jax.effects_barrier()
-    assert capsys.readouterr().out.split("\n") == [*(f"x is {x}.0" for x in range(1, 5)), ""]
+    jax.jit(lambda x: lm.debug.print("x is {}", x))(5.0)
+    jax.effects_barrier()
+    assert capsys.readouterr().out.split("\n") == [*(f"x is {x}.0" for x in range(1, 6)), ""]
 
 
 def test_out_takes_jax_arrays_as_inputs_only():
@@ -304,6 +316,11 @@ def test_out_takes_jax_arrays_as_inputs_only():
 def test_a_tracer_has_no_data(use):
     with pytest.raises(TypeError, match="JAX is tracing has no data"):
         jax.jit(use)(jnp.ones(2))
+
+
+def test_a_key_is_no_array_of_numbers():
+    with pytest.raises(TypeError, match=r"dtype key<\w+> is not supported"):
+        lm.exp(jax.random.key(0))
 
 
 def test_complex_gradients_are_refused():

@@ -149,6 +149,13 @@ def test_threads_call_at_once():
         assert all(pool.map(work, [1.0, 2.0, 4.0, 8.0]))
 
 
+def test_a_call_is_lowered_for_cuda_and_for_no_other_accelerator():
+    traced = jax.jit(lm.exp).trace(jnp.ones(2))
+    assert "custom_call @lamina" in traced.lower(lowering_platforms=("cuda",)).as_text()
+    with pytest.raises(NotImplementedError, match="cpu and cuda, not on tpu"):
+        traced.lower(lowering_platforms=("tpu",))
+
+
 def test_export_is_refused():
     with pytest.raises(NotImplementedError, match=r"jax\.export cannot store a Lamina program"):
         jax.export.export(jax.jit(lm.exp))(jnp.ones(2))
@@ -178,32 +185,33 @@ def test_shards():
         def f(xp, w, a):
             return xp.linalg.det(a @ w)
 
-        def check(stack, *args):
-            ours, theirs = lm.compile(functools.partial(f, lm)), functools.partial(f, jnp)
-            want = jax.jit(stack(theirs))(*args)
-            for got in jax.jit(stack(ours))(*args), stack(ours)(*args):
-                jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-9), got, want)
-
         def slopes(f):
             return jax.value_and_grad(lambda *args: (f(*args) ** 2).sum(), (0, 1))
 
-        w, *a = np.random.default_rng(0).normal(size=(9, 2, 2))
+        w, a = np.float64([[1, 2], [-1, 3]]), np.random.default_rng(0).normal(size=(8, 2, 2))
+        ours, want = lm.compile(functools.partial(f, lm)), slopes(functools.partial(f, jnp))(w, a)
+        agree = functools.partial(np.testing.assert_allclose, rtol=1e-9)
+        shard_map = functools.partial(
+            jax.shard_map, ours, in_specs=(jax.P(), jax.P("batch")), out_specs=jax.P("batch")
+        )
         for axis_type in AxisType.Auto, AxisType.Explicit:
-            mesh = jax.make_mesh((2,), ("batch",), (axis_type,))
-            with jax.set_mesh(mesh):
-                args = jnp.asarray(w), jax.device_put(np.stack(a), jax.P("batch"))
-                specs = {"in_specs": (jax.P(), jax.P("batch")), "out_specs": jax.P("batch")}
-                check(slopes, *args)
-                check(lambda f: slopes(jax.jit(jax.shard_map(f, **specs))), *args)
-                check(lambda f: slopes(jax.vmap(f, (None, 0))), *args)
-        unchecked = functools.partial(jax.shard_map, mesh=mesh, check_vma=False, **specs)
-        with jax.set_mesh(mesh):
-            check(unchecked, *args)
+            with jax.set_mesh(jax.make_mesh((2,), ("batch",), (axis_type,))):
+                args = jnp.asarray(w), jax.device_put(a, jax.P("batch"))
+                for g in ours, jax.vmap(ours, (None, 0)), shard_map(), shard_map(check_vma=False):
+                    jax.tree.map(agree, jax.jit(slopes(g))(*args), want)
+                    jax.tree.map(agree, slopes(g)(*args), want)
+                compiled = jax.jit(slopes(shard_map())).lower(*args).compile()
+                assert "all-gather" not in compiled.as_text()
 
         second = jax.devices()[1]
         assert lm.exp(jax.device_put(w, second)).devices() == {second}
     """
     python(code, JAX_NUM_CPU_DEVICES="2", JAX_ENABLE_X64="1")
+
+
+def test_one_module_names_what_is_private_to_jax():
+    sources = Path(lm.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if "jax._src" in path.read_text()] == ["_private.py"]
 
 
 def test_an_old_jax_gets_a_clear_message(monkeypatch):

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.debugging import debug_effect  # JAX has no public way to say that a call prints
 from jax.core import ShapedArray
 
 from lamina import _core, _host, _tape, _trace
@@ -18,7 +17,7 @@ from lamina._kinds import NUMPY
 from lamina._mapping import _vmap
 from lamina._recording import Recording, Type
 from lamina._trace import Mode, Trace, Tracer
-from lamina.jax import _ffi
+from lamina.jax import _ffi, _private
 from lamina.jax._functions import Avals, Flat, Function, Positions, picked, replaced
 from lamina.jax._primitive import bind
 
@@ -78,7 +77,7 @@ class Program(Function):
         super().__init__("program", avals, results)
         self.recording, self.check = recording, check
         if _ffi.prints(recording):
-            self.effects = frozenset({debug_effect})
+            self.effects = _private.PRINTING
 
     def _replay(self, values: Sequence[Tracer], tape: list[_tape.Step]) -> list[Tracer]:
         results = self.recording._replay(_current_trace(), list(values), tape)
@@ -113,13 +112,14 @@ class Program(Function):
 
     def run(self, *arrays: Any) -> Sequence[Any] | None:
         """On the CPU, an eager call spares XLA's compiler, and raises Lamina's own exceptions."""
-        if (device := _cpu_of(arrays)) is None:
+        jax_arrays = [x for x in arrays if isinstance(x, jax.Array)]
+        if (device := _cpu_of(jax_arrays)) is None:
             return None
         results = tuple(map(_aligned_empty, self.result_avals))
         inputs = tuple(map(np.asarray, arrays))
         _core.program_run(self.recording.program, inputs, results, self.check, 0)
         with jax.default_device(device):
-            place = device if any(x.committed for x in arrays) else None
+            place = device if any(x.committed for x in jax_arrays) else None
             return list(jax.device_put(results, place, may_alias=True))
 
 
@@ -143,8 +143,11 @@ def _program_of(recording: Recording, check: bool, constants: dict[int, Any]) ->
 
 def call(recording: Recording, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
     """What the function captured may be among the leaves. JAX would round one that is too wide for
-    it, so that goes into the program as a constant."""
+    it, so that goes in as a constant, unless the call can run at once."""
     wide = {i: leaves[i] for i, type_ in enumerate(recording.types) if not _fits(type_)}
+    may_run = wide and not (recording.kind.tracks(leaves) or _ffi.prints(recording))
+    if may_run and (results := Program(recording, check).run(*leaves)) is not None:
+        return tuple(results)
     key = check, jax.config.jax_enable_x64
     if not wide and key not in recording.wrappers:
         recording.wrappers[key] = _program_of(recording, check, {})

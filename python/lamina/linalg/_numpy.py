@@ -7,7 +7,7 @@ from lamina._arguments import Array, shape_of
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
-from lamina._kinds import kind_of
+from lamina._kinds import is_foreign_tracer, kind_of
 from lamina._products import matmul
 from lamina._program import retraced
 from lamina._shapes import expand_dims, matrix_transpose, stop_gradient, tril
@@ -220,9 +220,7 @@ def lstsq(
 
 
 def _is_known(x: Array) -> bool:
-    """False if Lamina or JAX is tracing it."""
-    kind = kind_of(x)
-    return not (has_tracer((x,)) or (kind and kind.runs_calls and kind.tracks((x,))))
+    return not (has_tracer((x,)) or is_foreign_tracer(x))
 
 
 def _as_int(number: Array) -> int:
