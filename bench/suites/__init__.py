@@ -27,6 +27,7 @@ from . import (
     stopping,
     tccg,
     tracking,
+    unchanged_torch,
     viterbi,
     workers,
 )
@@ -62,6 +63,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "tables": indexing.run_tables,
         "from-jax": from_jax.run,
         "from-torch": from_torch.run,
+        "unchanged-torch": unchanged_torch.run,
         "dask": workers.run,
         "growth": scaling.run_growth,
         "interrupts": scaling.run_interrupts,
@@ -93,6 +95,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "tables": indexing.run_tables,
         "from-jax": from_jax.run,
         "from-torch": from_torch.run,
+        "unchanged-torch": unchanged_torch.run,
         "first-program": first_program.run,
     },
 }

@@ -32,6 +32,8 @@ void lam_simplify(lam_graph *g, lam_pass_options *options)
     verify(g, options, "forwarding unchanged carries");
     lam_keep_running_sums(g);
     verify(g, options, "keeping running sums");
+    lam_unfold_batches(g);
+    verify(g, options, "unfolding batches");
     lam_shrink_broadcasts(g);
     verify(g, options, "shrinking broadcasts");
     lam_eliminate_common_subexpressions(g);

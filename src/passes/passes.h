@@ -20,6 +20,7 @@ void lam_shrink_broadcasts(lam_graph *g);                  /* broadcasts.c */
 void lam_keep_running_sums(lam_graph *g);                  /* running_sums.c */
 void lam_eliminate_common_subexpressions(lam_graph *g);    /* cse.c */
 void lam_fold_constants(lam_graph *g, lam_arena *lasting); /* constants.c */
+void lam_unfold_batches(lam_graph *g);                     /* unfolding.c */
 void lam_fold_into_products(lam_graph *g);                 /* folding.c */
 void lam_solve_for_inverses(lam_graph *g);                 /* inverses.c */
 void lam_narrow_summed_products(lam_graph *g);             /* summed_products.c */

@@ -255,7 +255,7 @@ def test_pytorch_has_each_private_name(torch, name):
 
 def test_no_other_module_names_what_is_private_to_pytorch():
     sources = set(Path(lm.__file__).parent.rglob("*.py")) - {Path(private.__file__)}
-    pattern = re.compile(r"\btorch(\.\w+)*\._[A-Za-z]|from torch\S* import _")
+    pattern = re.compile(r"(?<![.\w])torch(\.\w+)*\._[A-Za-z]|from torch\S* import _")
     assert [path.name for path in sources if pattern.search(path.read_text())] == []
 
 

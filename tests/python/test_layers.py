@@ -156,5 +156,8 @@ def test_only_its_own_package_imports_jax():
     assert {layer_of(module) for module in IMPORTS if "jax" in IMPORTS[module]} == {"jax"}
 
 
-def test_only_its_own_package_imports_pytorch():
-    assert {layer_of(module) for module in IMPORTS if "torch" in IMPORTS[module]} == {"_torch"}
+def test_only_its_own_packages_import_pytorch():
+    assert {layer_of(module) for module in IMPORTS if "torch" in IMPORTS[module]} == {
+        "_torch",
+        "torch",
+    }

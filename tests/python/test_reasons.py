@@ -78,7 +78,7 @@ ENDINGS = {
         np.ones((4, 2, 3, 3)),
     ),
     "arrays are joined along the batch": (lambda x: lm.concatenate([lm.exp(x), x]), X),
-    "a reshape has to move elements": (lambda x: lm.sin(lm.exp(x)[::-1].reshape(-1)), X),
+    "a reshape has to move elements": (lambda x: lm.exp(x)[::-1].reshape(-1), X),
     "a result cannot be computed in its output": (lambda x: (lm.exp(x), x), X),
     "the next scan runs step by step": (lambda x: repeat(repeat(lm.sin))(lm.exp(x)), X),
 }

@@ -19,7 +19,9 @@ from lamina._numpy.ufuncs import COMPOSITIONS, ROWS
 DOCS = Path(__file__).parents[2] / "docs"
 COMMAND = "LAMINA_RECORD=1 make test ARGS=tests/python/test_reference.py"
 # Those that need an optional package have few names, which are listed by hand.
-MODULES = [name for name in public_modules(lm) if name not in ("lamina.dask", "lamina.jax")]
+MODULES = [
+    name for name in public_modules(lm) if name not in ("lamina.dask", "lamina.jax", "lamina.torch")
+]
 
 
 def first_sentence(function):

@@ -212,3 +212,37 @@ def test_random_programs_agree(somewhere, seed):
 
     for on, off in zip(*both_ways(somewhere, lm.compile(flat), *args), strict=True):
         assert_allclose(on, off, rtol=0, atol=1e-10 * (1 + np.abs(off).max()), equal_nan=False)
+
+
+ROWS, SHARED = RNG.normal(size=(60, 50, 3, 3)), RNG.normal(size=(3, 3))
+FOLDED = {
+    "rows": lambda x, w: lm.sin((lm.cos(x).reshape(-1, 3) @ w + w[0]).reshape(x.shape)) * x,
+    "columns": lambda x, w: la.det((w @ lm.cos(x).reshape(-1, 3).T).T.reshape(x.shape)),
+    "two products": lambda x, w: x + (lm.cos(x).reshape(-1, 3) @ w @ w.T).reshape(x.shape),
+    "batches": lambda x, w: (
+        x
+        * (lm.cos(x).reshape(-1, 3, 3) @ lm.broadcast_to(x[0], x.shape).reshape(-1, 3, 3)).reshape(
+            x.shape
+        )
+    ),
+    "a sum of rows": lambda x, w: lm.cos(x).reshape(-1, 3).T @ lm.sin(x).reshape(-1, 3),
+    "a stack": lambda x, w: (
+        lm.concatenate([lm.cos(x := x.reshape(-1, 9)), x, x * x]).reshape(3, -1, 9).prod(0)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FOLDED)
+def test_a_folded_batch_stays_in_one_region(name):
+    f = FOLDED[name]
+    assert [step.kind for step in steps(f, ROWS, SHARED)] == ["region"]
+    lm.configure(rewrites="off")
+    assert len(steps(f, ROWS, SHARED)) > 1
+
+
+@pytest.mark.parametrize("name", FOLDED)
+def test_unfolding_changes_no_value_or_gradient(backend, name):
+    f = FOLDED[name]
+    for g in lm.compile(f), lm.grad(lambda x, w: lm.sin(f(x, w)).sum(), (0, 1)):
+        for got, want in zip(*both_ways(backend, g, ROWS, SHARED), strict=True):
+            assert_allclose(got, want, rtol=1e-9, atol=1e-9)

@@ -30,6 +30,16 @@ HOMES = {
     "without_modes": "torch.utils._python_dispatch:_disable_current_modes",
     # Compilers
     "nonstrict_trace": "torch._dynamo:nonstrict_trace",
+    # The back end
+    "aot_autograd": "torch._dynamo.backends.common:aot_autograd",
+    "ChangedArgument": "torch._functorch._aot_autograd.descriptors:InputMutationAOTOutput",
+    "cut_joint_graph": "torch._functorch.partitioners:min_cut_rematerialization_partition",
+    "GraphPass": "torch._inductor.custom_graph_pass:CustomGraphPass",
+    "inductor": "torch._inductor.compile_fx:compile_fx",
+    "inductor_config": "torch._inductor.config",
+    "inductor_decompositions": "torch._inductor.decomposition:select_decomp_table",
+    "options_of_mode": "torch._inductor:list_mode_options",
+    "register_backend": "torch._dynamo:register_backend",
 }
 
 
@@ -49,6 +59,10 @@ def __getattr__(name: str) -> Any:
     importlib.import_module("torch")
     require_supported()
     return globals().setdefault(name, pkgutil.resolve_name(HOMES[name]))
+
+
+def changes_an_argument(operator: Any) -> bool:
+    return hasattr(operator, "_schema") and bool(operator._schema.is_mutable)
 
 
 def is_in_dual_level() -> bool:

@@ -102,6 +102,8 @@ static void link_matrices(const classes *c, const lam_node *node, lam_value valu
 static void link_gather(const classes *c, const lam_node *node)
 {
     const lam_gather_axes axes = lam_axes_of_gather(c->g, node);
+    const lam_gather_attrs *attrs = node->attrs;
+    class_of(c, node->inputs[0], (int)attrs->at.axis)->marks |= CUT;
     for (int axis = 0; axis < lam_value_type(c->g, node->output)->rank; axis++) {
         if (axes.of_table[axis] >= 0)
             unite(c, node->output, axis, node->inputs[0], axes.of_table[axis]);

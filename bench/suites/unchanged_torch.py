@@ -1,0 +1,122 @@
+"""Other people's PyTorch code under torch.compile(backend="lamina"), against eager and Inductor."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ..case import Array, Case, WrongResult, require_form
+from ..contenders import Call as Timed
+from ..contenders import Lamina, Library, PyTorch
+from ..programs.torch_packages import CALLS, MLP, Call, Draws
+from ..session import Session, Table
+from ..targets import Target
+from ..timing import Outcome
+from .from_torch import OnArraysOf
+from .programs import GRADIENT
+
+BATCH = {"cpu": 20_000, "cuda": 500_000}
+TOLERANCE = 1e-4  # of float32 against eager float64, relative to the largest element
+BACKENDS = {"lamina-torch": "lamina", "torch-compile": "inductor", "torch": None}
+FACTORING = {"cpu": Target(10, floor=1), "cuda": Target(15, floor=1)}
+ALL = {"cpu": Target(5, floor=1), "cuda": Target(6, floor=1)}
+
+
+class Backend(OnArraysOf):
+    def __init__(self, torch: Library, lamina: Lamina) -> None:
+        super().__init__(torch, lamina)
+        self.name = "Lamina"
+        import_module("lamina.torch")
+
+    def calls(self, case: Case) -> list[Timed]:
+        self.library.module.compiler.reset()  # cases share code, and Dynamo keeps few versions
+        calls = super().calls(case)
+        for call in calls:
+            self.wait(call())  # compiles, which the race would mistake for a slow call
+        return calls
+
+
+def spelling(call: Call, gradient: bool, backend: str | None) -> Callable[..., Any]:
+    """The results, and then the gradient of every operand for fixed cotangents."""
+    torch = import_module("torch")
+    made: list[Any] = []  # at the first call: the function, and the cotangents
+
+    def results_of(f: Any, operands: Any) -> list[Any]:
+        return list(ys) if isinstance(ys := f(*operands), tuple) else [ys]
+
+    def cotangent(y: Any) -> Any:
+        return y.new_tensor(np.random.default_rng(1).normal(size=y.shape))
+
+    def run(_: Any, *operands: Any) -> list[Any]:
+        if not made:
+            f = call.function(operands[0])
+            fast = torch.compile(f, backend=backend, dynamic=False) if backend else f
+            made.extend([fast, [*map(cotangent, results_of(f, operands))] if gradient else []])
+        if not gradient:
+            return results_of(made[0], operands)
+        xs = [x.detach().requires_grad_() for x in operands]
+        ys = results_of(made[0], xs)
+        return [*(y.detach() for y in ys), *torch.autograd.grad(ys, xs, made[1])]
+
+    return run
+
+
+def agrees(references: list[Array], dtype: str) -> Callable[..., None]:
+    def check(*results: Array) -> None:
+        for got, want in zip(results, references, strict=True):
+            require_form(got, want.shape, dtype)
+            if not (error := np.abs(got - want).max() / np.abs(want).max()) <= TOLERANCE:
+                raise WrongResult(f"relative error {error:.1e}")
+
+    return check
+
+
+def case(call: Call, gradient: bool, batch: int, dtype: str) -> Case:
+    torch, operands = import_module("torch"), [x.astype(dtype) for x in call.draw(Draws(batch))]
+    exact = spelling(call, gradient, None)(torch, *(torch.tensor(x).double() for x in operands))
+    spellings = {key: [spelling(call, gradient, backend)] for key, backend in BACKENDS.items()}
+    return Case(operands, spellings, agrees([x.numpy() for x in exact], dtype))
+
+
+def run(session: Session) -> None:
+    peers = [peer for peer in session.peers if peer.key in BACKENDS]
+    if not peers:
+        session.report.paragraph("Skipped PyTorch's packages: PyTorch is not among the peers.")
+        return
+    device = session.lamina.device
+    installed = {name: c for name, c in CALLS.items() if find_spec(c.package.partition(".")[0])}
+    if absent := CALLS.keys() - installed.keys():
+        session.report.paragraph(f"Skipped for want of a package: {', '.join(sorted(absent))}.")
+    torch = next((peer for peer in peers if peer.key == "torch"), None) or PyTorch(device)
+    ours = replace(session, lamina=Backend(torch, session.lamina), dtype=session.dtype or "float32")
+
+    def race(title: str, calls: dict[str, Call], target: Target) -> dict[str, Any]:
+        cases = {
+            name + suffix: partial(case, call, bool(suffix), BATCH[device])
+            for name, call in calls.items()
+            for suffix in ("", GRADIENT)
+        }
+        note = (
+            f'{BATCH[device]:,} problems. Lamina is `torch.compile` with `backend="lamina"`, '
+            "on the same code as the peers. `grad` adds the gradient of every operand."
+        )
+        start = len(session.report.records)
+        ours.run(Table(title, note, cases, peers=tuple(BACKENDS), targets=[target]))
+        return {
+            f"`{r['case']}`, {r['dtype']}": Outcome(r["samples"], {}).seconds
+            for r in session.report.records[start:]
+        }
+
+    factoring = {name: call for name, call in installed.items() if call.factors}
+    others = {name: call for name, call in installed.items() if not call.factors}
+    seconds = race("PyTorch code with a factorization or a solve", factoring, FACTORING[device])
+    seconds |= race("Other PyTorch code", others, Target())
+    if seconds:
+        verdict = ALL[device].verdict(seconds, [peer.name for peer in peers])
+        session.report.paragraph(f"Over both tables, {verdict}")
+    race("A PyTorch model with nothing for Lamina", {"MLP": MLP}, Target(0.97))
+    session.failed |= ours.failed

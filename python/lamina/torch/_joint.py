@@ -1,0 +1,97 @@
+"""Preparing the joint graph of a function and its gradient, before PyTorch cuts that in two."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.utils.checkpoint import CheckpointPolicy
+
+from lamina._torch import private
+from lamina.torch import _costs, _roles, _signs
+from lamina.torch._nodes import add_before, example, is_item
+from lamina.torch._splitting import divide
+
+aten = torch.ops.aten
+
+_DET, _SOLVE = aten._linalg_det.default, aten._linalg_solve_ex.default
+_PIVOTS = {_DET: 2, _SOLVE: 2, aten._linalg_slogdet.default: 3}  # among the results, after the LU
+
+
+def _source(node: Any) -> Any:
+    while node.target is aten.alias.default:
+        node = node.args[0]
+    return node
+
+
+def _factors_transpose(node: Node) -> bool:
+    """To spare a copy, some operators factor the transpose of a contiguous matrix. Which of them do
+    has changed between versions of PyTorch, so this tries the operator."""
+    with private.without_modes():
+        probe = torch.tensor([[1.0, 1.0], [0.0, 2.0]], device="cpu")
+        operands = (probe, probe) if node.target is _SOLVE else (probe,)
+        is_transposed = not node.target(*operands)[_PIVOTS[node.target] - 1].equal(probe)
+    return is_transposed and example(node.all_input_nodes[0]).is_contiguous()
+
+
+def _transposed(place: Node, a: Node) -> Node:
+    *batch, rows, columns = range(example(a).ndim)
+    return add_before(place, aten.permute.default, a, [*batch, columns, rows])
+
+
+def _zero_where_singular(place: Node, x: Node, a: Node) -> Node:
+    """PyTorch's gradient of a determinant multiplies by it, and moves its zero pivots off 0."""
+    det = add_before(place, operator.getitem, add_before(place, _DET, a), 0)
+    is_singular = add_before(place, aten.eq.Scalar, det, 0)
+    for _ in range(2):
+        is_singular = add_before(place, aten.unsqueeze.default, is_singular, -1)
+    zero = add_before(place, aten.mul.Tensor, place.args[2], 0)
+    return add_before(place, aten.where.self, is_singular, zero, x)
+
+
+def _solve_with_matrices(graph: Graph) -> None:
+    """PyTorch's gradients reuse LU factors, whose conventions are its own. These solve afresh."""
+    solves = graph.find_nodes(op="call_function", target=aten.linalg_lu_solve.default)
+    makers = {
+        node: _source(node.args[1]).args[0] for node in solves if is_item(_source(node.args[1]))
+    }
+    matrices: dict[Node, Node] = {}  # as each was first given
+    for node, maker in makers.items():
+        if maker.target not in _PIVOTS or not _costs.may_be_anchor(maker):
+            continue
+        a, b = matrices.setdefault(maker, maker.args[0]), node.args[2]
+        if example(b).ndim < example(a).ndim:  # it could pass for vectors
+            continue
+        if node.kwargs.get("adjoint", False) != _factors_transpose(maker):
+            a = _transposed(maker, a)
+        whole = add_before(node, _SOLVE, a, b, left=node.kwargs.get("left", True))
+        x = add_before(node, operator.getitem, whole, 0)
+        if maker.target is _DET:
+            x = _zero_where_singular(node, x, a)
+            maker.update_arg(0, a)  # so that the rounding of a tiny pivot cancels
+        node.replace_all_uses_with(x)
+    if matrices:
+        graph.eliminate_dead_code()
+
+
+def _changes_an_argument(graph: Graph) -> bool:
+    """Within the graph, or after it."""
+    results = graph.output_node().meta.get("desc", ())
+    is_after = any(isinstance(result, private.ChangedArgument) for result in results)
+    return is_after or any(map(_roles.changes_a_tensor, graph.nodes))
+
+
+def _recompute_parts(graph: Graph) -> None:
+    """A part is bound by memory, so its gradient had better compute its values than load them."""
+    division = divide(graph)
+    for part in division.parts:
+        for i in part.operations:
+            division.nodes[i].meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+
+
+def prepare(graph: Graph) -> None:
+    if any(map(_costs.may_be_anchor, graph.nodes)):
+        _solve_with_matrices(graph)
+        _signs.mark(graph, filter(_costs.may_be_anchor, graph.nodes))
+        if not _changes_an_argument(graph):
+            _recompute_parts(graph)
