@@ -105,8 +105,8 @@ class Session:
             self._summarize_alone(results.values(), names)
         self.report.failures(failures)
 
-    def run_between(self, ours: Lamina, baselines: Sequence[Lamina], table: Table) -> None:
-        """Races several ways of using Lamina, of which the baselines stand in the peers' place."""
+    def run_between(self, ours: Lamina, baselines: Sequence[Library], table: Table) -> None:
+        """Races another way of using Lamina, against baselines that stand in the peers' place."""
         start = len(self.report.records)
         replace(self, lamina=ours, peers=baselines).run(table)
         self.failed |= any(record["failures"] for record in self.report.records[start:])

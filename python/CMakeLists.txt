@@ -2,7 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 
 add_library(lamina_python MODULE src/call.c src/checksum.c src/context.c src/device.c src/dlpack.c
                                  src/foreign.c src/graph.c src/module.c src/numpy.c src/params.c
-                                 src/pool.c src/printing.c src/program.c src/xla.c)
+                                 src/pool.c src/printing.c src/program.c src/torch.c src/xla.c)
 target_compile_definitions(lamina_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(lamina_python PRIVATE lamina::lamina Python::Module Python::NumPy)
 set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so

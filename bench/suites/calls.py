@@ -6,9 +6,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..case import Case, Spelling, matches
+from ..contenders import Library
 from ..session import Session, Table
 from ..targets import Target
 from .batched import general, positive_definite
+from .from_torch import OnArraysOf
 
 # These are spelled alike in Lamina and NumPy.
 SHARED: dict[str, Spelling] = {
@@ -38,6 +40,25 @@ def solve_triangular(dtype: str) -> Case:
     )
 
 
+def on_tensors(spelling: Spelling, dtype: str) -> Case:
+    a, b = positive_definite(6, dtype)[0], general(6, dtype, 1)[0]
+    expected = spelling(np, a.astype(np.float64), b.astype(np.float64))
+    return Case((a, b), {"lamina-torch": [spelling], "torch": [spelling]}, matches(expected, dtype))
+
+
+def run_on_tensors(session: Session, torch: Library) -> None:
+    ours = OnArraysOf(torch, session.lamina)
+    table = Table(
+        "One 6×6 call on PyTorch's tensors",
+        "No tensor requires a gradient. Both sides allocate a tensor for their result, and check "
+        "for a failed matrix.",
+        {"cholesky of a tensor": partial(on_tensors, SHARED["cholesky"])},
+        peers=("torch",),
+        targets=[Target(0.8, floor=0.8, ours=ours.name)],
+    )
+    session.run_between(ours, [torch], table)
+
+
 def run(session: Session) -> None:
     cases = {name: partial(shared, spelling) for name, spelling in SHARED.items()}
     table = Table(
@@ -50,3 +71,5 @@ def run(session: Session) -> None:
     )
     with threadpool_limits(1, user_api="blas"):
         session.run(table)
+    if torch := next((peer for peer in session.peers if peer.key == "torch"), None):
+        run_on_tensors(session, torch)

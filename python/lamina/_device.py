@@ -1,5 +1,6 @@
 """Arrays on a GPU, for programs that use neither PyTorch nor CuPy."""
 
+import ctypes
 import math
 import re
 import weakref
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from lamina import _core, _host
 
-_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
 _einsum, _not_equal = _core.operation("einsum"), _core.operation("not_equal")
 
 
@@ -71,8 +72,11 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
+        versioned = max_version is not None and max_version[0] >= 1
+        if dl_device == (_DLPACK_CPU, 0) and copy is not False:
+            return _host_capsule(to_host(self), versioned)
         if dl_device not in (None, self.__dlpack_device__()):
-            raise BufferError("a DeviceArray is exported on its own GPU; use lamina.to_host")
+            raise BufferError("a DeviceArray is exported on its own GPU, or as a copy on the host")
         # PyTorch has no negative strides, and one can end its process.
         is_reversed = any(stride < 0 for stride in self._strides)
         if is_reversed and copy is False:
@@ -80,7 +84,6 @@ class DeviceArray:
         array = copy_of(self) if copy or is_reversed else self
         if stream not in (None, 1, -1):
             synchronize(self.gpu)
-        versioned = max_version is not None and max_version[0] >= 1
         return capsule_of(array, versioned, is_copy=array is not self)
 
     def _stand_in(self) -> NDArray[Any]:
@@ -109,8 +112,8 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike, gpu: int) -> DeviceArray:
 class _Loan:
     """Another library's memory, which goes back only once the work on it is done."""
 
-    def __init__(self, capsule: object, gpu: int) -> None:
-        weakref.finalize(self, lambda capsule: synchronize(gpu), capsule).atexit = False
+    def __init__(self, owner: object, gpu: int) -> None:
+        weakref.finalize(self, lambda owner: synchronize(gpu), owner).atexit = False
 
 
 def borrow(producer: Any) -> DeviceArray | None:
@@ -121,15 +124,60 @@ def borrow(producer: Any) -> DeviceArray | None:
         return None
     if device not in (_DLPACK_CUDA, _DLPACK_MANAGED):
         return None
-    capsule = producer.__dlpack__(stream=1)  # the legacy default stream
+    try:  # on the legacy default stream; a read-only array needs a capsule that has a version
+        capsule = producer.__dlpack__(stream=1, max_version=(1, 0))
+    except TypeError:  # it is from before DLPack 1.0
+        capsule = producer.__dlpack__(stream=1)
     shape, dtype, strides, address = _core.describe_capsule(capsule)
     return DeviceArray(shape, _host.dtype_named(dtype), gpu, strides, address, _Loan(capsule, gpu))
+
+
+def _ask_driver(function: str, *args: Any) -> None:
+    if status := getattr(ctypes.CDLL("libcuda.so.1"), function)(*args):
+        raise RuntimeError(f"{function} failed with status {status}, for another library's array")
+
+
+def _gpu_holding(address: int) -> int:
+    gpu, device_ordinal = ctypes.c_int(0), 9
+    if address and gpu_count() > 1:
+        _ask_driver(
+            "cuPointerGetAttribute", ctypes.byref(gpu), device_ordinal, ctypes.c_uint64(address)
+        )
+    return gpu.value
+
+
+def borrow_by_interface(producer: Any) -> DeviceArray | None:
+    """A view of what has `__cuda_array_interface__`, as Numba's arrays do, if there is a GPU."""
+    if not (interface := getattr(producer, "__cuda_array_interface__", None)) or not gpu_count():
+        return None
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    _host.dtype_code(dtype)
+    in_bytes = interface.get("strides") or [n * dtype.itemsize for n in _row_major_strides(shape)]
+    if (
+        interface.get("mask") is not None
+        or not dtype.isnative
+        or any(n % dtype.itemsize for n in in_bytes)
+    ):
+        raise TypeError(
+            "an array on a GPU has a mask, swapped bytes or strides that split its elements; "
+            "copy it to a plain one in its own library"
+        )
+    if (stream := interface.get("stream") or 1) > 2:  # the default streams wait for each other
+        _ask_driver("cuStreamSynchronize", ctypes.c_void_p(stream))
+    address, strides = interface["data"][0], tuple([n // dtype.itemsize for n in in_bytes])
+    gpu = _gpu_holding(address)
+    return DeviceArray(shape, dtype, gpu, strides, address, _Loan(producer, gpu))
 
 
 def capsule_of(array: DeviceArray, versioned: bool = False, is_copy: bool = False) -> object:
     """A DLPack capsule of the array's own memory, whatever its strides."""
     layout = _host.dtype_code(array.dtype), array.gpu, array.shape, array._strides
     return _core.make_capsule(array._owner, array._address, *layout, versioned, is_copy)
+
+
+def _host_capsule(copy: NDArray[Any], versioned: bool) -> object:
+    layout = _host.dtype_code(copy.dtype), _host.CPU, copy.shape, _row_major_strides(copy.shape)
+    return _core.make_capsule(copy, copy.ctypes.data, *layout, versioned, True)
 
 
 def copy_of(array: DeviceArray) -> DeviceArray:

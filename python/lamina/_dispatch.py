@@ -1,4 +1,4 @@
-"""Calls that the extension cannot take by itself, as it does plain ndarrays and DeviceArrays."""
+"""Calls that the extension cannot take by itself, as it does plain ndarrays and tensors."""
 
 import functools
 from typing import Any
@@ -64,12 +64,14 @@ def _targets(name: str, n_results: int, out: Any) -> tuple[Any, ...]:
 
 
 def _hashable(param: Any) -> Any:
+    if param is None or type(param) in (bool, int):
+        return param
     plain = param.tolist() if hasattr(param, "tolist") else param
     return tuple(map(_hashable, plain)) if isinstance(plain, list | tuple) else plain
 
 
 @functools.lru_cache(MOST_RECORDINGS)
-def _recorded(name: str, params: tuple[Any, ...], kind: Kind, types: tuple[Type, ...]) -> Recording:
+def _recorded(name: str, kind: Kind, params: tuple[Any, ...], types: tuple[Type, ...]) -> Recording:
     """The operation as a program, which can be differentiated."""
     return Recording(lambda _, inputs: _trace.apply(name, inputs, params), kind, types)
 
@@ -97,17 +99,16 @@ def call(
     kind, gpu = _home(name, (*inputs, *targets))
     arrays = [kind.own(x, gpu) for x in inputs]
     _trace.refuse_tracked_params(name, params)
-    if kind.runs_calls or kind.tracks((*arrays, *targets)):
-        if targets:
-            raise TypeError(
-                f"{name}: out= takes no part in autograd, but a tensor requires a gradient; "
-                "use the result instead, or torch.no_grad()"
-            )
-        recording = _recorded(name, _hashable(params), kind, tuple(map(type_of, arrays)))
-        tracked = recording.call(arrays, check)
+    if targets:
+        kind.refuse_out(name, (*arrays, *targets))
+    elif kind.runs_calls or kind.intercepts(arrays):
+        record, params = functools.partial(_recorded, name, kind), _hashable(params)
+        if kind.runs_calls:
+            tracked = record(params, tuple(map(type_of, arrays))).call(arrays, check)
+        else:
+            tracked = _framework.active.call_operation(record, params, arrays, check)
         return tracked[0] if n_results == 1 else tracked
 
-    kind.refuse_tracers()
     capsules = tuple(map(kind.capsule, arrays))
 
     def run(*outputs: object) -> None:

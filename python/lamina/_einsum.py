@@ -111,7 +111,7 @@ def _converted(operands: tuple[Any, ...], dtype: DTypeLike | None, casting: str)
 def _in_order(order: str, operands: tuple[Any, ...], spelling: tuple[Any, ...]) -> Array:
     """The spelling is an equation, or the operands' labels and the result's."""
     name = "einsum" if len(spelling) == 1 else "einsum_labels"
-    run, arrays = _core.operation(name), tuple(alike("einsum", operands))
+    run, arrays = _core.OPERATIONS[name], tuple(alike("einsum", operands))
     if not all(isinstance(x, np.ndarray) for x in arrays):
         if order == "F" and not any(isinstance(x, Tracer) for x in arrays):
             raise ValueError("einsum: order='F' takes only NumPy arrays")

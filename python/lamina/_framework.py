@@ -20,7 +20,19 @@ class Framework(Protocol):
         """Has the compiler break its graph, and leave the call to run as it is."""
 
     def call_tracked(self, recording: Any, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
-        """Runs a Recording as a node of the framework's autograd graph."""
+        """Runs a Recording as an operation of the framework's, which its kind has intercepted."""
+
+    def call_operation(
+        self,
+        record: Callable[..., Any],
+        params: tuple[Any, ...],
+        arrays: Sequence[Any],
+        check: bool,
+    ) -> tuple[Any, ...]:
+        """The same for one operation, whose Recording is `record(params, types)`."""
+
+    def look_up(self, program: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """As `Program._look_up`, for arguments that the framework may be tracing or casting."""
 
     def gradients_in_sight(self) -> AbstractContextManager[None]:
         """Within it, what is computed from a parameter does not pass for a constant."""

@@ -274,7 +274,7 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False, check: bool = 
         assert _trace.current.trace
         return _value_of(_trace.current.trace, Mode.REVERSE, False, f, *args)[0]
 
-    traced, leaves = retraced(differentiated)._look_up(args, {})
+    traced, leaves = _framework.active.look_up(retraced(differentiated), args, {})
     recording, saved = traced.recording, tuple(map(_copied, leaves))
     value, aux = _unpack_aux(traced.build(recording.call(leaves, check)), has_aux)
     (results, tree), (given, x_tree) = flatten(value), flatten(args)

@@ -73,8 +73,12 @@ class Kind(ABC):
         """Whether the kind's owner is differentiating what is computed from any of these."""
         return False
 
-    def refuse_tracers(self) -> None:  # noqa: B027
-        """Raises if the kind's owner is recording calls, since it would not see this one's work."""
+    def intercepts(self, values: Sequence[Any]) -> bool:
+        """Whether a call on these must go through the kind's owner, to be tracked or traced."""
+        return self.tracks(values)
+
+    def refuse_out(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
+        """Raises if the kind's owner would have to see a call on these that writes to `out`."""
 
     def detached(self, array: Any) -> Any:
         """The array, as one that its owner does not differentiate."""
@@ -244,10 +248,10 @@ def borrowed(value: Any) -> Any:
     Neither is a copy, where the library allows. What is not such an array is passed through.
     """
     has_dlpack, has_array = hasattr(value, "__dlpack_device__"), hasattr(value, "__array__")
+    if view := _device.borrow(value) if has_dlpack else _device.borrow_by_interface(value):
+        return view
     if not (has_dlpack or has_array):
         return value
-    if has_dlpack and (view := _device.borrow(value)):
-        return view
     return np.asarray(value) if has_array else np.from_dlpack(value)
 
 

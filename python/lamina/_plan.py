@@ -3,6 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+VIA_LIBRARY = "a matrix at a time"  # the kernel of a region that goes to LAPACK or cuSOLVER
+
 
 class Origin(NamedTuple):
     """An operation of the user's that a step does a part of."""

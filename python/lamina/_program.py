@@ -176,7 +176,7 @@ class Program:
         check = self._pop_check(kwargs)
         if _trace.current.trace:
             return self._call_within(_trace.current.trace, args, kwargs, check)
-        traced, leaves = self._look_up(args, kwargs)
+        traced, leaves = _framework.active.look_up(self, args, kwargs)
         return traced.build(traced.recording.call(leaves, check))
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -11,10 +11,13 @@ import numpy as np
 from lamina import _core, _framework, _host, _tape
 from lamina._host import CPU
 from lamina._kinds import NUMPY, Kind, kind_of
-from lamina._plan import Plan, read_plan
+from lamina._plan import VIA_LIBRARY, Plan, read_plan
 from lamina._trace import Trace, Tracer, apply
 
 Positions = tuple[int, ...]  # among a recording's inputs, or its results
+Shapes = tuple[tuple[int, ...], ...]
+
+MOST_SIZES = 64  # of a batch, for which one recording keeps its replays; the oldest goes first
 
 
 class Type(NamedTuple):
@@ -32,14 +35,19 @@ def type_of(leaf: Any) -> Type:
         array = np.asarray(leaf)
         dtype, is_sized = _host.dtype_name(array.dtype), isinstance(leaf, np.integer)
         return Type(array.shape, dtype, CPU, kind is None, is_sized=is_sized)
-    return Type(
-        tuple(map(int, leaf.shape)), kind.dtype_of(leaf), kind.gpu_of(leaf), kind.is_weak(leaf)
-    )
+    gpu = kind.gpu_of(leaf)  # which refuses what has no shape
+    return Type(tuple(map(int, leaf.shape)), kind.dtype_of(leaf), gpu, kind.is_weak(leaf))
 
 
 def _capsule_without_data(type_: Type) -> object:
     code, strides = _host.code_named(type_.dtype), (0,) * len(type_.shape)
     return _core.make_capsule(None, 0, code, type_.gpu, type_.shape, strides, False)
+
+
+def _capsule_at(address: int, type_: Type) -> object:
+    code, shape = _host.code_named(type_.dtype), type_.shape
+    strides = tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return _core.make_capsule(None, address, code, type_.gpu, shape, strides, False)
 
 
 def add_input(trace: Trace, type_: Type) -> Tracer:
@@ -81,12 +89,23 @@ class Recording:
         self._with_gradients: dict[Positions, Recording | None] = {}
         self._scalings: dict[tuple[Positions, bool], Recording] = {}
         self._generalized: dict[Positions, Recording] = {}
+        self._pushforwards: dict[tuple[Positions, Positions], Recording] = {}
+        self._sized: dict[Any, Recording] = {}
+        self._reached: dict[Positions, Positions] = {}
         self._used: dict[tuple[Positions, Positions], Positions] = {}
 
     @functools.cached_property
     def result_types(self) -> list[Type]:
         capsules = tuple(map(_capsule_without_data, self.types))
         return [Type(*each) for each in _core.program_infer(self.program, capsules)]
+
+    @functools.cached_property
+    def has_complex(self) -> bool:
+        return any("complex" in type_.dtype for type_ in (*self.types, *self.result_types))
+
+    @functools.cached_property
+    def _shapes(self) -> Shapes:
+        return tuple([type_.shape for type_ in self.types])
 
     @functools.cached_property
     def _gpu(self) -> int:
@@ -97,15 +116,14 @@ class Recording:
         return [self.kind.at(t.gpu).maker(t.shape, t.dtype, t.gpu) for t in self.result_types]
 
     def call(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
-        """Runs, as a node of autograd's graph if that is following any of the leaves."""
+        """Runs, through the owner of the leaves if that is tracking or tracing them."""
         if self.kind.runs_calls:
             return self.kind.call(self, leaves, check)
-        if not self.kind.tracks(leaves):
+        if not self.kind.intercepts(leaves):
             return self.run(leaves, check)
         return _framework.active.call_tracked(self, leaves, check)
 
     def run(self, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
-        self.kind.refuse_tracers()
         results = tuple(map(operator.call, self._makers))
         stream = 0 if self._gpu == CPU else self.kind.stream(self._gpu)
         _core.program_run(self.program, tuple(leaves), results, check, stream)
@@ -120,6 +138,21 @@ class Recording:
         as_json = _core.program_explain(self.program, tuple(leaves), check, False, False, True)
         return read_plan(as_json)
 
+    def may_wait(self) -> bool:
+        """Whether the host may wait for a GPU's stream, even in a run that checks nothing."""
+        # The plan is made for arrays that lie apart, which it never reads.
+        steps = self.plan(
+            [_capsule_at(i + 1 << 44, x) for i, x in enumerate(self.types)], False
+        ).steps
+        has_while = any(step.function is _core.while_begin for step in self._tape)
+        waiting = {"transfer", "print", "loop"} if has_while else {"transfer", "print"}
+        return any(x.kind in waiting or (x.kernel or "").startswith(VIA_LIBRARY) for x in steps)
+
+    @property
+    def contents(self) -> tuple[Any, ...]:
+        """All that it takes to record it again: the types, the inputs, the tape and the results."""
+        return self.types, self._inputs, self._tape, self._results
+
     def has_copied_a_parameter(self) -> bool:
         """Whether a tensor that was captured as a constant now requires a gradient."""
         return any(tensor.requires_grad for tensor in self.captured)
@@ -127,13 +160,47 @@ class Recording:
     @functools.cached_property
     def squares(self) -> Positions:
         """The inputs that are square matrices."""
-        shapes = enumerate(type_.shape for type_ in self.types)
+        shapes = enumerate(self._shapes)
         return tuple([i for i, shape in shapes if len(shape) > 1 and shape[-1] == shape[-2] > 1])
 
     def with_types(self, types: Sequence[Type]) -> "Recording":
         """The same steps, for inputs of other types."""
         recording = Recording(self._replay, self.kind, types)
         recording.captured = self.captured
+        return recording
+
+    def resized(self, shapes: Shapes) -> "Recording":
+        """`with_types`, for other shapes alone; and kept."""
+        if shapes == self._shapes:
+            return self
+        types = (x._replace(shape=shape) for x, shape in zip(self.types, shapes, strict=True))
+        return self._sized.get(shapes) or self._keep_sized(shapes, self.with_types([*types]))
+
+    def mapped(self, xs: Positions, size: int) -> "Recording":
+        """For a batch of items, which the xs and the `reached` results have along a new axis 0."""
+
+        def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
+            batches = trace.vars_of([inputs[i] for i in xs])
+            items = iter(trace.add(_core.vmap_begin, -1, batches, (0,) * len(xs)))
+            # A derivative within the body can be taken only for values of the body.
+            given = [
+                next(items) if i in xs else apply("identity", (x,))[0] for i, x in enumerate(inputs)
+            ]
+            results = self._replay(trace, given)
+            axes = tuple([0 if i in self.reached(xs) else None for i in range(len(results))])
+            return trace.add(_core.vmap_end, trace.vars_of(results), axes)
+
+        if known := self._sized.get((xs, size)):
+            return known
+        types = [
+            x._replace(shape=(size, *x.shape)) if i in xs else x for i, x in enumerate(self.types)
+        ]
+        return self._keep_sized((xs, size), Recording(function, self.kind, types))
+
+    def _keep_sized(self, key: Any, recording: "Recording") -> "Recording":
+        self._sized[key] = recording
+        for oldest in list(self._sized)[:-MOST_SIZES]:
+            self._sized.pop(oldest, None)
         return recording
 
     def with_general(self, matrices: Positions) -> "Recording":
@@ -156,6 +223,13 @@ class Recording:
         if (known := self._used.get((xs, ys))) is None:
             between = self._between(xs, ys)
             known = self._used[xs, ys] = tuple([i for i in xs if self._inputs[i] in between])
+        return known
+
+    def reached(self, xs: Positions) -> Positions:
+        """The results whose values may depend on the xs."""
+        if (known := self._reached.get(xs)) is None:
+            inputs = [self._inputs[i] for i in xs]
+            known = self._reached[xs] = _tape.dependents(self._tape, inputs, self._results)
         return known
 
     def pull_back(
@@ -188,6 +262,20 @@ class Recording:
             types = [*self.types, *(cotangent_types or (self.result_types[i] for i in ys))]
             self._pullbacks[key] = Recording(function, kind or self.kind, types)
         return self._pullbacks[key]
+
+    def pushforward(self, xs: Positions, ys: Positions) -> "Recording":
+        """From the inputs and then the tangents of the xs, to those of the ys."""
+
+        def function(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
+            tape = _tape.for_forward_mode(_tape.without_prints(self._tape))
+            results = self._replay(trace, inputs, tape)
+            ends = [inputs[i] for i in xs], inputs[len(self.types) :], [results[i] for i in ys]
+            return trace.add(_core.graph_jvp, *map(trace.vars_of, ends))
+
+        if (xs, ys) not in self._pushforwards:
+            types = [*self.types, *(self.types[i] for i in xs)]
+            self._pushforwards[xs, ys] = Recording(function, self.kind, types)
+        return self._pushforwards[xs, ys]
 
     def with_gradient(self, xs: Positions) -> "Recording | None":
         """From the inputs, to the one scalar result and then its gradients for the xs that it uses.

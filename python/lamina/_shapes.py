@@ -106,6 +106,8 @@ def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:
         raise TypeError("repeat: the counts decide the result's shape, so they cannot be traced")
     if axis is None:
         x, axis = reshape(x, -1), 0
+    if type(repeats) is int:
+        return _repeat((x,), None, True, axis, repeats)
     counts = _device.to_host(in_memory(repeats))
     if counts.size == 1 and counts.ndim <= 1:
         return _repeat((x,), None, True, axis, counts.item())

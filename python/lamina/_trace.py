@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SCALARS = (float, int, complex, np.number, np.bool_)
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
 AUTOGRAD_ORDER = 3  # to which custom rules are traced, for a framework that may differentiate them
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
 _OBJECTS = (
     "NumPy has made an array of objects from traced values, which few of its functions take, and "
     f"SciPy's do not. If that is the cause, use Lamina's function; or {_nests.ADVICE}."
@@ -39,7 +39,7 @@ class Mode(enum.Enum):
 def users_line(frame: FrameType | None, end: FrameType | None = None) -> Location:
     """The innermost outside Lamina, from `frame` out to `end`."""
     while frame and frame is not end:
-        if not (file := frame.f_code.co_filename).startswith(_PACKAGE):
+        if not (file := frame.f_code.co_filename).startswith(PACKAGE):
             return file, frame.f_lineno
         frame = frame.f_back
     return ()

@@ -95,9 +95,20 @@ typedef enum leaf_sort { NOT_PLAIN, OWN_LEAF, SCALAR_LEAF, TORCH_LEAF, CUPY_LEAF
 bool foreign_init(void);
 /* Sets no exception. */
 leaf_sort view_foreign(PyObject *object, lam_tensor *tensor);
+/* Of PyTorch's own class, or a parameter. Always false if PyTorch lacks DLPack's C exchange. */
+bool is_torch_tensor(PyObject *object);
+/* For one that torch.empty has just made, which needs no checks. */
+bool view_new_tensor(PyObject *object, lam_tensor *tensor);
 PyObject *is_plain(PyObject *module, PyObject *array);
 PyObject *set_torch_types(PyObject *module, PyObject *args);
 PyObject *set_cupy_type(PyObject *module, PyObject *type);
+
+/* torch.c */
+extern const array_kind torch_tensors;
+/* Whether a tuple holds only tensors, and PyTorch need not see a call on them. Sets no exception.
+ */
+bool are_unwatched_tensors(PyObject *inputs);
+PyObject *set_torch_functions(PyObject *module, PyObject *args);
 
 /* device.c */
 extern const array_kind device_arrays;
@@ -150,6 +161,7 @@ PyObject *graph_print(PyObject *module, PyObject *args);
 lam_print_handler print_in_python, print_unraisably;
 
 /* call.c */
+extern PyObject *operations; /* a dict of those that `operation` has made, by name */
 PyObject *operation(PyObject *module, PyObject *name);
 PyObject *has_operation(PyObject *module, PyObject *name);
 PyObject *infer(PyObject *module, PyObject *args);

@@ -1,5 +1,5 @@
-/* Calling an operation. Plain ndarrays and DeviceArrays go straight through; lamina._dispatch
- * prepares the rest. */
+/* Calling an operation. Plain ndarrays, DeviceArrays and tensors go straight through;
+ * lamina._dispatch prepares the rest. */
 #include "binding.h"
 
 enum {
@@ -84,6 +84,25 @@ static bool view_arrays(const array_kind *kind, prepared *p, PyObject *const *ar
     return true;
 }
 
+static bool is_on_one_device(const prepared *p)
+{
+    for (size_t i = 1; i < p->call.n_inputs; i++)
+        if (p->tensors[i].device.kind != p->tensors[0].device.kind ||
+            p->tensors[i].device.index != p->tensors[0].device.index)
+            return false;
+    return true;
+}
+
+/* NULL, with no exception, if the call must go through Python. */
+static const array_kind *view_as_one_kind(prepared *p, PyObject *const *args)
+{
+    if (view_arrays(&ndarrays, p, args)) return &ndarrays;
+    if (view_arrays(&device_arrays, p, args)) return &device_arrays;
+    if (are_unwatched_tensors(args[INPUTS]) && view_arrays(&torch_tensors, p, args))
+        return is_on_one_device(p) ? &torch_tensors : NULL;
+    return NULL;
+}
+
 static PyObject *call_for_new_arrays(const array_kind *kind, lam_context *ctx, prepared *p,
                                      bool check)
 {
@@ -143,9 +162,7 @@ static PyObject *call_operation(PyObject *self, PyObject *const *args, Py_ssize_
     prepared p;
     PyObject *result = NULL;
     if (start_call(&p, op, args[INPUTS])) {
-        const array_kind *kind = view_arrays(&ndarrays, &p, args)        ? &ndarrays
-                                 : view_arrays(&device_arrays, &p, args) ? &device_arrays
-                                                                         : NULL;
+        const array_kind *kind = view_as_one_kind(&p, args);
         result =
             kind ? call_directly(kind, &p, args, n_args) : call_through_python(op, args, n_args);
     }
@@ -161,15 +178,20 @@ static const lam_op *find_op(PyObject *name)
     return op;
 }
 
+PyObject *operations;
+
 PyObject *operation(PyObject *module, PyObject *name)
 {
     (void)module;
     static PyMethodDef method = {"operation", (PyCFunction)(void (*)(void))call_operation,
                                  METH_FASTCALL, NULL};
     const lam_op *op = find_op(name);
+    PyObject *known = op ? PyDict_GetItem(operations, name) : NULL;
+    if (known) return Py_NewRef(known);
     PyObject *self = op ? PyCapsule_New((void *)op, NULL, NULL) : NULL;
     PyObject *function = self ? PyCFunction_New(&method, self) : NULL;
     Py_XDECREF(self);
+    if (function && PyDict_SetItem(operations, name, function) < 0) Py_CLEAR(function);
     return function;
 }
 

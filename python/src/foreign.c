@@ -89,12 +89,21 @@ static bool view_cupy(PyObject *object, lam_tensor *tensor)
     return ok;
 }
 
-leaf_sort view_foreign(PyObject *object, lam_tensor *tensor)
+bool is_torch_tensor(PyObject *object)
 {
     const PyObject *type = (PyObject *)Py_TYPE(object);
-    if ((type == tensor_type || type == parameter_type) && view_torch(object, tensor))
-        return TORCH_LEAF;
-    if (type == cupy_type && view_cupy(object, tensor)) return CUPY_LEAF;
+    return type == tensor_type || type == parameter_type;
+}
+
+bool view_new_tensor(PyObject *object, lam_tensor *tensor)
+{
+    return view_by_exchange(torch_exchange, object, tensor);
+}
+
+leaf_sort view_foreign(PyObject *object, lam_tensor *tensor)
+{
+    if (is_torch_tensor(object) && view_torch(object, tensor)) return TORCH_LEAF;
+    if ((PyObject *)Py_TYPE(object) == cupy_type && view_cupy(object, tensor)) return CUPY_LEAF;
     PyErr_Clear();
     return NOT_PLAIN;
 }

@@ -45,6 +45,7 @@ static PyMethodDef functions[] = {
     {"set_device_array_type", set_device_array_type, METH_O, NULL},
     {"is_plain", is_plain, METH_O, NULL},
     {"set_torch_types", set_torch_types, METH_VARARGS, NULL},
+    {"set_torch_functions", set_torch_functions, METH_VARARGS, NULL},
     {"set_cupy_type", set_cupy_type, METH_O, NULL},
     {"gpu_count", gpu_count, METH_NOARGS, NULL},
     {"describe_gpu", describe_gpu, METH_O, NULL},
@@ -79,7 +80,8 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
     PyObject *codes = module ? dtype_codes() : NULL;
     if (!codes || PyModule_AddFunctions(module, graph_functions) < 0 ||
-        PyModule_AddFunctions(module, program_functions) < 0 ||
+        PyModule_AddFunctions(module, program_functions) < 0 || !(operations = PyDict_New()) ||
+        PyModule_AddObjectRef(module, "OPERATIONS", operations) < 0 ||
         PyModule_AddObjectRef(module, "DTYPES", codes) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", lam_version()) < 0)
         Py_CLEAR(module);

@@ -11,7 +11,6 @@ from test_gradients import CASES
 
 torch = pytest.importorskip("torch")
 assert_close = torch.testing.assert_close
-PROXY = "torch.fx.experimental.proxy_tensor"
 
 
 @pytest.fixture
@@ -391,7 +390,7 @@ def test_a_huge_cotangent_keeps_a_gradient_in_range(leaf, check):
 def test_a_cotangent_that_cannot_be_read_gives_nan_for_what_underflowed(
     leaf, monkeypatch, cotangent, want
 ):
-    monkeypatch.setattr("lamina._torch.autograd._value_of", lambda *args, **kwargs: None)
+    monkeypatch.setattr("lamina._torch.scaling._value_of", lambda *args, **kwargs: None)
     x = leaf([2.0**60, -1, inf], torch.float32)
     y = lm.compile(lambda x: lm.sum(lm.log(abs(x))) * 2.0**-100)(x)
     y.backward(y.new_tensor(cotangent))
@@ -412,38 +411,14 @@ def test_a_matrix_that_pytorch_computes_may_move_in_a_skew_direction(leaf, wrap)
     assert_close(torch.autograd.grad(loss(p), p)[0], (weights + weights.mT) / 2)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_forward_mode_is_refused(x):
-    with torch.autograd.forward_ad.dual_level():
-        dual = torch.autograd.forward_ad.make_dual(x.detach(), x.detach())
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            lm.exp(dual)
-        y = lm.compile(loss)(x)
-        cotangent = torch.autograd.forward_ad.make_dual(y.new_ones(()), y.new_ones(()))
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            y.backward(cotangent)
-
-
-@pytest.mark.parametrize("transform", [torch.vmap, torch.func.grad])
-@pytest.mark.parametrize("f", [lm.sum, lm.compile(lm.sum)])
-def test_torch_func_is_refused(x, transform, f):
-    with pytest.raises(NotImplementedError, match="give it the batch as leading axes"):
-        transform(f)(x.detach())
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize(
-    ("module", "record"),
-    [
-        ("torch.jit._trace", lambda module, f, x: module.trace(f, x)),
-        (PROXY, lambda module, f, x: module.make_fx(f)(x)),
-        (PROXY, lambda module, f, x: module.make_fx(f, pre_dispatch=True)(x)),
-    ],
-)
-@pytest.mark.parametrize("f", [lm.exp, lm.compile(lm.exp)])
-def test_tracers_that_would_miss_the_work_are_refused(x, module, record, f):
-    with pytest.raises(NotImplementedError, match="cannot record Lamina"):
-        record(pytest.importorskip(module), lambda x: f(x), x.detach())
+@pytest.mark.parametrize("f", [lm.multiply, lm.compile(lm.multiply)])
+def test_an_inference_tensor_may_stand_beside_a_parameter(x, f):
+    with torch.inference_mode():
+        weights = x.sin()
+    y = f(x, weights)
+    with torch.inference_mode():
+        weights.zero_()
+    assert_close(torch.autograd.grad(y.sum(), x)[0], x.sin())
 
 
 @pytest.mark.gpu

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
+from processes import run_python
 from samples import positive_definite
 
 dask = pytest.importorskip("dask")
@@ -53,6 +54,25 @@ def test_values_and_shared_gradients_are_summed(dtype):
     for got, want in zip((value, of_shift, of_a), expected, strict=True):
         assert got.dtype == dtype
         assert_allclose(got, want, rtol=0, atol=200 * np.finfo(dtype).eps)
+
+
+def test_query_planning():
+    """Dask chooses it for good as it is imported."""
+    code = """
+        import dask
+        dask.config.set({"array.query-planning": True})
+        import dask.array as da, numpy as np
+        from lamina.dask import map_chunks, sum_chunks
+        assert da.array_expr_enabled()
+        x, w = np.arange(12.0).reshape(6, 2), np.ones((2, 2))
+        a, b, whole = (da.from_array(x, chunks) for chunks in ((4, 1), 3, -1))
+        assert (map_chunks(lambda a, b, w: a @ w + b, a, b, w).compute() == x @ w + x).all()
+        assert (map_chunks(lm.negative, whole).compute() == -x).all()
+        loss = lm.value_and_grad(lambda w, a: (a @ w).sum())
+        value, slope = dask.compute(*sum_chunks(loss, w, a))
+        print(value, slope.tolist())
+    """
+    assert run_python(code) == "132.0 [[30.0, 30.0], [36.0, 36.0]]"
 
 
 def test_chunks_are_added_in_double_precision():

@@ -37,6 +37,18 @@ def test_tensors_give_tensors(torch, device, dtype):
     assert torch.equal(got.cpu(), want)
 
 
+def test_a_plain_call_takes_no_python_and_gives_an_ordinary_tensor(torch, device):
+    a = 4 * torch.eye(6, device=device)
+    lm.linalg.cholesky(a)
+    entered = []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
+    low, (_, log_det) = lm.linalg.cholesky(a), lm.linalg.slogdet(a)
+    sys.setprofile(None)
+    assert "call" not in entered
+    torch.testing.assert_close((low, log_det), (a / 2, a.logdet()))
+    assert low.resize_(100).shape == (100,)
+
+
 def test_lazy_conjugates_are_honoured(torch, device):
     z = torch.tensor([1 + 2j, 3j], device=device)
     assert lm.dot(z.conj(), z).item() == 14
@@ -242,7 +254,7 @@ def test_an_old_pytorch_is_named_and_numpy_still_works(torch):
     *messages, value = run_python(code).splitlines()
     assert value == "1.0"
     assert [m.split(";")[0] for m in messages] == [
-        "Lamina needs PyTorch 2.11 or later, but this is 2.9.1+cpu"
+        "Lamina needs PyTorch 2.12 or later, but this is 2.9.1+cpu"
     ] * 3
 
 

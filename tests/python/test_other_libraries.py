@@ -81,6 +81,70 @@ def test_a_producer_on_a_gpu_is_borrowed_until_the_stream_is_done(monkeypatch):
     assert waits == [1]
 
 
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_producer_is_asked_for_a_versioned_capsule_if_it_knows_of_those(monkeypatch, is_old):
+    monkeypatch.setattr(lm._device, "synchronize", lambda gpu: None)
+    lent, versions = lm.DeviceArray((3,), A.dtype, 0, (1,), 4096, None), []
+    producer = Producer(lent)
+
+    def export(stream, max_version=None):
+        versions.append(max_version)
+        return lent.__dlpack__(stream=stream, max_version=max_version)
+
+    producer.__dlpack__ = (lambda stream: export(stream)) if is_old else export
+    assert lm._kinds.imported(producer)._address == 4096
+    assert versions == [None if is_old else (1, 0)]
+
+
+def test_a_device_array_is_exported_to_the_host_as_a_copy(monkeypatch):
+    monkeypatch.setattr(lm._device, "to_host", lambda _: A.copy())
+    array = lm.DeviceArray(A.shape, A.dtype, 0, (3, 1), 4096, None)
+    assert_array_equal(np.from_dlpack(array, device="cpu"), A, strict=True)
+    with pytest.raises(BufferError, match="as a copy on the host"):
+        np.from_dlpack(array, device="cpu", copy=False)
+
+
+class Interfaced:
+    """Has the CUDA array interface, and a copy for NumPy, as Numba's arrays do."""
+
+    def __init__(self, **fields):
+        plain = {"shape": (2, 3), "typestr": "<f4", "data": (4096, False), "version": 3}
+        self.__cuda_array_interface__ = plain | fields
+
+    def __array__(self, dtype=None, copy=None):
+        return A[:2]
+
+
+def test_an_array_with_the_cuda_interface_is_borrowed(monkeypatch):
+    asked = []
+
+    def driver(function, first, *_):
+        asked.append(function)
+        if function == "cuPointerGetAttribute":
+            first._obj.value = 1
+
+    monkeypatch.setattr(lm._device, "_ask_driver", driver)
+    monkeypatch.setattr(lm._device, "synchronize", lambda gpu: None)
+    monkeypatch.setattr(lm._device, "gpu_count", lambda: 2)
+    views = [lm._kinds.imported(x) for x in (Interfaced(), Interfaced(strides=(4, 8), stream=77))]
+    layouts = [(x.shape, x.dtype, x.gpu, x._strides, x._address) for x in views]
+    assert layouts == [((2, 3), A.dtype, 1, strides, 4096) for strides in ((3, 1), (1, 2))]
+    assert asked == ["cuPointerGetAttribute", "cuStreamSynchronize", "cuPointerGetAttribute"]
+    del views
+    for fields in {"mask": Interfaced()}, {"strides": (12, 2)}, {"typestr": ">f4"}:
+        with pytest.raises(TypeError, match="copy it to a plain one"):
+            lm.exp(Interfaced(**fields))
+    monkeypatch.setattr(lm._device, "gpu_count", lambda: 0)
+    assert_array_equal(lm.negative(Interfaced()), -A[:2])
+
+
+@pytest.mark.gpu
+def test_the_cuda_interface_of_a_real_array():
+    lent = pytest.importorskip("cupy").asarray(A).T
+    got = lm.negative(Interfaced(**lent.__cuda_array_interface__))
+    assert_array_equal(np.from_dlpack(got, device="cpu"), -A.T)
+
+
 @pytest.mark.gpu
 def test_jax_arrays_on_a_gpu_stay_there():
     jax = pytest.importorskip("jax")

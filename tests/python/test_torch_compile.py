@@ -1,6 +1,11 @@
 """Programs within torch.compile. The back end traces both passes as Inductor does, but builds
 nothing, which would take a minute."""
 
+import copy
+import dataclasses
+import importlib
+
+import numpy as np
 import pytest
 
 import lamina as lm
@@ -116,3 +121,123 @@ def test_a_computed_matrix_may_move_in_a_skew_direction(device):
     )
     for y in within(p), around(p - p.mT):
         assert torch.autograd.grad(y, p)[0].tolist() == [[0, 1], [-1, 0]]
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, f):
+        super().__init__()
+        self.f, self.ridge = f, torch.nn.Parameter(torch.tensor(2.0, dtype=torch.float64))
+
+    def forward(self, x):
+        return self.f(x.sin(), self.ridge, len(x)).cos()
+
+
+def layer(xp, x, ridge, count):
+    eye = lm.eye(x.shape[-1]) if xp is lm else torch.eye(3, device=x.device)
+    return xp.linalg.cholesky(x @ x.mT + ridge * eye) / count
+
+
+def counting(graphs):
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    return backend
+
+
+@pytest.mark.parametrize(("dynamic", "n_graphs"), [(None, 2), (True, 1)])
+@pytest.mark.parametrize("finish", [lambda y: y, lambda y: y.sum()], ids=["layer", "loss"])
+def test_a_modules_program_has_one_graph_for_all_batches(device, finish, dynamic, n_graphs):
+    torch.compiler.reset()
+    ours = Layer(lm.compile(lambda *args: finish(layer(lm, *args)))).to(device)
+    theirs = Layer(lambda *args: finish(layer(torch, *args))).to(device)
+    compiled = torch.compile(ours, fullgraph=True, dynamic=dynamic, backend=counting(graphs := []))
+    for size in 4, 5, 9, 40, 2:
+        x = torch.randn(size, 3, 3, dtype=torch.float64, device=device, requires_grad=True)
+        pairs = (compiled(x), ours.ridge), (theirs(x), theirs.ridge)
+        torch.testing.assert_close(*((y, torch.autograd.grad(y.sum(), (x, p))) for y, p in pairs))
+    assert len(graphs) == n_graphs
+
+
+def test_modules_of_one_class_keep_their_own_programs():
+    torch.compiler.reset()
+    x = torch.ones(2, dtype=torch.float64)
+    for f in lm.add, lm.multiply:
+        module = Layer(lm.compile(lambda x, ridge, _, f=f: f(x, ridge)))
+        for each in module, copy.deepcopy(module):
+            compiled = torch.compile(each, fullgraph=True, backend="aot_eager")
+            torch.testing.assert_close(compiled(x), f(x.sin(), 2.0).cos())
+
+
+def test_a_function_that_reads_the_batchs_size_is_compiled_for_each():
+    torch.compiler.reset()
+    program = lm.compile(lambda x: x[:2] if len(x) == 7 else x)
+    f = torch.compile(lambda x: 2 * program(x), fullgraph=True, backend="aot_eager")
+    assert [len(f(torch.ones(n))) for n in (4, 5, 7, 8)] == [4, 5, 2, 8]
+
+
+def test_transforms_and_autocast_within_a_graph(device):
+    torch.compiler.reset()
+
+    def f(cholesky, x):
+        with torch.autocast(device, torch.bfloat16):
+            low = cholesky(x @ x.mT)
+        return low, torch.vmap(torch.func.grad(lambda x: cholesky(x @ x.mT).sum()))(x)
+
+    compiled = torch.compile(f, fullgraph=True, backend=counting(graphs := []))
+    ours = lm.compile(lm.linalg.cholesky)
+    for size in 4, 5, 6:
+        x = torch.eye(3, device=device) + torch.rand(size, 3, 3, device=device) / 4
+        torch.testing.assert_close(
+            compiled(ours, x), f(lambda a: torch.linalg.cholesky(a.float()), x)
+        )
+    assert len(graphs) == 2
+
+
+def test_operations_are_part_of_one_graph_for_all_batches(device):
+    importlib.import_module("lamina._torch.dynamo")
+    torch.compiler.reset()
+
+    def f(xp, x):
+        low = xp.linalg.cholesky(xp.add(xp.einsum("bij,bkj->bik", x, x), torch.eye(3).to(x)))
+        return xp.sum(xp.multiply(xp.linalg.svd(low).S, 0.5), -1), xp.linalg.solve(low, x)
+
+    compiled = torch.compile(f, fullgraph=True, backend=counting(graphs := []))
+    for size in 4, 5, 6:
+        x = torch.randn(size, 3, 3, dtype=torch.float64, device=device, requires_grad=True)
+        results = compiled(lm, x), f(torch, x)
+        torch.testing.assert_close(*((y, torch.autograd.grad(y[0].sum(), x)) for y in results))
+    assert len(graphs) == 2
+
+
+def test_what_a_graph_cannot_hold_runs_outside_it():
+    importlib.import_module("lamina._torch.dynamo")
+    torch.compiler.reset()
+    doubled = lm.compile(lambda x: 2 * x)
+
+    @torch.compile(backend="aot_eager")
+    def f(x, array):
+        lm.negative(x + 1, out=x)
+        return x * 2, doubled(array), lm.negative(array)
+
+    x, *arrays = f(torch.ones(2), np.ones(2))
+    assert [(type(y), y.tolist()) for y in (x, *arrays)] == [
+        (torch.Tensor, [-4, -4]),
+        (np.ndarray, [2, 2]),
+        (np.ndarray, [-1, -1]),
+    ]
+
+
+@dataclasses.dataclass
+class Factors:
+    low: object
+    rest: object
+
+
+def test_a_program_may_return_any_structure():
+    torch.compiler.reset()
+    program = lm.compile(lambda a: Factors(lm.linalg.cholesky(a), [None, lm.linalg.eigh(a)]))
+    other = lm.compile(lambda a: {"twice": 2 * a})
+    f = torch.compile(lambda a: (program(4 * a), other(a)), fullgraph=True, backend="aot_eager")
+    got, doubled = f(torch.eye(1))
+    assert (got.low, got.rest[0], got.rest[1].eigenvalues, doubled) == (2, None, 4, {"twice": 2})

@@ -1,6 +1,6 @@
 """Lamina within PyTorch. The core reaches this only through `Kind` and `Framework`.
 
-Importing it does not import PyTorch. `autograd` and `dynamo` do, so each waits for its first use.
+Importing it does not import PyTorch. The modules that do wait for their first use.
 """
 
 import functools
@@ -11,15 +11,29 @@ from typing import Any
 
 from lamina import _framework, _kinds
 from lamina._framework import Result
-from lamina._recording import Recording
-from lamina._torch.tensors import PYTORCH
+from lamina._program import Program
+from lamina._recording import Recording, type_of
+from lamina._torch import private
+from lamina._torch.tensors import PYTORCH, is_making_graph
 
 
 @functools.cache
-def _autograd_call() -> Callable[..., tuple[Any, ...]]:
-    from lamina._torch.autograd import call, run_now
+def _autograd() -> Any:
+    from lamina._torch import autograd
 
-    return functools.partial(call, run_now)
+    return autograd
+
+
+def _is_disturbing() -> bool:
+    """Whether PyTorch may be tracing, transforming or casting what a call is given."""
+    return bool(
+        private.are_transforms_active() or private.is_any_autocast_enabled() or is_making_graph()
+    )
+
+
+def _is_loaded() -> bool:
+    torch: Any = sys.modules.get("torch")
+    return hasattr(torch, "compiler") and private.is_supported(torch.__version__)
 
 
 class PyTorch:
@@ -45,7 +59,28 @@ class PyTorch:
     def call_tracked(
         self, recording: Recording, leaves: Sequence[Any], check: bool
     ) -> tuple[Any, ...]:
-        return _autograd_call()(recording, leaves, check)
+        results: tuple[Any, ...] = _autograd().call(recording, leaves, check)
+        return results
+
+    def call_operation(
+        self,
+        record: Callable[..., Recording],
+        params: tuple[Any, ...],
+        arrays: Sequence[Any],
+        check: bool,
+    ) -> tuple[Any, ...]:
+        if not _is_disturbing():
+            return self.call_tracked(record(params, tuple(map(type_of, arrays))), arrays, check)
+        from lamina._torch import tracing
+
+        return self.call_tracked(*tracing.look_up_operation(record, params, arrays), check)
+
+    def look_up(self, program: Program, args: Any, kwargs: dict[str, Any]) -> Any:
+        if not (_is_loaded() and _is_disturbing()):
+            return program._look_up(args, kwargs)
+        from lamina._torch import tracing
+
+        return tracing.look_up(program, args, kwargs)
 
     @contextmanager
     def gradients_in_sight(self) -> Iterator[None]:

@@ -12,12 +12,22 @@ from lamina._kinds import NUMPY, Kind
 from lamina._torch import private
 
 
-def refuse_torch_func() -> None:
-    if private.are_transforms_active():
-        raise NotImplementedError(
-            "Lamina does not run under torch.vmap or torch.func; give it the batch as leading "
-            "axes, and take gradients with torch.autograd or lamina.grad"
-        )
+def is_making_graph() -> bool:
+    """Whether PyTorch is recording its operators, or running them on tensors with no data."""
+    if private.is_jit_tracing():
+        raise NotImplementedError("torch.jit.trace cannot record Lamina; use torch.export")
+    if private.includes_key(private.PRE_DISPATCH):
+        return True
+    return private.count_modes() > 0 and bool(
+        private.get_mode(private.PROXY_MODE) or private.get_mode(private.FAKE_MODE)
+    )
+
+
+def is_autocast(value: Any) -> bool:
+    """Whether it is a tensor in half precision, on a device where autocast is enabled."""
+    torch = sys.modules["torch"]
+    is_half = isinstance(value, torch.Tensor) and value.dtype in (torch.float16, torch.bfloat16)
+    return is_half and torch.is_autocast_enabled(value.device.type)
 
 
 @functools.cache
@@ -36,7 +46,11 @@ def _storage_of(tensor: Any) -> Any:
         storage = tensor.untyped_storage()
         if storage.device.type != "meta" and (storage.data_ptr() or not storage.nbytes()):
             return storage
-    refuse_torch_func()
+    if private.is_transformed(tensor):
+        raise TypeError(
+            "a tensor of torch.vmap or torch.func has no memory of its own, so a traced function "
+            "cannot capture it; pass it to the program as an argument"
+        )
     raise TypeError(
         f"a {type(tensor).__name__} has no memory of its own; pass a plain tensor with its values"
     )
@@ -73,12 +87,19 @@ class Tensors(Kind):
     has_autograd = True
 
     def gpu_of(self, array: Any) -> int:
+        if array.is_nested:
+            raise TypeError("a tensor is nested; pad it, or pass each of its parts")
         if not (array.is_cuda or array.is_cpu):
             raise ValueError(f"a tensor is on {array.device}; use the CPU or CUDA")
         return int(array.get_device())
 
     def adopt(self, value: Any, gpu: int) -> Any:
-        return sys.modules["torch"].from_dlpack(NUMPY.host_copy(value)).to(self._device(gpu))
+        torch = sys.modules["torch"]
+        if isinstance(value, torch.SymInt):
+            return torch.full((), value, dtype=torch.int64, device=self._device(gpu))
+        if is_making_graph():  # which takes a constant only from this function
+            return torch.tensor(_host.as_array(value).copy(), device=self._device(gpu))
+        return torch.from_dlpack(NUMPY.host_copy(value)).to(self._device(gpu))
 
     def empty(self, shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
         return self.maker(shape, dtype, gpu)()
@@ -91,6 +112,18 @@ class Tensors(Kind):
     def introduce(self, module: Any) -> None:
         private.require_supported()
         _core.set_torch_types(module.Tensor, module.nn.Parameter)
+        # None of these is Python code, which torch.compile would take for the user's.
+        watchers = (
+            private.are_transforms_active,
+            private.count_modes,
+            private.has_function_mode,
+            private.is_any_autocast_enabled,
+            private.is_jit_tracing,
+            private.dual_level_test(),
+            functools.partial(private.includes_key, private.PRE_DISPATCH),
+        )
+        stream = private.current_stream if module.backends.cuda.is_built() else None
+        _core.set_torch_functions(module, private.any_requires_grad, stream, watchers)
 
     def capsule(self, array: Any) -> object:
         torch = sys.modules["torch"]
@@ -100,11 +133,7 @@ class Tensors(Kind):
             raise TypeError(f"a tensor has layout {array.layout}; make it dense first")
         _check_torch_dtype(array.dtype)
         _check_memory(array)
-        try:
-            return torch.to_dlpack(array.clone() if _is_lazy(array) else array)
-        except RuntimeError:
-            refuse_torch_func()
-            raise
+        return torch.to_dlpack(array.clone() if _is_lazy(array) else array)
 
     def host_copy(self, array: Any) -> object:
         _check_memory(array)
@@ -112,24 +141,30 @@ class Tensors(Kind):
 
     def tracks(self, values: Sequence[Any]) -> bool:
         torch = sys.modules["torch"]
-        forward = torch.autograd.forward_ad
-        if private.is_in_dual_level():  # cheaper than asking each
-            tensors = [value for value in values if isinstance(value, torch.Tensor)]
-            if any(forward.unpack_dual(x).tangent is not None for x in tensors):
-                raise NotImplementedError("Lamina has no forward-mode derivatives; use backward")
-        return bool(torch.is_grad_enabled() and private.any_requires_grad(*values))
+        if torch.is_grad_enabled() and private.any_requires_grad(*values):
+            return True
+        if private.are_transforms_active():
+            return True
+        return private.is_in_dual_level() and any(  # which is cheaper than asking each
+            torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+            for x in values
+            if isinstance(x, torch.Tensor)
+        )
 
-    def refuse_tracers(self) -> None:
-        if (
-            private.is_jit_tracing()
-            or private.get_mode(private.PROXY_MODE)
-            or private.includes_key(private.PRE_DISPATCH)
-        ):
-            raise NotImplementedError(
-                "torch.jit.trace, make_fx and torch.export cannot record Lamina; use torch.compile"
+    def intercepts(self, values: Sequence[Any]) -> bool:
+        if self.tracks(values) or is_making_graph():
+            return True
+        return private.is_any_autocast_enabled() and any(map(is_autocast, values))
+
+    def refuse_out(self, name: str, values: Sequence[Any]) -> None:
+        if self.tracks(values) or is_making_graph():
+            raise TypeError(
+                f"{name}: out= takes no part in autograd, torch.func or a traced graph; "
+                "use the result instead, or for autograd torch.no_grad()"
             )
 
     def detached(self, array: Any) -> Any:
+        _check_memory(array)
         return array.detach()
 
     def loan(self, array: Any) -> _loans.Loan:

@@ -24,9 +24,7 @@ from lamina.dask._chunking import Sample, faults_of, sample_of
 __all__ = ["map_chunks", "sum_chunks"]
 
 da = require("dask.array", "lamina.dask", "lamina[dask]")
-dask, layers, cloudpickle = (
-    require(name, "lamina.dask") for name in ("dask", "dask.layers", "cloudpickle")
-)
+layers, cloudpickle = (require(name, "lamina.dask") for name in ("dask.layers", "cloudpickle"))
 
 _BATCH = "batch"  # its label in a blockwise call
 _TERMS = 16  # the chunks' results that one task adds up
@@ -86,8 +84,8 @@ class _Task:
         args, kwargs = self.tree.build(by_position.get(i, x) for i, x in enumerate(shared))
         return args, kwargs
 
-    def __call__(self, shared: Sequence[Any], place: tuple[slice], *chunks: Any) -> list[Any]:
-        args, kwargs = self.arguments(shared, chunks)
+    def __call__(self, place: tuple[slice], box: Any, *chunks: Any) -> list[Any]:
+        args, kwargs = self.arguments(box[0], chunks)
         _core.work_alone(True)
         try:
             return flatten(self.program(*args, **kwargs))[0]
@@ -145,6 +143,10 @@ def _pack(results: list[Any], positions: tuple[int, ...], wide: np.dtype[Any]) -
     return np.concatenate([np.asarray(results[i], wide).ravel() for i in positions])[None]
 
 
+def _unpack(total: Any, part: slice, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    return total[part].reshape(shape).astype(dtype)[()]
+
+
 def _summed(lists: Any, results: list[_Result], wide: np.dtype[Any]) -> Iterator[Any]:
     """Side by side in one row for each chunk, since each of Dask's tasks costs milliseconds."""
     ends = np.cumsum([math.prod(x.type.shape) for x in results]).tolist()
@@ -158,7 +160,16 @@ def _summed(lists: Any, results: list[_Result], wide: np.dtype[Any]) -> Iterator
     )
     total = rows.sum(0, dtype=wide, split_every=_TERMS)
     for result, start, end in zip(results, [0, *ends], ends, strict=False):
-        yield total[start:end].reshape(result.type.shape).astype(result.dtype)
+        shape = result.type.shape
+        labels = [str(axis) for axis in range(len(shape))]
+        yield da.blockwise(  # under query planning, a Dask array has no reshape
+            functools.partial(_unpack, part=slice(start, end), shape=shape, dtype=result.dtype),
+            labels,
+            *(total, ["entry"]),
+            new_axes=dict(zip(labels, shape, strict=True)),
+            concatenate=True,
+            meta=np.empty((0,) * len(shape), result.dtype),
+        )
 
 
 def _aligned(arrays: list[Any]) -> list[Any]:
@@ -173,8 +184,9 @@ def _aligned(arrays: list[Any]) -> list[Any]:
             f"each Dask array must have the batch as its first axis, but they are {shapes}; "
             "compute any that the batch shares"
         )
-    whole = [array.rechunk(dict.fromkeys(range(1, array.ndim), -1)) for array in arrays]
-    return list(da.core.unify_chunks(*_labelled(whole), warn=False)[1])
+    ends = sorted({end for x in arrays for end in itertools.accumulate(x.chunks[0])} - {0})
+    sizes = tuple(np.diff([0, *ends]).tolist()) or (0,)
+    return [x.rechunk((sizes, *x.shape[1:])) for x in arrays]
 
 
 def _labelled(arrays: list[Any]) -> Iterator[Any]:
@@ -182,6 +194,14 @@ def _labelled(arrays: list[Any]) -> Iterator[Any]:
     for i, array in enumerate(arrays):
         yield array
         yield [_BATCH, *(f"{i}.{axis}" for axis in range(1, array.ndim))]
+
+
+def _boxed(value: Any) -> Any:
+    """As the entry of a Dask array with one chunk, which every task shares. Query planning would
+    lose a delayed value."""
+    box = np.empty(1, object)
+    box[0] = value
+    return da.from_array(box, chunks=1, name=False)
 
 
 def _batch_axis(size: int, type_: Type, at_next_size: Type) -> int | None:
@@ -229,8 +249,8 @@ def _apply(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, Any, lis
     lists = da.blockwise(
         task,
         [_BATCH],
-        *(dask.delayed(shared, traverse=False), None),
-        *(layers.ArraySliceDep((sizes,)), [_BATCH]),
+        *(layers.ArraySliceDep((sizes,)), [_BATCH]),  # first, to give the result its chunks
+        *(_boxed(shared), [_BATCH]),
         *_labelled(arrays),
         align_arrays=False,
         concatenate=True,

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from lamina import _framework
 from lamina._arguments import Array, shape_of
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
 from lamina._elementwise import add, multiply
-from lamina._kinds import is_foreign_tracer, kind_of
+from lamina._kinds import kind_of
 from lamina._products import matmul
 from lamina._program import retraced
 from lamina._shapes import expand_dims, matrix_transpose, stop_gradient, tril
@@ -209,7 +210,7 @@ def lstsq(
     """The least x that minimises |a @ x - b|, the squared residuals, a's rank and singular values.
 
     As in NumPy, the residuals are empty unless a is tall, and for a lone a of deficient rank. A
-    batch has them at any rank, and so has a program.
+    batch has them at any rank, and so has a program, or a call that JAX or PyTorch transforms.
     """
     x, residuals, rank, s = _lstsq((a, b), None, check, rcond)
     rows = shape_of(b)[-1 if x.ndim == s.ndim else -2]
@@ -220,7 +221,11 @@ def lstsq(
 
 
 def _is_known(x: Array) -> bool:
-    return not (has_tracer((x,)) or is_foreign_tracer(x))
+    """Whether an integer has a value now. PyTorch's compiler breaks its graph to get one."""
+    if _framework.active.is_compiling():
+        return True
+    kind = kind_of(x)
+    return not (has_tracer((x,)) or (kind and kind.intercepts((x,))))
 
 
 def _as_int(number: Array) -> int:

@@ -10,6 +10,8 @@ torch = require("torch", "lamina.torch")
 if torch.__version__ < "2.16.0.dev0":
     raise ImportError(f"lamina.torch needs PyTorch 2.16 or later, but this is {torch.__version__}")
 
+# These define the operators that an exported graph calls, and let Dynamo take single operations.
+from lamina._torch import autograd, dynamo  # noqa: E402, F401
 from lamina.torch import _compilers, _explaining  # noqa: E402
 
 __all__ = ["backend", "explain"]
