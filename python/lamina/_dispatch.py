@@ -1,6 +1,8 @@
 """Calls that the extension cannot take by itself, as it does plain ndarrays and tensors."""
 
 import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from lamina import _core, _device, _framework, _trace
@@ -9,6 +11,9 @@ from lamina._kinds import LAMINA, NUMPY, Kind, imported, in_memory, kind_of, mix
 from lamina._recording import Recording, Type, type_of
 
 MOST_RECORDINGS = 1024  # of operations under autograd; the least recently used goes first
+
+# The same recordings, for plain tensors, whose types then need not be read in Python.
+_by_fingerprint: dict[Any, Recording] = {}
 
 
 def _home(name: str, values: tuple[Any, ...]) -> tuple[Kind, int]:
@@ -76,6 +81,39 @@ def _recorded(name: str, kind: Kind, params: tuple[Any, ...], types: tuple[Type,
     return Recording(lambda _, inputs: _trace.apply(name, inputs, params), kind, types)
 
 
+def _look_up(
+    name: str, kind: Kind, params: tuple[Any, ...], arrays: list[Any]
+) -> tuple[Recording, list[Any]]:
+    """The operation's recording, and the arrays to run it on."""
+    if kind.runs_calls:
+        return _recorded(name, kind, params, tuple(map(type_of, arrays))), arrays
+    record = functools.partial(_recorded, name, kind)
+    return _framework.active.look_up_operation(record, params, arrays)
+
+
+def _fingerprint(name: str, inputs: tuple[Any, ...], params: tuple[Any, ...]) -> Any:
+    """None unless the inputs are plain, and the parameters can be part of a key."""
+    if not (
+        inputs and hasattr(inputs[0], "requires_grad") and (plain := _core.fingerprint(inputs))
+    ):
+        return None
+    try:
+        hash(key := (name, plain[0], _hashable(params)))
+    except TypeError:
+        return None
+    return key
+
+
+def _keep(key: Any, recording: Recording) -> None:
+    if len(_by_fingerprint) >= MOST_RECORDINGS:
+        _by_fingerprint.clear()
+    _by_fingerprint[key] = recording
+
+
+def _one_or_all(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def call(
     name: str,
     n_results: int,
@@ -91,23 +129,24 @@ def call(
     if _trace.has_tracer(inputs):
         if out is not None:
             raise TypeError(f"{name}: a traced value has no memory for out=; use the result")
-        traced = _trace.apply(name, inputs, params, check)
-        return traced[0] if n_results == 1 else tuple(traced)
+        return _one_or_all(_trace.apply(name, inputs, params, check))
+
+    _trace.refuse_tracked_params(name, params)
+    key = _fingerprint(name, inputs, params) if out is None else None
+    if recording := _by_fingerprint.get(key):
+        return _one_or_all(recording.call(inputs, check))
 
     inputs = tuple(map(imported if out is None else in_memory, inputs))
     targets = () if out is None else _targets(name, n_results, out)
     kind, gpu = _home(name, (*inputs, *targets))
     arrays = [kind.own(x, gpu) for x in inputs]
-    _trace.refuse_tracked_params(name, params)
     if targets:
         kind.refuse_out(name, (*arrays, *targets))
     elif kind.runs_calls or kind.intercepts(arrays):
-        record, params = functools.partial(_recorded, name, kind), _hashable(params)
-        if kind.runs_calls:
-            tracked = record(params, tuple(map(type_of, arrays))).call(arrays, check)
-        else:
-            tracked = _framework.active.call_operation(record, params, arrays, check)
-        return tracked[0] if n_results == 1 else tracked
+        recording, arrays = _look_up(name, kind, _hashable(params), arrays)
+        if key and all(map(operator.is_, arrays, inputs)):
+            _keep(key, recording)
+        return _one_or_all(recording.call(arrays, check))
 
     capsules = tuple(map(kind.capsule, arrays))
 
@@ -117,8 +156,7 @@ def call(
     if out is None:
         results = [kind.empty(*type_, gpu) for type_ in _core.infer(name, capsules, params)]
         run(*map(kind.capsule, results))
-        results = [r[()] if kind is NUMPY and r.ndim == 0 else r for r in results]
-        return results[0] if len(results) == 1 else tuple(results)
+        return _one_or_all([r[()] if kind is NUMPY and r.ndim == 0 else r for r in results])
 
     direct = [kind.writable_capsule(target) for target in targets]
     temporaries = {

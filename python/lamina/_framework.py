@@ -22,17 +22,13 @@ class Framework(Protocol):
     def call_tracked(self, recording: Any, leaves: Sequence[Any], check: bool) -> tuple[Any, ...]:
         """Runs a Recording as an operation of the framework's, which its kind has intercepted."""
 
-    def call_operation(
-        self,
-        record: Callable[..., Any],
-        params: tuple[Any, ...],
-        arrays: Sequence[Any],
-        check: bool,
-    ) -> tuple[Any, ...]:
-        """The same for one operation, whose Recording is `record(params, types)`."""
-
     def look_up(self, program: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """As `Program._look_up`, for arguments that the framework may be tracing or casting."""
+
+    def look_up_operation(
+        self, record: Callable[..., Any], params: tuple[Any, ...], arrays: list[Any]
+    ) -> tuple[Any, list[Any]]:
+        """The same for one operation: `record(params, types)`, and the arrays to run that on."""
 
     def gradients_in_sight(self) -> AbstractContextManager[None]:
         """Within it, what is computed from a parameter does not pass for a constant."""

@@ -154,6 +154,14 @@ def test_an_array_argument_is_saved_as_it_was():
     assert x.grad.tolist() == [2, 3]
 
 
+def test_repeated_operations_are_told_apart_by_types_parameters_and_mode(x):
+    for given in (x, x[0], x.float(), x.detach()) * 2:
+        for axis in 0, -1, (0, 1):
+            got = lm.sum(given, axis)
+            assert_close(got, given.sum(axis))
+            assert got.requires_grad == given.requires_grad
+
+
 def test_an_unused_result_needs_no_gradient(leaf):
     """That of the square U would be an error."""
     a = leaf(np.random.default_rng(1).normal(size=(5, 2)))

@@ -202,6 +202,7 @@ FOR_ONE_BATCH = {
     "nbytes": lambda x: -x if x.nbytes == 24000 else x,
     "numpy's shape": lambda x: -x if np.shape(x)[0] == 500 else x,
     "numpy's size": lambda x: -x if np.size(x, 0) == 500 else x,
+    "a broadcast": lambda x: -x if lm.broadcast_shapes(x.shape, ())[0] == 500 else x,
     "within a program": lambda x: lm.compile(lambda y: -y if len(y) == 500 else y)(x),
     "a loop": lambda x: sum(x),
     "a scan": lambda x: lm.scan(lambda c, row: (c + row, c), x[0], x)[1],

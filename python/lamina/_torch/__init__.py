@@ -62,18 +62,14 @@ class PyTorch:
         results: tuple[Any, ...] = _autograd().call(recording, leaves, check)
         return results
 
-    def call_operation(
-        self,
-        record: Callable[..., Recording],
-        params: tuple[Any, ...],
-        arrays: Sequence[Any],
-        check: bool,
-    ) -> tuple[Any, ...]:
+    def look_up_operation(
+        self, record: Callable[..., Recording], params: tuple[Any, ...], arrays: list[Any]
+    ) -> tuple[Recording, list[Any]]:
         if not _is_disturbing():
-            return self.call_tracked(record(params, tuple(map(type_of, arrays))), arrays, check)
+            return record(params, tuple(map(type_of, arrays))), arrays
         from lamina._torch import tracing
 
-        return self.call_tracked(*tracing.look_up_operation(record, params, arrays), check)
+        return tracing.look_up_operation(record, params, arrays)
 
     def look_up(self, program: Program, args: Any, kwargs: dict[str, Any]) -> Any:
         if not (_is_loaded() and _is_disturbing()):

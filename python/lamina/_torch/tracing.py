@@ -99,8 +99,8 @@ def look_up_operation(
     record: Callable[[tuple[Any, ...], tuple[Type, ...]], Recording],
     params: tuple[Any, ...],
     tensors: Sequence[Any],
-) -> tuple[Recording, Sequence[Any]]:
-    def find(given: Sequence[Any]) -> tuple[Recording, Sequence[Any]]:
-        return record(fixed(params), tuple([type_of(_example(x)) for x in given])), given
+) -> tuple[Recording, list[Any]]:
+    def find(given: Sequence[Any]) -> tuple[Recording, list[Any]]:
+        return record(fixed(params), tuple([type_of(_example(x)) for x in given])), list(given)
 
     return _widening(find, tensors, set())
