@@ -471,6 +471,7 @@ def test_the_wider_dtype_is_used():
         ({"x0": np.ones(2, "float16")}, TypeError, "must be float32 or float64"),
         ({"args": T}, TypeError, "args must be a tuple"),
         ({"bounds": [(0, 1)] * 3}, TypeError, "must be a pair"),
+        ({"bounds": [(0, 5), (0, 5)]}, ValueError, "not a pair for each parameter"),
         ({"bounds": (0, None)}, TypeError, "a bound must hold only numbers, not None"),
         ({"residuals": lambda p: None}, TypeError, "the residuals must hold only numbers"),
         ({"x0": {"rate": 1.0}}, TypeError, "x0 must hold only numbers"),

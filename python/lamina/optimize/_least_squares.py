@@ -58,10 +58,7 @@ def least_squares(
         raise TypeError(f"least_squares takes a function, not {type(residuals).__name__}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"least_squares: args must be a tuple, not {type(args).__name__}")
-    if hasattr(bounds, "lb"):  # SciPy's Bounds
-        bounds = bounds.lb, bounds.ub
-    if not (bounds is None or (hasattr(bounds, "__len__") and len(bounds) == 2)):
-        raise TypeError("least_squares: bounds must be a pair (lower, upper)")
+    bounds = None if bounds is None else _as_pair(bounds)
     for name, value in ("ftol", ftol), ("xtol", xtol), ("max_steps", operator.index(max_steps)):
         if value is not None and not 0 <= float(value) < math.inf:
             raise ValueError(
@@ -90,6 +87,20 @@ def least_squares(
     fit.__wrapped__ = residuals  # type: ignore[attr-defined]  # which its plans are filed under
     result: LeastSquaresResult = retraced(fit, check=False)(x0, arrays, bounds, sigma)
     return result
+
+
+def _as_pair(bounds: Any) -> Any:
+    if hasattr(bounds, "lb"):  # SciPy's Bounds
+        bounds = bounds.lb, bounds.ub
+    if not (hasattr(bounds, "__len__") and len(bounds) == 2):
+        raise TypeError("least_squares: bounds must be a pair (lower, upper)")
+    lower, upper = (flatten(each)[0] for each in bounds)
+    if all(isinstance(x, int | float) for x in lower + upper) and lower == upper:
+        raise ValueError(
+            "least_squares: the bounds fix every parameter; they are (lower, upper), "
+            "and not a pair for each parameter"
+        )
+    return bounds
 
 
 class _Problem(NamedTuple):
