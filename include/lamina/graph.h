@@ -86,7 +86,9 @@ LAM_API lam_var lam_number(lam_graph *g, double value);
  *   "stop_gradient"  x, through which no gradient flows
  *   "identity"       x, as a value of its own to take a gradient with respect to
  *   "general_matrix" x, as a matrix that need not stay symmetric as it varies: the gradient of a
- *                    function that reads both its triangles is not made symmetric */
+ *                    function that reads both its triangles is not made symmetric
+ *   "lu_with_order"  of square matrices a: l and u in one matrix, without l's unit diagonal; and
+ *                    the int32 order of rows for which a[order] = l u. No matrix fails. */
 LAM_API const lam_op *lam_graph_op_find(const char *name);
 
 /* With every parameter at its default. */

@@ -138,6 +138,68 @@ const lam_rules lam_op_inverse = {
     .cores = "nn->nn",
 };
 
+static lam_status infer_lu(lam_graph *g, const lam_node *node, lam_type *results)
+{
+    const lam_core core = lam_core_of(g, node->inputs[0]);
+    const lam_status status = lam_infer_batched(g, node, (const char *[]){"nn"},
+                                                (lam_core[]){core, LAM_VECTOR(core.rows)}, results);
+    results[1].dtype = LAM_INT32;
+    return status;
+}
+
+static void expand_lu(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    const lam_made factors = lam_node_lu(g, lam_real_input(g, node, 0));
+    results[0] = factors.lu;
+    results[1] = lam_node_convert(g, lam_node_select(g, factors.order, -2, 0), LAM_INT32);
+}
+
+/* With p a = l u and x = l^-1 p da u^-1: l tril(x, -1) + triu(x) u. */
+static void lu_tangent(lam_forward *f)
+{
+    lam_graph *g = f->g;
+    const lam_value lu = f->node->output, order = as_column(g, lu + 1);
+    const lam_value rows =
+        lam_node_of(g, &lam_op_take_along_axis, (lam_value[]){lam_real_tangent(f, 0), order}, 2,
+                    &(lam_attr){-2});
+    lam_value x = with_triangle(g, &lam_op_trsm, lu, rows, UNIT);
+    x = with_triangle(g, &lam_op_trsm, lu, x, ON_RIGHT | UPPER);
+    const lam_value below = triangle_of(g, x, true, false);
+    const lam_value lower = plus(g, below, product(g, triangle_of(g, lu, true, false), below));
+    const lam_value upper =
+        with_triangle(g, &lam_op_trmm, lu, triangle_of(g, x, false, true), ON_RIGHT | UPPER);
+    lam_add_tangent(f, 0, plus(g, lower, upper));
+}
+
+/* The transpose of that. */
+static void lu_gradient(lam_backward *b)
+{
+    lam_graph *g = b->g;
+    const lam_value lu = b->node->output, order = as_column(g, lu + 1), given = b->cotangents[0];
+    const lam_value below = transposed(g, triangle_of(g, lu, true, false));
+    const lam_value lower = plus(g, given, product(g, below, given));
+    const lam_value upper =
+        with_triangle(g, &lam_op_trmm, lu, given, ON_RIGHT | UPPER | TRANSPOSED);
+    lam_value x = where(g, lam_node_mask(g, lu, LAM_FN_LESS, 0), lower, upper);
+    x = with_triangle(g, &lam_op_trsm, lu, x, ON_RIGHT | UPPER | TRANSPOSED);
+    x = with_triangle(g, &lam_op_trsm, lu, x, UNIT | TRANSPOSED);
+    const lam_value places =
+        lam_node_of(g, &lam_op_argsort, &order, 1, (lam_attr[]){{-2}, {false}});
+    const lam_value inputs[] = {x, places};
+    lam_give_matrices(b, 0, lam_node_of(g, &lam_op_take_along_axis, inputs, 2, &(lam_attr){-2}));
+}
+
+const lam_rules lam_op_lu_with_order = {
+    .about = {"lu_with_order", "l and u in one matrix, and the order of rows: a[order] = l u",
+              LAM_INPUTS(1, "a"), .n_outputs = 2},
+    .batch = lam_batch_leading,
+    .guard = lam_guard_matrices,
+    .infer = infer_lu,
+    .expand = expand_lu,
+    .gradient = lu_gradient,
+    .tangent = lu_tangent,
+};
+
 static lam_status infer_det(lam_graph *g, const lam_node *node, lam_type *results)
 {
     return lam_infer_batched(g, node, (const char *[]){"nn"}, (lam_core[]){LAM_NUMBER, LAM_NUMBER},
