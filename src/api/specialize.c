@@ -195,29 +195,6 @@ static lam_signature signature_of(job *j, const lam_graph *lowered, const lam_sh
     return (lam_signature){inputs, outputs, lowered->n_outputs};
 }
 
-static lam_body_rule lower_body;
-
-/* `from` in primitives, its bodies too; or NULL. */
-static lam_graph *lower(lam_graph *g, const lam_graph *from, lam_checking checking)
-{
-    lam_graph *lowered =
-        g->status == LAM_OK ? lam_replay_anew(g, LAM_PRIMITIVES, from, NULL, checking) : NULL;
-    if (lowered) lam_replace_bodies(lowered, lower_body, NULL);
-    return lowered && lam_graph_ok(g, lowered->status) ? lowered : NULL;
-}
-
-static const lam_graph *lower_body(lam_graph *g, const lam_node *node, const lam_graph *body,
-                                   void *state)
-{
-    (void)state;
-    const lam_origin outer = g->origin;
-    g->origin.is_muted = node->origin.is_muted;
-    const lam_graph *lowered =
-        lower(g, body, node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
-    g->origin = outer;
-    return lowered;
-}
-
 /* Graphs are verified for every explanation, and for every plan in a debug build. */
 static bool verifies(const job *j)
 {
@@ -253,7 +230,7 @@ static void finish_stage(job *j, lam_graph *made, const char *stage)
 static lam_schedule *schedule(job *j, lam_graph *g, const lam_target *target,
                               const lam_sharing *sharing)
 {
-    lam_graph *lowered = lower(g, g, LAM_CHECK_ALL);
+    lam_graph *lowered = lam_lower(g, g, LAM_CHECK_ALL);
     lam_signature *signature = lam_graph_take(g, 1, sizeof *signature);
     if (!lowered || !signature) return NULL;
     if (verifies(j)) lam_verify_graph(lowered, "lowering");

@@ -64,6 +64,8 @@ lam_value lam_node_broadcast_batch(lam_graph *g, lam_value x, const lam_type *ba
 lam_value lam_node_slice(lam_graph *g, lam_value x, int axis, int64_t start, int64_t count);
 lam_value lam_node_new_axis(lam_graph *g, lam_value x, int axis);
 lam_value lam_node_select(lam_graph *g, lam_value x, int axis, int64_t index);
+/* As NumPy's moveaxis, for one axis that is not negative. */
+lam_value lam_node_move_axis(lam_graph *g, lam_value x, int from, int to);
 
 /* ---- assembly.c ---- */
 

@@ -143,3 +143,23 @@ const lam_graph *lam_body_for(lam_graph *g, const lam_graph *body, const lam_val
             return lam_replay_anew(g, LAM_RECORDING, body, inputs, LAM_CHECK_ALL);
     return body;
 }
+
+static const lam_graph *lower_body(lam_graph *g, const lam_node *node, const lam_graph *body,
+                                   void *state)
+{
+    (void)state;
+    const lam_origin outer = g->origin;
+    g->origin.is_muted = node->origin.is_muted;
+    const lam_graph *lowered =
+        lam_lower(g, body, node->origin.checks ? LAM_CHECK_ALL : LAM_CHECK_NOTHING);
+    g->origin = outer;
+    return lowered;
+}
+
+lam_graph *lam_lower(lam_graph *g, const lam_graph *from, lam_checking checking)
+{
+    lam_graph *lowered =
+        g->status == LAM_OK ? lam_replay_anew(g, LAM_PRIMITIVES, from, NULL, checking) : NULL;
+    if (lowered) lam_replace_bodies(lowered, lower_body, NULL);
+    return lowered && lam_graph_ok(g, lowered->status) ? lowered : NULL;
+}

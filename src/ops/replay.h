@@ -37,6 +37,9 @@ lam_value *lam_replay(lam_graph *g, const lam_graph *from, const lam_value *inpu
 lam_graph *lam_replay_anew(lam_graph *g, lam_graph_level level, const lam_graph *from,
                            const lam_value_info *inputs, lam_checking checking);
 
+/* `from` in primitives, its bodies too; or NULL. */
+lam_graph *lam_lower(lam_graph *g, const lam_graph *from, lam_checking checking);
+
 /* A recorded body for such inputs: itself if its own are alike, and else a new one; or NULL. */
 const lam_graph *lam_body_for(lam_graph *g, const lam_graph *body, const lam_value_info *inputs);
 

@@ -1,13 +1,11 @@
 /* Constants: what depends on no input is computed once, on the host, while the plan is made. */
 #include "core/context.h"
 #include "graph/bodies.h"
+#include "ops/loop.h"
 #include "ops/primitives.h"
 #include "ops/replay.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
-
-/* Anything larger, such as a big mask, is cheaper to compute again than to keep and to read. */
-enum { MOST_NEW_ELEMENTS = 1 << 14 };
 
 /* By value of the old graph. */
 typedef struct folding {
@@ -23,12 +21,23 @@ static bool takes_no_work(const lam_graph *g, const lam_node *node)
            lam_mapped_by(g, node->output, LAM_FN_NUMBER);
 }
 
+/* Whether it is a counted loop of integers or bool. Any other may be long work. */
+static bool gives_indices(const lam_graph *g, const lam_node *node)
+{
+    bool is_exact = node->op == &lam_loop_primitive &&
+                    ((const lam_scan_attrs *)node->attrs)->kind == LAM_COUNTED;
+    for (int32_t i = 0; i < node->n_results; i++)
+        is_exact &= lam_is_exact(lam_value_type(g, node->output + i)->dtype);
+    return is_exact;
+}
+
 /* A node that reports its failures or has an effect stays, so that every run has those. */
 static void find_constants(const lam_graph *g, const folding *f)
 {
     for (const lam_node *node = g->nodes; node < LAM_END(g->nodes, g->n_nodes); node++) {
-        bool folds = !lam_node_checks(node) && !node->op->has_effect &&
-                     node->op != &lam_transfer_primitive && !lam_runs_bodies(node);
+        bool folds = !lam_node_checks(node) && !lam_has_effects(node) &&
+                     node->op != &lam_transfer_primitive &&
+                     (!lam_runs_bodies(node) || gives_indices(g, node));
         int64_t size = node->op == &lam_constant_primitive ? lam_type_elements(node->attrs) : 0;
         for (size_t i = 0; i < node->n_inputs && folds; i++) {
             if (node->inputs[i] == LAM_NO_VALUE) continue;
@@ -37,8 +46,8 @@ static void find_constants(const lam_graph *g, const folding *f)
         }
         for (lam_value value = node->output; value < node->output + node->n_results && folds;
              value++)
-            folds = takes_no_work(g, node) ||
-                    lam_type_elements(lam_value_type(g, value)) <= lam_max(size, MOST_NEW_ELEMENTS);
+            folds = takes_no_work(g, node) || lam_type_elements(lam_value_type(g, value)) <=
+                                                  lam_max(size, LAM_MOST_FOLDED_ELEMENTS);
         for (lam_value value = node->output; value < node->output + node->n_results; value++)
             f->is_constant[value] = folds, f->size[value] = size;
     }
@@ -74,10 +83,11 @@ static void evaluate(lam_graph *work, lam_arena *lasting, const folding *f)
         unchecked[n].origin.checks = false, unchecked[n].origin.is_muted = true;
     work->nodes = unchecked;
     lam_rewrite(work, NULL, NULL);
-    lam_graph *lowered = lam_replay_anew(work, LAM_PRIMITIVES, work, NULL, LAM_CHECK_NOTHING);
+    lam_graph *lowered = lam_lower(work, work, LAM_CHECK_NOTHING);
+    if (!lowered) return;
     /* A value keeps its site, even if a rewrite has since found that it needs nothing from there.
      */
-    for (lam_value value = 0; lowered && value < lowered->n_values; value++)
+    for (lam_value value = 0; value < lowered->n_values; value++)
         lowered->values[value].site = LAM_ANYWHERE;
 
     static const int64_t no_strides[LAM_MAX_RANK];

@@ -26,6 +26,30 @@ void lam_solve_for_inverses(lam_graph *g);                 /* inverses.c */
 void lam_narrow_summed_products(lam_graph *g);             /* summed_products.c */
 void lam_find_syrk(lam_graph *g);                          /* syrk.c */
 void lam_forward_unchanged_carries(lam_graph *g);          /* carries.c */
+void lam_drop_empty_work(lam_graph *g);                    /* empties.c */
+void lam_take_tables_out_of_loops(lam_graph *g);           /* loop_tables.c */
+void lam_divide_loops(lam_graph *g);                       /* fission.c */
+void lam_inline_single_steps(lam_graph *g);                /* single_steps.c */
+void lam_apply_identities(lam_graph *g);                   /* identities.c */
+void lam_recompute_residuals(lam_graph *g);                /* residuals.c */
+void lam_batch_right_hand_sides(lam_graph *g);             /* columns.c */
+
+/* Of a constant that folding makes. Anything larger, such as a big mask, is cheaper to compute
+ * again than to keep and to read. */
+enum { LAM_MOST_FOLDED_ELEMENTS = 1 << 14 };
+
+/* known_indices.c. Gives whether it changed a loop; there are then constants to fold. */
+bool lam_precompute_indices(lam_graph *g);
+
+/* ---- slices.c ---- */
+
+void lam_find_slices(lam_graph *g);
+/* In row-major order and counted from the start, if they are constant and all in range; or NULL. */
+const int64_t *lam_constant_indices(lam_graph *g, lam_value indices, int64_t extent);
+/* What the indices pick along that axis, if that is a view; or else LAM_NO_VALUE. */
+lam_value lam_gather_as_view(lam_graph *g, lam_value table, lam_value indices, int axis);
+/* How many axes of `from` make that one of `to`, if all the others are the same; or else 0. */
+int lam_count_merged(const lam_type *from, const lam_type *to, int axis);
 
 /* checkpoints.c. If loops stack more than `budget` bytes for their derivatives alone, has those
  * computed again from checkpoints, and returns true. Values must have their sites. It fails with

@@ -12,6 +12,10 @@ void lam_keep_node(const lam_copier *r, const lam_node *node, lam_value *results
         results[0] = lam_node_view(g, node->inputs[0], node->attrs);
         return;
     }
+    if (node->op == &lam_reshape_primitive && lam_made_by(g, node->inputs[0], node->op)) {
+        results[0] = lam_node_reshape(g, node->inputs[0], node->attrs);
+        return;
+    }
     lam_copy_node(r, node, results);
     for (int32_t i = 0; i < node->n_results && g->status == LAM_OK; i++)
         g->values[results[i]].uses = 0;

@@ -46,7 +46,7 @@ ENDINGS = {
     "one kernel would have too many operations, arrays or numbers": (sines, X),
     "a value is half-precision or complex": (lambda x: lm.astype(lm.exp(x), "float16"), X),
     "a sum of integers or bool is not a plain one over core axes": (lambda x: (x > 0).sum(), X),
-    "an array is empty": (lambda x: lm.exp(x)[:, :0].sum(1), X),
+    "an array is empty": (lambda x: lm.linalg.gemm(x[:, :0], x[:0], lm.exp(x)), X),
     "an operation has no work on its batch that is worth fusing with": (
         lambda x: lm.exp(x)[:500].sum(1),
         X,
@@ -106,7 +106,7 @@ STEPWISE = {
         np.ones((33, 100), "float32"),
     ),
     "most of its work is the same for the whole batch": (
-        lambda x, p: lm.scan(lambda c, t: ((c[0] @ c[1], c[1] @ c[1] * t), None), (x, p), STEPS)[0],
+        lambda *xp: lm.scan(lambda c, t: ((c[0] @ c[1], lm.linalg.inv(c[1])), None), xp, STEPS)[0],
         np.ones((1000, 12)),
         np.eye(12),
     ),

@@ -54,6 +54,8 @@ lam_value lam_node_reshape(lam_graph *g, lam_value x, const lam_type *like)
     const lam_type *type = lam_value_type(g, x);
     lam_view_attrs view = lam_whole_view(type);
     view.result = lam_tidy_type(like, type->dtype);
+    double number;
+    if (lam_is_number(g, x, &number)) return lam_node_fill(g, &view.result, number);
     if (reshapes_by_view(type, &view)) return lam_node_view(g, x, &view);
     return lam_node_of(g, &lam_reshape_primitive, &x, 1, &view.result);
 }

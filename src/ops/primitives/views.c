@@ -232,3 +232,15 @@ lam_value lam_node_select(lam_graph *g, lam_value x, int axis, int64_t index)
     while (++axis < type->rank) view.result.shape[--view.axis_of[axis]] = type->shape[axis];
     return lam_node_view(g, x, &view);
 }
+
+lam_value lam_node_move_axis(lam_graph *g, lam_value x, int from, int to)
+{
+    const lam_type *type = lam_value_type(g, x);
+    lam_view_attrs view = lam_whole_view(type);
+    for (int axis = 0; axis < type->rank; axis++) {
+        const int without = axis - (axis > from);
+        view.axis_of[axis] = axis == from ? to : without + (without >= to);
+        view.result.shape[view.axis_of[axis]] = type->shape[axis];
+    }
+    return lam_node_view(g, x, &view);
+}
