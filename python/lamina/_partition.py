@@ -24,6 +24,9 @@ class Role(enum.Enum):
     SPREAD = enum.auto()  # a view that is larger than what it reads, so no part gives it
 
 
+_FREE = Role.VIEW, Role.SPREAD
+
+
 class Operation(NamedTuple):
     name: str
     location: Location
@@ -65,8 +68,8 @@ class _Graph:
             levels.append(max(steps, default=0))
         return levels
 
-    def anchored_groups(self) -> list[set[int]]:
-        """The connected sets of Lamina's operations on one level that have an anchor."""
+    def clusters(self) -> list[set[int]]:
+        """The connected sets of Lamina's operations on one level, the highest level first."""
         levels, neighbours = self.levels(), defaultdict(list)
         has_work = [False] * len(levels)  # a view of an argument connects nothing
         for i, each in enumerate(self.operations):
@@ -75,16 +78,34 @@ class _Graph:
                 neighbours[i] = [j for j in near if levels[j] == levels[i]]
                 for j in neighbours[i]:
                     neighbours[j].append(i)
-                has_work[i] = bool(neighbours[i]) or each.role in (Role.ANCHOR, Role.FOLLOWER)
-        groups: list[set[int]] = []
-        for i, each in enumerate(self.operations):
-            if each.role is Role.ANCHOR and not any(i in group for group in groups):
-                groups.append(group := {i})
-                frontier = [i]
+                has_work[i] = bool(neighbours[i]) or each.role not in _FREE
+        clusters: list[set[int]] = []
+        seen: set[int] = set()
+        for i in sorted(range(len(levels)), key=levels.__getitem__, reverse=True):
+            if has_work[i] and i not in seen:
+                cluster, frontier = {i}, [i]
                 while frontier:
-                    found = set(neighbours[frontier.pop()]) - group
-                    group |= found
+                    found = set(neighbours[frontier.pop()]) - cluster
+                    cluster |= found
                     frontier += found
+                clusters.append(cluster)
+                seen |= cluster
+        return clusters
+
+    def groups(self, results: set[Value]) -> list[set[int]]:
+        """The clusters that have an anchor, each with the earlier ones that only it reads."""
+        readers = defaultdict(set)
+        for i, each in enumerate(self.operations):
+            for source in self.sources(each.reads):
+                readers[source].add(i)
+        groups: list[set[int]] = []
+        for cluster in self.clusters():
+            outside = {reader for i in cluster for reader in readers[i]} - cluster
+            is_result = any(results.intersection(self.operations[i].gives) for i in cluster)
+            if outside and not is_result and (heirs := [g for g in groups if g >= outside]):
+                heirs[0] |= cluster
+            elif any(self.operations[i].role is Role.ANCHOR for i in cluster):
+                groups.append(cluster)
         return groups
 
     def without_spreads(self, group: set[int]) -> set[int]:
@@ -102,7 +123,7 @@ class _Graph:
         members, frontier = set(group), list(group)
         while frontier:
             for i in self.sources(self.operations[frontier.pop()].reads):
-                if i not in members and self.operations[i].role in (Role.VIEW, Role.SPREAD):
+                if i not in members and self.operations[i].role in _FREE:
                     members.add(i)
                     frontier.append(i)
         return tuple(sorted(members))
@@ -132,8 +153,8 @@ def partition(operations: Sequence[Operation], results: Iterable[Value]) -> Spli
 
     What Lamina could run and nothing needs is left out.
     """
-    graph = _Graph(operations)
-    groups = {max(g): g for g in map(graph.without_spreads, graph.anchored_groups())}
+    graph, needed = _Graph(operations), set(results)
+    groups = {max(g): g for g in map(graph.without_spreads, graph.groups(needed))}
     members = {last: graph.with_views(group) for last, group in groups.items()}
     step_of = {i: i for i in range(len(operations))} | {
         i: last for last, group in groups.items() for i in group
@@ -141,7 +162,6 @@ def partition(operations: Sequence[Operation], results: Iterable[Value]) -> Spli
     reads = {step: graph.reads_of(members.get(step, [step])) for step in step_of.values()}
     before = {step: {step_of[i] for i in graph.sources(reads[step])} for step in reads}
 
-    needed = set(results)
     split: Split = []
     for step in reversed(_in_order(before)):
         owned = sorted(groups.get(step, [step]))

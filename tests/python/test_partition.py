@@ -28,6 +28,11 @@ def test_a_path_through_the_framework_divides_a_part():
     assert partition(operations, [2]) == [first, 1, second]
 
 
+def test_work_waits_for_the_one_part_that_reads_it():
+    operations = graph(("a", "in"), ("f", "in"), ("x", 1), ("f", "in"), ("a", 0, 2, 3))
+    assert partition(operations, [4]) == [1, 2, Part((0, 3, 4), ("in", 2), (4,))]
+
+
 def test_a_view_is_repeated_and_does_not_join_its_readers():
     operations = graph(("v", "in"), ("a", 0), ("a", 0))
     assert partition(operations, [1, 2]) == [Part((0, i), ("in",), (i,)) for i in (1, 2)]
