@@ -1,0 +1,119 @@
+"""The parts of a jitted function that Lamina could run.
+
+A part stays a jaxpr while JAX transforms it, so its derivatives are JAX's own, custom ones too.
+Only when it is lowered, and its batch is known, is it divided again and translated.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import mlir
+
+from lamina import _core
+from lamina._host import CPU, code_named
+from lamina._kinds import NUMPY
+from lamina._plan import Plan
+from lamina._recording import Recording, Type
+from lamina._trace import Trace, Tracer
+from lamina.jax import _ffi, _gains, _jaxprs, _table
+from lamina.jax._division import Division, type_of
+from lamina.jax._functions import Avals, Flat, Function, Positions
+from lamina.jax._primitive import lamina_p
+from lamina.jax._programs import Program
+from lamina.jax._table import Refusal
+
+
+class Candidate(Function):
+    transforms = jax
+
+    def __init__(self, jaxpr: core.ClosedJaxpr) -> None:
+        super().__init__("part", jaxpr.in_avals, jaxpr.out_avals)
+        self.jaxpr = jaxpr
+
+    def __call__(self, *values: Any) -> Sequence[Any]:
+        results: Sequence[Any] = core.jaxpr_as_fun(self.jaxpr)(*values)
+        return results
+
+    def derived(self, flat: Flat, avals: Avals) -> Function:
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in avals]
+        return Candidate(jax.make_jaxpr(flat)(*types))
+
+    def reached(self, xs: Positions) -> Positions:
+        jaxpr = self.jaxpr.jaxpr
+        reached = {jaxpr.invars[i] for i in xs}
+        for eqn in jaxpr.eqns:
+            if reached.intersection(_jaxprs.variables(eqn.invars)):
+                reached.update(eqn.outvars)
+        is_reached = (isinstance(y, core.Var) and y in reached for y in jaxpr.outvars)
+        return tuple([i for i, holds in enumerate(is_reached) if holds])
+
+    @functools.cached_property
+    def _divided(self) -> core.ClosedJaxpr:
+        return final_division()(self.jaxpr)
+
+    def lower(self, ctx: Any, *operands: Any) -> Sequence[Any]:
+        jaxpr = self._divided if _can_call_lamina(ctx) else self.jaxpr
+        results: Sequence[Any] = mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(ctx, *operands)
+        return results
+
+
+def _can_call_lamina(ctx: Any) -> bool:
+    """XLA cannot divide such a call among devices, and an exported function cannot hold one."""
+    module = ctx.module_context
+    return (
+        _ffi.PLATFORMS.keys() >= set(ctx.platforms or module.platforms)
+        and getattr(module.axis_context, "num_devices", 1) == 1
+        and not module.lowering_parameters.for_export
+    )
+
+
+def _callee_of(eqn: _jaxprs.Eqn) -> core.ClosedJaxpr | None:
+    """What a `jit` of ours has divided is whole again within another."""
+    if eqn.primitive is not lamina_p:
+        return _jaxprs.plain_callee(eqn)
+    function = getattr(eqn.params["function"], "traced", eqn.params["function"])
+    return function.jaxpr if isinstance(function, Candidate) else None
+
+
+def _without_data(type_: Type) -> object:
+    """It is row-major, as XLA's buffers are."""
+    strides = tuple([math.prod(type_.shape[axis + 1 :]) for axis in range(len(type_.shape))])
+    return _core.make_capsule(None, 0, code_named(type_.dtype), CPU, type_.shape, strides, False)
+
+
+def plan_of(recording: Recording) -> Plan:
+    return recording.plan([*map(_without_data, recording.types)], check=False)
+
+
+def translated(jaxpr: core.ClosedJaxpr) -> Recording:
+    """A failed matrix is NaN in it, as in JAX."""
+
+    def record(trace: Trace, inputs: list[Tracer]) -> list[Tracer]:
+        trace.checks = False
+        return _table.evaluate(jaxpr, *inputs)
+
+    return Recording(record, NUMPY, [*map(type_of, jaxpr.in_avals)], keeps_tape=True)
+
+
+def _program_if_faster(jaxpr: core.ClosedJaxpr) -> Function:
+    _gains.require_gain_in_part(jaxpr)
+    try:
+        recording = translated(jaxpr)
+        _gains.require_gain_in_plan(plan_of(recording))
+    except ValueError as error:  # past one of Lamina's limits
+        raise Refusal(f"Lamina says: {error}") from None
+    return Program(recording, check=False)
+
+
+def marked(jaxpr: core.ClosedJaxpr) -> core.ClosedJaxpr:
+    """With each part as one call of a candidate."""
+    return Division(Candidate, _callee_of)(jaxpr)
+
+
+def final_division() -> Division:
+    """It gives each part that gains as one call of a program."""
+    return Division(_program_if_faster, _callee_of, _gains.require_gain_in_scan)
