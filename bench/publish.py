@@ -80,6 +80,25 @@ WORKLOADS = (
 )
 
 
+def _package_rows(framework: str, how: str) -> tuple[Row, Row, Row]:
+    factoring, other = (
+        f"{framework} code with a factorization or a solve",
+        f"Other {framework} code",
+    )
+    network = f"A {framework} model with nothing for Lamina"
+    return (
+        Row(f"{factoring}, under {how}", [factoring]),
+        Row(other, [other]),
+        Row(network, [network]),
+    )
+
+
+# Other people's code, and for each framework a network that should stay as fast as it is.
+_JAX = _package_rows("JAX", "`lamina.jax.jit`")
+_TORCH = _package_rows("PyTorch", '`backend="lamina"`')
+PACKAGES, FUNCTIONS = (*_JAX, *_TORCH), (*_JAX[:2], *_TORCH[:2])
+
+
 class Result(NamedTuple):
     seconds: float  # Lamina's
     ratio: float
@@ -225,6 +244,27 @@ def workload_tables(machines: Mapping[str, Run]) -> dict[str, str]:
     return {"workloads": summary(machines, WORKLOADS), "workload_method": "\n\n".join(method)}
 
 
+def functions(name: str, run: Run) -> str:
+    def rows(results: Results) -> Iterable[list[str]]:
+        for case, dtype in results:
+            found = (results.get((case + suffix, dtype)) for suffix in ("", GRADIENT))
+            cells = [f"{duration(x.seconds)}, {times(x.ratio)}" if x else ABSENT for x in found]
+            if not case.endswith(GRADIENT):
+                yield [f"`{case}`", *cells]
+
+    body = (cells for row in FUNCTIONS for cells in rows(run.results(row)))
+    return markdown([name, "float32", "With gradient"], body)
+
+
+def package_tables(machines: Mapping[str, Run]) -> dict[str, str]:
+    return {
+        "package_headline": summary(machines, FUNCTIONS),
+        "packages": summary(machines, PACKAGES),
+        "functions": "\n\n".join(functions(name, run) for name, run in machines.items()),
+        "package_method": "\n\n".join(setup(name, run) for name, run in machines.items()),
+    }
+
+
 def fill(page: str, texts: Mapping[str, str]) -> str:
     """A table that is not among the texts stays as it is."""
     return re.sub(
@@ -254,16 +294,24 @@ def main() -> None:
         metavar=("NAME", "RUN"),
         help="a column's name, and then its runs; of each suite, the middle run is published",
     )
-    parser.add_argument("--workloads", action="store_true", help="write only their tables")
+    apart = {"workloads": (WORKLOADS, workload_tables), "packages": (PACKAGES, package_tables)}
+    for name in apart:
+        parser.add_argument(
+            f"--{name}",
+            action="store_const",
+            const=name,
+            dest="only",
+            help="write only their tables",
+        )
     arguments = parser.parse_args()
-    rows = WORKLOADS if arguments.workloads else ROWS
+    rows, tables_of = apart.get(arguments.only, (ROWS, tables))
     try:
         machines = {
-            name: middle([read_run(Path(path), not arguments.workloads) for path in paths], rows)
+            name: middle([read_run(Path(path), not arguments.only) for path in paths], rows)
             for name, *paths in arguments.machine
         }
-        texts = workload_tables(machines) if arguments.workloads else tables(machines)
-        if not arguments.workloads:
+        texts = tables_of(machines)
+        if not arguments.only:
             draw_chart(machines, CHART)
     except (OSError, ValueError) as error:
         parser.error(str(error))

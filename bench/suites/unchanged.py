@@ -1,0 +1,66 @@
+"""What the suites of other people's code share: their check, their tables and their targets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..case import Array, Case, WrongResult, require_form
+from ..session import Session, Table
+from ..targets import Seconds, Target
+from ..timing import Outcome
+from .programs import GRADIENT
+
+TOLERANCE = 1e-4  # of float32 against the framework's float64, relative to the largest element
+FACTORING = {"cpu": Target(10, floor=1), "cuda": Target(15, floor=1)}
+ALL = {"cpu": Target(5, floor=1), "cuda": Target(6, floor=1)}
+
+
+def agrees(references: list[Array], dtype: str) -> Callable[..., None]:
+    def check(*results: Array) -> None:
+        for got, want in zip(results, references, strict=True):
+            require_form(got, want.shape, dtype if want.dtype.kind == "f" else got.dtype.name)
+            if not (error := np.abs(got - want).max() / np.abs(want).max()) <= TOLERANCE:
+                raise WrongResult(f"relative error {error:.1e}")
+
+    return check
+
+
+def race_packages(
+    session: Session,
+    framework: str,
+    note: str,
+    peers: Sequence[str],
+    calls: Mapping[str, Any],
+    network: Any,
+    case: Callable[[Any, bool, str], Case],
+) -> None:
+    """A call says whether it `factors` a matrix, and whether it `has_gradient`. `case` takes a
+    call, whether to add its gradient, and a dtype."""
+    device = session.lamina.device
+
+    def race(title: str, chosen: Mapping[str, Any], target: Target) -> dict[str, Seconds]:
+        cases = {
+            name + suffix: partial(case, call, bool(suffix))
+            for name, call in chosen.items()
+            for suffix in ("", GRADIENT)[: 1 + call.has_gradient]
+        }
+        start = len(session.report.records)
+        whole_note = f"{note} `grad` adds the gradient of every operand."
+        session.run(Table(title, whole_note, cases, peers, [target]))
+        return {
+            f"`{r['case']}`, {r['dtype']}": Outcome(r["samples"], {}).seconds
+            for r in session.report.records[start:]
+        }
+
+    factoring = {name: call for name, call in calls.items() if call.factors}
+    others = {name: call for name, call in calls.items() if not call.factors}
+    seconds = race(
+        f"{framework} code with a factorization or a solve", factoring, FACTORING[device]
+    )
+    seconds |= race(f"Other {framework} code", others, Target())
+    if seconds:
+        names = [peer.name for peer in session.peers if peer.key in peers]
+        session.report.paragraph(f"Over both tables, {ALL[device].verdict(seconds, names)}")
+    race(f"A {framework} model with nothing for Lamina", {"MLP": network}, Target(0.97))
