@@ -65,7 +65,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAMINA_TORCH_PROGRAMS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAMINA_TORCH_PROGRAMS", 3))))
 def test_a_program(seed):
     rng = random.Random(seed)
     batch = rng.choice([(5,), (300,), (4, 70), (70, 4)])

@@ -70,11 +70,41 @@ static void report_entries(lam_strip *strip, const lam_instruction *in, int tile
     }
 }
 
+/* Whether each index is the same for all the tile's matrices, as a constant is, and is in range. */
+INLINE bool picks_alike(lane_matrix indices, int extent)
+{
+    if (indices.row_step == 0) indices.rows = 1;
+    if (indices.col_step == 0) indices.cols = 1;
+    FOR_ENTRIES (i, j, indices) {
+        const integer first = integer_at(&AT(indices, i, j), 0);
+        integer differences = 0;
+        for (int l = 0; l < LANES; l++) differences |= integer_at(&AT(indices, i, j), l) ^ first;
+        if (differences || position_of(first, extent) < 0) return false;
+    }
+    return true;
+}
+
+/* lane_pick, for such indices: it moves whole vectors. */
+INLINE void pick_vectors(lane_call call)
+{
+    lane_matrix choices = call.arg[2];
+    FOR_ENTRIES (i, j, call.result[0]) {
+        const integer index = integer_at(&AT(call.arg[0], i, j), 0);
+        choices.data = &AT(call.arg[1], i, j);
+        AT(call.result[0], i, j) = ENTRY(choices, index < 0 ? index + choices.cols : index);
+    }
+}
+
 INLINE void pick_tiles(lam_strip *strip, const lam_instruction *in, const lam_tile_type type)
 {
     lane_call call = call_of(strip, in);
     call.detail = type;
-    FOR_TILES (tile, call) report_entries(strip, in, tile, lane_pick(call));
+    FOR_TILES (tile, call) {
+        if (type != LAM_INTEGERS && picks_alike(call.arg[0], call.arg[2].cols))
+            pick_vectors(call);
+        else
+            report_entries(strip, in, tile, lane_pick(call));
+    }
 }
 
 void LANES_NAME(pick)(lam_strip *strip, const lam_instruction *in)
