@@ -24,6 +24,7 @@ from bench.suites import (
     stopping,
     tccg,
     tracking,
+    unchanged_torch,
 )
 from bench.targets import Target
 
@@ -233,6 +234,16 @@ def test_the_stopping_suite_runs(session, monkeypatch):
     monkeypatch.setattr(stopping, "ITEMS", 200)
     SUITES["cpu"]["stopping"](session)
     assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 8
+
+
+def test_the_suite_of_unchanged_pytorch_code_runs(session, monkeypatch):
+    pytest.importorskip("torch", "2.16")
+    monkeypatch.setitem(unchanged_torch.BATCH, "cpu", 2000)
+    session.peers, session.pattern = [contenders.PyTorch("cpu")], "^kl_divergence$"
+    SUITES["cpu"]["unchanged-torch"](session)
+    assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
+        ({"Lamina", "PyTorch"}, {})
+    ]
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):

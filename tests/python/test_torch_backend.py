@@ -115,6 +115,14 @@ def test_gradients_that_reuse_lu_factors(is_transposed):
     assert not runs.fallbacks
 
 
+def test_complex_matrices_keep_their_lu_factors():
+    def f(a):
+        return la.det(a) + la.solve(a, a.mT)[:, 0, 1]
+
+    a = covariances(BATCH, 3) + 1j * draw(BATCH, 3, 3)
+    assert assert_agrees(compiled(f), f, *trained(a)).calls == 0
+
+
 def test_the_gradient_of_a_determinant_at_and_near_singular_matrices():
     fast, a = compiled(lambda a: la.det(a)), draw(BATCH, 3, 3)
     a[:, 2] = a[:, 0] + a[:, 1] + 1e-13 * draw(BATCH, 3, seed=1)

@@ -221,6 +221,7 @@ def test_empty_tensors_can_be_filled():
         ("aten.index_put.default", (WIDE, [None, PICKS], WIDE[0, 0], True)),
         ("aten.exp.default", (X.half(),)),
         ("aten.exp.default", (X.cfloat(),)),
+        ("prims.convert_element_type.default", (X.to(torch.float8_e4m3fn), torch.float32)),
         ("aten.exp.default", (X[:0],)),
         ("aten.add.Tensor", (INTS.int(), 2**40)),
         ("aten.linalg_qr.default", (B, "complete")),

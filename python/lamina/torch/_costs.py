@@ -6,10 +6,11 @@ The times are in nanoseconds, and rough. They were measured on one core of a Xeo
 import math
 from collections.abc import Iterable
 
+from torch import Tensor
 from torch.fx import Node
 
 from lamina._partition import Role
-from lamina.torch._nodes import example, examples, hints, is_size, name_of, short_name_of
+from lamina.torch._nodes import example, examples, hints, name_of, short_name_of
 from lamina.torch._table import ROWS, Refused
 
 CALL = 30_000  # what a part costs, however short its batch
@@ -27,8 +28,8 @@ _TRANSCENDENTAL = "acos", "asin", "atan", "atan2", "cos", "exp", "log", "sin", "
 
 def _shapes_of(node: Node) -> list[tuple[int, ...]]:
     """Of its first result, and then of its tensor arguments."""
-    tensors = [example(arg) for arg in node.all_input_nodes if not is_size(arg)]
-    return [hints(x.shape) for x in (examples(node)[0], *tensors)]
+    values = examples(node)[0], *map(example, node.all_input_nodes)
+    return [hints(x.shape) for x in values if isinstance(x, Tensor)]
 
 
 def elements_of(node: Node) -> int:

@@ -49,6 +49,16 @@ def _zero_where_singular(place: Node, x: Node, a: Node) -> Node:
     return add_before(place, aten.where.self, is_singular, zero, x)
 
 
+def _is_for_lamina(maker: Node) -> bool:
+    """Whether it would take a factorization, together with the solve in its gradient."""
+    return (
+        maker.target in _PIVOTS
+        and example(maker)[0].dtype in (torch.float32, torch.float64)
+        and _costs.may_be_anchor(maker)
+        and _costs.repays([maker, maker])
+    )
+
+
 def _solve_with_matrices(graph: Graph) -> None:
     """PyTorch's gradients reuse LU factors, whose conventions are its own. These solve afresh."""
     solves = graph.find_nodes(op="call_function", target=aten.linalg_lu_solve.default)
@@ -57,7 +67,7 @@ def _solve_with_matrices(graph: Graph) -> None:
     }
     matrices: dict[Node, Node] = {}  # as each was first given
     for node, maker in makers.items():
-        if maker.target not in _PIVOTS or not _costs.may_be_anchor(maker):
+        if not _is_for_lamina(maker):
             continue
         a, b = matrices.setdefault(maker, maker.args[0]), node.args[2]
         if example(b).ndim < example(a).ndim:  # it could pass for vectors

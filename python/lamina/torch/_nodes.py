@@ -42,7 +42,7 @@ def name_of(node: Node) -> str:
 
 
 def short_name_of(node: Node) -> str:
-    name = name_of(node)
+    name = str(node.args[1]) if name_of(node) == "with_effects" else name_of(node)
     return name.split(".")[1] if "." in name else getattr(node.target, "__name__", name)
 
 
