@@ -115,6 +115,15 @@ def test_gradients_that_reuse_lu_factors(is_transposed):
     assert not runs.fallbacks
 
 
+def test_two_gradients_of_one_determinant():
+    def f(a):
+        det, pull_back = torch.func.vjp(la.det, a)
+        with torch.no_grad():
+            return pull_back(det)[0], pull_back(det.cos())[0]
+
+    assert assert_agrees(compiled(f), f, draw(BATCH, 3, 3)).took("_linalg_det")
+
+
 def test_complex_matrices_keep_their_lu_factors():
     def f(a):
         return la.det(a) + la.solve(a, a.mT)[:, 0, 1]

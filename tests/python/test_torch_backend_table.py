@@ -173,6 +173,7 @@ def run_both_ways(f, *tensors):
         got, want = module(*tensors), f(*tensors)
     torch.testing.assert_close(got, want, equal_nan=True)
     assert [*map(strides_of, got)] == [*map(strides_of, want)]
+    assert all(y.data_ptr() != x.data_ptr() for y in got for x in tensors if runs.calls)
     return runs
 
 

@@ -19,6 +19,7 @@ LARGEST_MATRIX = 64  # the longest side of one that Lamina factors, or solves wi
 LARGEST_FACTOR = 16  # likewise, of a product's
 LONGEST_CORE_AXIS = 48
 SHORTEST_BATCH = 16
+VECTOR = 16  # Inductor vectorizes along rows that are this long
 
 _PRODUCTS = "bmm", "baddbmm"
 _FOLDED_PRODUCTS = "mm", "addmm"
@@ -93,7 +94,9 @@ def _gain(node: Node, is_scalar_code: bool) -> float:
         if name in _PRODUCTS:
             return 4000 + batch * (50 if side <= 6 else 20 if side <= 8 else 3)
         return 8000 + batch * (60 + side**3 / 300)
-    if is_scalar_code and name in _TRANSCENDENTAL:
+    shape = _shapes_of(node)[0]
+    has_short_rows = len(shape) < 2 or shape[-1] < VECTOR
+    if is_scalar_code and has_short_rows and name in _TRANSCENDENTAL:
         return 4 * elements_of(node)
     return elements_of(node) * (1 if is_scalar_code and name == "select_scatter" else -0.05)
 

@@ -61,27 +61,27 @@ def _is_for_lamina(maker: Node) -> bool:
 
 def _solve_with_matrices(graph: Graph) -> None:
     """PyTorch's gradients reuse LU factors, whose conventions are its own. These solve afresh."""
-    solves = graph.find_nodes(op="call_function", target=aten.linalg_lu_solve.default)
-    makers = {
-        node: _source(node.args[1]).args[0] for node in solves if is_item(_source(node.args[1]))
-    }
-    matrices: dict[Node, Node] = {}  # as each was first given
-    for node, maker in makers.items():
-        if not _is_for_lamina(maker):
+    solved: dict[Node, Node] = {}  # by what factored it
+    for node in graph.find_nodes(op="call_function", target=aten.linalg_lu_solve.default):
+        pivots = _source(node.args[1])
+        if not (is_item(pivots) and _is_for_lamina(maker := pivots.args[0])):
             continue
-        a, b = matrices.setdefault(maker, maker.args[0]), node.args[2]
+        a, b = maker.args[0], node.args[2]
         if example(b).ndim < example(a).ndim:  # it could pass for vectors
             continue
         if node.kwargs.get("adjoint", False) != _factors_transpose(maker):
             a = _transposed(maker, a)
         whole = add_before(node, _SOLVE, a, b, left=node.kwargs.get("left", True))
         x = add_before(node, operator.getitem, whole, 0)
-        if maker.target is _DET:
-            x = _zero_where_singular(node, x, a)
-            maker.update_arg(0, a)  # so that the rounding of a tiny pivot cancels
-        node.replace_all_uses_with(x)
-    if matrices:
+        node.replace_all_uses_with(_zero_where_singular(node, x, a) if maker.target is _DET else x)
+        solved[maker] = a
+    if solved:
         graph.eliminate_dead_code()
+
+    # If a determinant has the solve's own factors, the rounding of a tiny pivot cancels.
+    for maker, a in solved.items():
+        if maker.target is _DET and maker.users and all(x.args[1] == 0 for x in maker.users):
+            maker.update_arg(0, a)
 
 
 def _changes_an_argument(graph: Graph) -> bool:

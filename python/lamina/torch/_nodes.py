@@ -54,7 +54,9 @@ def location_of(node: Node) -> Location:
 
 
 def axes_in_memory(tensor: Any) -> list[int] | None:
-    """From the longest stride to the shortest; or None, if the tensor is not dense."""
+    """From the longest stride to the shortest; or None, if its memory has gaps."""
+    if hints([tensor.storage_offset()]) != (0,):
+        return None
     shape, strides = hints(tensor.shape), hints(tensor.stride())
     axes, size = sorted(range(len(shape)), key=lambda axis: -strides[axis]), 1
     for axis in reversed(axes):

@@ -87,6 +87,11 @@ def changes_a_tensor(node: Node) -> bool:
     return private.changes_an_argument(node.target)
 
 
+def _keeps_its_order(node: Node) -> bool:
+    """Collectives must have one order in all processes, whose splits may differ."""
+    return node.is_impure() or "c10d" in name_of(node)
+
+
 def operations_of(nodes: Sequence[Node]) -> list[Operation]:
     """One for each of a graph's calls, whose value is the node itself."""
     roles: dict[Node, Role] = {}
@@ -102,7 +107,7 @@ def operations_of(nodes: Sequence[Node]) -> list[Operation]:
             role = _role_of(node, roles, largest_anchor)
         except Refused as refusal:
             role, reason = Role.FOREIGN, str(refusal)
-        if role is Role.FOREIGN and node.is_impure():
+        if role is Role.FOREIGN and _keeps_its_order(node):
             reads, effect = [*reads, *filter(None, [effect])], node
         if role is not Role.FOREIGN and all(x in constants or is_size(x) for x in reads):
             role = Role.SPREAD
