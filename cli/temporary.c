@@ -45,8 +45,8 @@ static void remove_files_and_die(int number)
     raise(number);
 }
 
-/* A signal that the parent ignores, as nohup does, stays ignored. OpenMP and OpenBLAS call exit if
- * they are refused a thread. */
+/* A signal that the parent ignores, as nohup does, stays ignored. The BLAS calls exit if it is
+ * refused a thread. */
 static void catch_endings(void)
 {
     main_thread = pthread_self();

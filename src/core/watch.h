@@ -18,7 +18,6 @@ typedef struct lam_watch {
     /* The caller's alone, and so in a cache line of their own. */
     alignas(64) int64_t work_left; /* until the next look at the clock */
     int64_t due;                   /* when to ask next, in nanoseconds; 0 before the first look */
-    int64_t times_asked;
     lam_interrupt *interrupt;
     void *user;
 } lam_watch;

@@ -28,14 +28,14 @@ function(lamina_add_variants name)
   endforeach()
 endfunction()
 
-target_sources(lamina_core PRIVATE backend.c gather.c scatter.c stack.c team.c)
+target_sources(lamina_core PRIVATE backend.c gather.c scatter.c stack.c team.c workers.c)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Cblas.cmake)
 if(TARGET lamina_cblas)
   # Apart from the core, whose objects are then the same with any BLAS, and a cache can share them.
   add_library(lamina_blas OBJECT blas_library.c contract/blas.c region/lapack.c
-              region/spread_inversion.c region/spread_lu.c region/spread_potrf.c
-              region/spread_triangle.c)
+              region/spread.c region/spread_inversion.c region/spread_lu.c
+              region/spread_potrf.c region/spread_triangle.c)
   target_link_libraries(lamina_blas PUBLIC lamina_internal lamina_cblas OpenMP::OpenMP_C)
   target_sources(lamina_objects INTERFACE $<TARGET_OBJECTS:lamina_blas>)
   target_link_libraries(lamina_objects INTERFACE lamina_blas)

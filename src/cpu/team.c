@@ -1,19 +1,18 @@
-/* Shares a kernel's work among OpenMP's threads. */
+/* Shares a kernel's work among threads. OpenMP's settings say how many. */
 #include "cpu/team.h"
 
 #include <dlfcn.h>
 #include <omp.h>
-#include <time.h>
 
-#include "core/float_mode.h"
 #include "core/platform.h"
+#include "cpu/workers.h"
 
 /* omp_pause_resource_all, or NULL. It is looked up, since the runtime that the process has loaded
  * may predate OpenMP 5.0, as those in the wheels of PyTorch 2.6 do. */
 static int (*pause_resources)(omp_pause_resource_t kind);
 
 static _Thread_local bool forks_with_workers;
-static bool has_lost_workers; /* in a fork; OpenMP would wait for them for ever */
+static bool has_lost_workers; /* in a fork; a BLAS on OpenMP would wait for them for ever */
 
 int lam_cpu_usable_threads(int wanted)
 {
@@ -21,40 +20,35 @@ int lam_cpu_usable_threads(int wanted)
     return wanted ? wanted : omp_get_max_threads();
 }
 
-/* At OpenMP's barrier, the calling thread could not hear an interrupt. */
-static void wait_watchfully(lam_watch *watch, const atomic_int *finished, int team)
+typedef struct team {
+    lam_team_work *work;
+    void *job;
+    int n_parts;
+    atomic_int next_part;
+} team;
+
+static void take_parts(void *argument)
 {
-    const struct timespec nap = {.tv_nsec = 200000};
-    while (*finished < team && !lam_should_stop(watch, LAM_WORK_PER_LOOK)) nanosleep(&nap, NULL);
+    team *t = argument;
+    for (int part; (part = t->next_part++) < t->n_parts;) t->work(t->job, part, t->n_parts);
 }
 
 void lam_run_threads(lam_watch *watch, int threads, lam_team_work *work, void *job)
 {
-    const int64_t asked_before = watch->times_asked;
-    atomic_int finished = 0;
-#pragma omp parallel num_threads(threads)
-    {
-        const int thread = omp_get_thread_num(), team = omp_get_num_threads();
-        const lam_float_mode own_mode = lam_enter_float_mode(false);
-        work(job, thread, team);
-        lam_restore_float_mode(own_mode);
-        finished++;
-        /* After brief work, the others are close behind, and a nap would only cost time. */
-        if (thread == 0 && watch->times_asked > asked_before)
-            wait_watchfully(watch, &finished, team);
-    }
-}
-
-bool lam_dismiss_workers(void)
-{
-    return pause_resources && pause_resources(omp_pause_soft) == 0;
+    /* In a parallel region of the caller's, the other cores have work already. */
+    const bool may_nest = omp_get_active_level() < omp_get_max_active_levels();
+    team t = {work, job, may_nest ? threads : 1, 1};
+    lam_worker *helpers = lam_offer_task(t.n_parts - 1, take_parts, &t);
+    work(job, 0, t.n_parts);
+    take_parts(&t);
+    lam_withdraw_task(helpers, watch);
 }
 
 /* A forked child does not inherit OpenMP's workers. Dismissed beforehand, they are started anew on
  * both sides; if they cannot be, the child keeps to one thread. */
 static void before_fork(void)
 {
-    forks_with_workers = !lam_dismiss_workers();
+    forks_with_workers = !pause_resources || pause_resources(omp_pause_soft) != 0;
 }
 
 static void in_forked_child(void)

@@ -12,13 +12,13 @@ typedef struct lam_job {
     lam_watch *watch;
 } lam_job;
 
-/* One thread's part. `team` may be fewer than were asked for. */
+/* One part of a job, out of `team`, which may be fewer than were asked for. Whichever thread is
+ * free takes the next part, so one thread may run them all, and no part may wait for another. */
 typedef void lam_team_work(void *job, int thread, int team);
 
 void lam_run_threads(lam_watch *watch, int threads, lam_team_work *work, void *job);
 
-/* Returns once every thread has finished. Each is in the standard floating-point mode. The caller
- * may be in a parallel region of its own, so work for one thread must hold no OpenMP construct. */
+/* Returns once every part has run, each in the standard floating-point mode. */
 static inline void lam_run_team(lam_watch *watch, int threads, lam_team_work *work, void *job)
 {
     if (threads == 1)
@@ -26,9 +26,6 @@ static inline void lam_run_team(lam_watch *watch, int threads, lam_team_work *wo
     else
         lam_run_threads(watch, threads, work, job);
 }
-
-/* Ends the calling thread's idle workers, if OpenMP can. The next team starts new ones. */
-bool lam_dismiss_workers(void);
 
 /* Lowers a minimum that the threads share. */
 static inline void lam_lower(_Atomic uint64_t *least, uint64_t value)

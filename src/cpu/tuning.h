@@ -20,6 +20,12 @@ static const lam_traits lam_cpu_traits = {
 /* A chunk's size does not depend on the threads, since a sum's bits must not. */
 enum { LAM_CPU_CHUNK_BYTES = 8 << 20, LAM_CPU_CHUNK_MATRICES = 1024 };
 
+/* ---- Threads ---- */
+
+/* How long a thread polls before it sleeps. That bridges a plan's steps, and calls in a loop, but
+ * takes little from another library's threads. */
+enum { LAM_SPIN_NANOSECONDS = 100 * 1000 };
+
 /* ---- Regions: region/ ---- */
 
 enum {

@@ -38,7 +38,7 @@ static bool gives_the_same_bits(void)
     return same;
 }
 
-/* On a new thread, whose OpenMP workers are new too, and inherit its mode. */
+/* On a new thread. Workers that it starts inherit its mode. */
 static void *test_a_strange_float_mode(void *unused)
 {
     lam_enter_float_mode(true);

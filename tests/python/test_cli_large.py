@@ -136,7 +136,6 @@ def past_the_cap():
 @pytest.fixture
 def capped(lamina, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(lamina.directory / "absent"))
-    monkeypatch.setenv("OMP_STACKSIZE", "8M")
     return Capped(lamina.directory)
 
 

@@ -138,10 +138,16 @@ def test_a_signal_leaves_the_old_file_and_no_other(lamina, tmp_path, old, name):
     assert lamina.files() == ["a.npy", "fifo", "old.npy"]
 
 
-def test_an_exit_by_openmp_leaves_no_file(lamina):
-    no_threads = os.environ | {"OMP_STACKSIZE": "1000000G"}
+def test_an_exit_by_a_library_leaves_no_file(lamina, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("preloaded")
+    (folder / "exit.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\n"
+        'int pthread_create() { perror("no thread"); exit(1); }'
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "exit.c", "-o", "exit.so"], cwd=folder, check=True)
+    env = os.environ | {"LD_PRELOAD": str(folder / "exit.so"), "OPENBLAS_NUM_THREADS": "1"}
     words = "exp", np.ones(1 << 20), "--threads=2", "-o", "out.npy"
-    assert "hread" in lamina.error(*words, env=no_threads)
+    assert "no thread" in lamina.error(*words, env=env)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.npz", "OUT.TXT", "out.npy.gz"])

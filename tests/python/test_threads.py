@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -171,6 +172,51 @@ def test_the_default_count_follows_openmps_from_call_to_call():
                 print(lm.info()["threads"], team, end=" ")
     """
     assert run_python(code, OMP_NUM_THREADS="8") == "1 1 1 1 3 3 5 5"
+
+
+@pytest.mark.parametrize("answer", ["0", "EAGAIN"], ids=["never start", "are refused"])
+def test_a_call_does_the_work_of_threads_that(answer, tmp_path):
+    source = f"#include <errno.h>\nint pthread_create() {{ return {answer}; }}"
+    (tmp_path / "idle.c").write_text(source)
+    subprocess.run(["cc", "-shared", "-fPIC", "idle.c", "-o", "idle.so"], cwd=tmp_path, check=True)
+    code = """
+        import hashlib, os, signal
+        signal.alarm(60)
+        lm.configure(threads=3)
+        rng = np.random.default_rng(0)
+        a, rows = rng.normal(size=(500, 500)), rng.integers(500, size=2000)
+        results = [
+            lm.compile(lambda a: lm.sum(lm.exp(a)))(a),
+            lm.matmul(a.reshape(4, -1), a.reshape(-1, 4)),
+            lm.grad(lambda a: lm.sum(lm.take(a, rows, axis=0) ** 2))(a),
+            lm.linalg.inv(a),
+            lm.linalg.cholesky(lm.matmul(a, a.T)),
+        ]
+        print(*(hashlib.sha1(x.tobytes()).hexdigest() for x in results), flush=True)
+        os._exit(0)
+    """
+    run = partial(run_python, code, OPENBLAS_NUM_THREADS="1")
+    assert run(LD_PRELOAD=str(tmp_path / "idle.so")) == run()
+
+
+def test_workers_may_use_every_core_though_openmp_binds_the_caller():
+    code = """
+        import os, time
+        before = set(os.listdir("/proc/self/task"))
+        lm.configure(threads=2)
+        lm.exp(np.ones(1 << 22))
+        (worker,) = set(os.listdir("/proc/self/task")) - before
+        while open(f"/proc/self/task/{worker}/stat").read().split()[1:3] != ["(lamina)", "S"]:
+            time.sleep(0.01)
+        print(len(os.sched_getaffinity(0)), len(os.sched_getaffinity(int(worker))))
+    """
+    cores = len(os.sched_getaffinity(0))
+    assert (
+        run_python(
+            code, prelude="import lamina as lm, numpy as np\nlm.info()\n", OMP_PROC_BIND="true"
+        )
+        == f"1 {cores}"
+    )
 
 
 def test_a_dataloaders_worker_takes_one_thread():

@@ -1,4 +1,4 @@
-/* Routines that are cut up for OpenMP's threads, each of which calls the library alone.
+/* Routines that are cut up for Lamina's threads, each of which calls the library alone.
  *
  * OpenBLAS's own workers spin for a tenth of a second after a call, on the cores that a program's
  * next step needs, and cannot be interrupted. No cut depends on how many threads turn up. */
@@ -23,6 +23,10 @@ static inline int block_size(double ideal, int least, int most)
 {
     return (int)lam_min(lam_max(lam_round_up((int64_t)ideal, GRANULE), least), most);
 }
+
+/* Runs tasks 0 to count - 1, which the threads take in that order, unless the run is stopped. */
+typedef void lam_spread_task(const void *job, int index);
+void lam_spread(const lam_lapack_call *call, int count, lam_spread_task *task, const void *job);
 
 lam_lapack_runner lam_run_triangle, lam_run_inversion, lam_run_potrf, lam_run_lu;
 

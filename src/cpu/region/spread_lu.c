@@ -6,9 +6,9 @@
 typedef struct panels {
     const lam_routine *r;
     char *tile;
-    int width, threads;
-    int *pivots; /* LAPACK's: rows of the whole matrix, from 1 */
-    lam_watch *watch;
+    int width;
+    int *pivots;      /* LAPACK's: rows of the whole matrix, from 1 */
+    int first, share; /* the column of the panel in hand; the columns that a task updates */
 } panels;
 
 static char *at(const panels *p, int row, int col)
@@ -68,47 +68,40 @@ static void update(const panels *p, int first, int col, int cols)
          at(p, first, col), leading, one, at(p, below, col), leading, 1, 1);
 }
 
-/* The thread that updates the next panel factors it at once, while the others go on. */
-static void factor_together(void *job, int thread, int team)
+/* The first task updates the next panel and factors it at once, while the others go on. */
+static void update_share(const void *job, int index)
 {
-    (void)thread, (void)team;
-    enum { SHARES_PER_THREAD = 4, NARROWEST_SHARE = 64, WIDEST_SHARE = 512 };
     const panels *p = job;
-    const int n = p->r->n, entered = lam_blas_enter(1);
-#pragma omp single
-    factor(p, 0);
-    for (int first = 0, next = p->width; next < n; first = next, next += p->width) {
-        const int rest = next + width_from(p, next, p->width);
-        const int share = block_size((double)(n - rest) / (SHARES_PER_THREAD * p->threads),
-                                     NARROWEST_SHARE, WIDEST_SHARE);
-#pragma omp single nowait
-        if (!lam_should_stop(p->watch, LAM_WORK_PER_LOOK)) {
-            update(p, first, next, rest - next);
-            factor(p, next);
-        }
-#pragma omp for schedule(dynamic)
-        for (int col = rest; col < n; col += share)
-            if (!lam_should_stop(p->watch, LAM_WORK_PER_LOOK))
-                update(p, first, col, width_from(p, col, share));
+    const int next = p->first + p->width, col = next + p->width + (index - 1) * p->share;
+    if (index > 0) {
+        update(p, p->first, col, width_from(p, col, p->share));
+        return;
     }
-#pragma omp for schedule(dynamic) nowait
-    for (int end = p->width; end < n; end += p->width)
-        if (!lam_should_stop(p->watch, LAM_WORK_PER_LOOK))
-            exchange_rows(p, end, n, end - p->width, p->width);
-    lam_blas_leave(entered);
+    update(p, p->first, next, width_from(p, next, p->width));
+    factor(p, next);
+}
+
+/* A panel's rows follow the pivots of the panels after it. */
+static void catch_up(const void *job, int panel)
+{
+    const panels *p = job;
+    exchange_rows(p, (panel + 1) * p->width, p->r->n, panel * p->width, p->width);
 }
 
 void lam_run_lu(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
 {
     (void)workspace;
     enum { NARROWEST = 48, WIDEST = 256 };
-    const lam_routine *r = &call->routine;
-    const int width = block_size(r->n / (12 * sqrt(call->threads)), NARROWEST, WIDEST);
-    panels p = {
-        r,          tile, call->threads == 1 ? r->n : width, call->threads, (int *)(handover + 1),
-        call->watch};
-    if (call->threads == 1)
-        factor(&p, 0);
-    else
-        lam_run_threads(call->watch, call->threads, factor_together, &p);
+    enum { SHARES_PER_THREAD = 4, NARROWEST_SHARE = 64, WIDEST_SHARE = 512 };
+    const int n = call->routine.n, threads = call->threads;
+    const int width = threads == 1 ? n : block_size(n / (12 * sqrt(threads)), NARROWEST, WIDEST);
+    panels p = {&call->routine, tile, width, .pivots = (int *)(handover + 1)};
+    factor(&p, 0);
+    for (; p.first + width < n; p.first += width) {
+        const int64_t rest = lam_max(n - p.first - 2 * width, 0);
+        p.share =
+            block_size((double)rest / (SHARES_PER_THREAD * threads), NARROWEST_SHARE, WIDEST_SHARE);
+        lam_spread(call, 1 + (int)lam_ceil_div(rest, p.share), update_share, &p);
+    }
+    if (n > width) lam_spread(call, (n - 1) / width, catch_up, &p);
 }

@@ -8,8 +8,8 @@ typedef struct blocks {
     int side;
     bool transposed;
     const int *leading;
-    lam_watch *watch;
     int *info;
+    int k, left; /* the column of blocks in hand, and how many follow it */
 } blocks;
 
 static char *block_at(const blocks *b, int64_t i, int64_t j)
@@ -56,28 +56,19 @@ static void update(const blocks *b, int i, int j, int k)
              block_at(b, i, j), b->leading, 1, 1);
 }
 
-/* The thread that updates the next diagonal block factors it at once, while the others go on. */
-static void factor_together(void *job, int thread, int team)
+static void solve_below(const void *job, int index)
 {
-    (void)thread, (void)team;
     const blocks *b = job;
-    const int count = (int)lam_ceil_div(b->r->n, b->side), entered = lam_blas_enter(1);
-#pragma omp single
-    *b->info = factor(b, 0);
-    for (int k = 0; k + 1 < count && *b->info == 0; k++) {
-        const int left = count - k - 1;
-#pragma omp for schedule(dynamic)
-        for (int i = k + 1; i < count; i++)
-            if (!lam_should_stop(b->watch, LAM_WORK_PER_LOOK)) solve(b, i, k);
-#pragma omp for schedule(dynamic)
-        for (int block = 0; block < left * left; block++) {
-            const int i = k + 1 + block % left, j = k + 1 + block / left;
-            if (i < j || lam_should_stop(b->watch, LAM_WORK_PER_LOOK)) continue;
-            update(b, i, j, k);
-            if (block == 0) *b->info = factor(b, k + 1);
-        }
-    }
-    lam_blas_leave(entered);
+    solve(b, b->k + 1 + index, b->k);
+}
+
+/* The thread that updates the next diagonal block factors it at once, while the others go on. */
+static void update_rest(const void *job, int index)
+{
+    const blocks *b = job;
+    const int i = b->k + 1 + index % b->left, j = b->k + 1 + index / b->left;
+    if (i >= j) update(b, i, j, b->k);
+    if (index == 0) *b->info = factor(b, b->k + 1);
 }
 
 void lam_run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handover, char *workspace)
@@ -91,10 +82,11 @@ void lam_run_potrf(const lam_lapack_call *call, char *tile, lam_handover *handov
                 call->threads == 1 ? r->n : side,
                 r->results[0].transposed,
                 &r->results[0].leading,
-                call->watch,
-                &handover->info};
-    if (call->threads == 1)
-        handover->info = factor(&b, 0);
-    else
-        lam_run_threads(call->watch, call->threads, factor_together, &b);
+                .info = &handover->info};
+    handover->info = factor(&b, 0);
+    for (; (b.k + 1) * (int64_t)b.side < r->n && handover->info == 0; b.k++) {
+        b.left = (r->n - 1) / b.side - b.k;
+        lam_spread(call, b.left, solve_below, &b);
+        lam_spread(call, b.left * b.left, update_rest, &b);
+    }
 }

@@ -141,8 +141,6 @@ static void run_routine(const lam_lapack_call *call, lam_watch *watch, char *til
     routine_job job = {*call, tile, workspace, handover, call->spreads_itself ? 1 : call->threads};
     job.call.watch = watch;
     if (job.threads > 1) {
-        /* OpenMP's idle workers would spin on the cores that the library's are about to need. */
-        lam_dismiss_workers();
         if (lam_call_with_room(call_routine, &job)) return;
         job.threads = 1;
     }
