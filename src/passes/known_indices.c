@@ -55,7 +55,7 @@ static bool precompute(const lam_copier *r, const lam_node *node, lam_value *res
                     (x < parts.body->n_inputs && !changes[x] && lam_is_sunk(r->g, node->inputs[x]));
         has_unknown |= is_unknown[x];
     }
-    if (!has_gain || !has_unknown) return false;
+    if (!has_gain || !has_unknown || !lam_parts_fit(&parts)) return false;
     *(bool *)r->state = true;
     lam_add_loop_part(&parts);
     return lam_close_loop(&parts, results);

@@ -211,6 +211,15 @@ static void add_share(const lam_loop_parts *parts, const share *s)
         if (s->carries[i]) parts->steps[i] = *made++;
 }
 
+bool lam_parts_fit(const lam_loop_parts *parts)
+{
+    int32_t count = parts->body->n_inputs + parts->body->n_outputs;
+    for (lam_value x = parts->attrs->n_carried; x < parts->body->n_values; x++)
+        count += !lam_is_sliced(parts->attrs, x) &&
+                 (parts->is_wanted[x] || parts->steps[x] != LAM_NO_VALUE);
+    return count <= LAM_LOOP_MAX_OPERANDS;
+}
+
 void lam_add_loop_part(const lam_loop_parts *parts)
 {
     share s;

@@ -42,6 +42,9 @@ bool *lam_find_changing(const lam_loop_parts *parts);
  * were stacked for it too. NULL on failure. */
 bool *lam_find_read_by_rest(const lam_loop_parts *parts, const bool *is_stacked);
 
+/* Whether no part would have too many operands, with all that is given or wanted. */
+bool lam_parts_fit(const lam_loop_parts *parts);
+
 /* Adds a part that stacks what is wanted. Nothing that it computes may check, or have an effect. */
 void lam_add_loop_part(const lam_loop_parts *parts);
 

@@ -1,6 +1,5 @@
 /* A loop that goes through a table by index needs no index. Reading x[t] becomes a slice that the
  * loop takes. Updating a carry at [t] becomes a value that it stacks, and one update afterwards. */
-#include "ops/algebra.h"
 #include "ops/primitives/gather.h"
 #include "passes/loop_parts.h"
 
@@ -8,7 +7,7 @@ enum { TABLE, INDICES, VALUES };
 
 static bool arranges(const lam_node *node)
 {
-    return node->op == &lam_view_primitive || node->op == &lam_reshape_primitive;
+    return node && (node->op == &lam_view_primitive || node->op == &lam_reshape_primitive);
 }
 
 static const lam_node *maker_of(const lam_graph *body, lam_value x)
@@ -60,12 +59,13 @@ static bool slice_instead(const lam_loop_parts *parts, const lam_node *node)
 typedef struct update {
     const lam_node *scatter;
     lam_value added; /* that scatter's result, as it is arranged to be added; or LAM_NO_VALUE */
+    lam_value start; /* outside the loop: the first carry, laid out as the scatter's table */
 } update;
 
 static const lam_node *scatter_into_zeros(const lam_graph *body, lam_value x)
 {
     const lam_node *node = maker_of(body, x);
-    while (node && arranges(node)) node = maker_of(body, node->inputs[0]);
+    while (arranges(node)) node = maker_of(body, node->inputs[0]);
     double number;
     if (!node || node->op != &lam_op_scatter ||
         !lam_is_number(body, node->inputs[TABLE], &number) || number != 0)
@@ -75,14 +75,39 @@ static const lam_node *scatter_into_zeros(const lam_graph *body, lam_value x)
     return how == LAM_UPDATE_ADD || (how == LAM_UPDATE_SET && is_single) ? node : NULL;
 }
 
-static update update_of(const lam_graph *body, lam_value carry)
+/* What would become `whole`, if it were arranged as x is from a scatter's result; or LAM_NO_VALUE.
+ */
+static lam_value unarranged(const lam_loop_parts *parts, lam_value x, lam_value whole)
 {
+    lam_graph *g = parts->r->g;
+    for (const lam_node *node; arranges(node = maker_of(parts->body, x)); x = node->inputs[0]) {
+        const lam_type *type = lam_value_type(parts->body, node->inputs[0]);
+        double number;
+        if (lam_is_number(g, whole, &number))
+            whole = lam_node_fill(g, type, number);
+        else if (node->op == &lam_reshape_primitive)
+            whole = lam_node_reshape(g, whole, type);
+        else if (lam_view_permutes(node->attrs, type))
+            whole = lam_node_embed(g, whole, type, node->attrs);
+        else
+            return LAM_NO_VALUE;
+    }
+    return whole;
+}
+
+/* The terms go into the first carry one by one, as in the loop. Their sum alone might overflow. */
+static update update_of(const lam_loop_parts *parts, lam_value carry)
+{
+    const lam_graph *body = parts->body;
+    const lam_value first = parts->loop->inputs[carry];
     const lam_node *scatter = lam_made_by(body, body->outputs[carry], &lam_op_scatter);
-    if (scatter && scatter->inputs[TABLE] == carry) return (update){scatter, LAM_NO_VALUE};
+    if (scatter && scatter->inputs[TABLE] == carry) return (update){scatter, LAM_NO_VALUE, first};
     const lam_node *sum = lam_mapped_by(body, body->outputs[carry], LAM_FN_ADD);
     if (!sum || (sum->inputs[0] != carry && sum->inputs[1] != carry)) return (update){0};
     const lam_value added = sum->inputs[sum->inputs[0] == carry];
-    return (update){scatter_into_zeros(body, added), added};
+    scatter = scatter_into_zeros(body, added);
+    const lam_value start = scatter ? unarranged(parts, added, first) : LAM_NO_VALUE;
+    return start == LAM_NO_VALUE ? (update){0} : (update){scatter, added, start};
 }
 
 static int readers_of(const lam_loop_parts *parts, lam_value x)
@@ -131,20 +156,18 @@ static lam_value arranged(const lam_loop_parts *parts, lam_value x, lam_value al
     return lam_node_of(parts->r->g, node->op, &input, 1, node->attrs);
 }
 
-static lam_value update_at_once(const lam_loop_parts *parts, lam_value carry, update u)
+static lam_value update_at_once(const lam_loop_parts *parts, update u)
 {
     lam_graph *g = parts->r->g;
     const lam_gather_attrs *attrs = u.scatter->attrs;
-    const lam_value initial = parts->loop->inputs[carry];
     const bool adds = u.added != LAM_NO_VALUE;
     g->origin = u.scatter->origin;
     g->origin.checks = false;
     const lam_value all =
-        lam_node_scatter(g, adds ? LAM_UPDATE_ADD : attrs->update,
-                         adds ? lam_node_fill(g, &attrs->result, 0) : initial,
+        lam_node_scatter(g, adds ? LAM_UPDATE_ADD : attrs->update, u.start,
                          steps_along(parts, u.scatter->inputs[INDICES], 0),
                          steps_along(parts, u.scatter->inputs[VALUES], attrs->at.axis), attrs->at);
-    return adds ? plus(g, initial, arranged(parts, u.added, all)) : all;
+    return adds ? arranged(parts, u.added, all) : all;
 }
 
 static bool use_no_tables(const lam_copier *r, const lam_node *node, lam_value *results)
@@ -157,7 +180,7 @@ static bool use_no_tables(const lam_copier *r, const lam_node *node, lam_value *
     for (int32_t n = 0; n < body->n_nodes; n++)
         has_changed |= slice_instead(&parts, &body->nodes[n]);
     for (lam_value carry = 0; updates && carry < parts.attrs->n_carried; carry++) {
-        const update u = update_of(body, carry);
+        const update u = update_of(&parts, carry);
         if (!u.scatter || !can_be_put_off(&parts, carry, u.scatter)) continue;
         updates[carry] = u;
         parts.last[carry] = node->inputs[carry]; /* for now, so that no part carries it */
@@ -165,10 +188,10 @@ static bool use_no_tables(const lam_copier *r, const lam_node *node, lam_value *
         parts.is_wanted[u.scatter->inputs[VALUES]] = true;
         has_changed = parts.is_safe[u.scatter - body->nodes] = true;
     }
-    if (!has_changed) return false;
+    if (!has_changed || !lam_parts_fit(&parts)) return false;
     lam_close_loop(&parts, results);
     for (lam_value carry = 0; carry < parts.attrs->n_carried && r->g->status == LAM_OK; carry++)
-        if (updates[carry].scatter) results[carry] = update_at_once(&parts, carry, updates[carry]);
+        if (updates[carry].scatter) results[carry] = update_at_once(&parts, updates[carry]);
     return true;
 }
 

@@ -9,6 +9,7 @@ endfunction()
 
 lamina_add_test(api lamina::lamina)
 lamina_add_test(allocation lamina::lamina)
+lamina_add_test(loop_passes lamina::lamina)
 lamina_add_test(products lamina::lamina)
 lamina_add_test(factorizations lamina::lamina)
 lamina_add_test(entrywise lamina::lamina)

@@ -105,6 +105,43 @@ def test_a_sum_of_updates_of_zeros_is_one_update(method):
     assert "loop" not in kinds(spread, SERIES)
 
 
+@pytest.mark.parametrize("extent", [4, T])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x: x,
+        lambda x: x.T,
+        lambda x: x.reshape(2, -1),
+        lambda x: x[::-1],
+        lambda x: x[:, :1],
+    ],
+)
+def test_terms_go_into_a_carry_one_by_one(arrange, extent):
+    terms = np.array([[1e308, 1e20], [1e308, 1]])
+    first = np.zeros((extent, 2))
+    first[1] = -terms[0]
+
+    def total(first, terms):
+        def step(t, c):
+            return c + arrange(lm.zeros((extent, 2)).at[0 * t + 1].add(terms[t]))
+
+        return lm.fori_loop(0, 2, step, first)
+
+    expected = arrange(np.where(first != 0, terms[1], 0))
+    np.testing.assert_array_equal(lm.compile(total)(arrange(first), terms), expected)
+
+
+@pytest.mark.parametrize("read", [lambda x, t, k: x[t + k], lambda x, t, k: x[k:][t]])
+def test_more_reads_than_a_loop_may_have_operands(read):
+    def filtered(scan, x):
+        return scan(
+            lambda c, t: (c + sum(read(x, t, k) for k in range(1030)), c), x[0], np.arange(3)
+        )
+
+    x = np.arange(1040.0)
+    assert lm.compile(lambda x: filtered(lm.scan, x))(x)[0] == filtered(in_numpy, x)[0]
+
+
 def kalman(scan, xp, h, y):
     def step(state, row):
         mean, p = state
