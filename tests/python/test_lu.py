@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lamina as lm
 from bench.accuracy import matrices, ratios
+from differences import check_gradient
 from lamina.linalg import det, inv, inverse, slogdet, solve
 from plans import work
 from samples import SQUARE_CASES, scattered
@@ -201,3 +202,36 @@ def test_one_large_matrix_shared_by_threads(threads, n, dtype):
     assert det(a) == 0
     with pytest.raises(lm.FailedMatrixError, match="is singular"):
         inv(a)
+
+
+def with_order(a):
+    return tuple(lm._trace.apply("lu_with_order", [a]))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 5, 5), (2, 1, 4, 4), (20, 20)])
+def test_the_factors_and_their_derivatives(somewhere, shape):
+    a, da = np.random.default_rng(0).standard_normal((2, *shape))
+    factors, order = somewhere.call(lm.compile(with_order), a)
+    lower, upper = np.tril(factors, -1) + np.eye(shape[-1]), np.triu(factors)
+    assert_allclose(lower @ upper, np.take_along_axis(a, order[..., None], -2), atol=1e-13)
+
+    moved = somewhere.call(
+        lm.compile(lambda a, da: lm.jvp(lambda a: with_order(a)[0], (a,), (da,))[1]), a, da
+    )
+    product_rule = np.tril(moved, -1) @ upper + lower @ np.triu(moved)
+    assert_allclose(product_rule, np.take_along_axis(da, order[..., None], -2), atol=1e-11)
+    check_gradient(somewhere, with_order, a, rtol=1e-5)
+
+
+def test_the_factors_of_each_item(somewhere):
+    a = np.random.default_rng(0).standard_normal((4, 6, 4))
+
+    def slopes(a):
+        return lm.grad(lambda a: lm.sin(with_order(a)[0]).sum())(a)
+
+    def both(a):
+        return *with_order(a), slopes(a)
+
+    expected = somewhere.call(lm.compile(both), a.swapaxes(0, 1).copy())
+    for ours, theirs in zip(somewhere.call(lm.compile(lm.vmap(both, 1)), a), expected, strict=True):
+        assert_allclose(ours, theirs, atol=1e-12, strict=True)
