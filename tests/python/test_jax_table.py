@@ -1,6 +1,7 @@
 """Each row of the table from JAX's primitives, against what XLA computes."""
 
 import functools
+import random
 
 import numpy as np
 import pytest
@@ -99,6 +100,8 @@ CASES = {
     "roots": (each("sqrt rsqrt cbrt exp exp2 expm1 log log1p logistic erf erfc"), EDGES),
     "angles": (each("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"), EDGES[:-2]),
     "gamma": (each("lgamma digamma"), abs(X) + 0.1),
+    "poles": (each("lgamma digamma"), np.float32([np.nan, -np.inf, np.inf, 0, -0.0, -1, -2, 5])),
+    "signs of zero": (lambda x: 1 / lax.sign(x), EDGES),
     "arithmetic": (each("add sub mul div rem max min atan2"), *in_pairs(EDGES)),
     "comparisons": (each("eq ne lt le gt ge"), *in_pairs(EDGES)),
     "nextafter": (lax.nextafter, X, Y),
@@ -157,6 +160,11 @@ CASES = {
         ],
         CUBE,
         INDICES,
+    ),
+    "empty slices at traced places": (
+        lambda x, i: (lax.dynamic_slice(x, i, (0, 2)), lax.dynamic_update_slice(x, x[:0], i)),
+        X,
+        ints(2, 1),
     ),
     "diagonals": (lambda a: (jnp.diagonal(a, 1, 1, 2), jnp.trace(a[0]), jnp.diag(a[0, 0])), SQUARE),
     "products": (
@@ -271,6 +279,54 @@ def test_the_cases_reach_every_row():
         for eqn in jax.make_jaxpr(f)(*args).eqns:
             _jaxprs.has_primitive(eqn, lambda each: names.add(each.primitive.name))
     assert ROWS.keys() - names == {"while"}  # which only refuses
+
+
+def test_a_determinant_does_not_lose_a_nan():
+    a = np.tile(np.eye(4, dtype="float32"), (300, 1, 1))
+    a[np.arange(300)[:, None], *draw.integers(4, size=(2, 300, 3))] = np.nan
+    for result in translated(lambda a: (jnp.linalg.det(a), jnp.linalg.slogdet(a)[1]), a):
+        assert np.isnan(result).all()
+
+
+def random_windows(seed):
+    """A gather and a scatter with any dimension numbers, and their arguments."""
+    choose = random.Random(seed)
+    shape = [choose.randint(1, 4) for _ in range(choose.randint(1, 4))]
+    batch = tuple(sorted(choose.sample(range(len(shape)), choose.randrange(len(shape)))))
+    own = [axis for axis in range(len(shape)) if axis not in batch]
+    along = tuple(choose.sample(own, choose.randint(1, len(own))))
+    collapsed = tuple(axis for axis in own if choose.random() < 0.4)
+    kept = [axis for axis in own if axis not in collapsed]
+    sizes = [
+        choose.randint(choose.random() < 0.9, n) if i in kept else 1 for i, n in enumerate(shape)
+    ]
+    places = [choose.choice([0, 1, 2, 2, 3, 3]) for _ in range(len(batch) + choose.randint(0, 2))]
+    indices_batch = tuple(choose.sample(range(len(places)), len(batch)))
+    for axis, of_indices in zip(batch, indices_batch, strict=True):
+        places[of_indices] = shape[axis]
+    offsets = tuple(sorted(choose.sample(range(len(places) + len(kept)), len(kept))))
+    numbers, mode = (offsets, collapsed, along, batch, indices_batch), choose.choice(MODES)
+    scatter = choose.choice([lax.scatter_add, lax.scatter_max])
+
+    def f(x, i):
+        found = lax.gather(
+            x, i, lax.GatherDimensionNumbers(*numbers), sizes, mode=mode, fill_value=7
+        )
+        return found, scatter(x, i, -found, lax.ScatterDimensionNumbers(*numbers), mode=mode)
+
+    rng = np.random.default_rng(seed)
+    return (
+        f,
+        rng.random(shape, "float32") - 0.5,
+        rng.integers(-1, 4, (*places, len(along)), "int32"),
+    )
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_windows(seed):
+    f, *args = random_windows(seed)
+    for ours, theirs in zip(translated(f, *args), jax.jit(f)(*args), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, strict=True)
 
 
 def test_float64_stays_float64():

@@ -14,7 +14,7 @@ from lamina._trace import Tracer
 from lamina.jax._table.rows import constant, row
 
 _SAME_NAME = (
-    *("abs", "sign", "ceil", "floor", "nextafter", "square", "sqrt", "cbrt"),
+    *("abs", "ceil", "floor", "nextafter", "square", "sqrt", "cbrt"),
     *("exp", "exp2", "expm1", "log", "log1p"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
@@ -42,8 +42,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logistic": special.expit,
     "erf": special.erf,
     "erfc": special.erfc,
-    "lgamma": special.gammaln,
-    "digamma": special.digamma,
 }
 
 
@@ -59,6 +57,22 @@ for name, function in _FUNCTIONS.items():
 def identity(x: Tracer) -> Tracer:
     """JAX takes the derivatives, before a jaxpr gets here."""
     return x
+
+
+@row("sign")
+def sign(x: Tracer) -> Any:
+    """-0 stays as it is."""
+    return each.where(x == 0, x, each.sign(x))
+
+
+@row("lgamma")
+def lgamma(x: Tracer) -> Any:
+    return special.gammaln(each.where(x == -np.inf, np.inf, x))
+
+
+@row("digamma")
+def digamma(x: Tracer) -> Any:
+    return each.where(x == 0, np.nan, special.digamma(x))
 
 
 @row("rsqrt")

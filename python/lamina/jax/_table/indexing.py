@@ -49,7 +49,7 @@ class Windows:
             size, new_axes = self._sizes[axis], [None] * len(self._moving)
             start = clip(self._starts[axis], 0, self._shape[axis] - size)[..., *new_axes]
             along = [size if each == axis else 1 for each in self._moving]
-            key.append(start + arange(size).reshape(along) if size > 1 else start)
+            key.append(start + arange(size).reshape(along) if size != 1 else start)
         return [*key, *(slice(self._sizes[axis]) for axis in self._later)]
 
     def _picked_axes(self) -> list[int]:

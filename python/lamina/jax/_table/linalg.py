@@ -6,7 +6,7 @@ from typing import Any
 
 from lamina import _trace, linalg
 from lamina._einsum import einsum
-from lamina._elementwise import where
+from lamina._elementwise import isnan, where
 from lamina._partition import Role
 from lamina._shapes import concatenate
 from lamina._trace import Tracer
@@ -81,7 +81,9 @@ def lu(a: Tracer) -> list[Any]:
     if a.shape[-1] != a.shape[-2]:
         raise Refusal("Lamina's LU is of square matrices")
     factors, order = _trace.apply("lu_with_order", [a])
-    return [factors, _pivots_of(order), order]
+    # Pivoting prefers 0 to NaN, and JAX takes a pivot of 0 for a determinant of 0.
+    has_nan = isnan(linalg.diagonal(factors)).any(-1)[..., None, None]
+    return [where(has_nan, math.nan, factors), _pivots_of(order), order]
 
 
 @row("qr", role=Role.ANCHOR)
