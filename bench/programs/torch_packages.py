@@ -35,6 +35,7 @@ class Call(NamedTuple):
     build: Callable[[Any, Any], Function]  # from the package, and a tensor like the operands
     draw: Callable[[Draws], list[Array]]
     factors: bool  # it has a factorization or a solve
+    has_gradient: bool = True
 
     def function(self, like: Any) -> Function:
         return self.build(import_module(self.package), like)

@@ -9,21 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..case import Array, Case, WrongResult, require_form
+from ..case import Case
 from ..contenders import Call as Timed
 from ..contenders import Lamina, Library, PyTorch
 from ..programs.torch_packages import CALLS, MLP, Call, Draws
-from ..session import Session, Table
-from ..targets import Target
-from ..timing import Outcome
+from ..session import Session
 from .from_torch import OnArraysOf
-from .programs import GRADIENT
+from .unchanged import agrees, race_packages
 
 BATCH = {"cpu": 20_000, "cuda": 500_000}
-TOLERANCE = 1e-4  # of float32 against eager float64, relative to the largest element
 BACKENDS = {"lamina-torch": "lamina", "torch-compile": "inductor", "torch": None}
-FACTORING = {"cpu": Target(10, floor=1), "cuda": Target(15, floor=1)}
-ALL = {"cpu": Target(5, floor=1), "cuda": Target(6, floor=1)}
 
 
 class Backend(OnArraysOf):
@@ -65,17 +60,7 @@ def spelling(call: Call, gradient: bool, backend: str | None) -> Callable[..., A
     return run
 
 
-def agrees(references: list[Array], dtype: str) -> Callable[..., None]:
-    def check(*results: Array) -> None:
-        for got, want in zip(results, references, strict=True):
-            require_form(got, want.shape, dtype)
-            if not (error := np.abs(got - want).max() / np.abs(want).max()) <= TOLERANCE:
-                raise WrongResult(f"relative error {error:.1e}")
-
-    return check
-
-
-def case(call: Call, gradient: bool, batch: int, dtype: str) -> Case:
+def case(batch: int, call: Call, gradient: bool, dtype: str) -> Case:
     torch, operands = import_module("torch"), [x.astype(dtype) for x in call.draw(Draws(batch))]
     exact = spelling(call, gradient, None)(torch, *(torch.tensor(x).double() for x in operands))
     spellings = {key: [spelling(call, gradient, backend)] for key, backend in BACKENDS.items()}
@@ -93,30 +78,9 @@ def run(session: Session) -> None:
         session.report.paragraph(f"Skipped for want of a package: {', '.join(sorted(absent))}.")
     torch = next((peer for peer in peers if peer.key == "torch"), None) or PyTorch(device)
     ours = replace(session, lamina=Backend(torch, session.lamina), dtype=session.dtype or "float32")
-
-    def race(title: str, calls: dict[str, Call], target: Target) -> dict[str, Any]:
-        cases = {
-            name + suffix: partial(case, call, bool(suffix), BATCH[device])
-            for name, call in calls.items()
-            for suffix in ("", GRADIENT)
-        }
-        note = (
-            f'{BATCH[device]:,} problems. Lamina is `torch.compile` with `backend="lamina"`, '
-            "on the same code as the peers. `grad` adds the gradient of every operand."
-        )
-        start = len(session.report.records)
-        ours.run(Table(title, note, cases, peers=tuple(BACKENDS), targets=[target]))
-        return {
-            f"`{r['case']}`, {r['dtype']}": Outcome(r["samples"], {}).seconds
-            for r in session.report.records[start:]
-        }
-
-    factoring = {name: call for name, call in installed.items() if call.factors}
-    others = {name: call for name, call in installed.items() if not call.factors}
-    seconds = race("PyTorch code with a factorization or a solve", factoring, FACTORING[device])
-    seconds |= race("Other PyTorch code", others, Target())
-    if seconds:
-        verdict = ALL[device].verdict(seconds, [peer.name for peer in peers])
-        session.report.paragraph(f"Over both tables, {verdict}")
-    race("A PyTorch model with nothing for Lamina", {"MLP": MLP}, Target(0.97))
+    note = (
+        f'{BATCH[device]:,} problems. Lamina is `torch.compile` with `backend="lamina"`, '
+        "on the same code as the peers."
+    )
+    race_packages(ours, "PyTorch", note, [*BACKENDS], installed, MLP, partial(case, BATCH[device]))
     session.failed |= ours.failed

@@ -24,6 +24,7 @@ from bench.suites import (
     stopping,
     tccg,
     tracking,
+    unchanged_jax,
     unchanged_torch,
 )
 from bench.targets import Target
@@ -244,6 +245,16 @@ def test_the_suite_of_unchanged_pytorch_code_runs(session, monkeypatch):
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "PyTorch"}, {})
     ]
+
+
+def test_the_suite_of_unchanged_jax_code_runs(session, monkeypatch):
+    pytest.importorskip("dynamax")
+    monkeypatch.setitem(unchanged_jax.SERIES, "cpu", 64)
+    session.peers, session.pattern = [contenders.Jax("cpu")], "^hmm_filter"
+    SUITES["cpu"]["unchanged-jax"](session)
+    assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
+        ({"Lamina", "JAX"}, {})
+    ] * 2
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):
