@@ -87,6 +87,7 @@ LAM_API lam_var lam_number(lam_graph *g, double value);
  *   "identity"       x, as a value of its own to take a gradient with respect to
  *   "general_matrix" x, as a matrix that need not stay symmetric as it varies: the gradient of a
  *                    function that reads both its triangles is not made symmetric
+ *   "householder_qr" "qr", with the signs that LAPACK gives: r's diagonal may be negative
  *   "lu_with_order"  of square matrices a: l and u in one matrix, without l's unit diagonal; and
  *                    the int32 order of rows for which a[order] = l u. No matrix fails. */
 LAM_API const lam_op *lam_graph_op_find(const char *name);

@@ -84,6 +84,7 @@ enum {
     LAM_DO_MERGE = 1 << 18,        /* sort is given bitonic rows */
     LAM_DO_UNSIGNED = 1 << 19,     /* the integers' dtype has no sign */
     LAM_DO_DROP_BYTE = 1 << 20,    /* times how many of the 8 it does not have; so three bits */
+    LAM_DO_KEEP_SIGNS = 1 << 23,   /* qr leaves r's diagonal as its reflectors make it */
 
     LAM_DO_EXTREME = LAM_DO_MAXIMUM | LAM_DO_MINIMUM,
 };

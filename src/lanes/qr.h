@@ -62,8 +62,9 @@ LANE_FN lane qr_finish(lane_call call, lane code)
     const int count = smaller(call.arg[0].rows, call.arg[0].cols);
     const lane_matrix q = call.result[0], r = call.result[1], signed_q = top_left(q, q.rows, count);
     const lane_matrix sign = row_of(call.work, QR_DIAGONAL), factor = row_of(call.work, QR_FACTORS);
+    const lane if_negative = lane_of(call.options & LAM_DO_KEEP_SIGNS ? 1 : -1);
     FOR_TEAM (k, 0, count)
-        ENTRY(sign, k) = lane_select(AT(r, k, k) < lane_of(0), lane_of(-1), lane_of(1));
+        ENTRY(sign, k) = lane_select(AT(r, k, k) < lane_of(0), if_negative, lane_of(1));
     team_sync();
     FOR_ENTRIES (i, j, r)
         AT(r, i, j) =
@@ -78,7 +79,7 @@ LANE_FN lane qr_finish(lane_call call, lane code)
 }
 
 /* a = q r, for an m by n a. q has min(m, n) columns or m, and may be a; r's diagonal is not
- * negative. Only a matrix that is not finite fails. */
+ * negative, except under LAM_DO_KEEP_SIGNS. Only a matrix that is not finite fails. */
 LANE_FN lane lane_qr(lane_call call)
 {
     const lane code = qr_screen(call);

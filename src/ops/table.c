@@ -122,8 +122,15 @@ static const lam_rules *const table[] = {
 };
 
 static const lam_rules *const for_graphs_alone[] = {
-    &lam_op_eye,           &lam_op_arange,   &lam_op_to_device,      &lam_op_to_host,
-    &lam_op_stop_gradient, &lam_op_identity, &lam_op_general_matrix, &lam_op_lu_with_order,
+    &lam_op_eye,
+    &lam_op_arange,
+    &lam_op_to_device,
+    &lam_op_to_host,
+    &lam_op_stop_gradient,
+    &lam_op_identity,
+    &lam_op_general_matrix,
+    &lam_op_lu_with_order,
+    &lam_op_householder_qr,
 };
 
 /* The elementwise functions that users can call come after the table's rows. */

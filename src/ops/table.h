@@ -28,7 +28,7 @@ extern const lam_rules lam_op_trmm, lam_op_trsm, lam_op_solve_triangular, lam_op
     lam_op_syrk;
 /* lu.c */
 extern const lam_rules lam_op_solve, lam_op_inv, lam_op_inverse, lam_op_det, lam_op_slogdet;
-extern const lam_rules lam_op_lu_with_order;
+extern const lam_rules lam_op_lu_with_order, lam_op_householder_qr;
 /* qr.c */
 extern const lam_rules lam_op_qr, lam_op_qr_r, lam_op_gelqf;
 /* symmetric.c */

@@ -104,16 +104,16 @@ def test_custom_derivatives_are_honoured(rule, factor, outside):
     np.testing.assert_allclose(gradient(A), factor * (ROOTS @ A.mT + A.mT @ ROOTS), atol=1e-4)
 
 
-def test_a_checkpoint_that_stays_with_xla_finds_the_same_signs_again():
+def test_a_checkpoint_that_stays_with_xla_is_divided_though_it_captures_an_array():
     shifted = jax.jit(lambda a: a + np.diag(np.float32([0, 10, 20])))
 
     @jax.checkpoint
-    def vectors(a):
-        return jnp.linalg.eigh(lax.optimization_barrier(shifted(a)))[1]
+    def factors(a):
+        return jnp.linalg.cholesky(lax.optimization_barrier(shifted(a)))
 
-    gradient = jax.grad(lambda a: jnp.sum(vectors(a) ** 2 * ROOTS))
+    gradient = jax.grad(lambda a: jnp.sum(factors(a) ** 2 * ROOTS))
     assert calls_of(jit(gradient), A)[1] == 0
-    assert_alike(jit(gradient)(A), jax.jit(gradient)(A), 1e-3)
+    assert_alike(jit(gradient)(A), jax.jit(gradient)(A))
 
 
 def test_a_failed_matrix_is_nan_and_spoils_no_other():

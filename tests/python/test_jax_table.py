@@ -45,10 +45,6 @@ def in_pairs(values):
     return np.broadcast_arrays(values[:, None], values)
 
 
-def without_signs(vectors):
-    return vectors[..., :, None, :] * vectors[..., None, :, :]
-
-
 @jax.custom_vjp
 def with_custom_vjp(x):
     return 2 * x
@@ -90,8 +86,8 @@ def svd(a):
 
 
 def qr(a):
-    (q, r), (whole, _) = jnp.linalg.qr(a), jnp.linalg.qr(a, mode="complete")
-    return without_signs(q), abs(r), q @ r, whole @ whole.mT
+    shapes = a, a[..., :3], a[:, :2], jnp.triu(-a), a[0]
+    return [jnp.linalg.qr(x, mode) for x in shapes for mode in ("reduced", "complete")]
 
 
 CASES = {
@@ -184,7 +180,7 @@ CASES = {
     "solves": (lambda a, b: (jnp.linalg.solve(a, b), jnp.linalg.inv(a)), SQUARE, reals(60, 4, 2)),
     "determinants": (each("det slogdet", jnp.linalg), SQUARE),
     "their gradients": (jax.grad(lambda a: sum(each("det inv", jnp.linalg)(a)).sum()), SQUARE[0]),
-    "qr": (qr, SQUARE[..., :3]),
+    "qr": (qr, SQUARE),
     "eigh": (eigh, np.triu(DEFINITE)),
     "svd": (svd, SQUARE[:, :3]),
     "calls": (lambda x: (jax.checkpoint(jnp.sin)(x), jax.nn.relu(x), with_custom_vjp(x)), X),

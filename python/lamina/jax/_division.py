@@ -11,7 +11,7 @@ from lamina._host import CPU
 from lamina._partition import Operation, Part, Role, Split, partition
 from lamina._recording import Type, add_input
 from lamina._trace import Trace
-from lamina.jax import _jaxprs, _table
+from lamina.jax import _jaxprs, _signs, _table
 from lamina.jax._functions import Function
 from lamina.jax._jaxprs import Eqn, has_primitive
 from lamina.jax._primitive import lamina_p
@@ -69,12 +69,11 @@ def _operations_of(eqns: Sequence[Eqn], admit: Callable[[Eqn], None]) -> list[Op
     return operations
 
 
-def _culprits(part: Part, eqns: Sequence[Eqn]) -> list[int]:
-    """What to leave to XLA, if a part is refused. Factorizations go last: they are faster even
-    alone, and a derivative that does one again must get the same signs."""
-    scans = [i for i in part.operations if has_primitive(eqns[i], is_scan)]
+def _culprits(refusal: Refusal, part: Part, eqns: Sequence[Eqn]) -> list[int]:
+    """What to leave to XLA, of a part that is refused. Factorizations go last: one gains alone."""
+    blamed = [i for i in part.operations if has_primitive(eqns[i], refusal.blames or is_scan)]
     others = [i for i in part.operations if not is_factorization(eqns[i])]
-    return scans or others or [*part.operations]
+    return blamed or others or [*part.operations]
 
 
 def _is_small_constant(value: Any) -> bool:
@@ -138,7 +137,7 @@ class Division:
                 calls[part] = self._call_of(flat, part)
             except Refusal as refusal:
                 is_settled = False
-                for i in _culprits(part, flat.jaxpr.eqns):
+                for i in _culprits(refusal, part, flat.jaxpr.eqns):
                     operations[i] = operations[i]._replace(role=Role.FOREIGN, reason=str(refusal))
         return split if is_settled else None
 
@@ -149,6 +148,7 @@ class Division:
         inputs = [x for x in part.reads if x not in consts]
         eqns = [flat.jaxpr.eqns[i] for i in part.operations]
         body = _jaxprs.extracted(eqns, inputs, part.gives, consts)
+        _signs.require_cancelling(body)
         params = {"function": self._take(body)}
         call = core.new_jaxpr_eqn(
             inputs, [*part.gives], lamina_p, params, core.no_effects, eqns[-1].source_info

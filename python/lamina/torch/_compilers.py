@@ -20,7 +20,8 @@ Observer = Callable[[str, Division], None]  # takes the kind of graph, before it
 @functools.cache
 def _fingerprint() -> bytes:
     here = Path(__file__).parent
-    sources = [*sorted(here.rglob("*.py")), here.parent / "_partition.py"]
+    shared = [here.parent / name for name in ("_parities.py", "_partition.py")]
+    sources = [*sorted(here.rglob("*.py")), *shared]
     return hashlib.sha256(b"".join([VERSION.encode(), *map(Path.read_bytes, sources)])).digest()
 
 

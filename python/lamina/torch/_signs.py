@@ -1,13 +1,7 @@
 """Whether the signs of eigenvectors, singular vectors or QR's factors can show in a result.
 
-Lamina's signs are not LAPACK's, so it takes such a factorization only if they cancel. Each entry of
-each value that depends on them gets a *parity*: the set of the vectors whose reversal negates it.
-A product's is the symmetric difference of its factors', and the terms of a sum must have the same.
-If they do not, or an operator is not known here, the signs may show.
-
-Each vector of each matrix has a random number, and a set is the exclusive or of its members'. The
-lowest bit is set unless the entry is known to be 0. So an operator that moves entries, or fills in
-zeros, does just the same to a tensor of parities.
+Lamina's signs are not LAPACK's, so it takes such a factorization only if they cancel. If an
+operator is not known here, the signs may show. `_parities` has the method.
 """
 
 import functools
@@ -18,12 +12,12 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
+from lamina._parities import EVEN, SignsShow, plus, product, times
 from lamina._torch import private
 from lamina.torch._nodes import example, examples, hints, is_item, is_size, name_of, short_name_of
 from lamina.torch._table import ROWS
 
 _MARK = "lamina_signs_cancel"
-_EVEN = 1
 
 # For each result that has signs, the axis that counts the vectors.
 _SIGNED = {"_linalg_eigh": {1: -1}, "_linalg_svd": {0: -1, 2: -2}, "linalg_qr": {0: -1, 1: -2}}
@@ -33,42 +27,23 @@ _MOVES = {"cat", "clone", "getitem", "repeat", "rev", "split", "split_with_sizes
 _UPDATES = {"copy", "diagonal_scatter", "select_scatter", "slice_scatter"}
 
 
-class _Shows(Exception):
-    pass
-
-
-def _times(a: Any, b: Any) -> Any:
-    return (a ^ b | _EVEN) * (a & b & _EVEN)
-
-
-def _plus(a: Any, b: Any) -> Any:
-    if ((a != b) & (a != 0) & (b != 0)).any():
-        raise _Shows
-    return a | b
-
-
 def _sum(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    _plus(x, x.amax(dim or (), keepdim=True))
+    plus(x, x.amax(dim or (), keepdim=True))
     return x.amax(dim or (), keepdim=keepdim)
-
-
-def _product(a: Any, b: Any) -> Any:
-    terms = (_times(a[..., k, None], b[..., k, None, :]) for k in range(a.shape[-1]))
-    return functools.reduce(_plus, terms)
 
 
 def _inverse(a: Any) -> Any:
     """Each entry's parity must be that of its row, times that of its column."""
-    a = a | _EVEN
+    a = a | EVEN
     if not (a[..., :1] ^ a[..., :1, :] ^ a[..., :1, :1]).equal(a):
-        raise _Shows
+        raise SignsShow
     return a.mT
 
 
 def _solution(a: Any, b: Any, left: bool = True, unitriangular: bool = False, **_: Any) -> Any:
     if unitriangular or b.ndim < a.ndim:
-        raise _Shows
-    return _product(_inverse(a), b) if left else _product(b, _inverse(a))
+        raise SignsShow
+    return product(_inverse(a), b) if left else product(b, _inverse(a))
 
 
 def _filled(parity: int, like: Any) -> Any:
@@ -77,16 +52,16 @@ def _filled(parity: int, like: Any) -> Any:
 
 def _of_operand(x: Any) -> Any:
     """It is a parity already, or a number."""
-    return x if isinstance(x, torch.Tensor) else torch.tensor(0 if x == 0 else _EVEN)
+    return x if isinstance(x, torch.Tensor) else torch.tensor(0 if x == 0 else EVEN)
 
 
 def _at_source(source: Node) -> list[Any]:
-    results = [_filled(_EVEN, x) for x in examples(source)]
+    results = [_filled(EVEN, x) for x in examples(source)]
     for i, axis in _SIGNED[short_name_of(source)].items():
         if results[i].numel():
             shape = *results[i].shape[:-2], results[i].shape[axis]
             numbers = torch.randint(2**62, shape, generator=torch.Generator().manual_seed(0))
-            results[i] = (numbers | _EVEN).unsqueeze(-3 - axis).expand_as(results[i])
+            results[i] = (numbers | EVEN).unsqueeze(-3 - axis).expand_as(results[i])
     return results
 
 
@@ -102,7 +77,7 @@ def _choice(condition: Node, a: Any, b: Any) -> Any:
     try:
         return torch.where(_constant(condition), a, b)
     except LookupError:
-        return _plus(a, b)
+        return plus(a, b)
 
 
 class _Proof:
@@ -116,16 +91,16 @@ class _Proof:
         if is_size(node):
             return hints([example(node)])[0]
         if not isinstance(example(node), torch.Tensor):
-            raise _Shows
+            raise SignsShow
         name = short_name_of(node) if name_of(node) in ROWS else None
         if depth and name in {"where", "mul", *_VIEWS, *_RESHAPES}:
-            return self._apply(node, depth - 1) & _EVEN
+            return self._apply(node, depth - 1) & EVEN
         is_zero = name in ("full", "scalar_tensor") and node.args[-1] == 0
-        return _filled(0 if is_zero else _EVEN, example(node))
+        return _filled(0 if is_zero else EVEN, example(node))
 
     def _apply(self, node: Node, depth: int = 6) -> Any:
         if not (is_item(node) or name_of(node) in ROWS):
-            raise _Shows
+            raise SignsShow
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda x: self._of(x, depth))
         x, y = map(_of_operand, (*args, None)[:2])
         operator: Any = node.target
@@ -139,37 +114,37 @@ class _Proof:
             case "neg" | "sign" | "convert_element_type" if example(node).is_floating_point():
                 return x
             case "eq" | "ne" if isinstance(args[1], int | float) and args[1] == 0:
-                return _filled(_EVEN, example(node))
+                return _filled(EVEN, example(node))
             case "abs":
-                return x & _EVEN
+                return x & EVEN
             case "pow" if isinstance(args[1], int | float) and args[1] % 1 == 0:
-                return x | _EVEN if args[1] % 2 else torch.full_like(x, _EVEN)
+                return x | EVEN if args[1] % 2 else torch.full_like(x, EVEN)
             case "mul":
-                return _times(x, y)
+                return times(x, y)
             case "div":
-                return _times(x, y | _EVEN)
+                return times(x, y | EVEN)
             case "add" | "sub":
-                return _plus(x, y)
+                return plus(x, y)
             case "sum" | "mean":
                 return _sum(*args)
             case "mm" | "bmm":
-                return _product(x, y)
+                return product(x, y)
             case "where" if node.args[0] not in self._parities:
                 return _choice(node.args[0], y, args[2]).expand(hints(example(node).shape))
             case "linalg_solve_triangular":
                 return _solution(x, y, **kwargs)
             case "_linalg_solve_ex":  # LU factors and pivots get the matrix's, and so show
-                return _solution(x, y, **kwargs), x, x, _filled(_EVEN, examples(node)[3])
+                return _solution(x, y, **kwargs), x, x, _filled(EVEN, examples(node)[3])
             case "_linalg_det":
-                return functools.reduce(_times, _inverse(x).diagonal(0, -2, -1).unbind(-1)), x, x
-        raise _Shows
+                return functools.reduce(times, _inverse(x).diagonal(0, -2, -1).unbind(-1)), x, x
+        raise SignsShow
 
     def follow(self, node: Node) -> None:
         """Keeps only the parities that are odd somewhere, and that will be read."""
         if is_size(node) or not any(x in self._parities for x in node.all_input_nodes):
             return
         parity = self._apply(node)
-        if not isinstance(parity, torch.Tensor) or (parity > _EVEN).any():
+        if not isinstance(parity, torch.Tensor) or (parity > EVEN).any():
             self._parities[node] = parity
         for x in node.all_input_nodes:
             if max(x.users) is node:
@@ -183,7 +158,7 @@ def _cancel(graph: Graph, source: Node) -> bool:
             for node in graph.nodes:
                 if node.users or node.is_impure():
                     proof.follow(node)
-    except _Shows:
+    except SignsShow:
         return False
     return True
 

@@ -17,8 +17,9 @@ static lam_status infer_qr(lam_graph *g, const lam_node *node, lam_type *results
 
 static void expand_qr(lam_graph *g, const lam_node *node, lam_value *results)
 {
+    const unsigned signs = node->op == &lam_op_householder_qr ? LAM_DO_KEEP_SIGNS : 0;
     lam_made made = lam_node_qr(g, lam_real_input(g, node, 0), lam_flag(node, 0),
-                                LAM_DO_CHECK | LAM_DO_VECTORS);
+                                LAM_DO_CHECK | LAM_DO_VECTORS | signs);
     results[0] = made.q;
     results[1] = made.r;
     results[2] = made.codes;
@@ -109,6 +110,17 @@ static void qr_tangent(lam_forward *f)
 
 const lam_rules lam_op_qr = {
     .about = {"qr", "q and r, with a = q r and r upper triangular", LAM_INPUTS(1, "a"),
+              .n_outputs = 2, LAM_PARAMS(qr_params), .failure = lam_not_finite},
+    .batch = lam_batch_leading,
+    .infer = infer_qr,
+    .expand = expand_qr,
+    .relate = relate_qr,
+    .gradient = qr_gradient,
+    .tangent = qr_tangent,
+};
+
+const lam_rules lam_op_householder_qr = {
+    .about = {"householder_qr", "qr, with LAPACK's signs on the diagonal of r", LAM_INPUTS(1, "a"),
               .n_outputs = 2, LAM_PARAMS(qr_params), .failure = lam_not_finite},
     .batch = lam_batch_leading,
     .infer = infer_qr,

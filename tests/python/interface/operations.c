@@ -34,8 +34,9 @@ int main(void)
     for (size_t i = 0; lam_op_at(i); i++) print_operation(lam_op_at(i));
 
     /* Those that only a graph can hold cannot be listed. */
-    const char *names[] = {"eye",           "general_matrix", "identity", "lu_with_order",
-                           "stop_gradient", "to_device",      "to_host",  NULL};
+    const char *names[] = {"eye",       "general_matrix", "householder_qr",
+                           "identity",  "lu_with_order",  "stop_gradient",
+                           "to_device", "to_host",        NULL};
     for (const char **name = names; *name; name++)
         if (lam_graph_op_find(*name)) print_operation(lam_graph_op_find(*name));
     return 0;

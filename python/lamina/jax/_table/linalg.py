@@ -91,7 +91,7 @@ def qr(a: Tracer, *, pivoting: bool, full_matrices: bool) -> Any:
     _require_small(a)
     if pivoting:
         raise Refusal("Lamina's QR does not pivot")
-    return linalg.qr(a, "complete" if full_matrices else "reduced")
+    return _trace.apply("householder_qr", [a], (bool(full_matrices),))
 
 
 @row("eigh", role=Role.ANCHOR)

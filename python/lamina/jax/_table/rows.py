@@ -41,7 +41,14 @@ _PRIMITIVES_OF_JAX = {
 
 
 class Refusal(Exception):
-    """An equation stays with XLA. The message says why, and follows the word "as"."""
+    """An equation stays with XLA. The message says why, and follows the word "as".
+
+    For a whole part, `blames` may say which of its equations have to go.
+    """
+
+    def __init__(self, reason: str, blames: Callable[[core.JaxprEqn], bool] | None = None) -> None:
+        super().__init__(reason)
+        self.blames = blames
 
 
 class Row(NamedTuple):
@@ -102,7 +109,7 @@ def is_anchor(eqn: core.JaxprEqn) -> bool:
     return eqn.primitive.name in ROWS and ROWS[eqn.primitive.name].role is Role.ANCHOR
 
 
-def apply(eqn: core.JaxprEqn, operands: Sequence[Tracer]) -> list[Tracer]:
+def apply_rule(eqn: core.JaxprEqn, operands: Sequence[Tracer]) -> list[Tracer]:
     """A parameter that a later JAX adds may change the meaning, so an unknown one is refused."""
     rule = row_of(eqn).rule
     params = {k: v for k, v in eqn.params.items() if v is not None and k not in _HINTS}
@@ -110,7 +117,11 @@ def apply(eqn: core.JaxprEqn, operands: Sequence[Tracer]) -> list[Tracer]:
         if not _takes(rule, name):
             raise Refusal(f"Lamina's {eqn.primitive.name} has no {name}")
     results = rule(*operands, **params)
-    typed = zip(results if eqn.primitive.multiple_results else [results], eqn.outvars, strict=True)
+    return list(results) if eqn.primitive.multiple_results else [results]
+
+
+def apply(eqn: core.JaxprEqn, operands: Sequence[Tracer]) -> list[Tracer]:
+    typed = zip(apply_rule(eqn, operands), eqn.outvars, strict=True)
     return [_as_typed(result, var.aval) for result, var in typed]
 
 
