@@ -104,6 +104,34 @@ def test_custom_derivatives_are_honoured(rule, factor, outside):
     np.testing.assert_allclose(gradient(A), factor * (ROOTS @ A.mT + A.mT @ ROOTS), atol=1e-4)
 
 
+@pytest.mark.parametrize("rule", ["jvp", "vjp"])
+def test_a_custom_rule_gives_the_value_too(rule):
+    f = getattr(jax, f"custom_{rule}")(lambda a: jnp.linalg.cholesky(a))
+    if rule == "jvp":
+        f.defjvp(lambda xs, dxs: (xs[0] + 1, dxs[0]))
+    else:
+        f.defvjp(lambda a: (a + 1, None), lambda _, g: (g,))
+    assert_alike(jax.grad(lambda a: jnp.sum(jit(f)(a) ** 2))(A), jnp.asarray(2 * A + 2))
+
+
+@pytest.mark.parametrize("flat", [lambda x: 0 * lax.stop_gradient(x), lambda x: 1.0 * (x > 99)])
+def test_a_result_with_no_tangent_is_not_given_one_of_zeros(flat):
+    zeros = jit(lambda a: flat(jnp.linalg.cholesky(a)))
+    _, slope = jax.jvp(lambda a: jnp.sqrt(zeros(a)) + a, (A,), (ROOTS,))
+    np.testing.assert_array_equal(slope, ROOTS)
+
+
+def test_a_carry_that_a_batch_shares_has_no_batch():
+    def filtered(a, b):
+        def step(state, _):
+            return (state[0] + a, jnp.linalg.solve(state[0], state[1])), None
+
+        return lax.scan(step, (a, b), length=2)[0]
+
+    shared, _ = jax.vmap(jit(filtered), (None, 0), (None, 0))(A[0], B)
+    np.testing.assert_allclose(shared, 3 * A[0], rtol=1e-6)
+
+
 def test_a_checkpoint_that_stays_with_xla_is_divided_though_it_captures_an_array():
     shifted = jax.jit(lambda a: a + np.diag(np.float32([0, 10, 20])))
 

@@ -15,6 +15,7 @@ from jax.extend.core import no_effects
 
 Avals = tuple[ShapedArray, ...]  # only their shapes, dtypes and weak types count
 Positions = tuple[int, ...]  # among a function's arguments, or its results
+Axes = tuple[int | None, ...]  # of each argument's batch
 Flat = Callable[..., Sequence[Any]]
 Kept = TypeVar("Kept")
 
@@ -63,6 +64,15 @@ class Function(abc.ABC):
         """The results that may depend on those arguments. Any other has no tangent or batch."""
         return tuple(range(len(self.result_avals)))
 
+    def under_jvp(self, function: "Function", xs: Positions) -> tuple["Function", Positions]:
+        """What gives the values beside tangents, and the results that have one. `function` is this
+        one, or is derived from it."""
+        return primal(function), function.reached(xs)
+
+    def under_vmap(self, function: "Function", in_axes: Axes, avals: Avals) -> Positions:
+        """Likewise, the results that have a batch, if the arguments with theirs are `avals`."""
+        return function.reached(tuple([i for i, axis in enumerate(in_axes) if axis is not None]))
+
     def muted(self, *values: Any) -> Sequence[Any]:
         """As a call, but without its effects, since a derivative does the work again."""
         return self(*values)
@@ -88,6 +98,12 @@ class _Derived(Function):
 
     def derived(self, flat: Flat, avals: Avals) -> Function:
         return self.base.derived(flat, avals)
+
+    def under_jvp(self, function: Function, xs: Positions) -> tuple[Function, Positions]:
+        return self.base.under_jvp(function, xs)
+
+    def under_vmap(self, function: Function, in_axes: Axes, avals: Avals) -> Positions:
+        return self.base.under_vmap(function, in_axes, avals)
 
     def lower(self, ctx: Any, *operands: Any) -> Sequence[Any]:
         return self.traced.lower(ctx, *operands)
@@ -140,14 +156,12 @@ def _with_axis(aval: ShapedArray, axis: int | None, size: int) -> ShapedArray:
 class Batched(_Derived):
     """For each item along those axes of the arguments. A result has them first, if it has any."""
 
-    def __init__(self, base: Function, in_axes: tuple[int | None, ...], size: int) -> None:
-        mapped = base.reached(tuple([i for i, axis in enumerate(in_axes) if axis is not None]))
-        out_axes = tuple([0 if i in mapped else None for i in range(len(base.result_avals))])
+    def __init__(self, base: Function, in_axes: Axes, size: int) -> None:
         with_axis = functools.partial(_with_axis, size=size)
-        avals, results = (
-            map(with_axis, base.avals, in_axes),
-            map(with_axis, base.result_avals, out_axes),
-        )
+        avals = tuple(map(with_axis, base.avals, in_axes))
+        mapped = base.under_vmap(base, in_axes, avals)
+        out_axes = tuple([0 if i in mapped else None for i in range(len(base.result_avals))])
+        results = map(with_axis, base.result_avals, out_axes)
         super().__init__(base, f"vmap({base})", avals, results)
         self.in_axes, self.out_axes, self.effects = in_axes, out_axes, base.effects
 

@@ -19,9 +19,9 @@ from lamina._kinds import NUMPY
 from lamina._plan import Plan
 from lamina._recording import Recording, Type
 from lamina._trace import Trace, Tracer
-from lamina.jax import _ffi, _gains, _jaxprs, _table
+from lamina.jax import _ffi, _gains, _jaxprs, _probes, _table
 from lamina.jax._division import Division, type_of
-from lamina.jax._functions import Avals, Flat, Function, Positions
+from lamina.jax._functions import Avals, Axes, Flat, Function, Positions, Tangent
 from lamina.jax._primitive import lamina_p
 from lamina.jax._programs import Program
 from lamina.jax._table import Refusal
@@ -39,17 +39,13 @@ class Candidate(Function):
         return results
 
     def derived(self, flat: Flat, avals: Avals) -> Function:
-        types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in avals]
-        return Candidate(jax.make_jaxpr(flat)(*types))
+        return Candidate(jax.make_jaxpr(flat)(*_probes.types_of(avals)))
 
-    def reached(self, xs: Positions) -> Positions:
-        jaxpr = self.jaxpr.jaxpr
-        reached = {jaxpr.invars[i] for i in xs}
-        for eqn in jaxpr.eqns:
-            if reached.intersection(_jaxprs.variables(eqn.invars)):
-                reached.update(eqn.outvars)
-        is_reached = (isinstance(y, core.Var) and y in reached for y in jaxpr.outvars)
-        return tuple([i for i, holds in enumerate(is_reached) if holds])
+    def under_jvp(self, function: Function, xs: Positions) -> tuple[Function, Positions]:
+        return function.kept(_under_jvp, xs)
+
+    def under_vmap(self, function: Function, in_axes: Axes, avals: Avals) -> Positions:
+        return _probes.under_vmap(function, in_axes, avals)
 
     @functools.cached_property
     def _divided(self) -> core.ClosedJaxpr:
@@ -59,6 +55,12 @@ class Candidate(Function):
         jaxpr = self._divided if _can_call_lamina(ctx) else self.jaxpr
         results: Sequence[Any] = mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(ctx, *operands)
         return results
+
+
+def _under_jvp(function: Function, xs: Positions) -> tuple[Function, Positions]:
+    """A tangent stays one, so that it is transposed by reverse rules."""
+    jaxpr, ys = _probes.under_jvp(function, xs)
+    return function if isinstance(function, Tangent) else Candidate(jaxpr), ys
 
 
 def _can_call_lamina(ctx: Any) -> bool:

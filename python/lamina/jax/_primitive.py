@@ -21,7 +21,6 @@ from lamina.jax._functions import (
     Tangent,
     inexact,
     picked,
-    primal,
     pruned,
     replaced,
 )
@@ -86,10 +85,11 @@ def _nonzero(values: Sequence[Any]) -> Positions:
 
 
 def _jvp(args: Sequence[Any], tangents: Sequence[Any], *, function: Function) -> tuple[Any, Any]:
-    results = bind(primal(function), *args)
-    zeros = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
     xs = inexact(function.avals, _nonzero(tangents))
-    if not (xs and (ys := inexact(function.result_avals, function.reached(xs)))):
+    values, moved = function.under_jvp(function, xs)
+    results = bind(values, *args)
+    zeros = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
+    if not (xs and (ys := inexact(function.result_avals, moved))):
         return results, zeros
     pushed = bind(function.kept(Tangent, xs, ys), *args, *picked(tangents, xs))
     return results, replaced(zeros, ys, pushed)
