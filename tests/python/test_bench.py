@@ -249,6 +249,7 @@ def test_the_suite_of_unchanged_pytorch_code_runs(session, monkeypatch):
 
 def test_the_suite_of_unchanged_jax_code_runs(session, monkeypatch):
     pytest.importorskip("dynamax")
+    monkeypatch.setattr("jax.config.update", lambda *_: None)  # the other tests keep its settings
     monkeypatch.setitem(unchanged_jax.SERIES, "cpu", 64)
     session.peers, session.pattern = [contenders.Jax("cpu")], "^hmm_filter"
     SUITES["cpu"]["unchanged-jax"](session)
