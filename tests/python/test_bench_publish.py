@@ -78,7 +78,7 @@ def test_the_pages_have_a_place_for_every_table(tmp_path):
     pages = "".join(page.read_text() for page in publish.PAGES)
     places = re.findall(r"<!-- bench: (\w+) -->", pages)
     names = [*tables_of(write_run(tmp_path / "run.json")), *publish.workload_tables({})]
-    assert sorted(places) == sorted(names)
+    assert sorted(places) == sorted([*names, *publish.package_tables({})])
 
 
 def test_the_workloads_are_published_by_themselves(tmp_path, monkeypatch):
@@ -91,6 +91,15 @@ def test_the_workloads_are_published_by_themselves(tmp_path, monkeypatch):
     publish.main()
     assert page.read_text().startswith(places.format("summary"))
     assert "its own stop | 6.0× | 6.0× | 6.0× |" in page.read_text()
+
+
+def test_each_function_of_a_package_is_published_with_its_gradient(tmp_path):
+    title = "JAX code with a factorization or a solve"
+    more = [record(title, "f", Lamina=1, JAX=4), record(title, "f grad", Lamina=2, JAX=18)]
+    run = publish.read_run(write_run(tmp_path / "run.json", more=more))
+    tables = publish.package_tables({"Here": run})
+    assert "| `f` | 1 s, 4.0× | 2 s, 9.0× |" in tables["functions"]
+    assert "`lamina.jax.jit` | 6.5× | 6.0× | 4.0× |" in tables["package_headline"]
 
 
 def test_the_middle_run_is_published_and_the_prose_stays(tmp_path, monkeypatch):

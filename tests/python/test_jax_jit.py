@@ -11,6 +11,7 @@ jax = pytest.importorskip("jax")
 
 from jax import lax  # noqa: E402
 from jax import numpy as jnp  # noqa: E402
+from jax.experimental import checkify  # noqa: E402
 
 import lamina as lm  # noqa: E402
 from lamina.jax import explain, jit  # noqa: E402
@@ -277,6 +278,12 @@ def test_a_jit_of_ours_within_another_is_fused_again():
 def test_a_program_of_lamina_runs_within_it():
     solve = lm.compile(lm.linalg.solve)
     np.testing.assert_allclose(jit(lambda a: solve(a, a @ a))(A), A, atol=1e-3)
+
+
+def test_checkify_sees_into_a_part():
+    checked = checkify.checkify(jit(lambda a, i: (a @ a)[i]), checkify.index_checks)
+    assert checked(A, 69)[0].get() is None
+    assert "out-of-bounds" in checked(A, 70)[0].get()
 
 
 def test_it_obeys_disable_jit():

@@ -19,7 +19,7 @@ from lamina._kinds import NUMPY
 from lamina._plan import Plan
 from lamina._recording import Recording, Type
 from lamina._trace import Trace, Tracer
-from lamina.jax import _ffi, _gains, _jaxprs, _probes, _table
+from lamina.jax import _ffi, _gains, _jaxprs, _private, _probes, _table
 from lamina.jax._division import Division, type_of
 from lamina.jax._functions import Avals, Axes, Flat, Function, Positions, Tangent
 from lamina.jax._primitive import lamina_p
@@ -73,12 +73,27 @@ def _can_call_lamina(ctx: Any) -> bool:
     )
 
 
+def _jaxpr_of(function: Function) -> core.ClosedJaxpr | None:
+    """Unless it is a program of Lamina's own."""
+    traced = getattr(function, "traced", function)
+    return traced.jaxpr if isinstance(traced, Candidate) else None
+
+
 def _callee_of(eqn: _jaxprs.Eqn) -> core.ClosedJaxpr | None:
     """What a `jit` of ours has divided is whole again within another."""
-    if eqn.primitive is not lamina_p:
-        return _jaxprs.plain_callee(eqn)
-    function = getattr(eqn.params["function"], "traced", eqn.params["function"])
-    return function.jaxpr if isinstance(function, Candidate) else None
+    if eqn.primitive is lamina_p:
+        return _jaxpr_of(eqn.params["function"])
+    return _jaxprs.plain_callee(eqn)
+
+
+def _checkified(error: Any, enabled: Any, *args: Any, function: Function) -> Any:
+    """`checkify` has to see each of a part's equations, so it gets them back."""
+    if (jaxpr := _jaxpr_of(function)) is None:
+        return error, lamina_p.bind(*args, function=function)
+    return _private.checkify_jaxpr(jaxpr, enabled, error, *args)
+
+
+_private.CHECKIFY_RULES[lamina_p] = _checkified
 
 
 def _without_data(type_: Type) -> object:
