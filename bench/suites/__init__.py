@@ -29,6 +29,7 @@ from . import (
     tracking,
     unchanged_jax,
     unchanged_torch,
+    unrolled,
     viterbi,
     workers,
 )
@@ -52,6 +53,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "likelihood": gradients.run_likelihood,
         "overheads": gradients.run_overheads,
         "programs": programs.run,
+        "unrolled": unrolled.run,
         "fusion": fusion.run,
         "mapping": mapping.run,
         "tracking": tracking.run,

@@ -66,8 +66,29 @@ void *lam_arena_grow(lam_arena *arena, void *items, size_t count, size_t size)
     return larger;
 }
 
+typedef struct lam_adopted {
+    struct lam_adopted *previous;
+    void *memory;
+    size_t bytes;
+    void (*release)(void *, size_t);
+} lam_adopted;
+
+bool lam_arena_adopt(lam_arena *arena, void *memory, size_t bytes, void (*release)(void *, size_t))
+{
+    lam_adopted *adopted = lam_arena_take(arena, 1, sizeof *adopted);
+    if (!adopted) {
+        release(memory, bytes);
+        return false;
+    }
+    *adopted = (lam_adopted){arena->adopted, memory, bytes, release};
+    arena->adopted = adopted;
+    arena->bytes += bytes;
+    return true;
+}
+
 void lam_arena_free(lam_arena *arena)
 {
+    for (const lam_adopted *a = arena->adopted; a; a = a->previous) a->release(a->memory, a->bytes);
     /* The arena may live in one of its own blocks. */
     lam_context *ctx = arena->ctx;
     lam_arena_block *block = arena->blocks;

@@ -2,6 +2,8 @@
 #ifndef LAM_CORE_ARENA_H
 #define LAM_CORE_ARENA_H
 
+#include <stdbool.h>
+
 #include "lamina/context.h"
 
 /* Starts as {.ctx = ctx}. */
@@ -10,6 +12,7 @@ typedef struct lam_arena {
     struct lam_arena_block *blocks;
     char *next, *end;
     size_t bytes; /* held in all */
+    struct lam_adopted *adopted;
 } lam_arena;
 
 /* `count` zeroed items, aligned for any scalar. On failure: NULL, with the context's message set
@@ -23,6 +26,9 @@ void *lam_arena_copy(lam_arena *arena, const void *items, size_t count, size_t s
  * array must start as NULL, or with room for twice its count, and grow through this function alone.
  */
 void *lam_arena_grow(lam_arena *arena, void *items, size_t count, size_t size);
+
+/* Has the arena call `release` when it is freed; or at once, if that fails for want of memory. */
+bool lam_arena_adopt(lam_arena *arena, void *memory, size_t bytes, void (*release)(void *, size_t));
 
 void lam_arena_free(lam_arena *arena);
 

@@ -37,6 +37,14 @@ enum {
     LAM_REGION_TILES_IN_A_LONG_ROW = 3,
 };
 
+/* What a region unrolls to machine code: the entries of a map, the terms of any other instruction,
+ * and the operations in all. Past these, loops and register blocks are as fast. */
+enum {
+    LAM_MOST_UNROLLED_ENTRIES = 100,
+    LAM_MOST_UNROLLED_TERMS = 256,
+    LAM_MOST_UNROLLED_NODES = 1 << 15
+};
+
 /* Fewer elements than this do not repay setting up a copy or a product. */
 enum { LAM_LIBRARY_FEW_ELEMENTS = 64 };
 

@@ -70,6 +70,9 @@ lam_status lam_drop_dead_instructions(lam_arena *arena, lam_region *region, cons
  * is `compiled` becomes source code; any other is interpreted. */
 lam_status lam_region_finish(lam_arena *arena, lam_region *region, bool compiled);
 
+/* For a finished region whose instructions have since been reordered, or chained differently. */
+lam_status lam_region_lay_out_again(lam_arena *arena, lam_region *region);
+
 /* recompute.c. Computes cheap matrices again, rather than keep them for long. */
 lam_status lam_recompute_matrices(lam_arena *arena, lam_region *region);
 /* symmetry.c. Has an interpreted batch sum read half of a symmetric matrix. */

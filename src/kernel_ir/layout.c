@@ -172,6 +172,25 @@ static lam_status lay_out_tile(lam_arena *arena, lam_region *region)
     return LAM_OK;
 }
 
+static void release_views(const lam_region *region, lam_tile_view *views, int count)
+{
+    for (lam_tile_view *view = views; view < views + count; view++)
+        if (view->value != LAM_NONE) view->at -= region->values[view->value].offset;
+}
+
+lam_status lam_region_lay_out_again(lam_arena *arena, lam_region *region)
+{
+    for (int32_t i = 0; i < region->n_instructions; i++) {
+        lam_instruction *in = &region->instructions[i];
+        release_views(region, in->args, LAM_REGION_MAX_ARGS);
+        release_views(region, in->results, LAM_REGION_MAX_RESULTS);
+        release_views(region, &in->work, 1);
+    }
+    for (int32_t i = 0; i < region->n_values; i++) region->values[i].offset = 0;
+    region->common_size = region->n_batch_sums = 0;
+    return lay_out_tile(arena, region);
+}
+
 static lam_status arrange(lam_arena *arena, lam_region *region, bool compiled, bool loads_lead)
 {
     lam_status status = lam_sort_into_sections(arena, region, compiled, loads_lead);

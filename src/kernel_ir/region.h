@@ -87,6 +87,7 @@ typedef struct lam_instruction {
     unsigned options;
     int detail;           /* a batch sum's is the index of its first entry among the region's */
     bool continues_chain; /* it takes each entry straight after the instruction before it */
+    bool is_unrolled;     /* its chain is machine code; only the CPU's back end sets this */
 } lam_instruction;
 
 typedef struct lam_opcode_facts {
@@ -191,6 +192,8 @@ typedef struct lam_region {
     int32_t section_starts[LAM_SECTIONS + 1];
     int32_t tile_size, common_size; /* in elements; a tile begins with the common values */
     int32_t n_batch_sums;           /* entries */
+    /* Only while a back end prepares it; see known.h. */
+    const struct lam_known *known;
 } lam_region;
 
 static inline int64_t lam_region_batch(const lam_region *region)

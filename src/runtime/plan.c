@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "kernel_ir/known.h"
+
 typedef struct transfer_kernel {
     lam_kernel base;
     size_t bytes;
@@ -23,15 +25,37 @@ static lam_status prepare_transfer(lam_arena *arena, const lam_type *type,
     return *prepared ? LAM_OK : LAM_ERR_NOMEM;
 }
 
-static lam_status prepare_kernel(const lam_target *target, const lam_task *task, lam_step *step)
+/* Where a task's operand starts in a constant, if it does so in every launch. */
+static const void *constant_of(const lam_schedule *s, const lam_task *task, int32_t operand)
 {
+    const int32_t buffer = task->buffers[operand];
+    if (buffer < s->n_external || (task->chunks.strides && task->chunks.strides[operand]))
+        return NULL;
+    const char *constant = s->temporaries[buffer - s->n_external].constant;
+    return constant ? constant + task->offsets[operand] : NULL;
+}
+
+static lam_status prepare_region(const lam_schedule *s, const lam_task *task, lam_step *step)
+{
+    lam_known known;
+    for (int32_t i = 0; i < task->n_scalars; i++)
+        known.scalars[i] = task->scalars[i].argument ? NAN : task->scalars[i].value;
+    for (int32_t i = 0; i < task->n_operands; i++) known.operands[i] = constant_of(s, task, i);
+    lam_region region = *task->region;
+    region.known = &known;
+    lam_runtime *runtime = s->target->runtimes[task->device];
+    return runtime->backend->prepare_region(runtime, s->target->arena, &region, &step->kernel);
+}
+
+static lam_status prepare_kernel(const lam_schedule *s, const lam_task *task, lam_step *step)
+{
+    const lam_target *target = s->target;
     lam_runtime *runtime = target->runtimes[task->device];
     const lam_backend *backend = runtime->backend;
     lam_arena *arena = target->arena;
     switch (task->kind) {
     case LAM_TASK_COPY: return backend->prepare_copy(runtime, arena, task->copy, &step->kernel);
-    case LAM_TASK_REGION:
-        return backend->prepare_region(runtime, arena, task->region, &step->kernel);
+    case LAM_TASK_REGION: return prepare_region(s, task, step);
     case LAM_TASK_GATHER:
         return backend->prepare_gather(runtime, arena, task->gather, &step->kernel);
     case LAM_TASK_TRANSFER: return prepare_transfer(arena, &task->crossing->type, &step->kernel);
@@ -56,9 +80,10 @@ static const lam_kernel *kernel_of_twin(int32_t index, const lam_task *task, con
 }
 
 /* `number` is the task's in an explanation. */
-static lam_status prepare_step(const lam_target *target, int32_t index, int32_t number,
+static lam_status prepare_step(const lam_schedule *s, int32_t index, int32_t number,
                                const lam_task *task, lam_step *step)
 {
+    const lam_target *target = s->target;
     lam_arena *arena = target->arena;
     *step = (lam_step){
         .device = task->device,
@@ -79,7 +104,7 @@ static lam_status prepare_step(const lam_target *target, int32_t index, int32_t 
     /* A loop is explained ahead of the steps of its body. */
     if (task->kind == LAM_TASK_LOOP) lam_explain_task(target, number, task, NULL);
     step->kernel = kernel_of_twin(index, task, step);
-    lam_status status = step->kernel ? LAM_OK : prepare_kernel(target, task, step);
+    lam_status status = step->kernel ? LAM_OK : prepare_kernel(s, task, step);
     if (task->kind != LAM_TASK_LOOP && status == LAM_OK)
         lam_explain_task(target, number, task, step->kernel);
     return status;
@@ -140,7 +165,7 @@ lam_status lam_plan_prepare(lam_schedule *s, lam_plan *plan)
 
     for (int32_t t = 0, number = 0; t < s->n_tasks && g->status == LAM_OK; t++) {
         number += !s->tasks[t].leads_chunks;
-        if (!lam_graph_ok(g, prepare_step(target, t, number, &s->tasks[t], &steps[t]))) break;
+        if (!lam_graph_ok(g, prepare_step(s, t, number, &s->tasks[t], &steps[t]))) break;
         lam_scratch_plan *scratch = &plan->scratch[steps[t].device];
         scratch->is_used = true;
         scratch->bytes =

@@ -26,6 +26,7 @@ from bench.suites import (
     tracking,
     unchanged_jax,
     unchanged_torch,
+    unrolled,
 )
 from bench.targets import Target
 
@@ -256,6 +257,13 @@ def test_the_suite_of_unchanged_jax_code_runs(session, monkeypatch):
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "JAX"}, {})
     ] * 2
+
+
+def test_the_unrolled_suite_runs(session, monkeypatch):
+    monkeypatch.setattr(unrolled, "BATCH", 32)
+    session.pattern = "attitude|markov"
+    SUITES["cpu"]["unrolled"](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 4
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):

@@ -24,6 +24,11 @@ lam_strip_step LANES_NAME(integer_map), LANES_NAME(integer_sum), LANES_NAME(cast
     LANES_NAME(check);
 /* chain.c */
 lam_strip_step LANES_NAME(map);
+/* functions.c */
+#if defined(__AVX2__) && !defined(LAM_SCALAR_LANES)
+#define HAS_ROUTINES
+extern void (*const LANES_NAME(functions)[])(void);
+#endif
 /* products.c */
 lam_strip_step LANES_NAME(gemm);
 /* triangles.c */

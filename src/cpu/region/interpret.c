@@ -189,4 +189,11 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_CHECK] = LANES_NAME(check),
 };
 
-const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(clear), LANES_NAME(drain)};
+#ifdef HAS_ROUTINES
+#define FUNCTIONS LANES_NAME(functions)
+#else
+#define FUNCTIONS NULL
+#endif
+
+const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(clear), LANES_NAME(drain),
+                                     FUNCTIONS};

@@ -193,7 +193,7 @@ const lam_chain *lam_link_chains(lam_arena *arena, const lam_region *region, con
 
     *spare_lanes = 0;
     for (const lam_instruction *head = first, *in; head < end; head++) {
-        if (head->opcode != LAM_OP_MAP || head->continues_chain) continue;
+        if (head->opcode != LAM_OP_MAP || head->continues_chain || head->is_unrolled) continue;
         l.over = (domain){head->section == LAM_COMMON ? 1 : n_tiles, head->layers,
                           head->results->rows, head->results->cols, (int32_t)head->part};
         l.held = LAM_NONE;

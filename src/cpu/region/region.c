@@ -28,7 +28,7 @@ static void orient_thin_products(lam_region *region)
 
 static bool has_route(const lam_instruction *in)
 {
-    return in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
+    return (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) && !in->is_unrolled;
 }
 
 static bool plan_routes(lam_arena *arena, lam_region_kernel *kernel)
@@ -112,6 +112,7 @@ static bool takes_tiles_abreast(const lam_region *region)
 static int64_t decodings_of(const lam_region *region, const lam_instruction *in)
 {
     enum { BAND = 3 };
+    if (in->is_unrolled) return !in->continues_chain;
     if (lam_goes_by_entries(in)) return 1;
     const bool is_joined = in->opcode == LAM_OP_GEMM && in->results->cols == 1 &&
                            in->args->value != LAM_NONE &&
@@ -162,6 +163,11 @@ static int64_t strips_in_share(const lam_region_kernel *kernel)
                    lam_min((int64_t)tiles, LAM_TILES_PER_DRAIN) * width / kernel->strip_matrices);
 }
 
+static int64_t bytes_of_matrix(const lam_region *region)
+{
+    return lam_max(region->tile_size - region->common_size, 1) * lam_facts(region->dtype)->size;
+}
+
 lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const lam_region *region,
                                   const lam_kernel **prepared)
 {
@@ -172,14 +178,20 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
 
     lam_variant variant = lam_variant_for(runtime->settings->isa, region->dtype);
     const int64_t size = lam_facts(region->dtype)->size;
-    const int64_t matrix_bytes = lam_max(region->tile_size - region->common_size, 1) * size;
     kernel->batch = lam_region_batch(region);
     bool wide = !region->via_library && kernel->batch >= LAM_FEWEST_VECTOR_LANES &&
-                matrix_bytes * variant.vector->width <= LAM_REGION_LARGEST_VECTOR_TILE;
+                bytes_of_matrix(region) * variant.vector->width <= LAM_REGION_LARGEST_VECTOR_TILE;
     kernel->flushes = runtime->settings->flushes_subnormals && !region->via_library;
     kernel->lanes = wide ? variant.vector : variant.scalar;
 
-    int width = kernel->lanes->width;
+    lam_status status =
+        lam_compile_routines(arena, kernel->lanes, &kernel->region, &kernel->routines);
+    if (status != LAM_OK) return status;
+    kernel->region.known = NULL;
+    if (kernel->routines.by_instruction) region = &kernel->region;
+
+    const int width = kernel->lanes->width;
+    const int64_t matrix_bytes = bytes_of_matrix(region);
     const int64_t tiles =
         tiles_in_strip(region, matrix_bytes * width, lam_ceil_div(kernel->batch, width));
     kernel->strip_matrices = region->via_library ? 1 : (int)(tiles * width);
@@ -189,7 +201,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->threads = threads_for(
         lam_region_work(region, region->iterations) * (double)kernel->batch,
         LAM_REGION_WORK_PER_THREAD, lam_min(runtime->settings->threads, kernel->n_strips));
-    lam_status status = region->via_library ? plan_via_library(runtime, arena, kernel) : LAM_OK;
+    status = region->via_library ? plan_via_library(runtime, arena, kernel) : LAM_OK;
     if (status != LAM_OK) return status;
     kernel->share = strips_in_share(kernel);
     kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
@@ -204,9 +216,10 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
 
     int64_t offsets_bytes =
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
-    kernel->offsets_at = lam_round_up(kernel->strip_matrices * matrix_bytes +
-                                          (region->common_size + spare_lanes) * size * width,
-                                      LAM_CACHE_LINE);
+    spare_lanes = lam_max(spare_lanes, kernel->routines.spill_lanes);
+    kernel->spills_at = kernel->strip_matrices * matrix_bytes + region->common_size * size * width;
+    kernel->offsets_at =
+        lam_round_up(kernel->spills_at + spare_lanes * size * width, LAM_CACHE_LINE);
     const int64_t batch_sums_bytes = region->n_batch_sums * size * width;
     kernel->batch_sums_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =

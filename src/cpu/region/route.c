@@ -1,4 +1,6 @@
 /* Works out once which chunks a load or a store moves, so that its loop has nothing to decide. */
+#include <stdlib.h>
+
 #include "core/arith.h"
 #include "core/dtype.h"
 #include "cpu/region/strip.h"
@@ -10,7 +12,7 @@ static bool can_stream_in(const lam_region *region, const lam_instruction *load)
     const lam_instruction *const last = &region->instructions[region->values[value].needed_until];
     for (const lam_instruction *in = load + 1; in <= last; in++) {
         if (in->opcode == LAM_OP_STORE || in->section != load->section) return false;
-        if (in->opcode == LAM_OP_MAP && in->detail != LAM_FN_TRIANGLE) continue;
+        if (in->opcode == LAM_OP_MAP && in->detail != LAM_FN_TRIANGLE && !in->is_unrolled) continue;
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++)
             if (in->args[arg].value == value) return false;
     }
@@ -23,7 +25,8 @@ static bool can_stream_out(const lam_region *region, const lam_instruction *stor
 {
     const lam_tile_value *value = &region->values[store->args->value];
     const lam_instruction *maker = &region->instructions[value->made_at];
-    return maker == store - 1 && maker->opcode == LAM_OP_MAP && maker->section == store->section &&
+    return maker == store - 1 && maker->opcode == LAM_OP_MAP && !maker->is_unrolled &&
+           maker->section == store->section &&
            maker->layers * maker->results->rows * maker->results->cols == 1 &&
            &region->instructions[value->needed_until] == store;
 }
@@ -33,6 +36,15 @@ static bool can_stream(const lam_region *region, const lam_instruction *move)
     const lam_tile_value *value = &region->values[lam_main_view(move)->value];
     if (move->layers > 1 || value->is_uniform || value->is_rewritten) return false;
     return move->opcode == LAM_OP_LOAD ? can_stream_in(region, move) : can_stream_out(region, move);
+}
+
+/* Whether each matrix's iterations follow one another in memory, far from any other matrix's. */
+static bool is_series(const lam_region *region, const lam_region_operand *operand)
+{
+    const int64_t size = lam_facts(region->dtype)->size;
+    const int64_t step = llabs(operand->iteration_stride) * size;
+    const int64_t spacing = llabs(operand->batch_strides[region->batch_rank - 1]) * size;
+    return step > 0 && step <= LAM_CACHE_LINE && spacing > 4 * (int64_t)LAM_CACHE_LINE;
 }
 
 bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instruction *move,
@@ -46,6 +58,9 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     route->is_shared = spacing == 0;
     route->is_written_once = lam_is_shared(region, operand);
     if (width == 1 || operand->dtype) return true;
+    if (is_series(region, operand))
+        route->prefetch_distance =
+            (operand->iteration_stride > 0 ? 2 : -2) * (int64_t)LAM_CACHE_LINE;
     if (spacing == elements && (rows == 1 || operand->row_stride == cols) &&
         (cols == 1 || operand->col_stride == 1))
         route->dense_size = (int32_t)elements;

@@ -31,7 +31,7 @@ typedef struct lam_route {
     bool is_shared;       /* by the matrices of an even strip */
     bool is_written_once; /* since the whole batch shares it */
     bool is_streamed;     /* by the strips that stream; see links.h */
-    int64_t prefetch_distance, prefetch_step; /* bytes to the next strip, and bytes for each hop */
+    int64_t prefetch_distance, prefetch_step; /* bytes ahead; and for each hop, or 0 for a series */
 } lam_route;
 
 /* With `width` matrices to a tile. False when out of memory. */
@@ -80,6 +80,9 @@ typedef struct lam_lanes {
     lam_strip_step *const *steps; /* by opcode */
     lam_strip_clear *clear;
     lam_strip_drain *drain;
+    /* By lam_function; each takes two lanes and gives one. NULL where routines have no assembler.
+     */
+    void (*const *functions)(void);
 } lam_lanes;
 
 /* The hooks of lanes/library.h, for a strip of one matrix. */

@@ -123,6 +123,17 @@ INLINE void load_shared(const lam_strip *strip, const lam_instruction *in)
     }
 }
 
+/* Each series is a stream of its own, and a strip has more than the processor follows. */
+INLINE void prefetch_series(const lam_strip *strip, const lam_instruction *in, int64_t distance)
+{
+    const int64_t step = strip->region->operands[in->operand].iteration_stride * ELEMENT_BYTES;
+    const int64_t bytes = step < 0 ? -step : step;
+    if (strip->iteration * bytes % LAM_CACHE_LINE >= bytes) return;
+    const int64_t *offsets = strip->operands[in->operand].offsets;
+    const element *ahead = memory_of(strip, in->operand) + distance / ELEMENT_BYTES;
+    for (int matrix = 0; matrix < strip->n_matrices; matrix++) prefetch(ahead + offsets[matrix]);
+}
+
 #endif
 
 INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction *in)
@@ -133,6 +144,8 @@ INLINE void move_strip(bool loads, const lam_strip *strip, const lam_instruction
         load_shared(strip, in);
         return;
     }
+    if (route->prefetch_distance && !route->prefetch_step)
+        prefetch_series(strip, in, route->prefetch_distance);
     switch (strip->is_even ? route->dense_size : 0) {
     case 1: move_dense(loads, strip, in, 1); return;
     case 2: move_dense(loads, strip, in, 2); return;

@@ -119,6 +119,17 @@ static bool has_stopped(const walker *w)
     return lam_should_stop(lam_watch_of(w->runtime), 1);
 }
 
+/* Gives how many instructions that was. */
+static int32_t run_routine(walker *w, const lam_instruction *in)
+{
+    const lam_region_kernel *kernel = w->kernel;
+    const lam_routine *routine = &kernel->routines.by_instruction[in - kernel->region.instructions];
+    const lam_strip *strip = &w->strip;
+    routine->run(strip->tiles, strip->n_tiles, strip->scalars, kernel->routines.constants,
+                 (char *)strip->tiles + kernel->spills_at);
+    return routine->n_instructions;
+}
+
 static void run_section(walker *w, lam_section section)
 {
     const lam_region *region = &w->kernel->region;
@@ -127,8 +138,10 @@ static void run_section(walker *w, lam_section section)
     const lam_instruction *in = region->instructions + region->section_starts[section],
                           *end = region->instructions + region->section_starts[section + 1];
     lam_watch *watch = lam_watch_of(w->runtime);
-    for (; in < end && !lam_should_stop(watch, w->kernel->instruction_work); in++) {
-        if (in->continues_chain) continue;
+    for (int32_t done = 1; in < end && !lam_should_stop(watch, done * w->kernel->instruction_work);
+         in += done) {
+        done = in->is_unrolled ? run_routine(w, in) : 1;
+        if (in->is_unrolled || in->continues_chain) continue;
         const int32_t layers = lam_goes_by_entries(in) ? 1 : in->layers;
         for (strip->layer = 0; strip->layer < layers; strip->layer++) steps[in->opcode](strip, in);
     }

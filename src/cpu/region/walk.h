@@ -3,6 +3,7 @@
 #define LAM_CPU_REGION_WALK_H
 
 #include "cpu/region/compaction.h"
+#include "cpu/region/jit/jit.h"
 #include "cpu/region/via_library.h"
 
 /* A lane adds up at most so many terms of a batch sum, in each iteration of a loop, before they go
@@ -15,6 +16,7 @@ typedef struct lam_region_kernel {
     const lam_lanes *lanes;
     lam_route *routes;                          /* by operand */
     const lam_chain *chains, *streaming_chains; /* by instruction */
+    lam_routines routines;
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
     int64_t share, n_shares;  /* the strips that a thread takes at a time */
@@ -23,10 +25,10 @@ typedef struct lam_region_kernel {
     bool flushes;                 /* subnormal numbers to zero */
     lam_library_plan via_library; /* if the region is */
     lam_compaction compaction;    /* if its loop stops */
-    /* A thread's scratch is its tiles, its chains' spare blocks, its offsets, its batch sums, and
-     * the workspace for going via a library or for compaction. After the last thread's come the
-     * batch sums of each share. */
-    int64_t offsets_at, batch_sums_at, workspace_at, thread_bytes;
+    /* A thread's scratch is its tiles, its chains' spare blocks or routines' spills, its offsets,
+     * its batch sums, and the workspace for going via a library or for compaction. After the last
+     * thread's come the batch sums of each share. */
+    int64_t spills_at, offsets_at, batch_sums_at, workspace_at, thread_bytes;
 } lam_region_kernel;
 
 lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch);

@@ -1,0 +1,183 @@
+/* Finds the runs of small instructions, and moves loads and stores out from between them. */
+#include "cpu/region/jit/grouping.h"
+
+#include <string.h>
+
+#include "cpu/region/jit/unroll.h"
+#include "cpu/tuning.h"
+#include "kernel_ir/builder.h"
+
+/* A chain is taken whole, or left whole. */
+static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *in)
+{
+    const lam_instruction *end = region->instructions + region->n_instructions;
+    for (in++; in < end && in->continues_chain;) in++;
+    return in;
+}
+
+static bool is_small(lam_unroller *u, const lam_instruction *in)
+{
+    const int most = in->opcode == LAM_OP_MAP ? LAM_MOST_UNROLLED_ENTRIES : LAM_MOST_UNROLLED_TERMS;
+    return lam_unrolled_size(u, in) <= most && u->code.n_nodes < LAM_MOST_UNROLLED_NODES &&
+           u->region->values[in->results->value].is_uniform == (in->section == LAM_COMMON);
+}
+
+/* A product's size depends on its known zeros, so this unrolls as it goes. */
+static bool mark_small_instructions(lam_arena *arena, lam_region *region)
+{
+    lam_unroller u;
+    if (!lam_begin_unrolling(&u, arena, region)) return false;
+    for (lam_section section = 0; section < LAM_SECTIONS; section++) {
+        lam_enter_section(&u, section);
+        lam_instruction *in = region->instructions + region->section_starts[section];
+        while (in < region->instructions + region->section_starts[section + 1]) {
+            const lam_instruction *end = end_of_chain(region, in);
+            bool unrolls = true;
+            for (const lam_instruction *link = in; link < end; link++)
+                unrolls &= is_small(&u, link);
+            for (; in < end; in++) {
+                in->is_unrolled = unrolls;
+                (unrolls ? lam_unroll_instruction : lam_pass_over)(&u, in);
+            }
+        }
+    }
+    return !u.code.failed;
+}
+
+static bool has_value(const lam_tile_view *views, int count, int32_t value)
+{
+    for (int i = 0; i < count && value != LAM_NONE; i++)
+        if (views[i].value == value) return true;
+    return false;
+}
+
+static bool touches(const lam_instruction *in, int32_t value)
+{
+    return has_value(in->args, LAM_REGION_MAX_ARGS, value) ||
+           has_value(in->results, LAM_REGION_MAX_RESULTS, value);
+}
+
+/* Of instructions with at most one result. A store may overwrite what an earlier load reads, but
+ * no load reads what an earlier store writes. */
+static bool may_overtake(const lam_instruction *in, const lam_instruction *first,
+                         const lam_instruction *end)
+{
+    for (; first < end; first++)
+        if (touches(in, first->results->value) || touches(first, in->results->value) ||
+            (lam_sends_out(in) && !first->is_unrolled))
+            return false;
+    return true;
+}
+
+static void move_back(lam_instruction *from, lam_instruction *to)
+{
+    const lam_instruction moved = *from;
+    memmove(to + 1, to, (from - to) * sizeof *to);
+    *to = moved;
+}
+
+/* The routine is [first, end), and the stores that it has overtaken are [end, next). */
+typedef struct routine {
+    lam_instruction *first, *end, *next;
+    int n_chains;
+} routine;
+
+static bool take_chain(const lam_region *region, routine *r)
+{
+    const lam_instruction *end = end_of_chain(region, r->next);
+    for (const lam_instruction *in = r->next; in < end; in++)
+        if (!may_overtake(in, r->end, r->next)) return false;
+    while (r->next < end) move_back(r->next++, r->end++);
+    r->n_chains++;
+    return true;
+}
+
+/* A load moves only for the sake of what may follow it into the routine. */
+static bool take_move(routine *r, const lam_instruction *last)
+{
+    const lam_instruction *user = r->next;
+    while (user < last && lam_brings_in(user)) user++;
+    if (lam_brings_in(r->next) && (user == last || !(user->is_unrolled || lam_sends_out(user))))
+        return false;
+    if (may_overtake(r->next, r->first, r->next)) {
+        move_back(r->next++, r->first++);
+        r->end++;
+        return true;
+    }
+    if (!lam_sends_out(r->next)) return false;
+    r->next++;
+    return true;
+}
+
+static routine grow_routine(const lam_region *region, lam_instruction *first,
+                            const lam_instruction *last)
+{
+    routine r = {first, first, first, 0};
+    while (r.next < last) {
+        const bool is_move = lam_brings_in(r.next) || lam_sends_out(r.next);
+        if (!(r.next->is_unrolled ? take_chain(region, &r) : is_move && take_move(&r, last))) break;
+    }
+    return r;
+}
+
+/* One chain alone stays with the interpreter, which streams it and overlaps its entries. */
+static bool form_routines(lam_region *region, lam_section section)
+{
+    lam_instruction *in = region->instructions + region->section_starts[section];
+    const lam_instruction *last = region->instructions + region->section_starts[section + 1];
+    bool any = false;
+    while (in < last) {
+        if (!in->is_unrolled) {
+            in++;
+            continue;
+        }
+        const routine r = grow_routine(region, in, last);
+        const bool pays = r.n_chains > 1;
+        for (in = r.first; in < r.end; in++) {
+            in->is_unrolled = pays;
+            if (pays) in->continues_chain = in > r.first;
+        }
+        any |= pays;
+    }
+    return any;
+}
+
+static void note_user(const lam_instruction **owners, const lam_tile_view *views, int count,
+                      const lam_instruction *head, lam_region *region)
+{
+    for (const lam_tile_view *view = views; view < views + count; view++) {
+        if (view->value == LAM_NONE) continue;
+        lam_tile_value *value = &region->values[view->value];
+        if (!owners[view->value]) {
+            owners[view->value] = head;
+            value->in_registers |= head->is_unrolled && head->section != LAM_COMMON;
+        }
+        if (owners[view->value] != head) value->in_registers = false;
+    }
+}
+
+static bool find_register_values(lam_arena *arena, lam_region *region)
+{
+    const lam_instruction **owners =
+        lam_arena_take(arena, region->n_values, sizeof(lam_instruction *));
+    if (!owners) return false;
+    const lam_instruction *head = region->instructions, *end = head + region->n_instructions;
+    for (const lam_instruction *in = head; in < end; in++) {
+        if (!in->continues_chain) head = in;
+        note_user(owners, in->args, LAM_REGION_MAX_ARGS, head, region);
+        note_user(owners, in->results, LAM_REGION_MAX_RESULTS, head, region);
+    }
+    if (region->stops) region->values[region->going].in_registers = false;
+    return true;
+}
+
+lam_status lam_group_routines(lam_arena *arena, lam_region *region, bool *any)
+{
+    *any = false;
+    if (!mark_small_instructions(arena, region)) return LAM_ERR_NOMEM;
+    for (lam_section section = LAM_BEFORE_LOOP; section < LAM_SECTIONS; section++)
+        *any |= form_routines(region, section);
+    if (!*any) return LAM_OK;
+    if (!find_register_values(arena, region)) return LAM_ERR_NOMEM;
+    return lam_region_lay_out_again(arena, region);
+}

@@ -1,0 +1,34 @@
+/* Runs a region's instructions on symbols, which turns them into scalar code. What it learns about
+ * constant entries lasts from one routine to the next. */
+#ifndef LAM_CPU_REGION_JIT_UNROLL_H
+#define LAM_CPU_REGION_JIT_UNROLL_H
+
+#include "cpu/region/jit/scalars.h"
+
+typedef struct lam_unroller {
+    lam_scalar_code code;
+    const lam_region *region;
+    struct lam_known_entry **entries; /* by value; NULL while nothing is known of it */
+} lam_unroller;
+
+/* False when out of memory. Later, `code.failed` says so. */
+bool lam_begin_unrolling(lam_unroller *u, lam_arena *arena, const lam_region *region);
+
+/* About how many operations the instruction would become; infinite if it has no scalar form. */
+double lam_unrolled_size(lam_unroller *u, const lam_instruction *in);
+
+void lam_unroll_instruction(lam_unroller *u, const lam_instruction *in);
+
+/* For an instruction that is not unrolled: forgets what it writes. */
+void lam_pass_over(lam_unroller *u, const lam_instruction *in);
+
+/* Call it at the start of each section. It forgets what the loop changes. */
+void lam_enter_section(lam_unroller *u, lam_section section);
+
+/* From here on, whatever is not constant is read from the tile again. */
+void lam_begin_routine(lam_unroller *u);
+
+/* What the routine at hand has written that is needed from instruction `end` on. */
+lam_scalar_output *lam_outputs_of_routine(lam_unroller *u, int32_t end, int32_t *count);
+
+#endif

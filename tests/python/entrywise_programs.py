@@ -1,0 +1,89 @@
+"""Seeded programs on small matrices that are stacked from entries, many of them zeros and ones."""
+
+import numpy as np
+
+import lamina as lm
+
+SPECIALS = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan]
+
+
+def stacked(rng, a, b):
+    n = a.shape[-1]
+
+    def entry():
+        if rng.random() < 0.5:
+            return lm.full_like(a[:, 0, 0], rng.choice([0.0, 0.0, 1.0, -1.0, 0.3]))
+        return (a, b)[rng.integers(2)][:, rng.integers(n), rng.integers(n)]
+
+    return lm.stack([lm.stack([entry() for _ in range(n)], -1) for _ in range(n)], -2)
+
+
+def factor(a):
+    return lm.linalg.cholesky(a @ a.mT + lm.eye(a.shape[-1], dtype=a.dtype))
+
+
+def looped(a, b):
+    """The carries change places, and one is stacked from before it changes."""
+    (a, b), past = lm.scan(lambda c, t: ((c[1].mT, lm.sin(c[0] @ c[1] + t)), c[0]), (a, b), a[:3])
+    return a + b * past.mean(0)
+
+
+def halved(a):
+    def is_large(m):
+        return abs(m).max() > 0.1
+
+    return lm.vmap(lambda m: lm.while_loop(is_large, lambda m: lm.tanh(m @ m.mT) / 8, m))(a)
+
+
+# These round alike however they are run, so they may jump, and are given special values.
+EXACT = [
+    lambda rng, a, b: stacked(rng, a, b),
+    lambda rng, a, b: a + b.mT,
+    lambda rng, a, b: -a - b[:, :1],
+    lambda rng, a, b: a * b[:, :, :1],
+    lambda rng, a, b: a / b.mT,
+    lambda rng, a, b: lm.sqrt(abs(a)) * lm.sign(b.mT),
+    lambda rng, a, b: lm.maximum(a, b.mT) - lm.minimum(a.mT, b),
+    lambda rng, a, b: lm.where((a < b) | (a.mT >= 1) & ~(b == 0), a, -b.mT),
+    lambda rng, a, b: lm.where(lm.isfinite(a) ^ (a.mT != b), b, lm.isnan(b.mT) * a),
+    lambda rng, a, b: lm.where(lm.isinf(a) | (a <= b.mT), lm.floor(b), a > b),
+    lambda rng, a, b: a.max(-1, keepdims=True) - b.min(-2, keepdims=True),
+    lambda rng, a, b: lm.tril(a) + lm.triu(b.mT, 1),
+    lambda rng, a, b: lm.fmod(a, b.mT) + lm.fmod(b.mT, a),
+]
+
+# These keep their results near 1.
+SMOOTH = [
+    lambda rng, a, b: stacked(rng, a, b),
+    lambda rng, a, b: stacked(rng, a, b) @ b / a.shape[-1],
+    lambda rng, a, b: (a @ b.mT - b) / a.shape[-1],
+    lambda rng, a, b: lm.sin(a @ a.mT) * b,
+    lambda rng, a, b: a / (1 + (b * b).sum(-1, keepdims=True)),
+    lambda rng, a, b: lm.exp(-a * a) * lm.atan2(b, 2 + a.mT**2),
+    lambda rng, a, b: lm.linalg.cho_solve(factor(a), b),
+    lambda rng, a, b: factor(a).mT @ b / a.shape[-1],
+    lambda rng, a, b: lm.grad(lambda a: lm.cos(a @ stacked(rng, a, b)).sum())(a) / a.shape[-1],
+    lambda rng, a, b: a * lm.cos(b).mean(0),
+    lambda rng, a, b: lm.concat([a[:, 1:], b[:, :1]], 1),
+    lambda rng, a, b: looped(a, b),
+    lambda rng, a, b: b + halved(a),
+]
+
+
+def results_of(seed, dtype):
+    """An even seed's are exact. The program is built anew, so it is planned anew."""
+    rng = np.random.default_rng(seed)
+    links, n = (EXACT, SMOOTH)[seed % 2], rng.integers(2, 7)
+    shapes = [(rng.choice([5, 64, 333]), n, n)] * 2 + [(n, n)]
+    operands = [rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes]
+    for x in operands if links is EXACT else ():
+        x[...] = np.where(rng.random(x.shape) < 0.1, rng.choice(SPECIALS, x.shape), x)
+
+    def program(a, b, shared):
+        made = [a, b * shared]
+        for _ in range(8):
+            first, second = (made[i] for i in rng.integers(-min(len(made), 4), 0, 2))
+            made.append(links[rng.integers(len(links))](rng, first, second))
+        return made[-1], made[-2], made[5]
+
+    return np.stack(lm.compile(program)(*operands))
