@@ -26,6 +26,8 @@ typedef struct lam_traits {
     double large_product;
     /* A map of more elements, with no batch, needs its rows spread over the lanes. */
     int64_t largest_unbatched_map;
+    /* An axis up to this long that each entry of a batch sums over may be in the core. */
+    int64_t longest_summed_axis;
     /* Many rows times one matrix, with sides up to this, may be a batch of tiny products. */
     int64_t largest_row_product;
     /* The memory that a convolution may take for padding and copies. */

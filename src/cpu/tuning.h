@@ -13,6 +13,7 @@ static const lam_traits lam_cpu_traits = {
     .loop_overhead = 1 << 16,
     .large_product = 12 * 12 * 12,
     .largest_unbatched_map = 600,
+    .longest_summed_axis = 1024,
     .convolution_bytes = 4 << 20,
     .history_bytes = (int64_t)512 << 20,
 };

@@ -33,7 +33,7 @@ def sines(x):
 
 
 def add_pairs(x, y):
-    return x + (x @ y.T)[:, :3]
+    return x + (x @ y.T) @ y
 
 
 ENDINGS = {
@@ -51,7 +51,7 @@ ENDINGS = {
         lambda x: lm.exp(x)[:500].sum(1),
         X,
     ),
-    "a sum runs over a part of the batch": (lambda x: lm.exp(x).sum(0), np.ones((100, 200, 3))),
+    "a sum runs over a part of the batch": (lambda x: lm.exp(x).sum(0), np.ones((2000, 200, 3))),
     "a product pairs entries of the batch with one another": (lambda x: lm.exp(x) @ x.T, X),
     "a product is too large, or has too many axes": (
         lambda x: lm.einsum("bijk,bjkl->bil", lm.exp(x), x),

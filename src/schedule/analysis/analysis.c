@@ -244,14 +244,14 @@ static lam_analysis *find_batchings(const lam_target *target, lam_graph *g, cons
 {
     lam_analysis *analysis = lam_graph_take(g, 1, sizeof *analysis);
     if (!analysis) return NULL;
-    *analysis =
-        (lam_analysis){.target = target,
-                       .g = g,
-                       .needed = needed,
-                       .kinds = lam_classify_axes(g, needed, n_carried),
-                       .dtypes = lam_choose_region_dtypes(g, needed, likely_dtype),
-                       .batchings = lam_graph_take(g, g->n_nodes, sizeof *analysis->batchings),
-                       .positions = lam_count_checks(g)};
+    *analysis = (lam_analysis){
+        .target = target,
+        .g = g,
+        .needed = needed,
+        .kinds = lam_classify_axes(target->runtimes[target->home]->traits, g, needed, n_carried),
+        .dtypes = lam_choose_region_dtypes(g, needed, likely_dtype),
+        .batchings = lam_graph_take(g, g->n_nodes, sizeof *analysis->batchings),
+        .positions = lam_count_checks(g)};
     if (!analysis->kinds || !analysis->dtypes || !analysis->batchings) return NULL;
     for (int32_t n = 0, undecided = 0; n < g->n_nodes && g->status == LAM_OK; n++) {
         if (!lam_is_needed(needed, &g->nodes[n])) continue;

@@ -25,7 +25,8 @@ typedef enum lam_axis_kind {
 
 /* By value and axis. The first `n_carried` outputs come back as the first inputs. NULL on failure.
  */
-const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, int32_t n_carried);
+const lam_axis_kind *const *lam_classify_axes(const lam_traits *traits, lam_graph *g,
+                                              const bool *needed, int32_t n_carried);
 
 /* ---- dtypes.c ---- */
 

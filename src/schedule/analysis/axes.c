@@ -131,7 +131,9 @@ static void link_loop(const classes *c, const lam_node *node)
     lam_graph body = *attrs->body;
     bool *all = lam_graph_take(c->g, body.n_values, sizeof *all);
     const lam_axis_kind *const *kinds =
-        all ? lam_classify_axes(&body, memset(all, true, body.n_values), attrs->n_carried) : NULL;
+        all ? lam_classify_axes(c->traits, &body, memset(all, true, body.n_values),
+                                attrs->n_carried)
+            : NULL;
     for (int32_t i = 0; lam_graph_ok(c->g, body.status) && kinds && i < attrs->n_carried; i++) {
         unite_leading(c, node->output + i, node->inputs[i], lam_value_type(&body, i)->rank);
         for (int axis = 0; axis < lam_value_type(&body, i)->rank; axis++)
@@ -168,7 +170,7 @@ static void link_node(const classes *c, const lam_node *node)
     }
 }
 
-static lam_axis_kind kind_of(const classes *c, lam_value value, int axis)
+lam_axis_kind lam_kind_of_axis(const classes *c, lam_value value, int axis)
 {
     const unsigned marks = class_of(c, value, axis)->marks;
     if ((marks & (OF_MATRIX | OF_LARGE)) == OF_MATRIX || extent_of(c, value, axis) == 1)
@@ -185,16 +187,18 @@ static void shrink_core(const classes *c, lam_value value)
 {
     int64_t elements = 1;
     for (int axis = lam_value_type(c->g, value)->rank - 1, count = 0; axis >= 0; axis--) {
-        if (extent_of(c, value, axis) == 1 || kind_of(c, value, axis) == LAM_BATCH_AXIS) continue;
+        if (extent_of(c, value, axis) == 1 || lam_kind_of_axis(c, value, axis) == LAM_BATCH_AXIS)
+            continue;
         elements *= extent_of(c, value, axis);
         if (++count > LAM_CORE_AXES || elements > LAM_LARGEST_CORE)
             class_of(c, value, axis)->marks |= PROMOTED;
     }
 }
 
-const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, int32_t n_carried)
+const lam_axis_kind *const *lam_classify_axes(const lam_traits *traits, lam_graph *g,
+                                              const bool *needed, int32_t n_carried)
 {
-    const classes c = {g, lam_graph_take(g, g->n_values, sizeof(axis_class *))};
+    const classes c = {g, lam_graph_take(g, g->n_values, sizeof(axis_class *)), traits};
     lam_axis_kind **kinds = lam_graph_take(g, g->n_values, sizeof *kinds);
     for (lam_value value = 0; value < g->n_values && g->status == LAM_OK; value++) {
         c.of[value] = lam_graph_take(g, lam_value_type(g, value)->rank, sizeof **c.of);
@@ -207,10 +211,11 @@ const lam_axis_kind *const *lam_classify_axes(lam_graph *g, const bool *needed, 
     for (lam_value carry = 0; carry < n_carried; carry++)
         unite_leading(&c, carry, g->outputs[carry], lam_value_type(g, carry)->rank);
     lam_mark_mapped_axes(&c, needed, n_carried > 0);
+    lam_mark_summed_axes(&c, needed);
     for (lam_value value = 0; value < g->n_values; value++)
         if (needed[value]) shrink_core(&c, value);
     for (lam_value value = 0; value < g->n_values; value++)
         for (int axis = 0; axis < lam_value_type(g, value)->rank; axis++)
-            kinds[value][axis] = kind_of(&c, value, axis);
+            kinds[value][axis] = lam_kind_of_axis(&c, value, axis);
     return (const lam_axis_kind *const *)kinds;
 }

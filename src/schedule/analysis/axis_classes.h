@@ -2,7 +2,7 @@
 #ifndef LAM_SCHEDULE_ANALYSIS_AXIS_CLASSES_H
 #define LAM_SCHEDULE_ANALYSIS_AXIS_CLASSES_H
 
-#include "graph/graph.h"
+#include "schedule/analysis/analysis.h"
 
 /* Of a core that is known to be one, and need not be guessed from LAM_LONGEST_CORE_AXIS. */
 enum { LAM_LONGEST_SIDE = 256 };
@@ -15,10 +15,12 @@ enum {
     PROMOTED = 1 << 3,  /* to the batch, since some core would be too large with it */
     OF_LARGE = 1 << 4,  /* in such a core, which is too large to fuse */
     SLICED = 1 << 5,    /* by a view or an assembly */
-    /* What mapped_axes.c concludes: */
+    /* What mapped_axes.c and summed_axes.c conclude: */
     COUNTS_ITEMS = 1 << 6, /* of a vmap, so it is the batch however short */
     OF_ITEM = 1 << 7,      /* so it is in the core, though it is long */
+    /* Their working marks: */
     FIRST_SPARE_MARK = 1 << 8,
+    FIRST_MARK_OF_SUMS = 1 << 16,
 };
 
 typedef struct axis_class {
@@ -29,6 +31,7 @@ typedef struct axis_class {
 typedef struct classes {
     lam_graph *g;
     axis_class **of; /* by value and axis */
+    const lam_traits *traits;
 } classes;
 
 static inline axis_class *class_of(const classes *c, lam_value value, int axis)
@@ -44,7 +47,13 @@ static inline int64_t extent_of(const classes *c, lam_value value, int axis)
     return lam_value_type(c->g, value)->shape[axis];
 }
 
+/* axes.c. By the marks so far. */
+lam_axis_kind lam_kind_of_axis(const classes *c, lam_value value, int axis);
+
 /* mapped_axes.c. Sets COUNTS_ITEMS and OF_ITEM, once the classes are complete. */
 void lam_mark_mapped_axes(const classes *c, const bool *needed, bool is_loop);
+
+/* summed_axes.c. Sets OF_ITEM on more of them. */
+void lam_mark_summed_axes(const classes *c, const bool *needed);
 
 #endif
