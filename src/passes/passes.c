@@ -78,6 +78,8 @@ void lam_simplify(lam_graph *g, lam_pass_options *options)
     verify(g, options, "folding into products");
     lam_solve_for_inverses(g);
     verify(g, options, "solving for inverses");
+    lam_narrow_viewed_products(g);
+    verify(g, options, "narrowing viewed products");
     lam_narrow_summed_products(g);
     verify(g, options, "narrowing summed products");
     lam_find_syrk(g);

@@ -23,6 +23,7 @@ void lam_fold_constants(lam_graph *g, lam_arena *lasting); /* constants.c */
 void lam_unfold_batches(lam_graph *g);                     /* unfolding.c */
 void lam_fold_into_products(lam_graph *g);                 /* folding.c */
 void lam_solve_for_inverses(lam_graph *g);                 /* inverses.c */
+void lam_narrow_viewed_products(lam_graph *g);             /* viewed_products.c */
 void lam_narrow_summed_products(lam_graph *g);             /* summed_products.c */
 void lam_find_syrk(lam_graph *g);                          /* syrk.c */
 void lam_forward_unchanged_carries(lam_graph *g);          /* carries.c */
