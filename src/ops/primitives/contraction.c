@@ -94,14 +94,36 @@ static lam_support factor_support(const lam_backward *b, const lam_term *term)
     return lam_support_relabelled(b->g, b->supports[0], &attrs->out, term);
 }
 
+/* Whether the result is used or left out by whole problems that share the other factor: its mask
+ * varies along some axes that the other factor lacks, and along none that this one lacks. */
+static bool selects_among_sharers(const lam_backward *b, int side)
+{
+    const lam_contract_attrs *attrs = b->node->attrs;
+    const lam_term *terms[] = {&attrs->a, &attrs->b};
+    const lam_value *x = b->node->inputs;
+    if (x[1] == LAM_NO_VALUE || !b->supports[0].is_selected || !lam_is_partial(b->supports[0]))
+        return false;
+    const lam_type *mask = lam_value_type(b->g, b->supports[0].mask);
+    bool shares = false;
+    for (int axis = 0; axis < mask->rank; axis++) {
+        const int32_t label = attrs->out.label[axis];
+        if (mask->shape[axis] == 1) continue;
+        if (!runs_over(terms[side], lam_value_type(b->g, x[side]), label)) return false;
+        shares |= !runs_over(terms[!side], lam_value_type(b->g, x[!side]), label);
+    }
+    return shares;
+}
+
 static void give_factor(lam_backward *b, int side)
 {
     lam_graph *g = b->g;
     const lam_contract_attrs *attrs = b->node->attrs;
     const lam_term *own = side ? &attrs->b : &attrs->a, *others = side ? &attrs->a : &attrs->b;
     lam_value other = b->node->inputs[1 - side], gradient = b->cotangents[0];
-    /* An entry that meets only what is left out may be NaN. */
-    if (other != LAM_NO_VALUE && !lam_is_exact(lam_value_type(g, other)->dtype))
+    /* An entry that meets only what is left out may be NaN. To clear it in a shared factor would
+     * take a sum over the batch, so each problem clears its own gradient instead. */
+    const bool clears_gradient = selects_among_sharers(b, side);
+    if (other != LAM_NO_VALUE && !clears_gradient && !lam_is_exact(lam_value_type(g, other)->dtype))
         other = lam_confined(
             g, lam_support_summed_to(g, factor_support(b, others), lam_value_type(g, other)),
             other);
@@ -114,7 +136,9 @@ static void give_factor(lam_backward *b, int side)
     } else {
         gradient = factor_gradient(g, b->node, side, gradient, other);
     }
-    lam_give_within(b, side, gradient, factor_support(b, own));
+    const lam_support support = factor_support(b, own);
+    lam_give_within(b, side, clears_gradient ? lam_confined(g, support, gradient) : gradient,
+                    support);
 }
 
 static void gradient(lam_backward *b)
