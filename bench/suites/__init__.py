@@ -6,6 +6,7 @@ from ..session import Session
 from . import (
     batched,
     calls,
+    cliffs,
     convolution,
     elementary,
     first_call,
@@ -55,6 +56,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "programs": programs.run,
         "unrolled": unrolled.run,
         "fusion": fusion.run,
+        "cliffs": cliffs.run,
         "mapping": mapping.run,
         "tracking": tracking.run,
         "stopping": stopping.run,

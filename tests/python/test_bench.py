@@ -15,6 +15,7 @@ from bench.session import Session, Table
 from bench.suites import (
     SUITES,
     batched,
+    cliffs,
     elementary,
     gemm,
     ilqr,
@@ -230,6 +231,13 @@ def test_the_mapping_suite_runs(session, monkeypatch):
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "By hand"}, {})
     ] * 6
+
+
+def test_the_cliffs_suite_runs(session, monkeypatch):
+    monkeypatch.setattr(cliffs, "SAMPLES", 1)
+    session.dtype = "float32"
+    SUITES["cpu"]["cliffs"](session)
+    assert len(session.report.records) == len(cliffs.PAIRS) + 1
 
 
 def test_the_stopping_suite_runs(session, monkeypatch):
