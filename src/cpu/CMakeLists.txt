@@ -35,7 +35,7 @@ if(TARGET lamina_cblas)
   # Apart from the core, whose objects are then the same with any BLAS, and a cache can share them.
   add_library(lamina_blas OBJECT blas_library.c contract/blas.c region/lapack.c
               region/spread.c region/spread_inversion.c region/spread_lu.c
-              region/spread_potrf.c region/spread_triangle.c)
+              region/spread_potrf.c region/spread_triangle.c region/wide_qr.c)
   target_link_libraries(lamina_blas PUBLIC lamina_internal lamina_cblas OpenMP::OpenMP_C)
   target_sources(lamina_objects INTERFACE $<TARGET_OBJECTS:lamina_blas>)
   target_link_libraries(lamina_objects INTERFACE lamina_blas)

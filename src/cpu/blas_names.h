@@ -43,6 +43,12 @@
 #define dgeqrf_ scipy_dgeqrf_
 #define sorgqr_ scipy_sorgqr_
 #define dorgqr_ scipy_dorgqr_
+#define sgeqrt_ scipy_sgeqrt_
+#define dgeqrt_ scipy_dgeqrt_
+#define slarfb_ scipy_slarfb_
+#define dlarfb_ scipy_dlarfb_
+#define slaset_ scipy_slaset_
+#define dlaset_ scipy_dlaset_
 #define ssyevd_ scipy_ssyevd_
 #define dsyevd_ scipy_dsyevd_
 #define sgesdd_ scipy_sgesdd_

@@ -25,6 +25,13 @@ typedef void geqrf_routine(number m, number n, void *a, number lda, void *tau, v
                            number lwork, int *info);
 typedef void orgqr_routine(number m, number n, number k, void *a, number lda, const void *tau,
                            void *work, number lwork, int *info);
+typedef void geqrt_routine(number m, number n, number nb, void *a, number lda, void *t, number ldt,
+                           void *work, int *info);
+typedef void larfb_routine(text side, text trans, text direct, text storev, number m, number n,
+                           number k, const void *v, number ldv, const void *t, number ldt, void *c,
+                           number ldc, void *work, number ldwork, size_t, size_t, size_t, size_t);
+typedef void laset_routine(text uplo, number m, number n, const void *off_diagonal,
+                           const void *diagonal, void *a, number lda, size_t);
 typedef void syevd_routine(text jobz, text uplo, number n, void *a, number lda, void *w, void *work,
                            number lwork, int *iwork, number liwork, int *info, size_t, size_t);
 typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, void *s, void *u,
@@ -39,6 +46,9 @@ extern potrf_routine spotrf_, dpotrf_;
 extern getrf_routine sgetrf_, dgetrf_;
 extern geqrf_routine sgeqrf_, dgeqrf_;
 extern orgqr_routine sorgqr_, dorgqr_;
+extern geqrt_routine sgeqrt_, dgeqrt_;
+extern larfb_routine slarfb_, dlarfb_;
+extern laset_routine slaset_, dlaset_;
 extern syevd_routine ssyevd_, dsyevd_;
 extern gesdd_routine sgesdd_, dgesdd_;
 

@@ -91,6 +91,7 @@ static double ask_length(lam_lapack_call *call)
 bool lam_lapack_prepare(lam_lapack_call *call)
 {
     enum { QR_BLOCK = 64 }; /* no less than LAPACK's block size */
+    enum { WIDE_QR_FROM = 256 };
     const lam_routine *r = &call->routine;
     const double square = r->options & LAM_DO_VECTORS ? (double)r->k * r->k : 0;
     double length = 0;
@@ -107,6 +108,11 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     case LAM_OP_POTRF: call->run = lam_run_potrf, call->spreads_itself = true; break;
     case LAM_OP_LU: call->run = lam_run_lu, call->spreads_itself = true; break;
     case LAM_OP_QR:
+        if (lam_min(r->m, r->k) >= WIDE_QR_FROM) {
+            call->run = lam_run_wide_qr;
+            copied = lam_wide_qr_workspace(r);
+            break;
+        }
         call->run = run_qr;
         length = (double)lam_max(r->n, r->k) * QR_BLOCK;
         copied = lam_min(r->m, r->k);

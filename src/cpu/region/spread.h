@@ -30,4 +30,8 @@ void lam_spread(const lam_lapack_call *call, int count, lam_spread_task *task, c
 
 lam_lapack_runner lam_run_triangle, lam_run_inversion, lam_run_potrf, lam_run_lu;
 
+/* wide_qr.c, which leaves the threads to the library. The workspace is in elements. */
+lam_lapack_runner lam_run_wide_qr;
+int64_t lam_wide_qr_workspace(const lam_routine *r);
+
 #endif
