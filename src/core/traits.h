@@ -28,6 +28,8 @@ typedef struct lam_traits {
     int64_t largest_unbatched_map;
     /* An axis up to this long that each entry of a batch sums over may be in the core. */
     int64_t longest_summed_axis;
+    /* The elements of a core that is known to be one, in a long batch; if over LAM_LARGEST_CORE. */
+    int64_t largest_known_core;
     /* Many rows times one matrix, with sides up to this, may be a batch of tiny products. */
     int64_t largest_row_product;
     /* The memory that a convolution may take for padding and copies. */

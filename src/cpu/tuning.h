@@ -14,6 +14,7 @@ static const lam_traits lam_cpu_traits = {
     .large_product = 12 * 12 * 12,
     .largest_unbatched_map = 600,
     .longest_summed_axis = 1024,
+    .largest_known_core = 128 * 128,
     .convolution_bytes = 4 << 20,
     .history_bytes = (int64_t)512 << 20,
 };

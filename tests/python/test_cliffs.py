@@ -58,6 +58,45 @@ def test_so_does_a_maximum(rows):
     assert_allclose(lm.compile(f)(x), f(x))
 
 
+def test_so_does_a_sum_over_many_components_that_are_factored():
+    def f(xp, points, covs):
+        low = xp.linalg.cholesky(covs)
+        return xp.exp(-(xp.matvec(low, points[:, None]) ** 2).sum(-1)).sum(-1)
+
+    args = draw(300, 2), np.eye(2) * (1 + draw(49, 1, 1))
+    assert kinds(partial(f, lm), *args) == ["region"] * 2
+    assert_allclose(lm.compile(partial(f, lm))(*args), f(np, *args))
+
+
+@pytest.mark.parametrize("n", [64, 65, 90])
+def test_a_large_kernel_matrix_stays_in_its_region(n):
+    def f(xp, x):
+        k = xp.exp(-((x[:, None] - x[..., None]) ** 2)) + xp.eye(n)
+        return xp.log(xp.linalg.cholesky(k).diagonal(0, -2, -1)).sum()
+
+    x, direction = draw(64, n), draw(1, 64, n)[0]
+    assert intermediates(partial(f, lm), x) < 64 * n * n
+    value, slope = lm.value_and_grad(partial(f, lm))(x)
+    assert_allclose(value, f(np, x))
+    change = f(np, x + 1e-5 * direction) - f(np, x - 1e-5 * direction)
+    assert_allclose((slope * direction).sum(), change / 2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("mode", ["reduced", "complete", "r"])
+@pytest.mark.parametrize("shape", [(255, 255), (256, 256), (430, 401), (270, 330)])
+def test_qr_in_wide_panels(shape, mode, dtype):
+    a = cliffs.draw(dtype, *shape) - 0.5
+    close = partial(assert_allclose, rtol=0, atol=1000 * np.finfo(dtype).eps)
+    if mode == "r":
+        close(lm.linalg.qr(a, mode=mode), lm.linalg.qr(a)[1])
+        return
+    q, r = lm.linalg.qr(a, mode=mode)
+    close(q @ r, a)
+    close(q.T @ q, np.eye(len(r)))
+    assert (r == np.triu(r)).all()
+
+
 def test_rows_times_a_wide_shared_matrix_stay_one_product():
     assert kinds(lambda x, w: lm.exp(x) @ w, draw(500, 100), draw(100, 30))[-1] == "gemm"
 

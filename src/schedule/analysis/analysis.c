@@ -51,6 +51,12 @@ lam_device_kind lam_device_of(const lam_target *target, const lam_graph *g, lam_
     return site == LAM_ANYWHERE ? target->home : site == LAM_ON_GPU ? LAM_CUDA : LAM_CPU;
 }
 
+/* An axis has one kind throughout a graph, so a GPU's tighter limits hold if there is one. */
+static const lam_traits *traits_for_cores(const lam_target *target)
+{
+    return target->runtimes[target->runtimes[LAM_CUDA] ? LAM_CUDA : LAM_CPU]->traits;
+}
+
 /* Batch axes if there are any, else layer axes; and then leading axes, while more than `most_left`
  * remain or they hold more than `room` elements. */
 static lam_batching choose_batch(const lam_type *type, const lam_axis_kind *kinds, int most_left,
@@ -77,8 +83,10 @@ static lam_batching choose_batch(const lam_type *type, const lam_axis_kind *kind
 
 lam_batching lam_batching_of_value(const lam_analysis *analysis, lam_value value)
 {
+    const int64_t room =
+        lam_max(traits_for_cores(analysis->target)->largest_known_core, LAM_LARGEST_CORE);
     lam_batching batching = choose_batch(lam_value_type(analysis->g, value), analysis->kinds[value],
-                                         LAM_CORE_AXES, LAM_LARGEST_CORE);
+                                         LAM_CORE_AXES, room);
     batching.batch.dtype = analysis->dtypes[value];
     return batching;
 }
@@ -244,14 +252,14 @@ static lam_analysis *find_batchings(const lam_target *target, lam_graph *g, cons
 {
     lam_analysis *analysis = lam_graph_take(g, 1, sizeof *analysis);
     if (!analysis) return NULL;
-    *analysis = (lam_analysis){
-        .target = target,
-        .g = g,
-        .needed = needed,
-        .kinds = lam_classify_axes(target->runtimes[target->home]->traits, g, needed, n_carried),
-        .dtypes = lam_choose_region_dtypes(g, needed, likely_dtype),
-        .batchings = lam_graph_take(g, g->n_nodes, sizeof *analysis->batchings),
-        .positions = lam_count_checks(g)};
+    *analysis =
+        (lam_analysis){.target = target,
+                       .g = g,
+                       .needed = needed,
+                       .kinds = lam_classify_axes(traits_for_cores(target), g, needed, n_carried),
+                       .dtypes = lam_choose_region_dtypes(g, needed, likely_dtype),
+                       .batchings = lam_graph_take(g, g->n_nodes, sizeof *analysis->batchings),
+                       .positions = lam_count_checks(g)};
     if (!analysis->kinds || !analysis->dtypes || !analysis->batchings) return NULL;
     for (int32_t n = 0, undecided = 0; n < g->n_nodes && g->status == LAM_OK; n++) {
         if (!lam_is_needed(needed, &g->nodes[n])) continue;

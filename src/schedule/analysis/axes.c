@@ -87,16 +87,19 @@ static void link_contraction(const classes *c, const lam_node *node)
 
 static void link_matrices(const classes *c, const lam_node *node, lam_value value)
 {
-    const int batch_rank = ((const lam_matrix_attrs *)node->attrs)->batch.rank;
+    const lam_type *batch = &((const lam_matrix_attrs *)node->attrs)->batch;
+    const int batch_rank = batch->rank;
+    const bool is_roomy = lam_type_elements(batch) > LAM_LONGEST_CORE_AXIS;
+    const int64_t room = is_roomy ? largest_known_core(c) : LAM_LARGEST_CORE;
     const lam_type *type = lam_value_type(c->g, value);
     int64_t core = 1;
     for (int axis = batch_rank; axis < type->rank; axis++) core *= type->shape[axis];
     unite_leading(c, node->output, value, batch_rank);
-    for (int axis = 0; axis < type->rank; axis++)
-        class_of(c, value, axis)->marks |=
-            axis < batch_rank                                                   ? STACKS
-            : core <= LAM_LARGEST_CORE && type->shape[axis] <= LAM_LONGEST_SIDE ? OF_MATRIX
-                                                                                : OF_LARGE;
+    const unsigned in_core = OF_MATRIX | (core > LAM_LARGEST_CORE ? IS_ROOMY : 0);
+    for (int axis = 0; axis < type->rank; axis++) {
+        const bool fits = core <= room && type->shape[axis] <= LAM_LONGEST_SIDE;
+        class_of(c, value, axis)->marks |= axis < batch_rank ? STACKS : fits ? in_core : OF_LARGE;
+    }
 }
 
 static void link_gather(const classes *c, const lam_node *node)
@@ -177,7 +180,9 @@ lam_axis_kind lam_kind_of_axis(const classes *c, lam_value value, int axis)
         return LAM_CORE_AXIS;
     if (marks & (PROMOTED | COUNTS_ITEMS)) return LAM_BATCH_AXIS;
     if (extent_of(c, value, axis) > LAM_LONGEST_CORE_AXIS)
-        return marks & OF_ITEM ? LAM_CORE_AXIS : LAM_BATCH_AXIS;
+        return !(marks & OF_ITEM) ? LAM_BATCH_AXIS
+               : marks & STACKS   ? LAM_LAYER_AXIS
+                                  : LAM_CORE_AXIS;
     return !(marks & STACKS) ? LAM_CORE_AXIS : marks & CUT ? LAM_LAYER_AXIS : LAM_BATCH_AXIS;
 }
 
@@ -185,13 +190,13 @@ lam_axis_kind lam_kind_of_axis(const classes *c, lam_value value, int axis)
  * still agree on the batch. */
 static void shrink_core(const classes *c, lam_value value)
 {
-    int64_t elements = 1;
+    int64_t elements = 1, room = LAM_LARGEST_CORE;
     for (int axis = lam_value_type(c->g, value)->rank - 1, count = 0; axis >= 0; axis--) {
         if (extent_of(c, value, axis) == 1 || lam_kind_of_axis(c, value, axis) == LAM_BATCH_AXIS)
             continue;
         elements *= extent_of(c, value, axis);
-        if (++count > LAM_CORE_AXES || elements > LAM_LARGEST_CORE)
-            class_of(c, value, axis)->marks |= PROMOTED;
+        if (class_of(c, value, axis)->marks & IS_ROOMY) room = largest_known_core(c);
+        if (++count > LAM_CORE_AXES || elements > room) class_of(c, value, axis)->marks |= PROMOTED;
     }
 }
 

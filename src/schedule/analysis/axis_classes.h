@@ -18,8 +18,9 @@ enum {
     /* What mapped_axes.c and summed_axes.c conclude: */
     COUNTS_ITEMS = 1 << 6, /* of a vmap, so it is the batch however short */
     OF_ITEM = 1 << 7,      /* so it is in the core, though it is long */
+    IS_ROOMY = 1 << 8,     /* a core that has it may be as large as the device allows */
     /* Their working marks: */
-    FIRST_SPARE_MARK = 1 << 8,
+    FIRST_SPARE_MARK = 1 << 9,
     FIRST_MARK_OF_SUMS = 1 << 16,
 };
 
@@ -45,6 +46,11 @@ static inline axis_class *class_of(const classes *c, lam_value value, int axis)
 static inline int64_t extent_of(const classes *c, lam_value value, int axis)
 {
     return lam_value_type(c->g, value)->shape[axis];
+}
+
+static inline int64_t largest_known_core(const classes *c)
+{
+    return lam_max(c->traits->largest_known_core, LAM_LARGEST_CORE);
 }
 
 /* axes.c. By the marks so far. */

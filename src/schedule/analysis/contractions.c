@@ -95,18 +95,32 @@ double lam_elements_along(const lam_labels *labels, const int *list, int count)
     return elements;
 }
 
+/* A product has as much room as its tensors' cores were given. */
+static double room_for(const lam_analysis *analysis, const lam_node *node)
+{
+    const lam_value tensors[] = {node->inputs[0], node->inputs[1], node->output};
+    double room = LAM_LARGEST_CORE;
+    for (const lam_value *x = tensors; x < tensors + 3; x++) {
+        if (*x == LAM_NO_VALUE) continue;
+        const lam_batching own = lam_batching_of_value(analysis, *x);
+        room = fmax(room, (double)lam_type_elements(lam_value_type(analysis->g, *x)) /
+                              (double)lam_type_elements(&own.batch));
+    }
+    return room;
+}
+
 /* Whether the instructions of lane_products.c can compute it, on small enough cores. */
 static bool can_be_lowered(const lam_labels *labels, const lam_batching *batching,
-                           const lam_runtime *runtime)
+                           const lam_runtime *runtime, double room)
 {
     const double kept = lam_elements_along(labels, labels->kept, labels->n_kept);
     const double summed = lam_elements_along(labels, labels->summed, labels->n_summed);
-    if (kept > LAM_LARGEST_CORE) return false;
+    if (kept > room) return false;
     if (batching->sums_batch && labels->n_summed == 0 && labels->n_kept <= LAM_CORE_AXES)
         return true;
     if (!labels->is_gemm)
         return labels->n_kept + lam_max(labels->n_summed, 1) <= LAM_CORE_AXES &&
-               kept * summed <= LAM_LARGEST_CORE;
+               kept * summed <= room;
     const lam_sizes sizes = {(int64_t)lam_elements_along(labels, &labels->m, 1),
                              (int64_t)lam_elements_along(labels, &labels->n, 1), (int64_t)summed};
     const double side = lam_side_of(&sizes);
@@ -114,7 +128,7 @@ static bool can_be_lowered(const lam_labels *labels, const lam_batching *batchin
      */
     const int64_t batch =
         lam_min(lam_type_elements(&batching->batch), INT32_MAX) * runtime->settings->threads;
-    return lam_elements_along(labels, &labels->layer, 1) * side * side <= LAM_LARGEST_CORE &&
+    return lam_elements_along(labels, &labels->layer, 1) * round(side * side) <= room &&
            !runtime->backend->prefers_library(runtime, batching->batch.dtype,
                                               batching->batch.rank ? batch : 1, LAM_OP_GEMM,
                                               &sizes);
@@ -176,7 +190,9 @@ lam_batching lam_batching_of_contraction(const lam_analysis *analysis, const lam
     const bool is_one_product =
         batching.sums_batch || (batching.batch.rank > 0 && lam_min(in_a, in_b) == 0);
     batching.is_flat = is_one_product && is_wide_and_flat(&labels);
-    return can_be_lowered(&labels, &batching, runtime) ? batching : lam_alone(LAM_LARGE_PRODUCT);
+    return can_be_lowered(&labels, &batching, runtime, room_for(analysis, node))
+               ? batching
+               : lam_alone(LAM_LARGE_PRODUCT);
 }
 
 static bool is_product_beside(const lam_analysis *analysis, int32_t n, const lam_batching *other)

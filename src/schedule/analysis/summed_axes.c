@@ -12,7 +12,7 @@ enum {
 
 static bool is_candidate(const classes *c, lam_value x, int axis)
 {
-    const unsigned wanted = IS_SUMMED | IS_WORKED, unwanted = IS_BARRED | STACKS | OF_LARGE;
+    const unsigned wanted = IS_SUMMED | IS_WORKED, unwanted = IS_BARRED | OF_LARGE;
     return (class_of(c, x, axis)->marks & (wanted | unwanted)) == wanted;
 }
 
@@ -30,7 +30,7 @@ static int axis_of_problems(const classes *c, lam_value x, uint64_t summed)
     return -1;
 }
 
-/* An axis that is both the first and the longer is the batch, and a sum over it is a total. */
+/* The longer axis is the batch if it comes first or counts matrices. A sum over it is a total. */
 static void mark_sums(const classes *c, lam_value x, uint64_t summed)
 {
     const int problems = axis_of_problems(c, x, summed);
@@ -38,7 +38,8 @@ static void mark_sums(const classes *c, lam_value x, uint64_t summed)
         const int64_t extent = extent_of(c, x, axis);
         if (!(summed & lam_axis_bit(axis)) || !is_long_batch(c, x, axis) ||
             extent > c->traits->longest_summed_axis ||
-            (axis < problems && extent >= extent_of(c, x, problems)))
+            ((axis < problems || class_of(c, x, axis)->marks & STACKS) &&
+             extent >= extent_of(c, x, problems)))
             continue;
         class_of(c, x, axis)->marks |= IS_SUMMED;
         class_of(c, x, problems)->marks |= IS_BARRED;
