@@ -22,19 +22,6 @@ lam_value lam_with_item_rank(lam_graph *g, lam_value x, int rank)
     return x;
 }
 
-lam_value lam_node_moved_axis(lam_graph *g, lam_value x, int from, int to)
-{
-    if (from == to || g->status != LAM_OK) return x;
-    const lam_type *type = lam_value_type(g, x);
-    lam_view_attrs view = lam_whole_view(type);
-    for (int axis = 0; axis < type->rank; axis++) {
-        const int without = axis - (axis > from);
-        view.axis_of[axis] = axis == from ? to : without + (without >= to);
-        view.result.shape[view.axis_of[axis]] = type->shape[axis];
-    }
-    return lam_node_view(g, x, &view);
-}
-
 void lam_add_again(const lam_batcher *b, const lam_value *inputs, const void *attrs)
 {
     lam_node node = *b->node;

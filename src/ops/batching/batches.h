@@ -28,9 +28,6 @@ static inline int lam_item_rank(const lam_batcher *b, size_t i)
  * It then broadcasts against others as its items do. */
 lam_value lam_with_item_rank(lam_graph *g, lam_value x, int rank);
 
-/* x, with one axis moved to another place. */
-lam_value lam_node_moved_axis(lam_graph *g, lam_value x, int from, int to);
-
 /* Gives the results, by a node of the same row with these inputs and attributes. */
 void lam_add_again(const lam_batcher *b, const lam_value *inputs, const void *attrs);
 

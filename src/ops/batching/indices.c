@@ -39,8 +39,8 @@ static lam_value gather_from_shared(const lam_batcher *b)
         g->origin.checks = false;
     }
     const lam_value values =
-        lam_node_gather(g, table, lam_node_moved_axis(g, indices, 0, at.before), at);
-    return lam_node_moved_axis(g, values, at.axis, 0);
+        lam_node_gather(g, table, lam_node_move_axis(g, indices, 0, at.before), at);
+    return lam_node_move_axis(g, values, at.axis, 0);
 }
 
 void lam_batch_gather(lam_batcher *b)
@@ -51,9 +51,9 @@ void lam_batch_gather(lam_batcher *b)
         return;
     }
     const placement p = place_batch(b);
-    const lam_value table = lam_node_moved_axis(g, b->node->inputs[TABLE], 0, p.axis);
+    const lam_value table = lam_node_move_axis(g, b->node->inputs[TABLE], 0, p.axis);
     const lam_value values = lam_node_gather(g, table, b->node->inputs[INDICES], p.at);
-    b->results[0] = lam_node_moved_axis(g, values, p.axis, 0);
+    b->results[0] = lam_node_move_axis(g, values, p.axis, 0);
 }
 
 void lam_batch_scatter(lam_batcher *b)
@@ -61,9 +61,9 @@ void lam_batch_scatter(lam_batcher *b)
     lam_graph *g = b->g;
     const lam_update update = ((const lam_gather_attrs *)b->node->attrs)->update;
     const placement p = place_batch(b);
-    const lam_value table = lam_node_moved_axis(g, lam_batched_input(b, TABLE), 0, p.axis);
-    const lam_value values = lam_node_moved_axis(g, lam_batched_input(b, VALUES), 0, p.axis);
+    const lam_value table = lam_node_move_axis(g, lam_batched_input(b, TABLE), 0, p.axis);
+    const lam_value values = lam_node_move_axis(g, lam_batched_input(b, VALUES), 0, p.axis);
     const lam_value updated =
         lam_node_scatter(g, update, table, b->node->inputs[INDICES], values, p.at);
-    b->results[0] = lam_node_moved_axis(g, updated, p.axis, 0);
+    b->results[0] = lam_node_move_axis(g, updated, p.axis, 0);
 }

@@ -59,7 +59,7 @@ void lam_batch_loop(lam_batcher *b)
     for (int32_t i = 0; i < s.body->n_inputs; i++) {
         operands[i] = inputs[i].is_batched ? lam_batched_input(b, i) : node->inputs[i];
         if (b->is_batched[i] && i >= attrs.n_carried && i < attrs.n_carried + attrs.n_sliced)
-            operands[i] = lam_node_moved_axis(g, operands[i], 0, 1);
+            operands[i] = lam_node_move_axis(g, operands[i], 0, 1);
     }
     s.body->origin = node->origin;
     for (int32_t i = 0; i < node->n_results; i++) {
@@ -70,5 +70,5 @@ void lam_batch_loop(lam_batcher *b)
     attrs.body = s.body;
     if (lam_graph_ok(g, s.body->status)) lam_add_again(b, operands, &attrs);
     for (int32_t i = attrs.n_carried; i < node->n_results; i++)
-        if (!b->is_shared[i]) b->results[i] = lam_node_moved_axis(g, b->results[i], 1, 0);
+        if (!b->is_shared[i]) b->results[i] = lam_node_move_axis(g, b->results[i], 1, 0);
 }

@@ -59,7 +59,7 @@ static lam_type merged_type(const lam_type *x, int axis)
 static lam_value merged(lam_graph *g, lam_value x, int axis)
 {
     const lam_type type = merged_type(lam_value_type(g, x), axis);
-    x = lam_node_moved_axis(g, x, 0, axis);
+    x = lam_node_move_axis(g, x, 0, axis);
     return g->status == LAM_OK ? lam_node_reshape(g, x, &type) : LAM_NO_VALUE;
 }
 
@@ -68,7 +68,7 @@ static lam_value unmerged(lam_graph *g, lam_value x, int axis, const lam_type *b
     lam_type type = *batched;
     type.shape[0] = batched->shape[axis];
     type.shape[axis] = batched->shape[0];
-    return lam_node_moved_axis(g, lam_node_reshape(g, x, &type), axis, 0);
+    return lam_node_move_axis(g, lam_node_reshape(g, x, &type), axis, 0);
 }
 
 /* A bias stays in the node only if it is shared, and the channels are as they were. */

@@ -208,7 +208,7 @@ static void add_mapped_pass(const strip *s, lam_value *derivatives)
         derivatives[i] = lam_as_batch(g, made[i], n);
         const int last = lam_value_type(g, derivatives[i])->rank - 1;
         if (derivatives[i] != LAM_NO_VALUE && !is_reverse(s->node))
-            derivatives[i] = lam_node_moved_axis(g, derivatives[i], 0, last);
+            derivatives[i] = lam_node_move_axis(g, derivatives[i], 0, last);
     }
 }
 

@@ -162,8 +162,8 @@ static lam_value placed_result(lam_graph *g, const lam_node *node, int32_t i, la
 {
     const int64_t axis = ((const lam_vmap_attrs *)node->attrs)->out_axes.items[i];
     if (axis != LAM_UNMAPPED)
-        return lam_node_moved_axis(g, lam_as_batch(g, y, size), 0,
-                                   from_start(node->types[i].rank, axis));
+        return lam_node_move_axis(g, lam_as_batch(g, y, size), 0,
+                                  from_start(node->types[i].rank, axis));
     if (y.is_batched)
         lam_graph_fail(g, LAM_ERR_SHAPE,
                        "result %d depends on a mapped array, so it needs an axis for the batch", i);
@@ -178,7 +178,7 @@ static void expand_vmap(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t i = 0; arguments && i < attrs->in_axes.count; i++) {
         const lam_value x = node->inputs[i];
         const int axis = from_start(lam_value_type(g, x)->rank, attrs->in_axes.items[i]);
-        arguments[i] = (lam_mapped){lam_node_moved_axis(g, x, axis, 0), true};
+        arguments[i] = (lam_mapped){lam_node_move_axis(g, x, axis, 0), true};
     }
     const lam_value *outputs;
     const lam_fragment item = build_item(g, node, &outputs);

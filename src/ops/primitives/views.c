@@ -235,6 +235,7 @@ lam_value lam_node_select(lam_graph *g, lam_value x, int axis, int64_t index)
 
 lam_value lam_node_move_axis(lam_graph *g, lam_value x, int from, int to)
 {
+    if (from == to || g->status != LAM_OK) return x;
     const lam_type *type = lam_value_type(g, x);
     lam_view_attrs view = lam_whole_view(type);
     for (int axis = 0; axis < type->rank; axis++) {
