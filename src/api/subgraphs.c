@@ -18,7 +18,7 @@ static void add_call(lam_recorder *rec, lam_call_attrs attrs, const lam_value *i
         lam_graph_fail(&rec->root, LAM_ERR_ARGUMENT, "call: it gives %d results, not %zu",
                        attrs.body->n_outputs, n_results);
     lam_value first = LAM_NO_VALUE;
-    if (rec->root.status == LAM_OK)
+    if (attrs.body && rec->root.status == LAM_OK)
         first = lam_record_node(rec,
                                 &(lam_node){.op = &lam_op_call,
                                             .inputs = inputs,
