@@ -52,6 +52,8 @@ def run(session: Session) -> None:
     if not (jax and find_spec("dynamax")):
         session.report.paragraph("Skipped JAX's packages: it needs dynamax, and JAX as a peer.")
         return
+    for package in "hidden_markov_model", "linear_gaussian_ssm", "nonlinear_gaussian_ssm":
+        import_module(f"dynamax.{package}")  # which makes arrays, and so must not be traced
     series, dtype = SERIES[session.lamina.device], session.dtype or "float32"
     note = f"{series:,} series of {STEPS} steps. Lamina is `lamina.jax.jit`, on JAX's own code."
     with jax.for_batched_programs(session.threads), jax.module.enable_x64(dtype == "float64"):

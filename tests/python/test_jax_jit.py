@@ -216,6 +216,23 @@ def test_what_xla_does_faster_stays_with_it(f, shape, reason):
     assert_alike(jit(f)(x), jax.jit(f)(x))
 
 
+def test_the_gradient_of_a_series_that_a_scan_indexes_takes_no_scatter():
+    def last(x):
+        return lax.scan(lambda h, t: (jnp.tanh(h @ A[0] + x[t]), None), x[0], jnp.arange(60))[0]
+
+    gradient = jax.grad(lambda xs: jax.vmap(last)(xs).sum())
+    xs = draw.standard_normal((70, 60, 3), "float32")
+    assert "XLA keeps" not in explain(gradient, xs)
+    assert_alike(jit(gradient)(xs), jax.jit(gradient)(xs), 1e-4)
+
+
+def test_a_small_update_of_a_large_array_stays_with_xla():
+    def f(table, i):
+        return table.at[i].set(jnp.linalg.inv(A))
+
+    assert "updates a large array in place" in explain(f, np.zeros((60, *A.shape), "float32"), 1)
+
+
 def test_a_batch_that_comes_later_counts():
     assert calls_of(jax.jit(jax.vmap(jit(recurrent))), np.ones((70, 9, 3), "float32")) == (1, 0)
 

@@ -24,7 +24,16 @@ def _has_batch(variables: Iterable[core.Var]) -> bool:
     return any(max(x.aval.shape, default=0) > LONGEST_CORE_AXIS for x in variables)
 
 
-def require_gain_in_scan(eqn: Eqn) -> None:
+def _is_small_update(eqn: Eqn) -> bool:
+    name, sizes = eqn.primitive.name, [x.aval.size for x in eqn.invars]
+    if name == "dynamic_update_slice":
+        return bool(sizes[0] > LONGEST_CORE_AXIS * sizes[1])
+    return bool(name.startswith("scatter") and sizes[0] > LONGEST_CORE_AXIS * sizes[2])
+
+
+def require_gain_in_equation(eqn: Eqn) -> None:
+    if _is_small_update(eqn):
+        raise Refusal("XLA updates a large array in place")
     if not is_scan(eqn) or has_primitive(eqn, is_factorization):
         return
     if not _has_batch(eqn.outvars[: eqn.params["num_carry"]]):

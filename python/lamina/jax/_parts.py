@@ -133,4 +133,4 @@ def marked(jaxpr: core.ClosedJaxpr) -> core.ClosedJaxpr:
 
 def final_division() -> Division:
     """It gives each part that gains as one call of a program."""
-    return Division(_program_if_faster, _callee_of, _gains.require_gain_in_scan)
+    return Division(_program_if_faster, _callee_of, _gains.require_gain_in_equation)

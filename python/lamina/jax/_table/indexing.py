@@ -42,15 +42,18 @@ class Windows:
             inside = inside & (start >= 0) & (start <= self._shape[axis] - self._sizes[axis])
         return inside[..., *[None] * len(self._shape)]
 
+    def _slice(self, axis: int) -> slice:
+        return slice(self._sizes[axis] if self._sizes[axis] < self._shape[axis] else None)
+
     def _key(self) -> list[Any]:
         """Into the array with its axes in order. Each window is shifted to lie inside."""
-        key: list[Any] = [slice(size) for size in self._sizes[: self._first]]
+        key: list[Any] = [*map(self._slice, range(self._first))]
         for axis in self._moving:
             size, new_axes = self._sizes[axis], [None] * len(self._moving)
             start = clip(self._starts[axis], 0, self._shape[axis] - size)[..., *new_axes]
             along = [size if each == axis else 1 for each in self._moving]
             key.append(start + arange(size).reshape(along) if size != 1 else start)
-        return [*key, *(slice(self._sizes[axis]) for axis in self._later)]
+        return [*key, *map(self._slice, self._later)]
 
     def _picked_axes(self) -> list[int]:
         """For each axis of what the key picks, that of the contents."""
