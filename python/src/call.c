@@ -84,22 +84,13 @@ static bool view_arrays(const array_kind *kind, prepared *p, PyObject *const *ar
     return true;
 }
 
-static bool is_on_one_device(const prepared *p)
-{
-    for (size_t i = 1; i < p->call.n_inputs; i++)
-        if (p->tensors[i].device.kind != p->tensors[0].device.kind ||
-            p->tensors[i].device.index != p->tensors[0].device.index)
-            return false;
-    return true;
-}
-
 /* NULL, with no exception, if the call must go through Python. */
 static const array_kind *view_as_one_kind(prepared *p, PyObject *const *args)
 {
     if (view_arrays(&ndarrays, p, args)) return &ndarrays;
     if (view_arrays(&device_arrays, p, args)) return &device_arrays;
     if (are_unwatched_tensors(args[INPUTS]) && view_arrays(&torch_tensors, p, args))
-        return is_on_one_device(p) ? &torch_tensors : NULL;
+        return &torch_tensors;
     return NULL;
 }
 

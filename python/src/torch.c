@@ -1,20 +1,19 @@
-/* Operations on plain tensors of PyTorch's, with no Python code in between. A call that PyTorch has
- * to see, to differentiate or to trace it, is left to lamina._dispatch. */
+/* Operations on plain CPU tensors of PyTorch's, with no Python code in between. A call that PyTorch
+ * has to see, to differentiate or to trace it, is left to lamina._dispatch. */
 #include "binding.h"
 
-static PyObject *torch, *empty, *is_grad_enabled, *any_requires_grad, *current_stream, *watchers;
+static PyObject *torch, *empty, *is_grad_enabled, *any_requires_grad, *watchers;
 static PyObject *known_options;
 
 PyObject *set_torch_functions(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *library, *asker, *stream, *tests;
-    if (!PyArg_ParseTuple(args, "OOOO!", &library, &asker, &stream, &PyTuple_Type, &tests) ||
+    PyObject *library, *asker, *tests;
+    if (!PyArg_ParseTuple(args, "OOO!", &library, &asker, &PyTuple_Type, &tests) ||
         !(known_options = PyDict_New()) || !(empty = PyObject_GetAttrString(library, "empty")) ||
         !(is_grad_enabled = PyObject_GetAttrString(library, "is_grad_enabled")))
         return NULL;
     any_requires_grad = Py_NewRef(asker);
-    current_stream = Py_NewRef(stream);
     watchers = Py_NewRef(tests);
     torch = Py_NewRef(library);
     return Py_NewRef(Py_None);
@@ -44,26 +43,17 @@ bool are_unwatched_tensors(PyObject *inputs)
 /* Autograd must be told of a write, which Python's path does. */
 static bool view_tensor(PyObject *object, bool writable, lam_tensor *tensor)
 {
-    return !writable && view_foreign(object, tensor) == TORCH_LEAF;
-}
-
-static bool use_current_stream(lam_context *ctx, lam_device gpu)
-{
-    PyObject *handle = PyObject_CallFunction(current_stream, "i", gpu.index);
-    void *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
-    Py_XDECREF(handle);
-    return !PyErr_Occurred() && succeeded(ctx, lam_set_stream(ctx, gpu, stream));
+    return !writable && view_foreign(object, tensor) == TORCH_LEAF &&
+           tensor->device.kind == LAM_CPU;
 }
 
 /* The keywords of torch.empty, borrowed. They are kept, since naming a device is slow. */
 static PyObject *options_for(const lam_tensor *tensor)
 {
-    const int gpu = tensor->device.kind == LAM_CUDA ? tensor->device.index : -1;
-    PyObject *key = PyLong_FromLong((gpu + 1L) << 8 | tensor->dtype);
+    PyObject *key = PyLong_FromLong(tensor->dtype);
     PyObject *options = key ? PyDict_GetItem(known_options, key) : NULL;
     if (key && !options) {
-        PyObject *device = gpu < 0 ? PyObject_CallMethod(torch, "device", "s", "cpu")
-                                   : PyObject_CallMethod(torch, "device", "si", "cuda", gpu);
+        PyObject *device = PyObject_CallMethod(torch, "device", "s", "cpu");
         PyObject *dtype =
             device ? PyObject_GetAttrString(torch, lam_dtype_name(tensor->dtype)) : NULL;
         PyObject *made = Py_BuildValue("{sNsN}", "dtype", dtype, "device", device);
@@ -77,7 +67,7 @@ static PyObject *options_for(const lam_tensor *tensor)
 /* DLPack's exchange could make one sooner, but with a storage that cannot be resized. */
 static PyObject *new_tensor(lam_context *ctx, lam_tensor *tensor)
 {
-    if (tensor->device.kind == LAM_CUDA && !use_current_stream(ctx, tensor->device)) return NULL;
+    (void)ctx;
     PyObject *sizes = tensor->rank ? tuple_of(tensor->shape, tensor->rank) : Py_BuildValue("(())");
     PyObject *options = sizes ? Py_XNewRef(options_for(tensor)) : NULL;
     PyObject *array = options ? PyObject_Call(empty, sizes, options) : NULL;

@@ -122,8 +122,7 @@ class Tensors(Kind):
             private.dual_level_test(),
             functools.partial(private.includes_key, private.PRE_DISPATCH),
         )
-        stream = private.current_stream if module.backends.cuda.is_built() else None
-        _core.set_torch_functions(module, private.any_requires_grad, stream, watchers)
+        _core.set_torch_functions(module, private.any_requires_grad, watchers)
 
     def capsule(self, array: Any) -> object:
         torch = sys.modules["torch"]
