@@ -254,7 +254,7 @@ def test_an_old_pytorch_is_named_and_numpy_still_works(torch):
     *messages, value = run_python(code).splitlines()
     assert value == "1.0"
     assert [m.split(";")[0] for m in messages] == [
-        "Lamina needs PyTorch 2.12 or later, but this is 2.9.1+cpu"
+        "Lamina needs PyTorch 2.11 or later, but this is 2.9.1+cpu"
     ] * 3
 
 

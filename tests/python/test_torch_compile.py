@@ -11,6 +11,7 @@ import pytest
 import lamina as lm
 
 torch = pytest.importorskip("torch")
+as_attribute = pytest.mark.skipif(torch.__version__ < "2.12", reason="Dynamo looks in the class")
 
 
 def factored(xp, params, x, shift=1.0, square=False):
@@ -145,6 +146,7 @@ def counting(graphs):
     return backend
 
 
+@as_attribute
 @pytest.mark.parametrize(("dynamic", "n_graphs"), [(None, 2), (True, 1)])
 @pytest.mark.parametrize("finish", [lambda y: y, lambda y: y.sum()], ids=["layer", "loss"])
 def test_a_modules_program_has_one_graph_for_all_batches(device, finish, dynamic, n_graphs):
@@ -159,6 +161,7 @@ def test_a_modules_program_has_one_graph_for_all_batches(device, finish, dynamic
     assert len(graphs) == n_graphs
 
 
+@as_attribute
 def test_modules_of_one_class_keep_their_own_programs():
     torch.compiler.reset()
     x = torch.ones(2, dtype=torch.float64)

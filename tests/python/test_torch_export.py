@@ -47,6 +47,8 @@ def with_gradient(module, x):
     ("f", "strict"), [(PROGRAM, False), (PROGRAM, True), (lambda x, w: factored(lm, x, w), False)]
 )
 def test_an_exported_module_takes_any_batch_and_can_be_trained(f, strict):
+    if strict:
+        pytest.importorskip("torch", "2.12")  # before which Dynamo looks for f in the class
     exported = torch.export.export(Layer(f), (batch(4),), dynamic_shapes=BATCH, strict=strict)
     assert len(calls_of_lamina(exported)) == 1
     for module in exported.module(), exported.run_decompositions({}).module():

@@ -47,7 +47,7 @@ def _fits_graph(arguments: Any) -> bool:
     others = (bool, int, float, complex, str, type(None), torch.dtype)
     leaves = _leaves(arguments)
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
-    return bool(tensors) and all(isinstance(x, (torch.Tensor, *others)) for x in leaves)
+    return len(tensors) > 0 and all(isinstance(x, (torch.Tensor, *others)) for x in leaves)
 
 
 class _Trees:

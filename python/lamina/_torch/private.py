@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-OLDEST = (2, 12)
+OLDEST = (2, 11)
 
 HOMES = {
     # Tensors and streams
