@@ -240,13 +240,6 @@ static lam_schedule *schedule(job *j, lam_graph *g, const lam_target *target,
     return lam_graph_ok(g, lowered->status) ? s : NULL;
 }
 
-static bool has_loop(const lam_graph *g)
-{
-    for (int32_t n = 0; n < g->n_nodes; n++)
-        if (lam_runs_bodies(&g->nodes[n])) return true;
-    return false;
-}
-
 /* `plain`, or a schedule with checkpoints. Only finished schedules show whether those are needed
  * and whether they help, since only they leave out the carries that no derivative reads. */
 static lam_schedule *with_checkpoints(job *j, lam_schedule *plain, const lam_sharing *sharing)
@@ -256,7 +249,7 @@ static lam_schedule *with_checkpoints(job *j, lam_schedule *plain, const lam_sha
     const lam_checkpointing choice = home->settings->checkpointing;
     const bool is_forced = choice == LAM_CHECKPOINT_ALWAYS;
     const int64_t budget = is_forced ? 0 : home->traits->history_bytes;
-    if (choice == LAM_CHECKPOINT_NEVER || !has_loop(&j->g)) return plain;
+    if (choice == LAM_CHECKPOINT_NEVER || !lam_has_loop(&j->g)) return plain;
     const int64_t bytes = lam_peak_bytes(plain);
     if (bytes <= budget) return plain;
 

@@ -18,6 +18,14 @@ static inline bool lam_runs_bodies(const lam_node *node)
     return !node->op->is_marker && lam_body_of(node, 0);
 }
 
+/* Past the recording, a loop is the only node that runs a body. */
+static inline bool lam_has_loop(const lam_graph *g)
+{
+    for (int32_t n = 0; n < g->n_nodes; n++)
+        if (lam_runs_bodies(&g->nodes[n])) return true;
+    return false;
+}
+
 static inline const lam_value_info *lam_input_of(const lam_graph *body, int32_t index)
 {
     return &body->values[body->inputs[index]];

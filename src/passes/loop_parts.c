@@ -148,6 +148,13 @@ static lam_value copy_constant(lam_graph *to, const lam_graph *from, lam_value x
     return lam_node_of(to, node->op, &input, node->n_inputs, node->attrs);
 }
 
+void lam_add_loop_input(const lam_copier *c, lam_value *operands, lam_value x, lam_value operand)
+{
+    operands[c->g->n_inputs] = operand;
+    if ((c->map[x] = lam_graph_add_input(c->g, c->old->values[x].type)) != LAM_NO_VALUE)
+        c->g->values[c->map[x]].is_mapped = c->old->values[x].is_mapped;
+}
+
 /* A part's body and operands, while they are being put together. */
 typedef struct draft {
     lam_copier copier;
@@ -155,28 +162,21 @@ typedef struct draft {
     lam_value *operands;
 } draft;
 
-static void add_input(const draft *d, lam_value x, lam_value operand)
-{
-    lam_graph *body = d->copier.g;
-    const lam_value_info *was = &d->copier.old->values[x];
-    d->operands[body->n_inputs] = operand;
-    if ((d->copier.map[x] = lam_graph_add_input(body, was->type)) != LAM_NO_VALUE)
-        body->values[d->copier.map[x]].is_mapped = was->is_mapped;
-}
-
 static void add_inputs(const lam_loop_parts *parts, const share *s, draft *d)
 {
     lam_graph *body = d->copier.g;
     const lam_value *given = parts->loop->inputs;
     const lam_value first_shared = parts->attrs->n_carried + parts->attrs->n_sliced;
     for (lam_value x = 0; x < parts->attrs->n_carried; x++)
-        if (s->carries[x]) add_input(d, x, given[x]);
+        if (s->carries[x]) lam_add_loop_input(&d->copier, d->operands, x, given[x]);
     d->attrs.n_carried = body->n_inputs;
     for (lam_value x = 0; x < parts->body->n_values; x++)
-        if (s->is_read[x] && s->is_given[x]) add_input(d, x, parts->steps[x]);
+        if (s->is_read[x] && s->is_given[x])
+            lam_add_loop_input(&d->copier, d->operands, x, parts->steps[x]);
     d->attrs.n_sliced = body->n_inputs - d->attrs.n_carried;
     for (lam_value x = first_shared; x < parts->body->n_inputs; x++)
-        if (s->is_read[x] && !lam_is_sunk(parts->r->g, given[x])) add_input(d, x, given[x]);
+        if (s->is_read[x] && !lam_is_sunk(parts->r->g, given[x]))
+            lam_add_loop_input(&d->copier, d->operands, x, given[x]);
     for (lam_value x = first_shared; x < parts->body->n_inputs; x++)
         if (s->is_read[x] && lam_is_sunk(parts->r->g, given[x]))
             d->copier.map[x] = copy_constant(body, parts->r->g, given[x]);

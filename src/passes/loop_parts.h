@@ -52,6 +52,9 @@ void lam_add_loop_part(const lam_loop_parts *parts);
  * returns true, as a rule does. */
 bool lam_close_loop(const lam_loop_parts *parts, lam_value *results);
 
+/* Gives a new body an input that stands for x of the old one, and its loop that operand. */
+void lam_add_loop_input(const lam_copier *c, lam_value *operands, lam_value x, lam_value operand);
+
 /* Whether x is a number or a constant, or a view of one. */
 bool lam_is_constant(const lam_graph *g, lam_value x);
 

@@ -3,38 +3,17 @@
 
 #include "graph/bodies.h"
 #include "graph/verify.h"
-#include "ops/loop.h"
-
-/* Two nodes may share a body, so each simplifies a copy. */
-static const lam_graph *simplify_body(lam_graph *g, const lam_node *node, const lam_graph *body,
-                                      void *options)
-{
-    (void)node;
-    lam_graph *copy = lam_graph_take(g, 1, sizeof *copy);
-    if (!copy) return NULL;
-    *copy = *body;
-    lam_simplify(copy, options);
-    lam_graph_ok(g, copy->status);
-    return copy;
-}
 
 static void verify(lam_graph *g, const lam_pass_options *options, const char *pass)
 {
     if (options->verifies) lam_verify_graph(g, pass);
 }
 
-static bool has_loop(const lam_graph *g)
-{
-    for (int32_t n = 0; n < g->n_nodes; n++)
-        if (g->nodes[n].op == &lam_loop_primitive) return true;
-    return false;
-}
-
 /* One loop's indices may be what another stacks, as a gradient's are. So this takes rounds. */
 static void simplify_loops(lam_graph *g, lam_pass_options *options)
 {
     enum { MOST_ROUNDS = 4 };
-    lam_inline_single_steps(g);
+    lam_inline_single_steps(g, options);
     lam_shrink_broadcasts(g);
     lam_fold_constants(g, options->lasting);
     for (int round = 0; round < MOST_ROUNDS && lam_precompute_indices(g); round++)
@@ -53,8 +32,8 @@ void lam_simplify(lam_graph *g, lam_pass_options *options)
 {
     lam_drop_empty_work(g);
     lam_rewrite(g, NULL, NULL);
-    if (g->status == LAM_OK && has_loop(g)) simplify_loops(g, options);
-    lam_replace_bodies(g, simplify_body, options);
+    if (g->status == LAM_OK && lam_has_loop(g)) simplify_loops(g, options);
+    lam_run_on_bodies(g, lam_simplify, options);
     verify(g, options, "dropping dead code");
     lam_forward_unchanged_carries(g);
     verify(g, options, "forwarding unchanged carries");

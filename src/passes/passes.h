@@ -30,7 +30,6 @@ void lam_forward_unchanged_carries(lam_graph *g);          /* carries.c */
 void lam_drop_empty_work(lam_graph *g);                    /* empties.c */
 void lam_take_tables_out_of_loops(lam_graph *g);           /* loop_tables.c */
 void lam_divide_loops(lam_graph *g);                       /* fission.c */
-void lam_inline_single_steps(lam_graph *g);                /* single_steps.c */
 void lam_apply_identities(lam_graph *g);                   /* identities.c */
 void lam_recompute_residuals(lam_graph *g);                /* residuals.c */
 void lam_batch_right_hand_sides(lam_graph *g);             /* columns.c */
@@ -38,6 +37,9 @@ void lam_batch_right_hand_sides(lam_graph *g);             /* columns.c */
 /* Of a constant that folding makes. Anything larger, such as a big mask, is cheaper to compute
  * again than to keep and to read. */
 enum { LAM_MOST_FOLDED_ELEMENTS = 1 << 14 };
+
+/* single_steps.c */
+void lam_inline_single_steps(lam_graph *g, lam_pass_options *options);
 
 /* known_indices.c. Gives whether it changed a loop; there are then constants to fold. */
 bool lam_precompute_indices(lam_graph *g);
@@ -78,6 +80,11 @@ void lam_rewrite(lam_graph *g, lam_rewrite_rule *rule, void *state);
 
 /* lam_rewrite, but for the outputs, which are left to the caller. `old` is a copy of *g. */
 lam_copier lam_rewrite_nodes(lam_graph *g, lam_graph *old, lam_rewrite_rule *rule, void *state);
+
+/* Runs a pass on each body that the graph's nodes run. They must be g's alone, as after a rewrite.
+ */
+typedef void lam_pass(lam_graph *g, lam_pass_options *options);
+void lam_run_on_bodies(lam_graph *g, lam_pass *pass, lam_pass_options *options);
 
 /* Adds the offered node as it is. */
 void lam_keep_node(const lam_copier *r, const lam_node *node, lam_value *results);

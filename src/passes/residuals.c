@@ -81,13 +81,6 @@ static bool is_worthwhile(const pair *p)
            count_work(body, p->runs) + count_work(p->of_reader->body, NULL) <= MOST_WORK;
 }
 
-static void add_input(const lam_copier *c, lam_value *operands, lam_value x, lam_value operand)
-{
-    operands[c->g->n_inputs] = operand;
-    if ((c->map[x] = lam_graph_add_input(c->g, c->old->values[x].type)) != LAM_NO_VALUE)
-        c->g->values[c->map[x]].is_mapped = c->old->values[x].is_mapped;
-}
-
 /* The new body has the reader's carries; then each loop's slices; then what each shares. */
 static void recompute(const pair *p, lam_value *results)
 {
@@ -105,15 +98,16 @@ static void recompute(const pair *p, lam_value *results)
     const lam_value history = p->source.output + p->source.n_results - n_carried;
     for (lam_value x = 0; x < attrs.n_carried + attrs.n_sliced; x++)
         if (residual_of(p, x) == LAM_NO_VALUE)
-            add_input(&reader, operands, x, p->reader->inputs[x]);
+            lam_add_loop_input(&reader, operands, x, p->reader->inputs[x]);
     for (lam_value x = 0; x < changing; x++)
         if (p->is_needed[x])
-            add_input(&source, operands, x, x < n_carried ? history + x : p->source.inputs[x]);
+            lam_add_loop_input(&source, operands, x,
+                               x < n_carried ? history + x : p->source.inputs[x]);
     attrs.n_sliced = body->n_inputs - attrs.n_carried;
     for (lam_value x = attrs.n_carried + p->of_reader->n_sliced; x < second->n_inputs; x++)
-        add_input(&reader, operands, x, p->reader->inputs[x]);
+        lam_add_loop_input(&reader, operands, x, p->reader->inputs[x]);
     for (lam_value x = changing; x < first->n_inputs; x++)
-        if (p->is_needed[x]) add_input(&source, operands, x, p->source.inputs[x]);
+        if (p->is_needed[x]) lam_add_loop_input(&source, operands, x, p->source.inputs[x]);
 
     for (lam_node node; lam_next_node(&source, &node);)
         lam_copy_node(&source, &node, source.map + node.output);

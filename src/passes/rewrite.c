@@ -1,4 +1,5 @@
 /* What every pass is built on: a copy of the live nodes, each of which is offered to a rule. */
+#include "graph/bodies.h"
 #include "ops/primitives.h"
 #include "passes/passes.h"
 
@@ -60,4 +61,28 @@ void lam_rewrite(lam_graph *g, lam_rewrite_rule *rule, void *state)
     lam_graph old = *g;
     const lam_copier r = lam_rewrite_nodes(g, &old, rule, state);
     lam_copy_outputs(&r);
+}
+
+typedef struct body_pass {
+    lam_pass *run;
+    lam_pass_options *options;
+} body_pass;
+
+/* Two nodes may share a body, so each gets a copy. */
+static const lam_graph *run_on_copy(lam_graph *g, const lam_node *node, const lam_graph *body,
+                                    void *state)
+{
+    (void)node;
+    const body_pass *pass = state;
+    lam_graph *copy = lam_graph_take(g, 1, sizeof *copy);
+    if (!copy) return NULL;
+    *copy = *body;
+    pass->run(copy, pass->options);
+    lam_graph_ok(g, copy->status);
+    return copy;
+}
+
+void lam_run_on_bodies(lam_graph *g, lam_pass *pass, lam_pass_options *options)
+{
+    lam_replace_bodies(g, run_on_copy, &(body_pass){pass, options});
 }

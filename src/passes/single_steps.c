@@ -23,21 +23,9 @@ static bool inline_step(const lam_copier *r, const lam_node *node, lam_value *re
     return true;
 }
 
-static const lam_graph *inline_within(lam_graph *g, const lam_node *node, const lam_graph *body,
-                                      void *state)
-{
-    (void)node, (void)state;
-    lam_graph *copy = lam_graph_take(g, 1, sizeof *copy);
-    if (!copy) return NULL;
-    *copy = *body;
-    lam_inline_single_steps(copy);
-    lam_graph_ok(g, copy->status);
-    return copy;
-}
-
 /* At any depth, so that the passes on a loop see its whole body. */
-void lam_inline_single_steps(lam_graph *g)
+void lam_inline_single_steps(lam_graph *g, lam_pass_options *options)
 {
     lam_rewrite(g, inline_step, NULL);
-    lam_replace_bodies(g, inline_within, NULL);
+    lam_run_on_bodies(g, lam_inline_single_steps, options);
 }
