@@ -44,7 +44,8 @@ def _capsule_without_data(type_: Type) -> object:
     return _core.make_capsule(None, 0, code, type_.gpu, type_.shape, strides, False)
 
 
-def _capsule_at(address: int, type_: Type) -> object:
+def row_major_capsule(type_: Type, address: int = 0) -> object:
+    """For planning, which reads no data."""
     code, shape = _host.code_named(type_.dtype), type_.shape
     strides = tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
     return _core.make_capsule(None, address, code, type_.gpu, shape, strides, False)
@@ -142,7 +143,7 @@ class Recording:
         """Whether the host may wait for a GPU's stream, even in a run that checks nothing."""
         # The plan is made for arrays that lie apart, which it never reads.
         steps = self.plan(
-            [_capsule_at(i + 1 << 44, x) for i, x in enumerate(self.types)], False
+            [row_major_capsule(x, i + 1 << 44) for i, x in enumerate(self.types)], False
         ).steps
         has_while = any(step.function is _core.while_begin for step in self._tape)
         waiting = {"transfer", "print", "loop"} if has_while else {"transfer", "print"}

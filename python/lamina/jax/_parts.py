@@ -5,7 +5,6 @@ Only when it is lowered, and its batch is known, is it divided again and transla
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +12,9 @@ import jax
 from jax.extend import core
 from jax.interpreters import mlir
 
-from lamina import _core
-from lamina._host import CPU, code_named
 from lamina._kinds import NUMPY
 from lamina._plan import Plan
-from lamina._recording import Recording, Type
+from lamina._recording import Recording, row_major_capsule
 from lamina._trace import Trace, Tracer
 from lamina.jax import _ffi, _gains, _jaxprs, _private, _probes, _table
 from lamina.jax._division import Division, type_of
@@ -96,14 +93,8 @@ def _checkified(error: Any, enabled: Any, *args: Any, function: Function) -> Any
 _private.CHECKIFY_RULES[lamina_p] = _checkified
 
 
-def _without_data(type_: Type) -> object:
-    """It is row-major, as XLA's buffers are."""
-    strides = tuple([math.prod(type_.shape[axis + 1 :]) for axis in range(len(type_.shape))])
-    return _core.make_capsule(None, 0, code_named(type_.dtype), CPU, type_.shape, strides, False)
-
-
 def plan_of(recording: Recording) -> Plan:
-    return recording.plan([*map(_without_data, recording.types)], check=False)
+    return recording.plan([*map(row_major_capsule, recording.types)], check=False)
 
 
 def translated(jaxpr: core.ClosedJaxpr) -> Recording:

@@ -96,11 +96,7 @@ class Program(Function):
         return self._replay(replaced(values, squares, general), tape)
 
     def reached(self, xs: Positions) -> Positions:
-        return self.kept(Program._reached, xs)
-
-    def _reached(self, xs: Positions) -> Positions:
-        recording = self.recording
-        return _tape.dependents(recording._tape, picked(recording._inputs, xs), recording._results)
+        return self.recording.reached(xs)
 
     def derived(self, flat: Flat, avals: Avals) -> "Program":
         types = [*map(_type_of, avals)]
