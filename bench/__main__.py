@@ -1,17 +1,19 @@
 """The command line."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
 
 from . import contenders, process
+from .rehearsal import Copies, Rehearsal
 from .report import Report
 from .session import Session
-from .suites import SUITES
+from .suites import GROUPS, SUITES, UNREHEARSED
 
 DATA_FILES = "tccg.tsv", "deepbench.tsv", "resnet_conv.tsv"
 # The manual's figures are measured with all of these left alone.
-PUBLISHED_DEFAULTS = "filter", "dtype", "engine", "subnormals", "isa"
+PUBLISHED_DEFAULTS = "filter", "engine", "subnormals"
 WITHOUT_DATA = "without --data"
 
 
@@ -22,6 +24,7 @@ def parse_arguments() -> argparse.Namespace:
         "1 if Lamina fails a case or gives a wrong result; a missed target does not change it.",
     )
     offered = "; ".join(f"{device}: {', '.join(suites)}" for device, suites in SUITES.items())
+    offered += "".join(f"; {name} stands for {', '.join(group)}" for name, group in GROUPS.items())
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"default: all of the device's ({offered})")
     add("--device", choices=SUITES, default="cpu")
@@ -29,10 +32,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--dtype", choices=("float16", "float32", "float64"), help="default: all of a suite's")
     add("--peers", default="all", metavar="LIST", help="all, none, or names such as numpy,jax")
     add("--threads", type=int, default=process.cpu_count(), help="for every library")
-    add("--jobs", type=int, default=1, help="processes that compile `programs` before it is timed")
+    add("--jobs", type=int, default=1, help="processes that compile the cases beforehand")
+    add("--rehearse", type=Path, help=argparse.SUPPRESS)  # given to those processes
     add("--engine", choices=("auto", "own", "blas"), default="auto", help="Lamina's engine")
     add("--subnormals", choices=("keep", "flush"), default="keep", help="Lamina's; JAX flushes")
-    add("--isa", help="Lamina's instruction set (default: the best available)")
+    add("--isa", help="Lamina's instruction set (default: the best); avx2 binds the peers too")
     add(
         "--data",
         type=Path,
@@ -50,7 +54,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.data} has no {absent[0]}; without --data, built-in cases run")
 
     suites, peers = SUITES[arguments.device], contenders.PEERS[arguments.device]
-    arguments.suites = arguments.suites or list(suites)
+    arguments.suites = [
+        suite for name in arguments.suites or suites for suite in GROUPS.get(name, [name])
+    ]
     shorthands = {"all": list(peers), "none": []}
     arguments.peers = shorthands.get(arguments.peers, arguments.peers.lower().split(","))
     for kind, asked, known in ("suite", arguments.suites, suites), ("peer", arguments.peers, peers):
@@ -65,7 +71,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     device, threads = arguments.device, arguments.threads
-    process.restart_with_equal_settings(device, threads)
+    process.restart_with_equal_settings(device, threads, arguments.isa)
+    rehearsal = Rehearsal(arguments.rehearse) if arguments.rehearse else None
+    copies = Copies(arguments.jobs) if arguments.jobs > 1 and not rehearsal else None
 
     # Peers load first, so that Lamina binds to the cuBLAS they bundle and all share one version.
     peers, missing = contenders.load_peers(arguments.peers, device)
@@ -78,7 +86,7 @@ def main() -> int:
     except (ImportError, RuntimeError, ValueError) as error:
         sys.exit(f"Lamina cannot run: {error}")
 
-    report = Report(sys.stdout, arguments.json)
+    report = Report(io.StringIO()) if rehearsal else Report(sys.stdout, arguments.json)
     report.header(
         {"Machine": f"{process.cpu_name()}, {threads} threads for every library"}
         | {library.name: library.describe() for library in (lamina, *peers)}
@@ -86,13 +94,16 @@ def main() -> int:
         device=device,
         departures=arguments.departures,
     )
-    if peers and device == "cpu":
+    if copies:
+        copies.finish(report)
+    if peers and device == "cpu" and not rehearsal:
         process.grow_heap()
     session = Session(
-        lamina, peers, report, arguments.data, arguments.filter, arguments.dtype, arguments.jobs
+        lamina, peers, report, arguments.data, arguments.filter, arguments.dtype, rehearsal
     )
     for name in arguments.suites:
-        SUITES[device][name](session)
+        if not (rehearsal and name in UNREHEARSED):
+            SUITES[device][name](session)
     return 1 if session.failed else 0
 
 

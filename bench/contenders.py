@@ -27,10 +27,16 @@ class Contender:
     name: str
     device = "cpu"
     is_peer = False
+    compiles = False  # into a cache on disk
 
     def calls(self, case: Case) -> list[Call]:
         """Each way to run the case, ready to be timed: operands placed, code compiled."""
         raise NotImplementedError
+
+    def compile(self, case: Case) -> None:
+        """Fills that cache."""
+        for call in self.calls(case):
+            self.wait(call())
 
     def check(self, case: Case, result: Any) -> None:
         several = isinstance(result, tuple | list)
@@ -81,7 +87,7 @@ class Library(Contender):
 
 class Lamina(Library):
     key = "lamina"
-    is_peer = False
+    is_peer, compiles = False, True
 
     def __init__(self, device: str, settings: Mapping[str, Any], name: str = "Lamina") -> None:
         super().__init__(device)
@@ -171,6 +177,7 @@ class CompiledPyTorch(PyTorch):
     """The spellings call torch.compile themselves, since they know where their loops are."""
 
     name = "torch.compile"
+    compiles = True
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -240,6 +247,7 @@ class GraphedPyTorch(PyTorch):
 
 class Jax(Library):
     name, key = "JAX", "jax"
+    compiles = True
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -253,19 +261,6 @@ class Jax(Library):
 
     def upload(self, array: Array) -> Any:
         return self.module.device_put(array, self.target)
-
-    @contextmanager
-    def caching_in(self, folder: str) -> Iterator[None]:
-        """Keeps all that is compiled in a folder that processes can share."""
-        cache = import_module("jax.experimental.compilation_cache.compilation_cache")
-        self.module.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        try:
-            cache.set_cache_dir(folder)
-            cache.reset_cache()
-            yield
-        finally:
-            cache.set_cache_dir(None)
-            cache.reset_cache()
 
     @contextmanager
     def for_batched_programs(self, threads: int) -> Iterator[None]:
@@ -285,6 +280,9 @@ class Jax(Library):
         finally:
             self.blas_threads = None
             self._reopen()
+
+    def compile(self, case: Case) -> None:
+        self.calls(case)  # JAX would never give back the memory that a run takes
 
     def _reopen(self) -> None:
         import_module("jax.extend.backend").clear_backends()

@@ -18,10 +18,19 @@ import numpy as np
 
 # Freed memory is kept for reuse, on huge pages. Otherwise each large result and temporary is
 # faulted in anew, at a cost that depends on a library's allocator and not on its kernels.
-RECYCLING_MALLOC = ":".join(
-    f"glibc.malloc.{setting}"
-    for setting in ("mmap_max=0", f"trim_threshold={2**34}", "arena_max=1", "hugetlb=1")
-)
+RECYCLING = "mmap_max=0", f"trim_threshold={2**34}"
+MALLOC = {"cpu": (*RECYCLING, "arena_max=1", "hugetlb=1"), "cuda": RECYCLING}
+
+WITHOUT_AVX512 = {
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "BLIS_ARCH_TYPE": "haswell",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+}
 
 
 def cpu_count() -> int:
@@ -37,18 +46,28 @@ def cpu_name() -> str:
     return platform.machine()
 
 
-def restart_with_equal_settings(device: str, threads: int) -> None:
+def cache_folder() -> Path:
+    """For what the peers compile, if they keep no cache of their own. It is safe to delete."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lamina-bench")
+
+
+def restart_with_equal_settings(device: str, threads: int, isa: str | None) -> None:
     """Re-executes Python unless the settings, which libraries read as they load, are in force."""
     settings = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS", "MKL", "TBLIS")}
     settings |= {
-        "GLIBC_TUNABLES": RECYCLING_MALLOC if device == "cpu" else "",
+        "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{setting}" for setting in MALLOC[device]),
         # Workers spin for 2^23 cycles: across consecutive calls, but not into another's turn.
         "OPENBLAS_THREAD_TIMEOUT": "23",
         "JAX_PLATFORMS": device,
+        # XLA divides its loops by the number of threads, which the keys of its cache leave out.
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / f"jax-{threads}"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "CUPY_TF32": "0",
     }
-    if sys.platform == "linux":  # JAX sizes its pool by the affinity mask
+    if isa == "avx2":
+        settings |= WITHOUT_AVX512
+    if sys.platform == "linux" and device == "cpu":  # JAX sizes its pool by the affinity mask
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     if not settings.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, os.environ | settings)

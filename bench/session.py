@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal
 
 from .bandwidth import CpuBandwidth, GpuBandwidth
 from .case import Case
-from .contenders import Contender, Lamina, Library
+from .contenders import Contender, Jax, Lamina, Library
+from .rehearsal import Rehearsal
 from .report import Grid, Report, duration, grid_text
 from .targets import Seconds, Target, share
 from .timing import Outcome, race
@@ -38,7 +41,7 @@ class Session:
     data: Path | None = None  # the folder of the published sets of cases
     pattern: str = ""
     dtype: str | None = None
-    jobs: int = 1  # the processes that may compile a suite's cases beforehand
+    rehearsal: Rehearsal | None = None  # if so, cases are only compiled
     failed: bool = False  # Lamina has raised, or given a wrong result
 
     @property
@@ -66,6 +69,11 @@ class Session:
         ours = [self.lamina, *table.variants]
         peers = [peer for peer in self.peers if peer.key in table.peers]
         contenders: list[Contender] = [*ours, *peers]
+        if self.rehearsal:
+            for name, dtype in selected:
+                build = partial(table.cases[name], dtype)
+                self.rehearsal.compile(f"{table.title}: {name}, {dtype}", build, contenders)
+            return
         if "Of limit" in table.rates:
             contenders.append(GpuBandwidth() if self.on_gpu else CpuBandwidth(self.threads))
         names, peer_names = [c.name for c in contenders], [peer.name for peer in peers]
@@ -104,6 +112,14 @@ class Session:
         if not targets:
             self._summarize_alone(results.values(), names)
         self.report.failures(failures)
+
+    def run_batched(self, table: Table) -> None:
+        """The same, with JAX set up for programs over a batch."""
+        with ExitStack() as stack:
+            for peer in self.peers:
+                if isinstance(peer, Jax):
+                    stack.enter_context(peer.for_batched_programs(self.threads))
+            self.run(table)
 
     def run_between(self, ours: Lamina, baselines: Sequence[Library], table: Table) -> None:
         """Races another way of using Lamina, against baselines that stand in the peers' place."""

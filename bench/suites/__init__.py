@@ -53,7 +53,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
         "overheads": gradients.run_overheads,
-        "programs": programs.run,
+        "models": programs.run,
         "unrolled": unrolled.run,
         "fusion": fusion.run,
         "cliffs": cliffs.run,
@@ -88,7 +88,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
-        "programs": programs.run,
+        "models": programs.run,
         "fusion": fusion.run,
         "mapping": mapping.run,
         "tracking": tracking.run,
@@ -106,3 +106,10 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "first-program": first_program.run,
     },
 }
+
+# Names for several suites.
+GROUPS = {"programs": ("models", "tracking", "stopping", "peaks", "ilqr", "mapping")}
+
+# These time something by themselves, or time compiling, so `--jobs` passes them by.
+UNREHEARSED = {"first-call", "first-program", "cliffs", "memory", "overheads", "split", "dask"}
+UNREHEARSED |= {"growth", "interrupts"}

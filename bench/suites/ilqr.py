@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..case import Array, Case, WrongResult, require_form
 from ..session import Session, Table
 from ..targets import Target
-from .programs import built_once, jax_set_up
+from .programs import built_once
 from .tracking import by_matmul, by_sums
 
 PROBLEMS, STEPS, INTERVAL = 1000, 50, 0.02
@@ -169,5 +168,4 @@ def run(session: Session) -> None:
         peers=("jax",),
         targets=[TARGETS[session.lamina.device]],
     )
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        session.run(table)
+    session.run_batched(table)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..case import Array, Case, WrongResult, matches, random_array, require_form
 from ..session import CHECKING, Session, Table
 from ..targets import Target, judge
 from ..timing import lower_quartile
-from .programs import built_once, jax_set_up
+from .programs import built_once
 
 CUBES_ALONG_SIDE = 44  # of six tetrahedra each, which makes 511,104
 MU, LAMBDA = 1.0, 2.0  # Lamé's parameters
@@ -127,8 +126,7 @@ def run_corotated(session: Session) -> None:
         peers=("numpy", "torch", "torch-compile", "jax"),
         targets=[Target(8)],
     )
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        session.run(table)
+    session.run_batched(table)
 
 
 # ---- Sums by index ----

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from ..case import Array, Case, WrongResult, require_form
 from ..session import Session, Table
 from ..targets import Target
-from .programs import built_once, jax_set_up
+from .programs import built_once
 from .tracking import by_matmul, by_sums
 
 FITS, DISTINCT, NOISE = 1_000_000, 10_000, 0.3
@@ -158,5 +157,4 @@ def run(session: Session) -> None:
         peers=("jax",),
         targets=[TARGETS[session.lamina.device]],
     )
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        session.run(table)
+    session.run_batched(table)

@@ -1,16 +1,10 @@
 """Whole programs over a batch, as values and with their gradients."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
 from ..case import Case, Spelling
-from ..contenders import Jax, Lamina, Library, load_peers
-from ..process import call_in_fresh_process
 from ..programs import LAMINA, PROGRAMS, Program
 from ..programs.ops import JaxOps, TorchOps
 from ..programs.repeated import DISTINCT, Repeated
@@ -111,60 +105,6 @@ def cases_on(device: str, chosen: Sequence[Program] = PROGRAMS) -> dict[str, Cal
     }
 
 
-@contextmanager
-def jax_set_up(libraries: Sequence[Library], threads: int, cache: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        for library in libraries:
-            if isinstance(library, Jax):
-                stack.enter_context(library.for_batched_programs(threads))
-                stack.enter_context(library.caching_in(cache))
-        yield
-
-
-def rehearse(
-    device: str, settings: dict[str, Any], keys: list[str], jax_cache: str, chosen: list[list[str]]
-) -> None:
-    """Compiles some cases into each library's cache on disk. Meant for a fresh process."""
-    libraries = [*load_peers(keys, device)[0], Lamina(device, settings)]
-    with jax_set_up(libraries, settings["threads"], jax_cache):
-        for name, dtype in chosen:
-            built = cases_on(device)[name](dtype)
-            for library in libraries:
-                with suppress(Exception):  # the race itself will report it
-                    compile_case(library, built)
-                library.release()
-
-
-def compile_case(library: Library, built: Case) -> None:
-    calls = library.calls(built)
-    # JAX has compiled by now, and would never give back the memory that a run takes.
-    for call in () if isinstance(library, Jax) else calls:
-        library.wait(call())
-
-
-def compile_in_parallel(session: Session, selected: Sequence[tuple[str, str]], cache: str) -> None:
-    keys = [peer.key for peer in session.peers if peer.key in ("jax", "torch-compile")]
-    # Gradients take longest, so they are dealt out first.
-    ordered = sorted(selected, key=lambda pair: not pair[0].endswith(GRADIENT))
-    jobs, start = min(session.jobs, len(ordered)), perf_counter()
-    job = partial(
-        call_in_fresh_process,
-        rehearse,
-        session.lamina.device,
-        session.lamina.settings,
-        keys,
-        cache,
-        environment={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
-    )
-    with ThreadPoolExecutor(jobs) as pool:
-        futures = [pool.submit(job, ordered[i::jobs]) for i in range(jobs)]
-    session.report.paragraph(
-        f"Compiled beforehand by {jobs} processes, in {duration(perf_counter() - start)}. "
-        "A peer that tunes its kernels did so then, on a shared device."
-    )
-    session.report.failures([f"- A process: {e}" for f in futures if (e := f.exception())])
-
-
 def judge_clocked_case(session: Session) -> None:
     report = session.report
     for record in report.records:
@@ -194,11 +134,6 @@ def run(session: Session) -> None:
         peers=("torch", "torch-graph", "torch-compile", "jax"),
         targets=[TARGETS[device]],
     )
-    if not (selected := session.select(table.cases)):
-        return
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        if session.jobs > 1:
-            compile_in_parallel(session, selected, cache)
-        session.run(table)
+    session.run_batched(table)
     repeated.cache_clear()
     judge_clocked_case(session)

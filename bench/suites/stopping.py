@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..case import Array, Case, WrongResult, require_form
 from ..contenders import Lamina
 from ..session import CHECKING, Session, Table
 from ..targets import Target
-from .programs import built_once, jax_set_up
+from .programs import built_once
 
 ITEMS, MEAN_STEPS, MOST_STEPS = 100_000, 7, 40
 LINKS = (0.16, 0.2, 0.2, 0.22, 0.2, 0.2, 0.13)
@@ -174,8 +173,7 @@ def run(session: Session) -> None:
         peers=("jax",),
         targets=[TARGETS[ours.device]],
     )
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        session.run(table)
+    session.run_batched(table)
 
     fixed = Lamina(ours.device, ours.settings, f"{MEAN_STEPS} fixed steps")
     fixed.key = FIXED

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..case import Array, Case, WrongResult, require_form
 from ..session import CHECKING, Session, Table
 from ..targets import Target
-from .programs import GRADIENT, built_once, by_autograd, flat, jax_set_up
+from .programs import GRADIENT, built_once, by_autograd, flat
 
 TRACKS, STEPS, INTERVAL = 10_000, 50, 0.1
 TARGETS = {"cpu": Target(10), "cuda": Target(20)}
@@ -175,5 +174,4 @@ def run(session: Session) -> None:
         peers=("torch", "torch-compile", "jax"),
         targets=[TARGETS[session.lamina.device]],
     )
-    with TemporaryDirectory() as cache, jax_set_up(session.peers, session.threads, cache):
-        session.run(table)
+    session.run_batched(table)

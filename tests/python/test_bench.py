@@ -10,6 +10,7 @@ import pytest
 
 from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
+from bench.rehearsal import Rehearsal
 from bench.report import Report, duration
 from bench.session import Session, Table
 from bench.suites import (
@@ -303,3 +304,12 @@ def test_a_fresh_process_returns_its_result_or_its_error():
 
 def test_durations_round_before_choosing_a_unit():
     assert [duration(t) for t in (2.5, 0.9999e-3, 4.321e-7)] == ["2.5 s", "1 ms", "432 ns"]
+
+
+def test_rehearsals_compile_each_case_once_and_time_nothing(session, tmp_path):
+    compiled = []
+    session.rehearsal = Rehearsal(tmp_path)
+    for _ in range(2):
+        race_doubling(session, lamina=[lambda *_: compiled.append("ours")], numpy=[broken])
+    assert compiled == ["ours"]
+    assert not session.report.records
