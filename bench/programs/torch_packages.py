@@ -36,6 +36,14 @@ class Call(NamedTuple):
     draw: Callable[[Draws], list[Array]]
     factors: bool  # it has a factorization or a solve
     has_gradient: bool = True
+    oldest_torch: str = "2.11"  # that can compile it
+
+    def is_available(self) -> bool:
+        try:
+            import_module(self.package)
+        except (ImportError, AttributeError):  # GPyTorch uses what later PyTorch lacks
+            return False
+        return bool(import_module("torch").__version__ >= self.oldest_torch)
 
     def function(self, like: Any) -> Function:
         return self.build(import_module(self.package), like)
@@ -117,6 +125,7 @@ CALLS = {
         normal_kl,
         lambda d: [d.normal(4), d.covariances(4), d.normal(4), d.covariances(4)],
         factors=True,
+        oldest_torch="2.12",
     ),
     "Wishart.log_prob": Call(
         "torch.distributions",

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -73,9 +72,9 @@ def run(session: Session) -> None:
         session.report.paragraph("Skipped PyTorch's packages: PyTorch is not among the peers.")
         return
     device = session.lamina.device
-    installed = {name: c for name, c in CALLS.items() if find_spec(c.package.partition(".")[0])}
+    installed = {name: c for name, c in CALLS.items() if c.is_available()}
     if absent := CALLS.keys() - installed.keys():
-        session.report.paragraph(f"Skipped for want of a package: {', '.join(sorted(absent))}.")
+        session.report.paragraph(f"Skipped, for want of a package or a version: {', '.join(sorted(absent))}.")
     torch = next((peer for peer in peers if peer.key == "torch"), None) or PyTorch(device)
     ours = replace(session, lamina=Backend(torch, session.lamina), dtype=session.dtype or "float32")
     note = (

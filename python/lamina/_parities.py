@@ -33,3 +33,16 @@ def product(a: Any, b: Any) -> Any:
     """Of matrices, with at least one term."""
     terms = (times(a[..., k, None], b[..., k, None, :]) for k in range(a.shape[-1]))
     return functools.reduce(plus, terms)
+
+
+def inverse(a: Any) -> Any:
+    """Each entry's parity must be that of its row, times that of its column."""
+    a = a | EVEN
+    if (a[..., :1] ^ a[..., :1, :] ^ a[..., :1, :1] != a).any():
+        raise SignsShow
+    return a.mT
+
+
+def determinant(a: Any) -> Any:
+    a = inverse(a)
+    return functools.reduce(times, (a[..., k, k] for k in range(a.shape[-1])))

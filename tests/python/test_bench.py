@@ -248,9 +248,9 @@ def test_the_stopping_suite_runs(session, monkeypatch):
 
 
 def test_the_suite_of_unchanged_pytorch_code_runs(session, monkeypatch):
-    pytest.importorskip("torch", "2.16")
+    pytest.importorskip("torch")
     monkeypatch.setitem(unchanged_torch.BATCH, "cpu", 2000)
-    session.peers, session.pattern = [contenders.PyTorch("cpu")], "^kl_divergence$"
+    session.peers, session.pattern = [contenders.PyTorch("cpu")], "^MultivariateNormal.log_prob$"
     SUITES["cpu"]["unchanged-torch"](session)
     assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [
         ({"Lamina", "PyTorch"}, {})

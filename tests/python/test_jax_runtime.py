@@ -80,7 +80,8 @@ def claims_of(header):
 def test_the_declarations_agree_with_jaxlibs_header(tmp_path):
     claims = [f'static_assert({claim}, "{claim}");' for claim in claims_of(ABI.read_text())]
     assert len(claims) > 100
-    lines = ['#include "xla/ffi/api/c_api.h"', f'#include "{ABI}"', *claims]
+    renamed = "#define XLA_FFI_Extension_Base decltype(XLA_FFI_Metadata_Extension::extension_base)"
+    lines = ['#include "xla/ffi/api/c_api.h"', f'#include "{ABI}"', renamed, *claims]
     (source := tmp_path / "claims.cc").write_text("\n".join(lines))
     command = ["c++", "-fsyntax-only", "-fpermissive", "-w", f"-I{jax.ffi.include_dir()}", source]
     done = subprocess.run(command, capture_output=True, text=True)

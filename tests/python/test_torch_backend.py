@@ -14,6 +14,7 @@ from bench.programs.torch_packages import CALLS, Draws  # isort: skip
 
 la = torch.linalg
 BATCH = 600
+KEEPS_CHECKS = torch.__version__ >= "2.16"  # the compiler of 2.11 drops them, with any back end
 
 
 def trained(*tensors):
@@ -45,8 +46,9 @@ def test_inductor_compiles_the_rest_for_every_batch_size():
             runs = assert_agrees(fast, f, *args)
         assert runs.calls >= 4
         assert not runs.fallbacks
-    with pytest.raises(la.LinAlgError, match="not positive-definite"):
-        fast(*trained(-covariances(BATCH, 3), draw(BATCH, 3)))
+    if KEEPS_CHECKS:
+        with pytest.raises(la.LinAlgError, match="not positive-definite"):
+            fast(*trained(-covariances(BATCH, 3), draw(BATCH, 3)))
 
 
 def test_a_model_with_nothing_for_lamina_is_left_alone():
@@ -86,6 +88,8 @@ def test_errors_are_pytorchs(f):
     a[17] = 0
     with pytest.raises((RuntimeError, IndexError)) as eager:
         f(a, indices)
+    if eager.type is la.LinAlgError and not KEEPS_CHECKS:
+        pytest.skip("torch.compile drops the check")
     with Runs() as runs, pytest.raises(eager.type, match=re.escape(str(eager.value))):
         compiled(f)(a, indices)
     assert runs.fallbacks == 1
@@ -209,7 +213,8 @@ def test_a_chain_of_products_with_shared_matrices_is_one_pass_each_way():
     args = trained(draw(3, 3), covariances(20, 50, 3))
     assert_agrees(compiled(f), f, *args)
     steps = re.findall("kinds: (.*)", lamina.torch.explain(f, *args))
-    assert steps == ["1 region, 1 copy", "2 region"]  # with `info`; and adding two sums for w
+    # The copy fills `info`, and the second region adds two sums for w.
+    assert steps == ["1 region" + ", 1 copy" * KEEPS_CHECKS, "2 region"]
 
 
 def test_explain_gives_lines_and_reasons():
@@ -237,7 +242,8 @@ def test_an_unknown_rest_is_refused():
 @pytest.mark.parametrize("name", CALLS)
 def test_other_peoples_code(name):
     call = CALLS[name]
-    pytest.importorskip(call.package)
+    if not call.is_available():
+        pytest.skip(f"needs {call.package}, or another version of PyTorch")
     args = trained(*map(torch.tensor, call.draw(Draws(8000))))
     f = call.function(args[0])
     runs = assert_agrees(compiled(f), f, *args)

@@ -66,7 +66,6 @@ def test_an_exported_module_takes_part_in_transforms():
         assert_close(*(torch.autograd.forward_ad.unpack_dual(f(dual)) for f in (module, THEIRS)))
 
 
-@pytest.mark.skipif(torch.__version__ < "2.16", reason="lamina.torch needs a later one")
 def test_another_process_loads_an_exported_module(tmp_path):
     mask, halves = np.tril(np.ones((3, 3), bool)).T, torch.full((3,), 0.5, dtype=torch.bfloat16)
     doubled = lm.custom_jvp(lambda x: 1 * x)

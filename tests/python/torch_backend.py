@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-torch = pytest.importorskip("torch", "2.16")
+torch = pytest.importorskip("torch")
 pytest.importorskip("lamina.torch")
 
 from lamina._partition import Role  # noqa: E402

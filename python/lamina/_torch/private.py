@@ -48,11 +48,14 @@ HOMES = {
     "aot_autograd": "torch._dynamo.backends.common:aot_autograd",
     "ChangedArgument": "torch._functorch._aot_autograd.descriptors:InputMutationAOTOutput",
     "cut_joint_graph": "torch._functorch.partitioners:min_cut_rematerialization_partition",
+    "dynamo_config": "torch._dynamo.config",
+    "evaluate_size": "torch.utils._sympy.interp:sympy_interp",
     "GraphPass": "torch._inductor.custom_graph_pass:CustomGraphPass",
     "inductor": "torch._inductor.compile_fx:compile_fx",
     "inductor_config": "torch._inductor.config",
     "inductor_decompositions": "torch._inductor.decomposition:select_decomp_table",
     "options_of_mode": "torch._inductor:list_mode_options",
+    "PythonArithmetic": "torch.utils._sympy.reference:PythonReferenceAnalysis",
     "register_backend": "torch._dynamo:register_backend",
 }
 

@@ -11,6 +11,7 @@ from itertools import takewhile
 from jax.extend import core
 
 from lamina._plan import Plan
+from lamina.jax import _private
 from lamina.jax._division import is_factorization, is_scan
 from lamina.jax._jaxprs import Eqn, has_primitive
 from lamina.jax._table import Refusal
@@ -36,7 +37,8 @@ def require_gain_in_equation(eqn: Eqn) -> None:
         raise Refusal("XLA updates a large array in place")
     if not is_scan(eqn) or has_primitive(eqn, is_factorization):
         return
-    if not _has_batch(eqn.outvars[: eqn.params["num_carry"]]):
+    _, num_carry = _private.scan_counts(eqn.params)
+    if not _has_batch(eqn.outvars[:num_carry]):
         raise Refusal("a scan has neither a factorization nor a batch")
 
 

@@ -14,9 +14,11 @@ from lamina._tape import Location
 Atom: TypeAlias = core.Var | core.Literal
 Eqn: TypeAlias = core.JaxprEqn
 
+CLOSED_CALL = core.primitives.closed_call_p.name  # which has changed between versions
+
 # The parameters that hold the bodies of each primitive whose rules can take any body.
 _BODIES = {
-    "closed_call": ["call_jaxpr"],
+    CLOSED_CALL: ["call_jaxpr"],
     "cond": ["branches"],
     "custom_jvp_call": ["call_jaxpr"],
     "custom_vjp_call": ["call_jaxpr"],
@@ -26,6 +28,7 @@ _BODIES = {
     "shard_map": ["jaxpr"],
     "while": ["cond_jaxpr", "body_jaxpr"],
 }
+_CAPTURING_NOTHING = "remat2", "shard_map"
 _PLACE = re.compile(r"(.*):(\d+):\d+ \(")
 _JAX = os.path.dirname(jax.__file__) + os.sep
 
@@ -35,6 +38,12 @@ source_info_util.register_exclusion(os.path.dirname(os.path.dirname(__file__)) +
 def line_of(eqn: Eqn) -> Location:
     found = _PLACE.match(source_info_util.summarize(eqn.source_info))
     return (found[1], int(found[2])) if found else ()
+
+
+def is_function_of_jax(jaxpr: core.Jaxpr, prefix: str) -> bool:
+    """Whether it is the trace of one of JAX's own functions, whose name begins so."""
+    source = jaxpr.debug_info.func_src_info or ""
+    return source.startswith(prefix) and _JAX in source
 
 
 def variables(atoms: Iterable[Atom]) -> tuple[core.Var, ...]:
@@ -59,9 +68,9 @@ def with_bodies(eqn: Eqn, change: Callable[[core.ClosedJaxpr, bool], core.Closed
     def changed(body: Any) -> Any:
         if isinstance(body, tuple):
             return tuple(map(changed, body))
-        if isinstance(body, core.ClosedJaxpr):
-            return change(body, True)
-        return change(core.ClosedJaxpr(body, ()), False).jaxpr
+        if eqn.primitive.name in _CAPTURING_NOTHING:
+            return change(core.ClosedJaxpr(body, ()), False).jaxpr
+        return change(body, True)
 
     bodies = {name: changed(eqn.params[name]) for name in _BODIES.get(eqn.primitive.name, ())}
     return eqn.replace(params=eqn.params | bodies) if bodies else eqn

@@ -83,11 +83,12 @@ def _callee_of(eqn: _jaxprs.Eqn) -> core.ClosedJaxpr | None:
     return _jaxprs.plain_callee(eqn)
 
 
-def _checkified(error: Any, enabled: Any, *args: Any, function: Function) -> Any:
+def _checkified(*given: Any, function: Function) -> Any:
     """`checkify` has to see each of a part's equations, so it gets them back."""
+    context, error, enabled, args = _private.split_checkify_args(given)
     if (jaxpr := _jaxpr_of(function)) is None:
         return error, lamina_p.bind(*args, function=function)
-    return _private.checkify_jaxpr(jaxpr, enabled, error, *args)
+    return _private.checkify_jaxpr(*context, jaxpr, enabled, error, *args)
 
 
 _private.CHECKIFY_RULES[lamina_p] = _checkified

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import core
 
 from lamina._kinds import NUMPY
-from lamina._parities import EVEN, SignsShow, plus, product, times
+from lamina._parities import EVEN, SignsShow, determinant, plus, product, times
 from lamina._partition import Role
 from lamina._recording import Recording, type_of
 from lamina.jax import _jaxprs, _table
@@ -21,7 +21,7 @@ from lamina.jax._jaxprs import Eqn
 # For each result that has signs, the axis that counts the vectors.
 _SIGNED = {"eigh": {0: -1}, "svd": {1: -1, 2: -2}}
 _JOINS = {"concatenate", "pad", "stack", "tile"}
-_CALLS = {"closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
+_CALLS = {_jaxprs.CLOSED_CALL, "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
 
 
 class _Value(NamedTuple):
@@ -130,6 +130,16 @@ def _parities(eqn: Eqn, operands: Sequence[_Value]) -> list[Any]:
     raise SignsShow
 
 
+def _is_determinant(eqn: Eqn) -> bool:
+    """JAX pivots even in a 2 x 2 or a 3 x 3 one, which the proof could not follow."""
+    if eqn.primitive is not core.primitives.custom_jvp_call_p:
+        return False
+    if not _jaxprs.is_function_of_jax(eqn.params["call_jaxpr"].jaxpr, "_det_"):
+        return False
+    *batch, rows, columns = eqn.invars[0].aval.shape
+    return bool(rows == columns and rows not in batch and eqn.outvars[0].aval.shape == (*batch,))
+
+
 def _callee(eqn: Eqn) -> Any:
     if platforms := eqn.params.get("branches_platforms"):
         return eqn.params["branches"][platforms.index(None)]
@@ -171,6 +181,8 @@ class _Proof:
         return [*map(read, plain.outvars)]
 
     def _step(self, eqn: Eqn, operands: Sequence[_Value]) -> list[_Value]:
+        if _is_determinant(eqn):
+            return [_Value(np.asarray(determinant(operands[0].parity)))]
         if (callee := _callee(eqn)) is not None:
             return self._follow(callee, operands[eqn.primitive.name == "cond" :])
         is_odd, unknown = any(map(_is_odd, operands)), [_any_value(y.aval) for y in eqn.outvars]

@@ -7,8 +7,7 @@ from lamina._errors import require
 from lamina._torch import private
 
 torch = require("torch", "lamina.torch")
-if torch.__version__ < "2.16.0.dev0":
-    raise ImportError(f"lamina.torch needs PyTorch 2.16 or later, but this is {torch.__version__}")
+private.require_supported()
 
 # These define the operators that an exported graph calls, and let Dynamo take single operations.
 from lamina._torch import autograd, dynamo  # noqa: E402, F401
@@ -52,7 +51,7 @@ def explain(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
             graph, example_inputs, lambda *seen: paragraphs.append(_explaining.describe(*seen))
         )
 
-    torch.compile(f, backend=observing, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
+    _compilers.call_once(observing, f, args, kwargs)
     return "\n\n".join(paragraphs) or "torch.compile finds no graph"
 
 

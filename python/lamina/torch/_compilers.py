@@ -2,10 +2,13 @@
 
 import functools
 import hashlib
+import inspect
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from functorch.compile import make_boxed_func
 from torch.fx import Graph, GraphModule
 
@@ -26,16 +29,20 @@ def _fingerprint() -> bytes:
 
 
 class _Pass(private.GraphPass):
-    """Inductor keeps compiled graphs on disk, under keys that include each pass's `uuid`."""
+    """The user's own passes, and then one of ours."""
 
-    def __init__(self, function: Callable[[Graph], None]) -> None:
-        self._function = function
+    def __init__(self, users: Any, ours: Callable[[Graph], None]) -> None:
+        self._users = [*users] if isinstance(users, list | tuple) else [*filter(None, [users])]
+        self._ours = ours
 
     def __call__(self, graph: Graph) -> None:
-        self._function(graph)
+        for function in *self._users, self._ours:
+            function(graph)
 
-    def uuid(self) -> bytes:
-        return _fingerprint()
+    def uuid(self) -> Any:
+        """Part of the key under which Inductor keeps a graph on disk. With None, it keeps none."""
+        keys = [isinstance(x, private.GraphPass) and x.uuid() for x in self._users]
+        return (_fingerprint(), *keys) if all(keys) else None
 
 
 def _split(graph: Graph) -> None:
@@ -50,9 +57,22 @@ def with_inductor(
     settings |= {name.replace("-", "_"): value for name, value in options.items()}
     passes = {"joint_custom_post_pass": _joint.prepare, "post_grad_custom_pre_pass": _split}
     for name, function in passes.items():
-        users = settings.get(name, getattr(private.inductor_config, name)) or []
-        settings[name] = [*(users if isinstance(users, list | tuple) else [users]), _Pass(function)]
+        settings[name] = _Pass(settings.get(name, getattr(private.inductor_config, name)), function)
     return private.inductor(module, inputs, config_patches=settings)
+
+
+def call_once(backend: Any, f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+    """Compiles f and calls it. Dynamo keeps few versions of a function, and this uses up none."""
+    if "isolate_recompiles" in inspect.signature(torch.compile).parameters:
+        torch.compile(f, backend=backend, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
+        return
+
+    def caller(*args: Any, **kwargs: Any) -> Any:
+        return f(*args, **kwargs)
+
+    caller.__code__ = caller.__code__.replace()  # Dynamo counts the versions of each code object
+    with private.dynamo_config.patch(recompile_limit=sys.maxsize):  # for those after a graph break
+        torch.compile(caller, backend=backend, dynamic=False)(*args, **kwargs)
 
 
 def with_eager(module: GraphModule, inputs: Sequence[Any], observe: Observer | None = None) -> Any:

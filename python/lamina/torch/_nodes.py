@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from lamina._tape import Location
+from lamina._torch import private
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
@@ -24,8 +24,9 @@ def examples(node: Node) -> list[Any]:
 
 
 def hints(sizes: Iterable[Any]) -> tuple[int, ...]:
-    """The values that sizes had in the call that is being compiled. This adds no guard."""
-    return tuple(map(optimization_hint, sizes))
+    """The values that sizes had in the call that is being compiled, or 0 for one that depends on
+    the data. This adds no guard."""
+    return tuple([(private.hint_of(n) or 0) if isinstance(n, torch.SymInt) else n for n in sizes])
 
 
 def is_size(node: Node) -> bool:

@@ -4,7 +4,6 @@ Lamina's signs are not LAPACK's, so it takes such a factorization only if they c
 operator is not known here, the signs may show. `_parities` has the method.
 """
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from lamina._parities import EVEN, SignsShow, plus, product, times
+from lamina._parities import EVEN, SignsShow, determinant, inverse, plus, product, times
 from lamina._torch import private
 from lamina.torch._nodes import example, examples, hints, is_item, is_size, name_of, short_name_of
 from lamina.torch._table import ROWS
@@ -32,18 +31,10 @@ def _sum(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
     return x.amax(dim or (), keepdim=keepdim)
 
 
-def _inverse(a: Any) -> Any:
-    """Each entry's parity must be that of its row, times that of its column."""
-    a = a | EVEN
-    if not (a[..., :1] ^ a[..., :1, :] ^ a[..., :1, :1]).equal(a):
-        raise SignsShow
-    return a.mT
-
-
 def _solution(a: Any, b: Any, left: bool = True, unitriangular: bool = False, **_: Any) -> Any:
     if unitriangular or b.ndim < a.ndim:
         raise SignsShow
-    return product(_inverse(a), b) if left else product(b, _inverse(a))
+    return product(inverse(a), b) if left else product(b, inverse(a))
 
 
 def _filled(parity: int, like: Any) -> Any:
@@ -136,7 +127,7 @@ class _Proof:
             case "_linalg_solve_ex":  # LU factors and pivots get the matrix's, and so show
                 return _solution(x, y, **kwargs), x, x, _filled(EVEN, examples(node)[3])
             case "_linalg_det":
-                return functools.reduce(times, _inverse(x).diagonal(0, -2, -1).unbind(-1)), x, x
+                return determinant(x), x, x
         raise SignsShow
 
     def follow(self, node: Node) -> None:

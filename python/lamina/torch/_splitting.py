@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from lamina._partition import Operation, Part, Role, Split, partition
-from lamina.torch import _costs, _nodes, _parts, _roles
+from lamina.torch import _costs, _nodes, _parts, _roles, _sizes
 from lamina.torch._nodes import add_before, example, is_size
 
 aten = torch.ops.aten
@@ -29,24 +28,6 @@ def _calls(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.op == "call_function"]
 
 
-def _node_of_size(graph: Graph, size: Any) -> Any:
-    """A size, computed first of all from the graph's arguments."""
-    first = next(node for node in graph.nodes if node.op != "placeholder")
-    with graph.inserting_before(first):
-        return graph.materialize_symints([size])[0]
-
-
-def _free_sizes(graph: Graph) -> None:
-    """To ask a tensor for its size would make a part give that tensor."""
-    for node in graph.find_nodes(op="call_function", target=aten.sym_size.int):
-        is_known = is_size(node) and not has_free_unbacked_symbols(example(node))
-        if not is_known or node.args[0].op == "placeholder":
-            continue
-        if isinstance(size := _node_of_size(graph, example(node)), Node):
-            node.replace_all_uses_with(size)
-            graph.erase_node(node)
-
-
 def _misfits(division: Division, part: Part) -> Iterator[tuple[int, str]]:
     """The operations that PyTorch had better have back, now that their part is known."""
     nodes, operations, _ = division
@@ -64,7 +45,7 @@ def divide(graph: Graph) -> Division:
     nodes = _calls(graph)
     if not any(map(_costs.may_be_anchor, nodes)):
         return Division(nodes, [], [])
-    _free_sizes(graph)
+    _sizes.free_sizes(graph)
     nodes = _calls(graph)
     operations = _roles.operations_of(nodes)
     while True:
@@ -97,7 +78,7 @@ class _Call:
         return _parts.Step(_nodes.name_of(node), args, kwargs, _roles.dtype_of(node))
 
     def _extent(self, graph: Graph, size: Any) -> Any:
-        if not isinstance(node := _node_of_size(graph, size), Node):
+        if not isinstance(node := _sizes.node_of_size(graph, size), Node):
             return node
         self.sizes.append(node)
         return self._reference(node)

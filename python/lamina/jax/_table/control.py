@@ -8,6 +8,8 @@ from jax.extend import core
 from lamina import _scan
 from lamina._partition import Role
 from lamina._trace import Tracer
+from lamina.jax import _private
+from lamina.jax._jaxprs import CLOSED_CALL
 from lamina.jax._table.elementwise import select
 from lamina.jax._table.rows import Refusal, constant, evaluate, row
 
@@ -19,7 +21,7 @@ def call(*operands: Tracer, jaxpr: Any, **_: Any) -> list[Tracer]:
     return evaluate(jaxpr, *operands)
 
 
-@row("closed_call", "custom_jvp_call", "custom_vjp_call")
+@row(CLOSED_CALL, "custom_jvp_call", "custom_vjp_call")
 def custom_call(*operands: Tracer, call_jaxpr: Any, **_: Any) -> list[Tracer]:
     """JAX applies a custom rule when it differentiates, which is before a jaxpr gets here."""
     return evaluate(call_jaxpr, *operands)
@@ -35,8 +37,11 @@ def linear_solve(*operands: Tracer, const_lengths: Any, jaxprs: Any) -> list[Tra
 
 @row("scan")
 def scan(
-    *operands: Tracer, jaxpr: Any, length: int, num_consts: int, num_carry: int, reverse: bool
+    *operands: Tracer, jaxpr: Any, length: int, reverse: bool, **counts: Any
 ) -> list[Any]:
+    if others := counts.keys() - {"ft_in", "ft_out", "num_carry", "num_consts"}:
+        raise Refusal(f"Lamina's scan has no {others.pop()}")
+    num_consts, num_carry = _private.scan_counts(counts)
     shared, rest = operands[:num_consts], operands[num_consts:]
 
     def step(carry: list[Tracer], slices: list[Tracer]) -> tuple[Any, Any]:

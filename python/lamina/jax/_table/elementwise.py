@@ -1,5 +1,6 @@
 """The rows of the primitives that work entry by entry."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -70,9 +71,16 @@ def lgamma(x: Tracer) -> Any:
     return special.gammaln(each.where(x == -np.inf, np.inf, x))
 
 
+@functools.cache
+def _digamma_of_zero() -> float:
+    """It is NaN in some versions of JAX, and an infinity in others."""
+    with jax.ensure_compile_time_eval():
+        return float(jax.lax.digamma(np.float32(0)))
+
+
 @row("digamma")
 def digamma(x: Tracer) -> Any:
-    return each.where(x == 0, np.nan, special.digamma(x))
+    return each.where(x == 0, _digamma_of_zero(), special.digamma(x))
 
 
 @row("rsqrt")
