@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -39,14 +41,14 @@ class Call(NamedTuple):
     oldest_torch: str = "2.11"  # that can compile it
 
     def is_available(self) -> bool:
-        try:
-            import_module(self.package)
-        except (ImportError, AttributeError):  # GPyTorch uses what later PyTorch lacks
-            return False
-        return bool(import_module("torch").__version__ >= self.oldest_torch)
+        is_installed = find_spec(self.package.partition(".")[0])
+        return bool(is_installed and import_module("torch").__version__ >= self.oldest_torch)
 
     def function(self, like: Any) -> Function:
-        return self.build(import_module(self.package), like)
+        jit = import_module("torch").jit  # GPyTorch wants `script`, which later PyTorch lacks
+        with patch.object(jit, "script", getattr(jit, "script", lambda f: f), create=True):
+            package = import_module(self.package)
+        return self.build(package, like)
 
 
 def normal_log_prob(d: Any, like: Any) -> Function:
@@ -64,6 +66,15 @@ def wishart_log_prob(d: Any, like: Any) -> Function:
 
 def low_rank_log_prob(d: Any, like: Any) -> Function:
     return lambda mean, w, diagonal, x: d.LowRankMultivariateNormal(mean, w, diagonal).log_prob(x)
+
+
+def gaussian_process(gp: Any, like: Any) -> Function:
+    """The marginal likelihood of each of many small data sets."""
+    kernel = gp.kernels.ScaleKernel(gp.kernels.RBFKernel()).to(like).requires_grad_(False)
+    likelihood = gp.likelihoods.GaussianLikelihood().to(like).requires_grad_(False)
+    return lambda x, mean, y: likelihood(
+        gp.distributions.MultivariateNormal(mean, kernel(x))
+    ).log_prob(y)
 
 
 def kalman_step(kf: Any, like: Any) -> Function:
@@ -137,6 +148,12 @@ CALLS = {
         "torch.distributions",
         low_rank_log_prob,
         lambda d: [d.normal(8), d.normal(8, 3), d.positive(8), d.normal(8)],
+        factors=True,
+    ),
+    "GaussianLikelihood": Call(
+        "gpytorch",
+        gaussian_process,
+        lambda d: [d.normal(8, 2), d.normal(8), d.normal(8)],
         factors=True,
     ),
     "KalmanFilter.update": Call(

@@ -74,7 +74,9 @@ def run(session: Session) -> None:
     device = session.lamina.device
     installed = {name: c for name, c in CALLS.items() if c.is_available()}
     if absent := CALLS.keys() - installed.keys():
-        session.report.paragraph(f"Skipped, for want of a package or a version: {', '.join(sorted(absent))}.")
+        session.report.paragraph(
+            f"Skipped, for want of a package or a version: {', '.join(sorted(absent))}."
+        )
     torch = next((peer for peer in peers if peer.key == "torch"), None) or PyTorch(device)
     ours = replace(session, lamina=Backend(torch, session.lamina), dtype=session.dtype or "float32")
     note = (

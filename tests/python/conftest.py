@@ -8,6 +8,10 @@ import pytest
 
 import lamina as lm
 
+# JAX's tests run on its default device. On a GPU, it shares the memory, and is a fit reference.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+
 DEFAULTS = {
     "threads": 0,
     "engine": "auto",

@@ -1,6 +1,7 @@
 """`lamina.jax.jit` gives what `jax.jit` does, and hands Lamina the right parts."""
 
 import functools
+import re
 import subprocess
 import sys
 
@@ -32,9 +33,9 @@ def total(a, b):
 
 
 def calls_of(jitted, *args, **kwargs):
-    """How many calls of Lamina, and of LAPACK, XLA is given."""
+    """How many calls of Lamina, and of a library's factorizations, XLA is given."""
     text = jitted.lower(*args, **kwargs).as_text()
-    return text.count("custom_call @lamina"), text.count("custom_call @lapack")
+    return text.count("custom_call @lamina"), len(re.findall("custom_call @(lapack|cu)", text))
 
 
 def assert_alike(ours, theirs, tolerance=2e-5):
@@ -354,6 +355,7 @@ def test_jit_refuses_what_is_no_function():
 
 SHARDED = """
 import jax, numpy as np, lamina.jax
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 a = np.float32(np.eye(3) + np.arange(140).reshape(-1, 1, 1) * np.ones((3, 3)) / 100)
 inv = jax.numpy.linalg.inv

@@ -280,7 +280,7 @@ def test_empty_arrays_and_many_arguments(wrap):
 def test_a_failed_matrix_raises_or_is_nan():
     a = jnp.stack([jnp.eye(2), -jnp.eye(2)])
     with pytest.raises(lm.linalg.FailedMatrixError) as caught:
-        lm.linalg.cholesky(a)
+        lm.linalg.cholesky(jax.device_put(a, jax.devices("cpu")[0]))
     assert caught.value.index == (1,)
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"cholesky.*\(1,\).*positive definite"):
         jax.jit(lm.linalg.cholesky)(a).block_until_ready()

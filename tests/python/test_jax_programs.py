@@ -1,10 +1,13 @@
 """Seeded random programs of JAX's, and other people's filters, under both kinds of jit."""
 
+import functools
 import os
 import random
 
 import numpy as np
 import pytest
+
+from conftest import GPUS
 
 jax = pytest.importorskip("jax")
 
@@ -13,6 +16,8 @@ from jax import numpy as jnp  # noqa: E402
 from jax.scipy import linalg as jsl  # noqa: E402
 
 import lamina.jax  # noqa: E402
+from bench.programs.jax_packages import CALLS  # noqa: E402
+from bench.suites.unchanged_jax import spelling  # noqa: E402
 
 N_PROGRAMS = int(os.environ.get("LAMINA_PROGRAMS", "8"))
 STEPS = 6
@@ -94,3 +99,18 @@ def test_a_random_program(seed):
         found, expected = map(jax.tree.leaves, (ours(*args), jax.jit(transform(f))(*args)))
     for x, y in zip(found, expected, strict=True):
         np.testing.assert_allclose(x, y, rtol=0, atol=1e-9 * (1 + np.abs(np.asarray(y)).max()))
+
+
+# Each takes JAX seconds to compile, so by default the CPU has only the first.
+@pytest.mark.parametrize("name", CALLS if GPUS or N_PROGRAMS > 8 else [*CALLS][:1])
+def test_other_peoples_code(name):
+    for package in "hidden_markov_model", "linear_gaussian_ssm", "nonlinear_gaussian_ssm":
+        pytest.importorskip(f"dynamax.{package}")
+    call = CALLS[name]
+    f = functools.partial(spelling, call, call.has_gradient, jax)
+    args = call.draw(np.random.default_rng(0), 100)
+    with jax.enable_x64():
+        ours = lamina.jax.jit(f).lower(*args)
+        assert "@lamina" in ours.as_text()
+        for x, y in zip(ours.compile()(*args), jax.jit(f)(*args), strict=True):
+            np.testing.assert_allclose(x, y, rtol=0, atol=1e-8 * np.abs(np.asarray(y)).max())

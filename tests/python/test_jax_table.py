@@ -14,6 +14,8 @@ from jax.extend import core  # noqa: E402
 from jax.scipy import linalg as jsl  # noqa: E402
 
 from lamina.jax import _jaxprs, _parts  # noqa: E402
+from lamina.jax._primitive import bind  # noqa: E402
+from lamina.jax._programs import Program  # noqa: E402
 from lamina.jax._table import Refusal  # noqa: E402
 from lamina.jax._table.rows import ROWS  # noqa: E402
 
@@ -95,6 +97,7 @@ CASES = {
     "round": (lambda x: (lax.round(x), jnp.rint(x), jnp.copy(x)), EDGES),
     "roots": (each("sqrt rsqrt cbrt exp exp2 expm1 log log1p logistic erf erfc"), EDGES),
     "angles": (each("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"), EDGES[:-2]),
+    "a logarithm, and a slope": (lambda x: (jnp.log2(x), jax.jvp(jnp.tanh, [x], [x])), abs(X)),
     "gamma": (each("lgamma digamma"), abs(X) + 0.1),
     "poles": (each("lgamma digamma"), np.float32([np.nan, -np.inf, np.inf, 0, -0.0, -1, -2, 5])),
     "signs of zero": (lambda x: 1 / lax.sign(x), EDGES),
@@ -252,7 +255,8 @@ for mode in MODES:
 
 
 def translated(f, *args):
-    return _parts.translated(jax.make_jaxpr(f)(*args)).run(args, check=False)
+    program = Program(_parts.translated(jax.make_jaxpr(f)(*args)), check=False)
+    return [*map(np.asarray, jax.jit(functools.partial(bind, program))(*args))]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -274,7 +278,8 @@ def test_the_cases_reach_every_row():
     for f, *args in CASES.values():
         for eqn in jax.make_jaxpr(f)(*args).eqns:
             _jaxprs.has_primitive(eqn, lambda each: names.add(each.primitive.name))
-    assert ROWS.keys() - names == {"while"}  # which only refuses
+    later = {"log2", "one_minus_square"} if jax.__version_info__ < (0, 11) else set()
+    assert ROWS.keys() - names - later == {"while"}  # which only refuses
 
 
 def test_a_determinant_does_not_lose_a_nan():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from torch_backend import Runs, assert_agrees, compiled, covariances, draw, torch
+from torch_backend import Runs, assert_agrees, compiled, covariances, draw, on, torch
 
 import lamina.torch  # isort: skip
 from bench.programs.torch_packages import CALLS, Draws  # isort: skip
@@ -17,8 +17,8 @@ BATCH = 600
 KEEPS_CHECKS = torch.__version__ >= "2.16"  # the compiler of 2.11 drops them, with any back end
 
 
-def trained(*tensors):
-    return [x.requires_grad_() for x in tensors]
+def trained(*tensors, device="cpu"):
+    return [x.requires_grad_() for x in on(device, *tensors)]
 
 
 def whitened(a, x):
@@ -32,14 +32,14 @@ def test_the_entry_point_is_the_registered_back_end():
     assert "lamina" in torch.compiler.list_backends()
 
 
-def test_inductor_compiles_the_rest_for_every_batch_size():
+def test_inductor_compiles_the_rest_for_every_batch_size(device):
     def f(a, x):
         y = torch.fft.rfft(whitened(a, x)).real
         return la.solve(a[:, :2, :2], y), la.cholesky(a)
 
     fast = compiled(f, options=None, dynamic=None)
     for batch in BATCH, 700, 801:
-        args = trained(covariances(batch, 3), draw(batch, 3))
+        args = trained(covariances(batch, 3), draw(batch, 3), device=device)
         for x in args:
             torch._dynamo.mark_dynamic(x, 0)
         with torch.compiler.set_stance("default" if batch == BATCH else "fail_on_recompile"):
@@ -48,7 +48,29 @@ def test_inductor_compiles_the_rest_for_every_batch_size():
         assert not runs.fallbacks
     if KEEPS_CHECKS:
         with pytest.raises(la.LinAlgError, match="not positive-definite"):
-            fast(*trained(-covariances(BATCH, 3), draw(BATCH, 3)))
+            fast(*trained(-covariances(BATCH, 3), draw(BATCH, 3), device=device))
+
+
+@pytest.mark.gpu
+def test_parts_run_between_cuda_graphs():
+    def f(a, x):
+        return torch.fft.rfft(whitened(a, x.sin())).real.tanh()
+
+    fast = compiled(f, options=None, mode="reduce-overhead")
+    for seed in range(5):  # to warm up, to capture, and to replay
+        args = trained(covariances(BATCH, 3, seed=seed), draw(BATCH, 3, seed=seed), device="cuda")
+        torch.compiler.cudagraph_mark_step_begin()
+        assert assert_agrees(fast, f, *args).calls >= 2
+
+
+@pytest.mark.gpu
+def test_a_part_runs_on_the_current_stream():
+    fast, args = compiled(whitened), on("cuda", covariances(BATCH, 3), draw(BATCH, 3))
+    want, late = fast(*args), torch.zeros_like(args[1])
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        torch.testing.assert_close(fast(args[0], late.copy_(args[1])), want)
 
 
 def test_a_model_with_nothing_for_lamina_is_left_alone():
@@ -95,11 +117,11 @@ def test_errors_are_pytorchs(f):
     assert runs.fallbacks == 1
 
 
-def test_a_failure_that_does_not_raise_gives_what_pytorch_does():
+def test_a_failure_that_does_not_raise_gives_what_pytorch_does(device):
     def f(a):
         return *la.cholesky_ex(a), *la.inv_ex(a), la.solve_triangular(a, a + 1, upper=True)
 
-    a = covariances(BATCH, 3)
+    a = covariances(BATCH, 3).to(device)
     fast = compiled(f)
     assert assert_agrees(fast, f, a).fallbacks == 0
     a[5, 2], a[5, :, 2], a[9, 1, 1] = 0, 0, -1
@@ -108,12 +130,13 @@ def test_a_failure_that_does_not_raise_gives_what_pytorch_does():
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
-def test_gradients_that_reuse_lu_factors(is_transposed):
+def test_gradients_that_reuse_lu_factors(device, is_transposed):
     def f(a, b):
         return la.det(a), la.slogdet(a)[1], la.solve(a, b), la.solve(a, b[..., None, :], left=False)
 
     a = draw(BATCH, 3, 3) + 4 * torch.eye(3)
-    runs = assert_agrees(compiled(f), f, *trained(a.mT if is_transposed else a, draw(BATCH, 3)))
+    args = trained(a.mT if is_transposed else a, draw(BATCH, 3), device=device)
+    runs = assert_agrees(compiled(f), f, *args)
     assert runs.took("_linalg_det")
     assert runs.took("_linalg_slogdet")
     assert not runs.fallbacks
@@ -175,8 +198,8 @@ def projector(a):
         (lambda a: la.qr(a).R.diagonal(0, 1, 2).relu(), "linalg_qr", False),
     ],
 )
-def test_vectors_are_taken_only_if_their_signs_cancel(f, operator, is_taken):
-    runs = assert_agrees(compiled(f), f, *trained(covariances(BATCH, 3)))
+def test_vectors_are_taken_only_if_their_signs_cancel(device, f, operator, is_taken):
+    runs = assert_agrees(compiled(f), f, *trained(covariances(BATCH, 3), device=device))
     assert runs.took(operator) == is_taken
 
 
@@ -240,11 +263,11 @@ def test_an_unknown_rest_is_refused():
 
 @pytest.mark.filterwarnings("ignore:Dynamo detected a call")
 @pytest.mark.parametrize("name", CALLS)
-def test_other_peoples_code(name):
+def test_other_peoples_code(device, name):
     call = CALLS[name]
     if not call.is_available():
         pytest.skip(f"needs {call.package}, or another version of PyTorch")
-    args = trained(*map(torch.tensor, call.draw(Draws(8000))))
+    args = trained(*map(torch.tensor, call.draw(Draws(8000))), device=device)
     f = call.function(args[0])
     runs = assert_agrees(compiled(f), f, *args)
     assert runs.calls

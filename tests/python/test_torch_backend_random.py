@@ -14,7 +14,11 @@ la, nn = torch.linalg, torch.nn.functional
 
 
 def definite(a):
-    return a @ a.mT + torch.diag(torch.arange(1, 4, dtype=a.dtype))
+    return a @ a.mT + torch.diag(torch.arange(1, 4, dtype=a.dtype, device=a.device))
+
+
+def eye(like):
+    return torch.eye(3, device=like.device)
 
 
 def assigned(a, b):
@@ -53,10 +57,10 @@ STEPS = [
     lambda a, b: assigned(*torch.broadcast_tensors(a, b)),
     lambda a, b: la.cholesky(definite(a)),
     lambda a, b: torch.cholesky_solve(b, la.cholesky(definite(a), upper=True), upper=True),
-    lambda a, b: la.solve(*torch.broadcast_tensors(a + 4 * torch.eye(3), b)),
+    lambda a, b: la.solve(*torch.broadcast_tensors(a + 4 * eye(a), b)),
     lambda a, b: la.solve_triangular(definite(a), b, upper=False, left=False),
     lambda a, b: la.inv(definite(a)) @ b,
-    lambda a, b: b * la.det(a + torch.eye(3))[..., None, None],
+    lambda a, b: b * la.det(a + eye(a))[..., None, None],
     lambda a, b: b + la.slogdet(definite(a).mT)[1][..., None, None],
     lambda a, b: b * la.svdvals(definite(a))[..., None],
     spectral,
@@ -66,10 +70,12 @@ STEPS = [
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LAMINA_TORCH_PROGRAMS", 3))))
-def test_a_program(seed):
+def test_a_program(device, seed):
     rng = random.Random(seed)
     batch = rng.choice([(5,), (300,), (4, 70), (70, 4)])
-    args = [draw(*shape, 3, 3, seed=i) for i, shape in enumerate([batch, batch[-1:], ()])]
+    args = [
+        draw(*shape, 3, 3, seed=i).to(device) for i, shape in enumerate([batch, batch[-1:], ()])
+    ]
     args = [(x.mT if rng.random() < 0.3 else x).requires_grad_() for x in args]
     steps = [(rng.choice(STEPS), rng.randrange(i), rng.choice([0, i - 1])) for i in range(3, 9)]
 

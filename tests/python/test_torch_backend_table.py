@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import pytest
 
-from torch_backend import ROWS, Runs, covariances, draw, strides_of, taking_everything, torch
+from torch_backend import ROWS, Runs, covariances, draw, on, strides_of, taking_everything, torch
 
 from torch.fx.experimental.proxy_tensor import make_fx  # isort: skip
 
@@ -24,7 +24,6 @@ LOPSIDED = covariances(5, 3).tril() + 0.5 * covariances(5, 3).triu(1)
 PICKS = torch.tensor([2, 0, -1, 2])
 WITHIN = draw(5, 3, 2, seed=4).mul(100).long() % 4
 WIDE = draw(3, 60, 2)
-PLACE = {"dtype": torch.int32, "device": "cpu"}
 
 UNARY = [(SPECIAL,), (SPECIAL.double(),), (INTS[:7],)]
 TENSORS = [
@@ -81,7 +80,7 @@ CASES = {
         "sort.stable": [(TIED, {"stable": True})],
         "full": [([2, 3], 2.5), ([2], 7, {"dtype": torch.int32}), ([2], True)],
         "scalar_tensor": [(0.1,), (-inf, {"dtype": torch.float64})],
-        "prims.iota": [(4, {"start": 7, "step": -2, "requires_grad": False} | PLACE)],
+        "prims.iota": [(4, {"start": 7, "step": -2, "requires_grad": False, "dtype": torch.int32})],
         "alias clone": [(X,), (X.mT,)],
         "copy": [(X.mT, INTS[:3])],
         "view reshape _unsafe_view": [(X, [-1, 2, 2])],
@@ -143,6 +142,7 @@ CASES = {
     for name in (n if n.startswith("prims.") else f"aten.{n}" for n in names.split())
 }
 CASES = {name + ".default" * (name.count(".") == 1): calls for name, calls in CASES.items()}
+MAKERS = {"aten.full.default", "aten.scalar_tensor.default", "prims.iota.default"}
 UNDEFINED = {"aten.empty.memory_format", "aten.new_empty_strided.default"}
 
 # What is compared of each operator's results, where that is not all of them.
@@ -177,10 +177,11 @@ def run_both_ways(f, *tensors):
     return runs
 
 
-def call_of(name, call):
+def call_of(name, call, device="cpu"):
     """The call as a function of a tensor that is True, and then of its own tensors."""
     kwargs = call[-1] if isinstance(call[-1], dict) else {}
     leaves, tree = torch.utils._pytree.tree_flatten(call[: len(call) - bool(kwargs)])
+    kwargs = kwargs | {"device": device} if name in MAKERS else kwargs
     places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
 
     def f(true, *tensors):
@@ -192,13 +193,15 @@ def call_of(name, call):
         is_free = ROWS[name].role.name == "SPREAD"  # so it is taken only with what reads it
         return [torch.where(true, x, x) if is_free else x for x in results]
 
-    return f, torch.tensor(True), *(leaves[i].clone() for i in places)
+    return f, *on(device, torch.tensor(True), *(leaves[i].clone() for i in places))
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_row(name):
+def test_a_row(device, name):
     for call in CASES[name]:
-        runs = run_both_ways(*call_of(name, call))
+        if device != "cpu" and name == "aten.mm.default" and not call[0].is_floating_point():
+            continue  # PyTorch lacks it
+        runs = run_both_ways(*call_of(name, call, device))
         assert not runs.fallbacks
         assert name in runs.operators or (name == "aten.reshape.default" and runs.took("view"))
 

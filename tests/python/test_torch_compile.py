@@ -172,6 +172,22 @@ def test_modules_of_one_class_keep_their_own_programs():
             torch.testing.assert_close(compiled(x), f(x.sin(), 2.0).cos())
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("check", [False, True])
+def test_reduce_overhead_replays_a_program_that_does_not_wait(check):
+    torch.compiler.reset()
+    program = lm.compile(lambda x, ridge: layer(lm, x, ridge, 2), check=check)
+    fast = torch.compile(
+        lambda x, ridge: program(x.sin(), ridge).cos(), fullgraph=True, mode="reduce-overhead"
+    )
+    for step in range(5):  # to warm up, to capture, and to replay
+        x = torch.randn(100, 3, 3, dtype=torch.float64, device="cuda", requires_grad=True)
+        ridge = x.new_full((), 1.0 + step)
+        torch.compiler.cudagraph_mark_step_begin()
+        results = fast(x, ridge), layer(torch, x.sin(), ridge, 2).cos()
+        torch.testing.assert_close(*((y, torch.autograd.grad(y.sum(), x)) for y in results))
+
+
 def test_a_function_that_reads_the_batchs_size_is_compiled_for_each():
     torch.compiler.reset()
     program = lm.compile(lambda x: x[:2] if len(x) == 7 else x)

@@ -67,7 +67,7 @@ def with_gradients(f, *args):
     results, generator = listed(f(*args)), torch.Generator().manual_seed(0)
     ys = [y for y in results if y.requires_grad]
     xs = [x for x in args if isinstance(x, torch.Tensor) and x.requires_grad]
-    cotangents = [torch.randn(y.shape, dtype=y.dtype, generator=generator) for y in ys]
+    cotangents = [torch.randn(y.shape, dtype=y.dtype, generator=generator).to(y) for y in ys]
     return results, torch.autograd.grad(ys, xs, cotangents, allow_unused=True) if ys else ()
 
 
@@ -88,6 +88,11 @@ def assert_agrees(fast, f, *args, **tolerances):
 def draw(*shape, seed=0, dtype=torch.float64):
     generator = torch.Generator().manual_seed(seed)
     return torch.randn(shape, dtype=torch.float64, generator=generator).to(dtype)
+
+
+def on(device, *tensors):
+    """With the same strides."""
+    return [x.to(device) for x in tensors]
 
 
 def covariances(*shape, **options):

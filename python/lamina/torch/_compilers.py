@@ -63,8 +63,9 @@ def with_inductor(
 
 def call_once(backend: Any, f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Compiles f and calls it. Dynamo keeps few versions of a function, and this uses up none."""
+    compile: Any = functools.partial(torch.compile, backend=backend, dynamic=False)
     if "isolate_recompiles" in inspect.signature(torch.compile).parameters:
-        torch.compile(f, backend=backend, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
+        compile(f, isolate_recompiles=True)(*args, **kwargs)
         return
 
     def caller(*args: Any, **kwargs: Any) -> Any:
@@ -72,7 +73,7 @@ def call_once(backend: Any, f: Callable[..., Any], args: Any, kwargs: dict[str, 
 
     caller.__code__ = caller.__code__.replace()  # Dynamo counts the versions of each code object
     with private.dynamo_config.patch(recompile_limit=sys.maxsize):  # for those after a graph break
-        torch.compile(caller, backend=backend, dynamic=False)(*args, **kwargs)
+        compile(caller)(*args, **kwargs)
 
 
 def with_eager(module: GraphModule, inputs: Sequence[Any], observe: Observer | None = None) -> Any:

@@ -28,7 +28,7 @@ def _factors_transpose(node: Node) -> bool:
     """To spare a copy, some operators factor the transpose of a contiguous matrix. Which of them do
     has changed between versions of PyTorch, so this tries the operator."""
     with private.without_modes():
-        probe = torch.tensor([[1.0, 1.0], [0.0, 2.0]], device="cpu")
+        probe = torch.tensor([[1.0, 1.0], [0.0, 2.0]], device=example(node)[0].device)
         operands = (probe, probe) if node.target is _SOLVE else (probe,)
         is_transposed = not node.target(*operands)[_PIVOTS[node.target] - 1].equal(probe)
     return is_transposed and example(node.all_input_nodes[0]).is_contiguous()

@@ -36,9 +36,7 @@ def linear_solve(*operands: Tracer, const_lengths: Any, jaxprs: Any) -> list[Tra
 
 
 @row("scan")
-def scan(
-    *operands: Tracer, jaxpr: Any, length: int, reverse: bool, **counts: Any
-) -> list[Any]:
+def scan(*operands: Tracer, jaxpr: Any, length: int, reverse: bool, **counts: Any) -> list[Any]:
     if others := counts.keys() - {"ft_in", "ft_out", "num_carry", "num_consts"}:
         raise Refusal(f"Lamina's scan has no {others.pop()}")
     num_consts, num_carry = _private.scan_counts(counts)

@@ -16,7 +16,7 @@ from lamina.jax._table.rows import constant, row
 
 _SAME_NAME = (
     *("abs", "ceil", "floor", "nextafter", "square", "sqrt", "cbrt"),
-    *("exp", "exp2", "expm1", "log", "log1p"),
+    *("exp", "exp2", "expm1", "log", "log1p", "log2"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
@@ -39,6 +39,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "or": each.bitwise_or,
     "xor": each.bitwise_xor,
     "not": each.bitwise_invert,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
     "is_finite": each.isfinite,
     "logistic": special.expit,
     "erf": special.erf,
