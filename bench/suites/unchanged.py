@@ -1,12 +1,14 @@
 """What the suites of other people's code share: their check, their tables and their targets."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from ..case import Array, Case, WrongResult, require_form
+from ..case import Array, Case, Spelling, WrongResult, require_form
 from ..session import Session, Table
 from ..targets import Seconds, Target
 from ..timing import Outcome
@@ -17,14 +19,44 @@ FACTORING = {"cpu": Target(10, floor=1), "cuda": Target(15, floor=1)}
 ALL = {"cpu": Target(5, floor=1), "cuda": Target(6, floor=1)}
 
 
-def agrees(references: list[Array], dtype: str) -> Callable[..., None]:
-    def check(*results: Array) -> None:
-        for got, want in zip(results, references, strict=True):
-            require_form(got, want.shape, dtype if want.dtype.kind == "f" else got.dtype.name)
-            if not (error := np.abs(got - want).max() / np.abs(want).max()) <= TOLERANCE:
-                raise WrongResult(f"relative error {error:.1e}")
+@dataclass(frozen=True)
+class Batch:
+    """It repeats a few distinct problems, so that the reference costs little."""
 
-    return check
+    size: int
+    distinct: int  # which is the length of no other axis
+    device: str
+
+    def _has(self, x: Array) -> bool:
+        return x.shape[:1] == (self.distinct,)
+
+    def repeated(self, x: Array) -> Array:
+        return np.resize(x, (self.size, *x.shape[1:])) if self._has(x) else x
+
+    def _require_close(self, got: Any, want: Array, dtype: str) -> None:
+        """A result without the batch is a sum over it."""
+        xp = import_module("cupy" if self.device == "cuda" else "numpy")
+        shape = (self.size, *want.shape[1:]) if self._has(want) else want.shape
+        got = xp.from_dlpack(got)
+        require_form(got, shape, dtype if want.dtype.kind == "f" else got.dtype.name)
+        want = want if self._has(want) else want * self.size / self.distinct
+        difference = got.reshape(-1, want.size) - xp.asarray(want.ravel())
+        if not (error := float(abs(difference).max()) / np.abs(want).max()) <= TOLERANCE:
+            raise WrongResult(f"relative error {error:.1e}")
+
+    def case(
+        self,
+        operands: Sequence[Array],
+        spellings: Mapping[str, Sequence[Spelling]],
+        references: Sequence[Array],
+    ) -> Case:
+        """From the operands and the results of the distinct problems."""
+
+        def check(*results: Any) -> None:
+            for got, want in zip(results, references, strict=True):
+                self._require_close(got, want, operands[0].dtype.name)
+
+        return Case([*map(self.repeated, operands)], spellings, check, checks_in_place=True)
 
 
 def race_packages(

@@ -14,9 +14,10 @@ from ..contenders import Jax, Lamina
 from ..programs.jax_packages import CALLS, MLP, STEPS, Call
 from ..session import Session
 from .from_torch import OnArraysOf
-from .unchanged import agrees, race_packages
+from .unchanged import Batch, race_packages
 
-SERIES = {"cpu": 512, "cuda": 32_768}
+SERIES = {"cpu": 512, "cuda": 16_384}
+DISTINCT = 64
 
 
 class OurJit(OnArraysOf):
@@ -35,16 +36,17 @@ def spelling(call: Call, gradient: bool, jax: Any, *operands: Any) -> list[Any]:
     if not gradient:
         return call.function(*operands)
     results, pull_back = jax.vjp(call.function, *operands)
-    ramps = [jax.numpy.linspace(0.5, 1, y.shape[-1], dtype=y.dtype) for y in results]
+    lengths = [y.shape[-1] if y.ndim > 1 else 1 for y in results]  # each series has the same
+    ramps = [jax.numpy.linspace(0.5, 1, n, dtype=results[0].dtype) for n in lengths]
     return [*results, *pull_back([*map(jax.numpy.broadcast_to, ramps, map(np.shape, results))])]
 
 
-def case(series: int, call: Call, gradient: bool, dtype: str) -> Case:
+def case(batch: Batch, call: Call, gradient: bool, dtype: str) -> Case:
     jax, spelled = import_module("jax"), partial(spelling, call, gradient)
-    operands = [x.astype(dtype) for x in call.draw(np.random.default_rng(0), series)]
+    operands = [x.astype(dtype) for x in call.draw(np.random.default_rng(0), batch.distinct)]
     with jax.enable_x64():
         exact = jax.jit(partial(spelled, jax))(*(x.astype(float) for x in operands))
-    return Case(operands, {"jax": [spelled]}, agrees([*map(np.asarray, exact)], dtype))
+    return batch.case(operands, {"jax": [spelled]}, [*map(np.asarray, exact)])
 
 
 def run(session: Session) -> None:
@@ -55,8 +57,12 @@ def run(session: Session) -> None:
     for package in "hidden_markov_model", "linear_gaussian_ssm", "nonlinear_gaussian_ssm":
         import_module(f"dynamax.{package}")  # which makes arrays, and so must not be traced
     series, dtype = SERIES[session.lamina.device], session.dtype or "float32"
-    note = f"{series:,} series of {STEPS} steps. Lamina is `lamina.jax.jit`, on JAX's own code."
+    batch = Batch(series, DISTINCT, session.lamina.device)
+    note = (
+        f"{series:,} series of {STEPS} steps, which repeat {DISTINCT}. "
+        "Lamina is `lamina.jax.jit`, on JAX's own code."
+    )
     with jax.for_batched_programs(session.threads), jax.module.enable_x64(dtype == "float64"):
         ours = replace(session, lamina=OurJit(jax, session.lamina), dtype=dtype)
-        race_packages(ours, "JAX", note, ["jax"], CALLS, MLP, partial(case, series))
+        race_packages(ours, "JAX", note, ["jax"], CALLS, MLP, partial(case, batch))
     session.failed |= ours.failed

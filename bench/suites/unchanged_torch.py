@@ -14,9 +14,10 @@ from ..contenders import Lamina, Library, PyTorch
 from ..programs.torch_packages import CALLS, MLP, Call, Draws
 from ..session import Session
 from .from_torch import OnArraysOf
-from .unchanged import agrees, race_packages
+from .unchanged import Batch, race_packages
 
 BATCH = {"cpu": 20_000, "cuda": 500_000}
+DISTINCT = 1000
 BACKENDS = {"lamina-torch": "lamina", "torch-compile": "inductor", "torch": None}
 
 
@@ -43,7 +44,8 @@ def spelling(call: Call, gradient: bool, backend: str | None) -> Callable[..., A
         return list(ys) if isinstance(ys := f(*operands), tuple) else [ys]
 
     def cotangent(y: Any) -> Any:
-        return y.new_tensor(np.random.default_rng(1).normal(size=y.shape))
+        distinct = y.new_tensor(np.random.default_rng(1).normal(size=(DISTINCT, *y.shape[1:])))
+        return torch.cat([distinct] * (len(y) // DISTINCT))
 
     def run(_: Any, *operands: Any) -> list[Any]:
         if not made:
@@ -59,11 +61,11 @@ def spelling(call: Call, gradient: bool, backend: str | None) -> Callable[..., A
     return run
 
 
-def case(batch: int, call: Call, gradient: bool, dtype: str) -> Case:
-    torch, operands = import_module("torch"), [x.astype(dtype) for x in call.draw(Draws(batch))]
+def case(batch: Batch, call: Call, gradient: bool, dtype: str) -> Case:
+    torch, operands = import_module("torch"), [x.astype(dtype) for x in call.draw(Draws(DISTINCT))]
     exact = spelling(call, gradient, None)(torch, *(torch.tensor(x).double() for x in operands))
     spellings = {key: [spelling(call, gradient, backend)] for key, backend in BACKENDS.items()}
-    return Case(operands, spellings, agrees([x.numpy() for x in exact], dtype))
+    return batch.case(operands, spellings, [x.numpy() for x in exact])
 
 
 def run(session: Session) -> None:
@@ -80,8 +82,9 @@ def run(session: Session) -> None:
     torch = next((peer for peer in peers if peer.key == "torch"), None) or PyTorch(device)
     ours = replace(session, lamina=Backend(torch, session.lamina), dtype=session.dtype or "float32")
     note = (
-        f'{BATCH[device]:,} problems. Lamina is `torch.compile` with `backend="lamina"`, '
-        "on the same code as the peers."
+        f"{BATCH[device]:,} problems, which repeat {DISTINCT:,}. "
+        'Lamina is `torch.compile` with `backend="lamina"`, on the same code as the peers.'
     )
-    race_packages(ours, "PyTorch", note, [*BACKENDS], installed, MLP, partial(case, BATCH[device]))
+    batch = Batch(BATCH[device], DISTINCT, device)
+    race_packages(ours, "PyTorch", note, [*BACKENDS], installed, MLP, partial(case, batch))
     session.failed |= ours.failed

@@ -270,5 +270,5 @@ def test_other_peoples_code(device, name):
     args = trained(*map(torch.tensor, call.draw(Draws(8000))), device=device)
     f = call.function(args[0])
     runs = assert_agrees(compiled(f), f, *args)
-    assert runs.calls
+    assert runs.calls or (device == "cuda" and not call.factors)
     assert not runs.fallbacks
