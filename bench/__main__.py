@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from . import contenders, process
+from .peers import PEERS, load_peers
 from .rehearsal import Copies, Rehearsal
 from .report import Report
 from .session import Session
@@ -53,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     elif absent := [name for name in DATA_FILES if not (arguments.data / name).is_file()]:
         parser.error(f"{arguments.data} has no {absent[0]}; without --data, built-in cases run")
 
-    suites, peers = SUITES[arguments.device], contenders.PEERS[arguments.device]
+    suites, peers = SUITES[arguments.device], PEERS[arguments.device]
     arguments.suites = [
         suite for name in arguments.suites or suites for suite in GROUPS.get(name, [name])
     ]
@@ -76,7 +77,7 @@ def main() -> int:
     copies = Copies(arguments.jobs) if arguments.jobs > 1 and not rehearsal else None
 
     # Peers load first, so that Lamina binds to the cuBLAS they bundle and all share one version.
-    peers, missing = contenders.load_peers(arguments.peers, device)
+    peers, missing = load_peers(arguments.peers, device)
     settings = {"threads": threads, "engine": arguments.engine, "subnormals": arguments.subnormals}
     settings |= {"fusion": "on", "precision": "exact"}  # to restore what a contender has changed
     if arguments.isa:

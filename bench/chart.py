@@ -1,4 +1,4 @@
-"""Draws the ratios of the `programs` suite, with a panel for each machine."""
+"""Draws the ratios of the `models` suite, with a panel for each machine."""
 
 from importlib import import_module
 from pathlib import Path

@@ -253,8 +253,12 @@ class Jax(Library):
         super().__init__(device)
         self.module.config.update("jax_enable_x64", True)
         self.module.config.update("jax_default_matmul_precision", "highest")
-        self.target = self.module.devices(device)[0]
         self.blas_threads: int | None = None
+        self.upload(np.zeros(1))  # raises if the device is missing
+
+    @property
+    def target(self) -> Any:
+        return self.module.devices(self.device)[0]
 
     def describe(self) -> str:
         return f"{super().describe()}, jit, on {self.target.device_kind}"
@@ -286,7 +290,6 @@ class Jax(Library):
 
     def _reopen(self) -> None:
         import_module("jax.extend.backend").clear_backends()
-        self.target = self.module.devices(self.device)[0]
 
     def _waiting(self, call: Call) -> Call:
         """A CPU call returns early too. Queueing many would let them overlap."""
@@ -314,6 +317,19 @@ class Jax(Library):
 
     def wait(self, result: Any) -> None:
         self.module.block_until_ready(result)
+
+
+class UnrolledJax(Jax):
+    """A column of its own for JAX with its small matrices written out, where a table has one."""
+
+    name = "Unrolled JAX"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.key = "jax-unrolled"
+
+    def describe(self) -> str:
+        return "products, factorizations and solves written out"
 
 
 class CuPy(Library):
@@ -352,37 +368,6 @@ class Cublas(CuPy):
     def bind(self, spelling: Spelling, operands: list[Any]) -> Call:
         call: Call = spelling(self.handle, *operands)
         return call
-
-
-PEERS: dict[str, dict[str, type[Library]]] = {
-    "cpu": {
-        "numpy": NumPy,
-        "scipy": SciPy,
-        "torch": PyTorch,
-        "torch-compile": CompiledPyTorch,
-        "jax": Jax,
-        "tblis": Tblis,
-    },
-    "cuda": {
-        "torch": PyTorch,
-        "torch-graph": GraphedPyTorch,
-        "torch-compile": CompiledPyTorch,
-        "jax": Jax,
-        "cupy": CuPy,
-        "cublas": Cublas,
-    },
-}
-
-
-def load_peers(names: Iterable[str], device: str) -> tuple[list[Library], dict[str, str]]:
-    """The peers that work here, and the reason for each that does not."""
-    peers, missing = [], {}
-    for peer in (PEERS[device][name] for name in names):
-        try:
-            peers.append(peer(device))
-        except Exception as error:
-            missing[peer.name] = summarize(error)
-    return peers, missing
 
 
 def summarize(error: Exception) -> str:

@@ -21,6 +21,7 @@ import numpy as np
 RECYCLING = "mmap_max=0", f"trim_threshold={2**34}"
 MALLOC = {"cpu": (*RECYCLING, "arena_max=1", "hugetlb=1"), "cuda": RECYCLING}
 
+THREADED = "OMP", "OPENBLAS", "MKL", "TBLIS", "NUMBA"
 WITHOUT_AVX512 = {
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -53,7 +54,7 @@ def cache_folder() -> Path:
 
 def restart_with_equal_settings(device: str, threads: int, isa: str | None) -> None:
     """Re-executes Python unless the settings, which libraries read as they load, are in force."""
-    settings = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS", "MKL", "TBLIS")}
+    settings = {f"{name}_NUM_THREADS": str(threads) for name in THREADED}
     settings |= {
         "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{setting}" for setting in MALLOC[device]),
         # Workers spin for 2^23 cycles: across consecutive calls, but not into another's turn.

@@ -77,7 +77,7 @@ class Session:
         if "Of limit" in table.rates:
             contenders.append(GpuBandwidth() if self.on_gpu else CpuBandwidth(self.threads))
         names, peer_names = [c.name for c in contenders], [peer.name for peer in peers]
-        targets = table.targets if peers else ()
+        targets = [t for t in table.targets if {*(t.against or peer_names)} & {*names}]
 
         ratio_columns = [f"{t.rival or 'Best'} ÷ {t.ours}" for t in targets]
         self.report.table(table.title, table.note, [*names, *table.rates, *ratio_columns])

@@ -19,13 +19,14 @@ class Target:
     each: float | None = None  # the mean that no operation may fall under
     against: tuple[str, ...] = ()  # the fastest of these peers; by default, of all
     ours: str = "Lamina"
+    label: str = ""  # for `against`, in place of a list
 
     @property
     def rival(self) -> str:
-        return " or ".join(self.against)
+        return self.label or " or ".join(self.against)
 
     def ratio(self, seconds: Seconds, peers: Sequence[str]) -> float | None:
-        theirs = [seconds[p] for p in peers if p in seconds and p in (self.against or peers)]
+        theirs = [seconds[name] for name in self.against or peers if name in seconds]
         return min(theirs) / seconds[self.ours] if theirs and self.ours in seconds else None
 
     def verdict(self, cases: Mapping[str, Seconds], peers: Sequence[str]) -> str:

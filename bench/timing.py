@@ -12,7 +12,7 @@ from .process import wait_until_idle
 
 BURST_SECONDS = 0.01  # a sample is the mean over consecutive calls that last about this long
 LONG_SECONDS = 0.25  # a CPU call this long needs no warm-up, so the checked call is a sample too
-CASE_SECONDS = 0.5  # samples beyond the minimum are taken until a case has run this long
+CASE_SECONDS = 0.5  # samples beyond the minimum are taken until a CPU case has run this long
 MIN_SAMPLES, MAX_SAMPLES = 3, 9
 HOPELESS = 3  # a slow peer that trails the fastest by this factor gets one sample only
 TRIAL_SECONDS, TRIAL_FACTOR = 0.005, 5  # a peer this slow in a trial, and this far behind, sits out
@@ -97,7 +97,7 @@ def race(case: Case, contenders: Sequence[Contender]) -> Outcome:
                     entry.verify(case)
                     entries.append(entry)
 
-    deadline = perf_counter() + CASE_SECONDS
+    deadline = perf_counter() + (CASE_SECONDS if contenders[0].device == "cpu" else 0)
     while due := _due(entries, MAX_SAMPLES if perf_counter() < deadline else MIN_SAMPLES):
         for entry in due:
             try:

@@ -16,7 +16,15 @@ from ..case import Array
 from . import draws, models
 from .ops import LAMINA, NUMPY, Function, Ops
 
-__all__ = ["BY_NAME", "LAMINA", "LARGER_PROGRAMS", "NUMPY", "PROGRAMS", "Program"]
+__all__ = [
+    "BY_NAME",
+    "LAMINA",
+    "LARGER_PROGRAMS",
+    "NUMPY",
+    "PROGRAMS",
+    "Program",
+    "kalman_step_program",
+]
 
 
 TINY = 8
@@ -48,7 +56,7 @@ class Program:
         return [np.ascontiguousarray(x, dtype if x.dtype.kind == "f" else "int64") for x in drawn]
 
 
-def _kalman_step(n: int, m: int, cpu_batch: int, gpu_batch: int) -> Program:
+def kalman_step_program(n: int, m: int, cpu_batch: int, gpu_batch: int) -> Program:
     """Each filter has its own F, Q, H and R."""
     return Program(
         f"kalman-step {n}x{m}",
@@ -134,9 +142,9 @@ def _chain(n: int, cpu_batch: int, gpu_batch: int) -> Program:
 
 
 PROGRAMS = (
-    _kalman_step(4, 2, cpu_batch=32_768, gpu_batch=262_144),
-    _kalman_step(8, 4, cpu_batch=16_384, gpu_batch=262_144),
-    _kalman_step(16, 8, cpu_batch=4096, gpu_batch=262_144),
+    kalman_step_program(4, 2, cpu_batch=32_768, gpu_batch=262_144),
+    kalman_step_program(8, 4, cpu_batch=16_384, gpu_batch=262_144),
+    kalman_step_program(16, 8, cpu_batch=4096, gpu_batch=262_144),
     _kalman_filter(4, 2, cpu_batch=1024, gpu_batch=16_384),
     _gp(8, cpu_batch=32_768, gpu_batch=65_536),
     _gp(16, cpu_batch=8192, gpu_batch=65_536),
@@ -168,10 +176,10 @@ PROGRAMS = (
 
 # Where fusing has least to gain: the matrices crowd fast memory, and arithmetic outweighs traffic.
 LARGER_PROGRAMS = (
-    _kalman_step(24, 12, cpu_batch=1024, gpu_batch=16_384),
-    _kalman_step(32, 16, cpu_batch=512, gpu_batch=16_384),
-    _kalman_step(48, 24, cpu_batch=256, gpu_batch=8192),
-    _kalman_step(64, 32, cpu_batch=256, gpu_batch=4096),
+    kalman_step_program(24, 12, cpu_batch=1024, gpu_batch=16_384),
+    kalman_step_program(32, 16, cpu_batch=512, gpu_batch=16_384),
+    kalman_step_program(48, 24, cpu_batch=256, gpu_batch=8192),
+    kalman_step_program(64, 32, cpu_batch=256, gpu_batch=4096),
     _kalman_filter(16, 8, cpu_batch=256, gpu_batch=4096),
     _kalman_filter(32, 16, cpu_batch=256, gpu_batch=2048),
     _gp(64, cpu_batch=512, gpu_batch=8192),

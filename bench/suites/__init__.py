@@ -6,9 +6,13 @@ from ..session import Session
 from . import (
     batched,
     calls,
+    checking,
     cliffs,
+    compact,
     convolution,
+    cores,
     elementary,
+    entrywise,
     first_call,
     first_program,
     from_jax,
@@ -24,13 +28,13 @@ from . import (
     peaks,
     programs,
     scaling,
+    series,
     split,
     stopping,
     tccg,
     tracking,
     unchanged_jax,
     unchanged_torch,
-    unrolled,
     viterbi,
     workers,
 )
@@ -44,6 +48,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "batched-gemm": batched.run_gemm,
         "cholesky": batched.run_cholesky,
         "trsm": batched.run_trsm,
+        "compact": compact.run,
         "elementary": elementary.run,
         "calls": calls.run,
         "memory": memory.run,
@@ -51,10 +56,12 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "linalg-short": linalg.run_short,
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
+        "same-blas": linalg.run_on_same_blas,
         "likelihood": gradients.run_likelihood,
         "overheads": gradients.run_overheads,
         "models": programs.run,
-        "unrolled": unrolled.run,
+        "entrywise": entrywise.run,
+        "series": series.run,
         "fusion": fusion.run,
         "cliffs": cliffs.run,
         "mapping": mapping.run,
@@ -71,6 +78,7 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "from-torch": from_torch.run,
         "unchanged-torch": unchanged_torch.run,
         "dask": workers.run,
+        "cores": cores.run,
         "growth": scaling.run_growth,
         "interrupts": scaling.run_interrupts,
     },
@@ -85,10 +93,13 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "batched-gemm": batched.run_gemm,
         "trsm": batched.run_trsm,
         "linalg-small": linalg.run_small,
+        "midsize": linalg.run_midsize,
         "linalg-medium": linalg.run_medium,
         "linalg-large": linalg.run_large,
         "likelihood": gradients.run_likelihood,
         "models": programs.run,
+        "entrywise": entrywise.run,
+        "series": series.run,
         "fusion": fusion.run,
         "mapping": mapping.run,
         "tracking": tracking.run,
@@ -103,12 +114,24 @@ SUITES: dict[str, dict[str, Callable[[Session], None]]] = {
         "unchanged-jax": unchanged_jax.run,
         "from-torch": from_torch.run,
         "unchanged-torch": unchanged_torch.run,
+        "checking": checking.run,
         "first-program": first_program.run,
     },
 }
 
 # Names for several suites.
-GROUPS = {"programs": ("models", "tracking", "stopping", "peaks", "ilqr", "mapping")}
+GROUPS = {
+    "programs": (
+        "models",
+        "entrywise",
+        "series",
+        "tracking",
+        "stopping",
+        "peaks",
+        "ilqr",
+        "mapping",
+    )
+}
 
 # These time something by themselves, or time compiling, so `--jobs` passes them by.
 UNREHEARSED = {"first-call", "first-program", "cliffs", "memory", "overheads", "split", "dask"}

@@ -54,7 +54,7 @@ def run(session: Session) -> None:
 
     race(
         "Programs called from JAX",
-        "The cases of `programs`, inside `jax.jit` and outside it.",
+        "The cases of `models`, inside `jax.jit` and outside it.",
         ["", programs.GRADIENT],
         0.9,
     )

@@ -56,7 +56,7 @@ def run(session: Session) -> None:
     baselines, torch = [*on.values(), lamina], ours.library.module
     table = Table(
         "Programs called from PyTorch",
-        "The cases of `programs`, on tensors and on other arrays. The column of Lamina alone has "
+        "The cases of `models`, on tensors and on other arrays. The column of Lamina alone has "
         f"{'DeviceArrays' if session.on_gpu else 'NumPy arrays'}. `grad` is, for tensors, a "
         "compiled loss and then `torch.autograd.grad`, and for the others `value_and_grad`.",
         {

@@ -12,7 +12,7 @@ def run(session: Session) -> None:
     unfused = Lamina(fused.device, {**fused.settings, "fusion": "off"}, "Unfused")
     table = Table(
         "Fused against unfused",
-        "The cases of `programs`, and some with larger matrices.",
+        "The cases of `models`, and some with larger matrices.",
         programs.cases_on(fused.device, (*PROGRAMS, *LARGER_PROGRAMS)),
         peers=(unfused.key,),
         targets=[Target(1, floor=1, against=(unfused.name,))],

@@ -10,7 +10,7 @@ from ..case import Array, Case, WrongResult, require_form
 from ..session import Session, Table
 from ..targets import Target
 from .programs import built_once
-from .tracking import by_matmul, by_sums
+from .tracking import by_matmul, by_sums, mapped_step, torch_spellings
 
 PROBLEMS, STEPS, INTERVAL = 1000, 50, 0.02
 TARGETS = {"cpu": Target(8), "cuda": Target(15)}
@@ -44,37 +44,35 @@ class Planner(NamedTuple):
     def linearize(self, x: Any, u: Any) -> Any:
         return self.jacfwd(partial(move, self.xp), (0, 1))(x, u)
 
+    def step_back(self, weights: Any, value: Any, nominal: Any) -> Any:
+        """Of the Riccati recursion. The weights are the running ones, and their matrix."""
+        (slope, curvature), (x, u, jacobians), times = value, nominal, self.times
+        a, b = jacobians or self.linearize(x, u)
+        pulled = times(curvature, b[:, None])[:, 0]
+        q_u, q_uu = EFFORT * u + (b * slope).sum(), EFFORT + (b * pulled).sum()
+        q_x, q_ux = weights[0] * x + times(slope[None], a)[0], times(pulled[None], a)[0]
+        q_xx = weights[1] + times(a.T, times(curvature, a))
+        feedforward, feedback = -q_u / q_uu, -q_ux / q_uu
+        value = q_x + feedforward * q_ux, q_xx + feedback[:, None] * q_ux
+        return value, (feedforward, feedback)
+
+    def step_on(self, running: Any, fraction: Any, carry: Any, nominal: Any) -> Any:
+        (x, cost), (old_x, old_u, (feedforward, feedback)) = carry, nominal
+        u = old_u + fraction * feedforward + (feedback * (x - old_x)).sum()
+        cost, x = cost + (running * x**2).sum() + EFFORT * u**2, move(self.xp, x, u)
+        return (x, cost), (x, u)
+
     def gains(self, xs: Any, us: Any) -> Any:
-        """The Riccati recursion, from the last step back."""
-        times, (running, final) = self.times, (w.astype(xs.dtype) for w in (RUNNING, FINAL))
-
-        def step(value: Any, nominal: Any) -> Any:
-            (slope, curvature), (x, u, jacobians) = value, nominal
-            a, b = jacobians or self.linearize(x, u)
-            pulled = times(curvature, b[:, None])[:, 0]
-            q_u, q_uu = EFFORT * u + (b * slope).sum(), EFFORT + (b * pulled).sum()
-            q_x, q_ux = running * x + times(slope[None], a)[0], times(pulled[None], a)[0]
-            q_xx = np.diag(running) + times(a.T, times(curvature, a))
-            feedforward, feedback = -q_u / q_uu, -q_ux / q_uu
-            value = q_x + feedforward * q_ux, q_xx + feedback[:, None] * q_ux
-            return value, (feedforward, feedback)
-
-        jacobians = self.vmap(self.linearize)(xs[:-1], us) if self.linearizes_first else None
-        last = final * xs[-1], np.diag(final)
-        return self.scan(step, last, (xs[:-1], us, jacobians), reverse=True)[1]
+        running, final = (w.astype(xs.dtype) for w in (RUNNING, FINAL))
+        jacobians = self.vmap(self.linearize)(xs[:-1], us) if self.linearizes_first else ()
+        step, last = partial(self.step_back, (running, np.diag(running))), final * xs[-1]
+        return self.scan(step, (last, np.diag(final)), (xs[:-1], us, jacobians), reverse=True)[1]
 
     def roll_out(self, xs: Any, us: Any, gains: Any, fraction: Any) -> Any:
         """The cost, the states and the forces, with this much of the feedforward."""
         running, final = (w.astype(xs.dtype) for w in (RUNNING, FINAL))
-
-        def step(carry: Any, nominal: Any) -> Any:
-            (x, cost), (old_x, old_u, (feedforward, feedback)) = carry, nominal
-            u = old_u + fraction * feedforward + (feedback * (x - old_x)).sum()
-            cost, x = cost + (running * x**2).sum() + EFFORT * u**2, move(self.xp, x, u)
-            return (x, cost), (x, u)
-
-        start = xs[0], self.xp.zeros_like(fraction)
-        (x, cost), (states, forces) = self.scan(step, start, (xs[:-1], us, gains))
+        step, start = partial(self.step_on, running, fraction), self.xp.zeros_like(fraction)
+        (x, cost), (states, forces) = self.scan(step, (xs[0], start), (xs[:-1], us, gains))
         return (cost + (final * x**2).sum()) / 2, states, forces
 
     def iterate(self, xs: Any, us: Any) -> Any:
@@ -90,6 +88,32 @@ def with_lamina(lm: Any) -> Any:
 
 def with_jax(spelling: tuple[Any, ...], jax: Any) -> Any:
     return jax.vmap(Planner(jax.numpy, jax.jacfwd, jax.lax.scan, jax.vmap, *spelling).iterate)
+
+
+def with_torch(compiles: bool, torch: Any) -> Any:
+    """It keeps the trajectory of every fraction, which saves a third loop."""
+    planner = Planner(torch, torch.func.jacrev, None, None, by_sums)
+    step_back = mapped_step(torch, compiles, planner.step_back, (None, 0, 0))
+    each_fraction = torch.func.vmap(planner.step_on, (None, 0, 0, None))
+    step_on = mapped_step(torch, compiles, each_fraction, (None, None, 0, 0))
+
+    def iterate(xs: Any, us: Any) -> Any:
+        running, final, fractions = map(xs.new_tensor, (RUNNING, FINAL, FRACTIONS))
+        nominals = [*zip(xs.unbind(1), us.unbind(1), strict=False)]
+        value = final * xs[:, -1], final.diag().repeat(len(xs), 1, 1)
+        weights, gains, steps = (running, running.diag()), [], []
+        for x, u in reversed(nominals):
+            value, gain = step_back(weights, value, (x, u, ()))
+            gains.append(gain)
+        carry = xs[:, :1].repeat(1, len(fractions), 1), xs.new_zeros(len(xs), len(fractions))
+        for x, u in nominals:
+            carry, step = step_on(running, fractions, carry, (x, u, gains.pop()))
+            steps.append(step)
+        costs = (carry[1] + (final * carry[0] ** 2).sum(-1)) / 2
+        best = torch.arange(len(xs), device=xs.device), costs.argmin(1)
+        return costs[best], *(torch.stack(each, 2)[best] for each in zip(*steps, strict=True))
+
+    return iterate
 
 
 def reference_gains(xs: Array, us: Array) -> list[tuple[Array, Array]]:
@@ -154,6 +178,7 @@ def case(dtype: str) -> Case:
     spellings = {
         "lamina": [built_once(with_lamina)],
         "jax": [built_once(partial(with_jax, spelling)) for spelling in for_jax],
+        **torch_spellings(with_torch),
     }
     return Case(operands, spellings, agrees(operands, dtype))
 
@@ -163,9 +188,10 @@ def run(session: Session) -> None:
         "An iteration of iLQR",
         f"{PROBLEMS:,} cart-poles, over {STEPS} steps: the backward pass, a line search among "
         f"{len(FRACTIONS)} step lengths, and the new trajectory. JAX also has its small products "
-        "written out, and its Jacobians taken before the scan.",
+        "written out, and its Jacobians taken before the scan. PyTorch takes `jacrev`, and "
+        "compiles one step of each loop.",
         {"cart-pole": case},
-        peers=("jax",),
+        peers=("torch", "torch-compile", "jax"),
         targets=[TARGETS[session.lamina.device]],
     )
     session.run_batched(table)

@@ -6,15 +6,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ..case import Case
+from ..programs import kalman_step_program
+from ..programs.repeated import DISTINCT
 from ..session import CHECKING, Session, Table
 from ..targets import Target
+from . import programs
 from .batched import CPU_BYTES, GPU_BYTES
 from .factorizations import OPERATIONS, case
 
 SMALL_SIZES, MEDIUM_SIZES = (2, 3, 4, 8, 16, 32), (33, 64, 128, 256)
+MIDSIZE, MIDSIZES = "Between a thread and a library", (12, 16, 24, 32, 48, 64)
+SAME_BLAS = "One large matrix, on NumPy's own BLAS"
 TERMS = "Every library allocates its results. A solve has one right-hand side."
 
 
@@ -46,6 +51,31 @@ def run_small(session: Session) -> None:
 def run_medium(session: Session) -> None:
     sizes, target = ((64,), Target(2, each=1)) if session.on_gpu else (MEDIUM_SIZES, Target(1.3))
     run_long_batches(session, sizes, "Batches of medium matrices", target)
+
+
+def run_midsize(session: Session) -> None:
+    """On a GPU, where a matrix is too large for one thread and too small for a library."""
+
+    def kalman_step(n: int, gradient: bool, dtype: str) -> Case:
+        copies = GPU_BYTES // 2 // (n * n * np.dtype(dtype).itemsize * DISTINCT)
+        plain = programs.case(kalman_steps[n], gradient, max(1, copies) * DISTINCT, dtype)
+        read = sum(x.nbytes for x in plain.operands)
+        written = plain.operands[3:] if gradient else plain.operands[:2]
+        return replace(plain, traffic=read + sum(x.nbytes for x in written))
+
+    kalman_steps = {n: kalman_step_program(n, n // 2, 0, 0) for n in MIDSIZES}
+    cases: dict[str, Callable[[str], Case]] = {}
+    for n in MIDSIZES:
+        cases |= {f"{name} n={n}": partial(long_batch, True, name, n) for name in OPERATIONS}
+        cases[f"kalman-step n={n}"] = partial(kalman_step, n, False)
+        cases[f"kalman-gradient n={n}"] = partial(kalman_step, n, True)
+    note = (
+        f"{GPU_BYTES >> 20} MB an operand, and half that in a Kalman step, which has n / 2 "
+        f"observations. svd has at most 2¹⁷ matrices, or 256 beyond n = 32. {TERMS} {CHECKING}"
+    )
+    peers = ("torch", "jax", "cupy")
+    session.run(Table(MIDSIZE, note, cases, peers, [Target()], rates=["Of limit"], has_grid=True))
+    programs.repeated.cache_clear()
 
 
 def checking(name: str, batch: tuple[int, ...], n: int, dtype: str) -> Case:
@@ -87,3 +117,17 @@ def run_large(session: Session) -> None:
             targets=[Target(0.95)] if session.on_gpu else [on_openblas, Target()],
         )
     )
+
+
+def run_on_same_blas(session: Session) -> None:
+    if sum(pool["user_api"] == "blas" for pool in threadpool_info()) != 1:
+        session.report.paragraph(
+            "Skipped the race on NumPy's own BLAS, since several are loaded. It needs a NumPy that "
+            "shares Lamina's, as conda-forge's or a system's does, and `--peers numpy`."
+        )
+        return
+    sizes = {"eigh": (500, 1000), "qr": (1000, 2000)}
+    cases: dict[str, Callable[[str], Case]] = {
+        f"{name} n={n}": partial(case, name, (), n) for name in sizes for n in sizes[name]
+    }
+    session.run(Table(SAME_BLAS, f"{TERMS} {CHECKING}", cases, ("numpy",), [Target(0.95)]))

@@ -65,7 +65,7 @@ def run(session: Session) -> None:
     by_hand.key = BY_HAND
     table = Table(
         "Mapped against batched by hand",
-        "Cases of `programs`, written for one problem under `vmap`. Both are compiled.",
+        "Cases of `models`, written for one problem under `vmap`. Both are compiled.",
         {
             program.name + suffix: partial(
                 case, program, bool(suffix), programs.batch_on(ours.device, program)

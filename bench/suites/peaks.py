@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from ..case import Array, Case, WrongResult, require_form
 from ..session import Session, Table
 from ..targets import Target
 from .programs import built_once
-from .tracking import by_matmul, by_sums
+from .tracking import by_matmul, by_sums, mapped_step
 
-FITS, DISTINCT, NOISE = 1_000_000, 10_000, 0.3
+FITS, DISTINCT, NOISE = 1_000_000, 1000, 0.3
 POINTS = np.linspace(-3, 3, 25)
 TARGETS = {"cpu": Target(15), "cuda": Target(25)}
 TOLERANCE = {"float32": 2e-3, "float64": 1e-6}  # of a parameter, all of which are of order 1
@@ -56,51 +56,94 @@ def with_optimistix(is_normal: bool, jax: Any) -> Any:
     return jax.vmap(fit)
 
 
-def with_plain_jax(times: Callable[..., Any], jax: Any) -> Any:
+def by_cholesky(jax: Any, a: Any, b: Any) -> Any:
+    return jax.scipy.linalg.cho_solve((jax.numpy.linalg.cholesky(a), True), b)
+
+
+def by_elimination(xp: Any, a: Any, b: Any) -> Any:
+    """The same, written out so that a peer can fuse it."""
+    rows = [*xp.concat([a, b[:, None]], axis=1)]
+    for k in range(len(rows)):
+        pivot = rows[k] / rows[k][k]
+        rows = [pivot if i == k else row - row[k] * pivot for i, row in enumerate(rows)]
+    return xp.stack([row[-1] for row in rows])
+
+
+class Solver(NamedTuple):
     """Lamina's steps and its test of convergence, without its guards."""
-    jnp = jax.numpy
+
+    xp: Any
+    jacobian: Any
+    times: Callable[..., Any]
+    solve: Callable[..., Any]
+
+    def quadratic_at(self, t: Any, y: Any, x: Any) -> Any:
+        r, j = peak(self.xp, x, t) - y, self.jacobian(partial(peak, self.xp))(x, t)
+        return x, (r * r).sum() / 2, self.times(r[None], j)[0], self.times(j.T, j)
+
+    def start(self, t: Any, y: Any, x: Any) -> Any:
+        one = self.xp.ones_like(x[0])
+        return self.quadratic_at(t, y, x), self.xp.zeros_like(x), 1e-3 * one, 2 * one, one < 0
+
+    def advance(self, t: Any, y: Any, state: Any) -> Any:
+        """A fit that has converged stays where it is."""
+        xp, eps = self.xp, self.xp.finfo(y.dtype).eps
+        here, scale, damping, growth, has_converged = state
+        x, cost, gradient, normal = here
+        scale = xp.maximum(scale, xp.diag(normal))
+        step = -self.solve(normal + xp.diag(damping * scale), gradient)
+        there = self.quadratic_at(t, y, x + step)
+        predicted = -(step * (gradient + (normal * step).sum(1) / 2)).sum()
+        actual = cost - there[1]
+        is_hidden = xp.maximum(abs(actual), predicted) < eps**0.5 * cost
+        gain = xp.where(is_hidden, -(step * (gradient + there[2])).sum() / 2, actual) / predicted
+        is_taken = (gain > 1e-4) & ~has_converged
+        best = tuple(xp.where(is_taken, there[i], old) for i, old in enumerate(here))
+        _, cost, gradient, normal = best
+        damping = damping * xp.where(is_taken, xp.clip(1 - (2 * gain - 1) ** 3, 0.1), growth)
+        ftol = 1e-7 if eps > 1e-10 else 1e-14
+        has_converged = (gradient * self.solve(normal, gradient)).sum() <= 2 * ftol * cost
+        return best, scale, damping, xp.where(is_taken, 2, 2 * growth), has_converged
+
+
+def with_plain_jax(is_written_out: bool, jax: Any) -> Any:
+    solver = Solver(jax.numpy, jax.jacfwd, by_matmul, partial(by_cholesky, jax))
+    if is_written_out:
+        solver = solver._replace(times=by_sums, solve=partial(by_elimination, jax.numpy))
 
     def fit(start: Any, y: Any) -> Any:
-        eps = float(np.finfo(y.dtype).eps)
-        ftol = {"float32": 1e-7, "float64": 1e-14}[y.dtype.name]
-
-        def quadratic_at(x: Any) -> Any:
-            r, j = misfit(jnp, x, y), jax.jacfwd(partial(misfit, jnp))(x, y)
-            return x, (r * r).sum() / 2, times(r[None], j)[0], times(j.T, j)
-
-        def solve(a: Any, b: Any) -> Any:
-            return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), b)
-
-        def advance(state: Any) -> Any:
-            here, scale, damping, growth, steps, _ = state
-            x, cost, gradient, normal = here
-            scale = jnp.maximum(scale, jnp.diag(normal))
-            step = -solve(normal + jnp.diag(damping * scale), gradient)
-            there = quadratic_at(x + step)
-            predicted, actual = -step @ (gradient + normal @ step / 2), cost - there[1]
-            is_hidden = jnp.maximum(abs(actual), predicted) < eps**0.5 * cost
-            gain = jnp.where(is_hidden, -step @ (gradient + there[2]) / 2, actual) / predicted
-            is_taken = gain > 1e-4
-            _, cost, gradient, normal = best = jax.tree.map(
-                partial(jnp.where, is_taken), there, here
-            )
-            damping *= jnp.where(is_taken, jnp.maximum(1 - (2 * gain - 1) ** 3, 0.1), growth)
-            has_converged = gradient @ solve(normal, gradient) <= 2 * ftol * cost
-            return (
-                best,
-                scale,
-                damping,
-                jnp.where(is_taken, 2, 2 * growth),
-                steps + 1,
-                has_converged,
-            )
-
-        one = jnp.ones_like(start[0])
-        first = quadratic_at(start), jnp.zeros_like(start), 1e-3 * one, 2 * one, 0, False
-        last = jax.lax.while_loop(lambda s: ~s[5] & (s[4] < MOST_STEPS), advance, first)
-        return last[0][0], last[5]
+        t = POINTS.astype(y.dtype)
+        last, _ = jax.lax.while_loop(
+            lambda carry: ~carry[0][-1] & (carry[1] < MOST_STEPS),
+            lambda carry: (solver.advance(t, y, carry[0]), carry[1] + 1),
+            (solver.start(t, y, start), 0),
+        )
+        return last[0][0], last[-1]
 
     return jax.vmap(fit)
+
+
+def with_torch(torch: Any) -> Any:
+    """Compiled only: eager PyTorch would keep gigabytes of temporaries."""
+
+    def by_point(model: Any) -> Any:
+        """torch.compile fails on jacfwd here, and jacrev would go back 25 times over all points."""
+        return torch.func.vmap(torch.func.grad(model), (None, 0))
+
+    solver = Solver(torch, by_point, by_sums, partial(by_elimination, torch))
+    start, advance = (
+        mapped_step(torch, True, f, (None, 0, 0)) for f in (solver.start, solver.advance)
+    )
+
+    def fit(starts: Any, ys: Any) -> Any:
+        t = ys.new_tensor(POINTS)
+        state = start(t, ys, starts)
+        for _ in range(MOST_STEPS):
+            if (state := advance(t, ys, state))[-1].all():
+                break
+        return state[0][0], state[-1]
+
+    return fit
 
 
 def draw(fits: int) -> tuple[Array, Array, Array]:
@@ -136,9 +179,10 @@ def case(has_optimistix: bool, dtype: str) -> Case:
     if has_optimistix:
         for_jax = [partial(with_optimistix, is_normal) for is_normal in (False, True)]
     else:
-        for_jax = [partial(with_plain_jax, times) for times in (by_matmul, by_sums)]
+        for_jax = [partial(with_plain_jax, is_written_out) for is_written_out in (False, True)]
     operands = [np.resize(x.astype(dtype), (FITS, x.shape[1])) for x in (starts, y)]
     spellings = {"lamina": [built_once(with_lamina)], "jax": [*map(built_once, for_jax)]}
+    spellings["torch-compile"] = [built_once(with_torch)]
     return Case(operands, spellings, check)
 
 
@@ -152,9 +196,10 @@ def run(session: Session) -> None:
     table = Table(
         "Fits of a peak",
         f"{FITS:,} fits of 4 parameters to {len(POINTS)} points, which repeat {DISTINCT:,} "
-        f"spectra. JAX's solver is {solver}.",
+        f"spectra. JAX's solver is {solver}. PyTorch has Lamina's algorithm, "
+        "and compiles one step.",
         {"peaks": partial(case, has_optimistix)},
-        peers=("jax",),
+        peers=("torch-compile", "jax"),
         targets=[TARGETS[session.lamina.device]],
     )
     session.run_batched(table)

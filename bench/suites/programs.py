@@ -23,10 +23,13 @@ CLOCKED_CASE, CLOCKED_SECONDS = ("kalman-step 8x4", "float32"), {"H200": 160e-6,
 Builder = Callable[[Any], Callable[..., Any]]
 
 
-def with_lamina(program: Program, gradient: bool, lm: Any) -> Callable[..., Any]:
+def with_lamina(
+    program: Program, gradient: bool, lm: Any, check: bool = True
+) -> Callable[..., Any]:
     if gradient:
-        return flat(lm.compile(lm.value_and_grad(program.loss(LAMINA), program.argnums)))
-    compiled: Callable[..., Any] = lm.compile(program.function(LAMINA))
+        value_and_grad = lm.value_and_grad(program.loss(LAMINA), program.argnums)
+        return flat(lm.compile(value_and_grad, check=check))
+    compiled: Callable[..., Any] = lm.compile(program.function(LAMINA), check=check)
     return compiled
 
 

@@ -11,6 +11,7 @@ from ..contenders import Lamina
 from ..session import CHECKING, Session, Table
 from ..targets import Target
 from .programs import built_once
+from .tracking import mapped_step, torch_spellings
 
 ITEMS, MEAN_STEPS, MOST_STEPS = 100_000, 7, 40
 LINKS = (0.16, 0.2, 0.2, 0.22, 0.2, 0.2, 0.13)
@@ -27,8 +28,8 @@ def by_solve(xp: Any, j: Any, damping: Any, miss: Any) -> Any:
 
 def by_formula(xp: Any, j: Any, damping: Any, miss: Any) -> Any:
     """The same by Cramer's rule, written out so that a peer can fuse it."""
-    a, b, c = (j[:, None] * j).sum(2) + damping * xp.eye(3, dtype=j.dtype)
-    adjugate = xp.stack([xp.cross(b, c), xp.cross(c, a), xp.cross(a, b)])
+    a, b, c = (j[:, None] * j).sum(2) + damping * xp.diag(xp.ones_like(miss))
+    adjugate = xp.stack([xp.linalg.cross(x, y) for x, y in ((b, c), (c, a), (a, b))])
     solution = (adjugate * miss).sum(1) / (adjugate[0] * a).sum()
     return (j * solution[:, None]).sum(0)
 
@@ -85,6 +86,27 @@ def with_jax(spelling: tuple[Any, ...], jax: Any) -> Any:
     return jax.vmap(partial(arm.reach, jax.lax.while_loop), (None, 0))
 
 
+def with_torch(compiles: bool, torch: Any) -> Any:
+    arm = Arm(torch, torch.func.jacrev, by_formula, at_once)
+
+    def step(target: Any, angles: Any, miss: Any) -> Any:
+        is_short = (miss * miss).sum() > TOLERANCE**2
+        moved, left = arm.step(target, angles, miss)
+        return torch.where(is_short, moved, angles), torch.where(is_short, left, miss), is_short
+
+    step = mapped_step(torch, compiles, step)
+
+    def reach(rest: Any, targets: Any) -> Any:
+        angles, misses = rest.repeat(len(targets), 1), targets - arm.hand(rest)
+        for _ in range(MOST_STEPS):
+            angles, misses, have_moved = step(targets, angles, misses)
+            if not have_moved.any():
+                break
+        return angles
+
+    return reach
+
+
 def draw(dtype: str) -> list[Array]:
     """The angles at rest, and targets that can be reached."""
     poses = np.random.default_rng(0).uniform(-2, 2, (len(LINKS), ITEMS))
@@ -103,7 +125,8 @@ def arm_case(dtype: str) -> Case:
 
     spellings = (by_solve, at_once), (by_formula, at_once), (by_formula, one_by_one)
     for_jax = [built_once(partial(with_jax, spelling)) for spelling in spellings]
-    return Case(operands, {"lamina": [built_once(with_lamina)], "jax": for_jax}, check)
+    others = {"jax": for_jax, **torch_spellings(with_torch)}
+    return Case(operands, {"lamina": [built_once(with_lamina)], **others}, check)
 
 
 # ---- Against a fixed number of steps ----
@@ -168,9 +191,10 @@ def run(session: Session) -> None:
     table = Table(
         "Inverse kinematics",
         f"A 7-joint arm reaches for {ITEMS:,} targets, each in up to {MOST_STEPS} steps with "
-        f"`jacfwd`. JAX also has its 3 × 3 solve written out. {CHECKING}",
+        f"`jacfwd`. The peers also have their 3 × 3 solve written out, and PyTorch takes `jacrev`, "
+        f"and compiles one step. {CHECKING}",
         {"arm": arm_case},
-        peers=("jax",),
+        peers=("torch", "torch-compile", "jax"),
         targets=[TARGETS[ours.device]],
     )
     session.run_batched(table)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..case import Array, Case, WrongResult, require_form
+from ..case import Array, Case, Spelling, WrongResult, require_form
 from ..session import CHECKING, Session, Table
 from ..targets import Target
 from .programs import GRADIENT, built_once, by_autograd, flat
 
 TRACKS, STEPS, INTERVAL = 10_000, 50, 0.1
+DISTINCT = 250  # tracks, which are then repeated
 TARGETS = {"cpu": Target(10), "cuda": Target(20)}
 TOLERANCE = {"float32": 2e-3, "float64": 1e-7}  # the reference's gradient is from differences
 NOISES = (0, 1)  # the operands that are differentiated; the others have the tracks first
@@ -36,6 +37,18 @@ def by_matmul(a: Any, b: Any) -> Any:
 def by_sums(a: Any, b: Any) -> Any:
     """Likewise."""
     return (a[:, :, None] * b).sum(1)
+
+
+def mapped_step(torch: Any, compiles: bool, step: Any, axes: Any = 0) -> Any:
+    """A loop stays in Python, since torch.compile would unroll a scan, and cannot map a while."""
+    step = torch.func.vmap(step, axes)
+    return torch.compile(step, fullgraph=True, dynamic=False) if compiles else step
+
+
+def torch_spellings(build: Callable[[bool, Any], Any]) -> dict[str, list[Spelling]]:
+    """`build` takes whether to compile, and PyTorch."""
+    keys = {"torch": False, "torch-compile": True}
+    return {key: [built_once(partial(build, compiles))] for key, compiles in keys.items()}
 
 
 class Filter(NamedTuple):
@@ -91,8 +104,7 @@ def with_jax(gradient: bool, spelling: tuple[Any, ...], jax: Any) -> Any:
 def with_torch(gradient: bool, compiles: bool, torch: Any) -> Any:
     """With jacrev, since torch.compile fails on a number times a scalar under jacfwd."""
     model = Filter(torch, torch.func.jacrev, by_formula, by_sums)
-    step = torch.func.vmap(model.step, (None, None, 0, 0))
-    step = torch.compile(step, fullgraph=True, dynamic=False) if compiles else step
+    step = mapped_step(torch, compiles, model.step, (None, None, 0, 0))
 
     def total(q: Any, r: Any, x: Any, p: Any, zs: Any) -> Any:
         belief = x, p, torch.zeros_like(x[:, 0])
@@ -132,7 +144,7 @@ def draw(tracks: int) -> list[Array]:
     return [0.01 * np.eye(5), np.diag([0.1, 0.001]), starts, p, np.stack(zs, 1)]
 
 
-def agrees(operands: list[Array], gradient: bool, dtype: str) -> Callable[..., None]:
+def agrees(operands: list[Array], copies: int, gradient: bool, dtype: str) -> Callable[..., None]:
     """Each gradient is checked along its own noise."""
     exact = [x.astype(float) for x in operands]
 
@@ -140,7 +152,7 @@ def agrees(operands: list[Array], gradient: bool, dtype: str) -> Callable[..., N
         return reference(*(x * factor if k == i else x for k, x in enumerate(exact)))
 
     slopes = [(scaled(i, 1 + 1e-4) - scaled(i, 1 - 1e-4)) / 2e-4 for i in NOISES if gradient]
-    want = np.array([reference(*exact), *slopes])
+    want = copies * np.array([reference(*exact), *slopes])
 
     def check(value: Array, *gradients: Array) -> None:
         require_form(value, (), dtype)
@@ -152,16 +164,16 @@ def agrees(operands: list[Array], gradient: bool, dtype: str) -> Callable[..., N
 
 
 def case(gradient: bool, dtype: str) -> Case:
-    operands = [x.astype(dtype) for x in draw(TRACKS)]
+    short, copies = [x.astype(dtype) for x in draw(DISTINCT)], TRACKS // DISTINCT
+    operands = [x if i in NOISES else np.concatenate([x] * copies) for i, x in enumerate(short)]
     for_jax = [(by_solve, by_matmul), (by_formula, by_matmul), (by_formula, by_sums)]
     builders: dict[str, list[Any]] = {
         "lamina": [partial(with_lamina, gradient)],
         "jax": [partial(with_jax, gradient, spelling) for spelling in for_jax],
-        "torch": [partial(with_torch, gradient, False)],
-        "torch-compile": [partial(with_torch, gradient, True)],
     }
     spellings = {key: [*map(built_once, each)] for key, each in builders.items()}
-    return Case(operands, spellings, agrees(operands, gradient, dtype))
+    spellings |= torch_spellings(partial(with_torch, gradient))
+    return Case(operands, spellings, agrees(short, copies, gradient, dtype))
 
 
 def run(session: Session) -> None:

@@ -21,7 +21,7 @@ from ..session import Session, Table
 from ..targets import Target
 
 NAMES = "gp n=8", "gp n=16", "mixture d=8 k=8"  # those whose trained operands are all shared
-# A batch is that of `programs`. Dask takes milliseconds over each task, so it wants long ones.
+# A batch is that of `models`. Dask takes milliseconds over each task, so it wants long ones.
 CHUNKS, BATCHES_IN_A_CHUNK = 8, 16
 
 

@@ -10,25 +10,28 @@ import pytest
 
 from bench import contenders, process, timing
 from bench.case import Case, WrongResult, matches
+from bench.peers import load_peers
 from bench.rehearsal import Rehearsal
 from bench.report import Report, duration
 from bench.session import Session, Table
 from bench.suites import (
     SUITES,
     batched,
+    checking,
     cliffs,
     elementary,
     gemm,
     ilqr,
     indexing,
+    linalg,
     peaks,
     programs,
+    series,
     stopping,
     tccg,
     tracking,
     unchanged_jax,
     unchanged_torch,
-    unrolled,
 )
 from bench.targets import Target
 
@@ -111,7 +114,7 @@ def test_the_fastest_spelling_counts_and_slow_ones_stop_early(session, monkeypat
 
 def test_a_missing_peer_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pytblis", None)
-    peers, missing = contenders.load_peers(["numpy", "tblis"], "cpu")
+    peers, missing = load_peers(["numpy", "tblis"], "cpu")
     assert [peer.name for peer in peers] == ["NumPy"]
     assert "pytblis" in missing["TBLIS"]
 
@@ -268,15 +271,52 @@ def test_the_suite_of_unchanged_jax_code_runs(session, monkeypatch):
     ] * 2
 
 
-def test_the_unrolled_suite_runs(session, monkeypatch):
-    monkeypatch.setattr(unrolled, "BATCH", 32)
-    session.pattern = "attitude|markov"
-    SUITES["cpu"]["unrolled"](session)
-    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 4
+def with_specialists(session):
+    """Those that are installed. Unrolled C needs only GCC and AVX2."""
+    session.peers = load_peers(["unrolled", "numba", "compact"], "cpu")[0]
+    session.dtype = "float32"
+    return {"Lamina", *(peer.name for peer in session.peers if peer.key != "compact")}
+
+
+@pytest.mark.parametrize(
+    ("suite", "pattern", "count"), [("entrywise", "markov|flow$", 3), ("series", "garch$|4$", 2)]
+)
+def test_unrolled_programs_pass_the_same_checks(session, monkeypatch, suite, pattern, count):
+    monkeypatch.setattr(programs, "batch_on", lambda *_: 256)
+    monkeypatch.setitem(series.STEPS, "cpu", 300)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(session.data))
+    timed, session.pattern = with_specialists(session), pattern
+    SUITES["cpu"][suite](session)
+    assert [(set(r["samples"]), r["failures"]) for r in records(session)] == [(timed, {})] * count
+
+
+@pytest.mark.parametrize(
+    ("suite", "pattern", "count"),
+    [("entrywise", "", 20), ("series", "", 6), ("midsize", "n=12", 9), ("checking", "", 5)],
+)
+def test_lamina_passes_the_checks_of_small_programs(session, monkeypatch, suite, pattern, count):
+    monkeypatch.setattr(programs, "batch_on", lambda *_: 256)
+    monkeypatch.setitem(series.STEPS, "cpu", 300)
+    monkeypatch.setattr(linalg, "GPU_BYTES", 1 << 16)
+    monkeypatch.setattr(checking, "BATCH", 256)
+    monkeypatch.setattr("lamina.synchronize", lambda: None)
+    session.pattern, session.dtype = pattern, "float64"
+    SUITES["cuda"][suite](session)
+    assert [record["failures"] for record in records(session)] == [{}] * count
+
+
+@pytest.mark.parametrize(("suite", "pattern"), [("compact", "cholesky n=3$"), ("cores", "tracker")])
+def test_the_suites_that_set_their_own_threads_run(session, monkeypatch, suite, pattern):
+    monkeypatch.setattr(tracking, "TRACKS", tracking.DISTINCT)
+    with_specialists(session)
+    session.pattern = pattern
+    SUITES["cpu"][suite](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})]
+    assert ("2 threads against Lamina" in session.report.stream.getvalue()) == (suite == "cores")
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):
-    monkeypatch.setattr(tracking, "TRACKS", 64)
+    monkeypatch.setattr(tracking, "TRACKS", 2 * tracking.DISTINCT)
     SUITES["cpu"]["tracking"](session)
     assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})] * 4
 

@@ -9,6 +9,7 @@ import pytest
 
 from bench import __main__ as command
 from bench import publish
+from bench.suites import cores, entrywise, linalg
 from bench.suites.programs import TITLES
 
 
@@ -41,10 +42,14 @@ def tables_of(path):
     return publish.tables({"Here": publish.read_run(path)})
 
 
+def text_of(place, run):
+    return publish.PLACES[place].text({"Here": run})
+
+
 def test_the_summary_has_the_median_the_mean_and_the_worst(tmp_path):
     tables = tables_of(write_run(tmp_path / "run.json"))
     assert "their gradients | 2.0× | 4.0× | 1.00× |" in tables["headline"]
-    assert "| Tensor contractions | – | – | – |" in tables["summary"]
+    assert sorted(tables) == ["headline", "programs", "programs_summary"]
     assert "| `gp n=8` | 32,768 | 1 ms, 1.00× | 1 ms, 2.0× | 1 ms, 32× | – |" in tables["programs"]
 
 
@@ -55,11 +60,12 @@ def test_only_peers_count_and_a_named_rival_counts_alone(tmp_path):
         record("Batches of medium matrices", "qr n=128", Lamina=1, Limit=0.5, JAX=3),
         record("Long batches of small matrices", "qr n=16", Lamina=1, Limit=0.5, JAX=5),
     ]
-    tables = tables_of(write_run(tmp_path / "run.json", more=more))
+    run = publish.read_run(write_run(tmp_path / "run.json", more=more))
+    tables = publish.tables({"Here": run}) | {x: text_of(x, run) for x in ("summary", "peers")}
     assert "| Plain matrix products | 3.0× |" in tables["summary"]
     assert "| Convolution | 4.0× |" in tables["summary"]
     assert "| Convolution | PyTorch |" in tables["peers"]
-    assert "their gradients | JAX, PyTorch |" in tables["peers"]
+    assert "their gradients | JAX, PyTorch |" in tables["programs_summary"]
     assert tables["factorizations"].splitlines()[::2] == [
         "| Here | n=16 | n=128 |",
         "| `qr`, float32 | 5.0× | 3.0× |",
@@ -69,35 +75,48 @@ def test_only_peers_count_and_a_named_rival_counts_alone(tmp_path):
 def test_every_row_names_a_table_that_a_suite_has():
     source = "".join(path.read_text() for path in Path(publish.__file__).parent.glob("suites/*.py"))
     source = source.replace("{count}", "1")
-    assert [
-        t for row in publish.ROWS + publish.WORKLOADS for t in row.titles if f'"{t}"' not in source
-    ] == []
+    rows = publish.HEADLINE, *publish.ROWS, *publish.TRANSFORMS, *publish.WORKLOADS
+    assert [t for row in rows for t in row.titles if f'"{t}"' not in source] == []
 
 
-def test_the_pages_have_a_place_for_every_table(tmp_path):
+def test_the_pages_have_a_place_for_every_table():
     pages = "".join(page.read_text() for page in publish.PAGES)
     places = re.findall(r"<!-- bench: (\w+) -->", pages)
-    names = [*tables_of(write_run(tmp_path / "run.json")), *publish.workload_tables({})]
-    assert sorted(places) == sorted([*names, *publish.package_tables({})])
+    assert sorted(places) == sorted([*publish.PLACES, "setup"])
 
 
-def test_the_workloads_are_published_by_themselves(tmp_path, monkeypatch):
-    page, places = tmp_path / "page.md", "<!-- bench: {} -->\nold\n<!-- end -->\n"
-    page.write_text(places.format("summary") + places.format("workloads"))
-    more = [record("Inverse kinematics", "arm", Lamina=1, JAX=6)]
+def test_a_partial_run_writes_only_its_own_tables(tmp_path, monkeypatch):
+    page, place = tmp_path / "page.md", "<!-- bench: {} -->\n| Old |\n<!-- end -->\n".format
+    page.write_text("".join(map(place, ["summary", "cores", "midsize", "entrywise", "setup"])))
+    more = [
+        record("Batched products", "n=2", Lamina=1, JAX=6),
+        record(cores.TITLE, "arm", **{"Lamina": 6, "2 threads": 4, "4 threads": 2}),
+        record(linalg.MIDSIZE, "qr n=12", Lamina=4, Limit=1),
+        record(entrywise.TITLE, "arm", Lamina=2, JAX=6, Numba=1),
+    ]
     run = write_run(tmp_path / "run.json", more=more, departures=["without --data"])
     monkeypatch.setattr(publish, "PAGES", [page])
-    monkeypatch.setattr(sys, "argv", ["publish", "--workloads", "--machine", "Here", str(run)])
+    monkeypatch.setattr(publish, "draw_chart", lambda *_: None)
+    monkeypatch.setattr(sys, "argv", ["publish", "--machine", "Here", str(run)])
     publish.main()
-    assert page.read_text().startswith(places.format("summary"))
-    assert "its own stop | 6.0× | 6.0× | 6.0× |" in page.read_text()
+    text = page.read_text()
+    assert text.startswith(place("summary"))
+    assert "| `arm`, float32 | 6 s | 1.50× | 3.0× |" in text
+    assert "| `qr`, float32 | 4 s, 25% |" in text
+    assert "| `arm`, float32 | 2 s | 6 s | 1 s |" in text
+    assert text.endswith(
+        "| Old |\n\n| Here |  |\n| --- | --- |\n| Machine | a test |\n<!-- end -->\n"
+    )
+    summary = tables_of(run)["entrywise_summary"]
+    assert "framework | 3.0× |" in summary
+    assert "unrolled code | 0.50× |" in summary
 
 
 def test_each_function_of_a_package_is_published_with_its_gradient(tmp_path):
     title = "JAX code with a factorization or a solve"
     more = [record(title, "f", Lamina=1, JAX=4), record(title, "f grad", Lamina=2, JAX=18)]
     run = publish.read_run(write_run(tmp_path / "run.json", more=more))
-    tables = publish.package_tables({"Here": run})
+    tables = {place: text_of(place, run) for place in ("functions", "package_headline")}
     assert "| `f` | 1 s, 4.0× | 2 s, 9.0× |" in tables["functions"]
     assert "`lamina.jax.jit` | 6.5× | 6.0× | 4.0× |" in tables["package_headline"]
 
@@ -119,7 +138,7 @@ def test_the_middle_run_is_published_and_the_prose_stays(tmp_path, monkeypatch):
 def test_a_run_may_be_a_folder(tmp_path):
     write_run(tmp_path / "first.json")
     write_run(tmp_path / "second.json", more=[record("Convolution", "x", Lamina=1, PyTorch=3)])
-    assert "| Convolution | 3.0× |" in tables_of(tmp_path)["summary"]
+    assert "| Convolution | 3.0× |" in text_of("summary", publish.read_run(tmp_path))
 
 
 def test_each_row_has_a_middle_run_of_its_own(tmp_path):
@@ -128,25 +147,24 @@ def test_each_row_has_a_middle_run_of_its_own(tmp_path):
         more += [record("Tensor contractions", "x", Lamina=1, JAX=7)] * (ms == 4)
         return publish.read_run(write_run(tmp_path / f"{ms}.json", ms * 1e-3, more))
 
-    middle = publish.middle([run(1, 5), run(2, 9), run(4, 3)])
-    summary = publish.tables({"Here": middle})["summary"]
+    titles = TITLES["cpu"], "Convolution", "Tensor contractions"
+    middle = publish.middle([run(1, 5), run(2, 9), run(4, 3)], titles)
+    summary = text_of("headline", middle) + text_of("summary", middle)
+    worse = publish.middle([run(1, 9), run(2, 5)], titles)
+    assert "| Convolution | 5.0× |" in text_of("summary", worse)
     assert "their gradients | 1.00× |" in summary
     assert "| Convolution | 5.0× |" in summary
     assert "| Tensor contractions | 7.0× |" in summary
 
 
 def test_runs_that_would_mislead_are_refused(tmp_path):
-    plain = publish.read_run(write_run(tmp_path / "plain.json"))
     more = [record("Convolution", "x", Lamina=1, PyTorch=3)]
-    longer = publish.read_run(write_run(tmp_path / "longer.json", more=more))
-    with pytest.raises(ValueError, match="needs 3 runs"):
-        publish.middle([plain])
-    with pytest.raises(ValueError, match="Convolution: 2 runs have no middle"):
-        publish.middle([plain, longer, longer])
+    built_in = write_run(tmp_path / "built-in.json", more=more, departures=["without --data"])
+    assert not publish.read_run(built_in).cases("Convolution")
     with pytest.raises(ValueError, match="no result for x, float32"):
-        tables_of(write_run(tmp_path / "failed.json", more=[record("Convolution", "x", PyTorch=3)]))
-    with pytest.raises(ValueError, match="with --isa"):
-        tables_of(write_run(tmp_path / "tuned.json", departures=["with --isa"]))
+        tables_of(write_run(tmp_path / "failed.json", more=[record(TITLES["cpu"], "x", JAX=3)]))
+    with pytest.raises(ValueError, match="with --engine"):
+        tables_of(write_run(tmp_path / "tuned.json", departures=["with --engine"]))
 
 
 def test_the_command_notes_what_it_was_run_with(monkeypatch, tmp_path, capsys):

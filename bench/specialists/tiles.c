@@ -1,5 +1,5 @@
-/* The loop around a program that unrolled_c.py has written to body.h. A lane has one entry of each
- * of WIDTH problems, and an entry has BYTES bytes. */
+/* What an unrolled program needs on a CPU. A lane has one entry of each of WIDTH problems.
+ * compiled.py defines that, real and its BYTES, and the PREFIX of glibc's vector functions. */
 #include <immintrin.h>
 
 #define JOIN_(a, b) a##b
@@ -8,12 +8,10 @@
 #define FOR(i, end) _Pragma("GCC unroll 64") for (int i = 0, count = (end); i < count; i++)
 
 #if BYTES == 4
-typedef float real;
 typedef int index;
 #define FROM_GLIBC(name) JOIN(PREFIX, name##f)
 #define OF_REALS(name) name##_ps
 #else
-typedef double real;
 typedef long index;
 #define FROM_GLIBC(name) JOIN(PREFIX, name)
 #define OF_REALS(name) name##_pd
@@ -23,18 +21,18 @@ enum { CHUNK = 16 / BYTES };
 typedef real lane __attribute__((vector_size(WIDTH * BYTES)));
 typedef index indices __attribute__((vector_size(WIDTH * BYTES)));
 
-#define SPLAT(x) ((real)(x) - (lane){0})
-#define lane_sin FROM_GLIBC(sin)
-#define lane_cos FROM_GLIBC(cos)
-#define lane_exp FROM_GLIBC(exp)
-#define lane_log FROM_GLIBC(log)
-__attribute__((const)) lane lane_sin(lane), lane_cos(lane), lane_exp(lane), lane_log(lane);
+#define real(x) ((real)(x) - (lane){0})
+#define sin FROM_GLIBC(sin)
+#define cos FROM_GLIBC(cos)
+#define exp FROM_GLIBC(exp)
+#define log FROM_GLIBC(log)
+__attribute__((const)) lane sin(lane), cos(lane), exp(lane), log(lane);
 
 /* Chunk c of the lane is the 16 bytes at memory + c * step. */
 #define CHUNK_AT(c) _mm_loadu_ps((const float *)(memory + (c)*step))
 #define PUT_CHUNK(c, x) _mm_storeu_ps((float *)(memory + (c)*step), x)
 #if WIDTH * BYTES == 64
-#define lane_sqrt OF_REALS(_mm512_sqrt)
+#define sqrt OF_REALS(_mm512_sqrt)
 INLINE lane load_chunks(const real *memory, int step)
 {
     const __m512 half = _mm512_insertf32x4(_mm512_castps128_ps512(CHUNK_AT(0)), CHUNK_AT(1), 1);
@@ -49,7 +47,7 @@ INLINE void store_chunks(real *memory, int step, lane x)
     PUT_CHUNK(3, _mm512_extractf32x4_ps((__m512)x, 3));
 }
 #else
-#define lane_sqrt OF_REALS(_mm256_sqrt)
+#define sqrt OF_REALS(_mm256_sqrt)
 INLINE lane load_chunks(const real *memory, int step)
 {
     return (lane)_mm256_set_m128(CHUNK_AT(1), CHUNK_AT(0));
@@ -109,12 +107,5 @@ INLINE void store(const lane *entries, real *memory, int size)
         FOR(i, CHUNK) v[i] = entries[at + i];
         transpose_chunks(v);
         FOR(i, CHUNK) store_chunks(memory + i * size + at, CHUNK * size, v[i]);
-    }
-}
-
-void run(real *const *arrays, long batch)
-{
-    for (long first = 0; first < batch; first += WIDTH) {
-#include "body.h"
     }
 }
