@@ -64,6 +64,19 @@ def test_parts_run_between_cuda_graphs():
 
 
 @pytest.mark.gpu
+def test_a_part_that_cannot_fail_is_within_a_cuda_graph():
+    def f(a):
+        return (a @ a.mT).tanh() @ a
+
+    fast = compiled(f, options=None, mode="reduce-overhead")
+    calls = []
+    for seed in range(4):
+        torch.compiler.cudagraph_mark_step_begin()
+        calls.append(assert_agrees(fast, f, draw(20_000, 3, 3, seed=seed).cuda()).calls)
+    assert (calls[0], calls[-1]) == (1, 0)
+
+
+@pytest.mark.gpu
 def test_a_part_runs_on_the_current_stream():
     fast, args = compiled(whitened), on("cuda", covariances(BATCH, 3), draw(BATCH, 3))
     want, late = fast(*args), torch.zeros_like(args[1])
@@ -189,6 +202,7 @@ def projector(a):
         (nearest_rotation, "_linalg_svd", True),
         (root, "_linalg_eigh", True),
         (projector, "linalg_qr", True),
+        (lambda a: (v := la.eigh(a)[1]) * v[..., :1, :].sign(), "_linalg_eigh", True),
         (lambda a: la.eigvalsh(a), "_linalg_eigh", True),
         (lambda a: la.eigh(a)[1][..., 0] * 2, "_linalg_eigh", False),
         (lambda a: la.eigh(a)[1].sum(-1).square(), "_linalg_eigh", False),

@@ -3,6 +3,7 @@ nothing, which would take a minute."""
 
 import copy
 import dataclasses
+import functools
 import importlib
 
 import numpy as np
@@ -11,7 +12,6 @@ import pytest
 import lamina as lm
 
 torch = pytest.importorskip("torch")
-as_attribute = pytest.mark.skipif(torch.__version__ < "2.12", reason="Dynamo looks in the class")
 
 
 def factored(xp, params, x, shift=1.0, square=False):
@@ -127,6 +127,7 @@ def test_a_computed_matrix_may_move_in_a_skew_direction(device):
 class Layer(torch.nn.Module):
     def __init__(self, f):
         super().__init__()
+        f = functools.partial(f) if torch.__version__ < "2.12" else f  # as the manual says
         self.f, self.ridge = f, torch.nn.Parameter(torch.tensor(2.0, dtype=torch.float64))
 
     def forward(self, x):
@@ -146,7 +147,6 @@ def counting(graphs):
     return backend
 
 
-@as_attribute
 @pytest.mark.parametrize(("dynamic", "n_graphs"), [(None, 2), (True, 1)])
 @pytest.mark.parametrize("finish", [lambda y: y, lambda y: y.sum()], ids=["layer", "loss"])
 def test_a_modules_program_has_one_graph_for_all_batches(device, finish, dynamic, n_graphs):
@@ -161,7 +161,6 @@ def test_a_modules_program_has_one_graph_for_all_batches(device, finish, dynamic
     assert len(graphs) == n_graphs
 
 
-@as_attribute
 def test_modules_of_one_class_keep_their_own_programs():
     torch.compiler.reset()
     x = torch.ones(2, dtype=torch.float64)

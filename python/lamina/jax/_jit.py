@@ -50,16 +50,26 @@ def _manner(plan: Plan) -> str:
     return f"in {steps}" + "".join(f"; a scan runs step by step as {each}" for each in reasons)
 
 
+def _is_on_gpu(*arguments: Any) -> bool:
+    """Where JAX would run a function of these: with one that is committed, or else by default."""
+    for x in jax.tree.leaves(arguments):
+        if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer) and x.committed:
+            return any(device.platform == "gpu" for device in x.devices())
+    default = jax.config.jax_default_device or jax.default_backend()
+    return bool(getattr(default, "platform", default) == "gpu")
+
+
 def explain(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """What Lamina takes of `jit(fun)` for such arguments, what it leaves, and why, by your lines.
 
     `fun` may be jitted already, and must be if it has static arguments.
     """
     jitted: Any = fun if isinstance(fun, jax.stages.Wrapped) else jit_of_xla(fun)
-    division = _parts.final_division()
+    on_gpu = _is_on_gpu(args, kwargs)
+    division = _parts.final_division(on_gpu)
     division(jitted.trace(*args, **kwargs).jaxpr)
     taken = [
-        ([*map(_described, body.eqns)], _manner(_parts.plan_of(program.recording)))
+        ([*map(_described, body.eqns)], _manner(_parts.plan_of(program.recording, on_gpu)))
         for body, program in division.taken
     ]
     return describe("XLA", taken, (_described(*each) for each in division.left))

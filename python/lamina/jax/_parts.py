@@ -12,6 +12,8 @@ import jax
 from jax.extend import core
 from jax.interpreters import mlir
 
+from lamina._device import gpu_count
+from lamina._host import CPU
 from lamina._kinds import NUMPY
 from lamina._plan import Plan
 from lamina._recording import Recording, row_major_capsule
@@ -44,14 +46,15 @@ class Candidate(Function):
     def under_vmap(self, function: Function, in_axes: Axes, avals: Avals) -> Positions:
         return _probes.under_vmap(function, in_axes, avals)
 
-    @functools.cached_property
-    def _divided(self) -> core.ClosedJaxpr:
-        return final_division()(self.jaxpr)
-
     def lower(self, ctx: Any, *operands: Any) -> Sequence[Any]:
-        jaxpr = self._divided if _can_call_lamina(ctx) else self.jaxpr
+        on_gpu = "cuda" in (ctx.platforms or ctx.module_context.platforms)
+        jaxpr = self.kept(_divided, on_gpu) if _can_call_lamina(ctx) else self.jaxpr
         results: Sequence[Any] = mlir.lower_fun(core.jaxpr_as_fun(jaxpr))(ctx, *operands)
         return results
+
+
+def _divided(candidate: Candidate, on_gpu: bool) -> core.ClosedJaxpr:
+    return final_division(on_gpu)(candidate.jaxpr)
 
 
 def _under_jvp(function: Function, xs: Positions) -> tuple[Function, Positions]:
@@ -94,8 +97,12 @@ def _checkified(*given: Any, function: Function) -> Any:
 _private.CHECKIFY_RULES[lamina_p] = _checkified
 
 
-def plan_of(recording: Recording) -> Plan:
-    return recording.plan([*map(row_major_capsule, recording.types)], check=False)
+def plan_of(recording: Recording, on_gpu: bool) -> Plan:
+    """JAX may lower for a GPU on a machine that has none. The CPU's plan then stands in."""
+    gpu = 0 if on_gpu and gpu_count() else CPU
+    types = [x._replace(gpu=gpu) for x in recording.types]
+    apart = [row_major_capsule(x, i + 1 << 44) for i, x in enumerate(types)]
+    return recording.plan(apart, check=False)
 
 
 def translated(jaxpr: core.ClosedJaxpr) -> Recording:
@@ -108,11 +115,11 @@ def translated(jaxpr: core.ClosedJaxpr) -> Recording:
     return Recording(record, NUMPY, [*map(type_of, jaxpr.in_avals)], keeps_tape=True)
 
 
-def _program_if_faster(jaxpr: core.ClosedJaxpr) -> Function:
+def _program_if_faster(on_gpu: bool, jaxpr: core.ClosedJaxpr) -> Function:
     _gains.require_gain_in_part(jaxpr)
     try:
         recording = translated(jaxpr)
-        _gains.require_gain_in_plan(plan_of(recording))
+        _gains.require_gain_in_plan(plan_of(recording, on_gpu))
     except ValueError as error:  # past one of Lamina's limits
         raise Refusal(f"Lamina says: {error}") from None
     return Program(recording, check=False)
@@ -123,6 +130,7 @@ def marked(jaxpr: core.ClosedJaxpr) -> core.ClosedJaxpr:
     return Division(Candidate, _callee_of)(jaxpr)
 
 
-def final_division() -> Division:
+def final_division(on_gpu: bool) -> Division:
     """It gives each part that gains as one call of a program."""
-    return Division(_program_if_faster, _callee_of, _gains.require_gain_in_equation)
+    take = functools.partial(_program_if_faster, on_gpu)
+    return Division(take, _callee_of, _gains.require_gain_in_equation)

@@ -3,24 +3,25 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
+import torch
 
 from lamina import _partition
-from lamina._host import name_of
 from lamina._partition import Operation, Part
 from lamina._program import plan
+from lamina._torch import private
 from lamina.torch import _parts, _roles
 from lamina.torch._nodes import example, hints, is_item, is_size
 from lamina.torch._splitting import Division, call_of
 
 
 def _manner(division: Division, part: Part) -> str:
-    """The steps that the part's program has on the CPU."""
+    """The steps that the part's program has."""
     call = call_of(division, part)
     tensors = [example(node) for node in call.tensors]
-    arrays: list[Any] = [np.empty(hints(x.shape), name_of(x.dtype)) for x in tensors]
     program = _parts.runner_of(call.text).program(hints(map(example, call.sizes)))
-    kinds = Counter(step.kind for step in plan(program, *arrays).steps)
+    with private.without_modes():
+        given = [torch.empty(hints(x.shape), dtype=x.dtype, device=x.device) for x in tensors]
+        kinds = Counter(step.kind for step in plan(program, *given).steps)
     return "in steps of these kinds: " + ", ".join(f"{n} {kind}" for kind, n in kinds.items())
 
 

@@ -1,4 +1,4 @@
-"""A part of a graph as one operator, `lamina::part`.
+"""A part of a graph as one operator: `lamina::part`, or `lamina::sure_part` if it cannot fail.
 
 Its first argument is a text that lists the part's ATen operators. So a compiled graph needs nothing
 from the process that made it, and PyTorch can keep it on disk.
@@ -81,6 +81,7 @@ class Runner:
     def __init__(self, text: str) -> None:
         steps, results = json.loads(text)
         self.steps, self.results = [Step(*x) for x in steps], [Result(*x) for x in results]
+        self.may_fail = any(x.operator in ROWS and ROWS[x.operator].may_fail for x in self.steps)
         self._programs: dict[tuple[int, ...], Any] = {}
 
     def _evaluate(
@@ -107,7 +108,8 @@ class Runner:
         if (program := self._programs.get(sizes)) is None:
             if len(self._programs) >= MOST_SIZES:
                 self._programs.pop(next(iter(self._programs), ()), None)
-            program = self._programs[sizes] = compile(functools.partial(self.trace, sizes))
+            traced = functools.partial(self.trace, sizes)
+            program = self._programs[sizes] = compile(traced, check=self.may_fail)
         return program
 
 
@@ -131,11 +133,17 @@ def _infer(text: str, tensors: list[Any], sizes: list[Any]) -> list[Any]:
     ]
 
 
-# On a GPU, a part waits to learn whether a matrix has failed, which a CUDA graph cannot do.
-_TAGS = torch.Tag.flexible_layout, torch.Tag.cudagraph_unsafe
-torch.library.define(
-    "lamina::part", "(str text, Tensor[] tensors, SymInt[] sizes) -> Tensor[]", tags=_TAGS
-)
-torch.library.impl("lamina::part", "default", _run)
-torch.library.register_fake("lamina::part", _infer)
-PART = torch.ops.lamina.part.default
+def _define(name: str, *tags: Any) -> Any:
+    schema = "(str text, Tensor[] tensors, SymInt[] sizes) -> Tensor[]"
+    torch.library.define(f"lamina::{name}", schema, tags=(torch.Tag.flexible_layout, *tags))
+    torch.library.impl(f"lamina::{name}", "default", _run)
+    torch.library.register_fake(f"lamina::{name}", _infer)
+    return getattr(torch.ops.lamina, name).default
+
+
+# On a GPU, a part that may fail waits to learn whether it has, which a CUDA graph cannot do.
+_PART, _SURE_PART = _define("part", torch.Tag.cudagraph_unsafe), _define("sure_part")
+
+
+def operator_for(text: str) -> Any:
+    return _PART if runner_of(text).may_fail else _SURE_PART

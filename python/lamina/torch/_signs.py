@@ -84,7 +84,7 @@ class _Proof:
         if not isinstance(example(node), torch.Tensor):
             raise SignsShow
         name = short_name_of(node) if name_of(node) in ROWS else None
-        if depth and name in {"where", "mul", *_VIEWS, *_RESHAPES}:
+        if depth and name in {"where", "mul", *_VIEWS, *_RESHAPES, *_UPDATES}:
             return self._apply(node, depth - 1) & EVEN
         is_zero = name in ("full", "scalar_tensor") and node.args[-1] == 0
         return _filled(0 if is_zero else EVEN, example(node))

@@ -97,7 +97,7 @@ def call_of(division: Division, part: Part) -> _Call:
 
 def _add_part(end: Node, call: _Call, stand_ins: dict[Node, Node]) -> list[Node]:
     tensors = [stand_ins.get(node, node) for node in call.tensors]
-    whole = add_before(end, _parts.PART, call.text, tensors, call.sizes)
+    whole = add_before(end, _parts.operator_for(call.text), call.text, tensors, call.sizes)
     given = []
     for i, result in enumerate(call.results):
         node = add_before(end, operator.getitem, whole, i)

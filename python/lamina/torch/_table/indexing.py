@@ -31,7 +31,7 @@ def _precedes_batch(x: Any, indices: list[Any]) -> bool:
     )
 
 
-@row("index.Tensor")
+@row("index.Tensor", may_fail=True)
 def _index(_: str, x: Any, indices: list[Any]) -> Any:
     key, axis = _key_of(indices), len(indices) - 1
     if not _precedes_batch(x, indices):
@@ -39,7 +39,7 @@ def _index(_: str, x: Any, indices: list[Any]) -> Any:
     return _shapes.moveaxis(_shapes.moveaxis(x, axis, -1)[..., key[-1]], -1, axis)
 
 
-@row("index_put")
+@row("index_put", may_fail=True)
 def _index_put(
     dtype: str, x: Any, indices: list[Any], values: Any, accumulate: bool = False
 ) -> Any:
@@ -62,13 +62,13 @@ def _not_negative(index: Any, extent: int) -> Any:
     return where(index < 0, extent, index)
 
 
-@row("gather")
+@row("gather", may_fail=True)
 def _gather(_: str, x: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
     corner = [slice(None if axis == dim % x.ndim else n) for axis, n in enumerate(index.shape)]
     return take_along_axis(x[tuple(corner)], _not_negative(index, x.shape[dim]), dim)
 
 
-@row("scatter.src")
+@row("scatter.src", may_fail=True)
 def _scatter(_: str, x: Any, dim: int, index: Any, source: Any, adds: bool = False) -> Any:
     x, index, source = (_shapes.moveaxis(each, dim, -1) for each in (x, index, source))
     if max(x.shape[-1], index.shape[-1]) > LONGEST_SCATTER:
@@ -83,6 +83,6 @@ def _scatter(_: str, x: Any, dim: int, index: Any, source: Any, adds: bool = Fal
     return _shapes.moveaxis(x, -1, dim)
 
 
-@row("scatter_add")
+@row("scatter_add", may_fail=True)
 def _scatter_add(dtype: str, x: Any, dim: int, index: Any, source: Any) -> Any:
     return _scatter(dtype, x, dim, index, source, adds=True)

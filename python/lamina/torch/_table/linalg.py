@@ -34,29 +34,29 @@ def _product_and_sum(dtype: str, c: Any, a: Any, b: Any, beta: Any = 1, alpha: A
 row("addmm")(_product_and_sum)
 
 
-@row("linalg_cholesky_ex", Role.ANCHOR)
+@row("linalg_cholesky_ex", Role.ANCHOR, may_fail=True)
 def _cholesky(_: str, a: Any, upper: bool = False, check_errors: bool = False) -> Any:
     return linalg.cholesky(a, upper), _no_failures(a)
 
 
-@row("cholesky_solve", Role.ANCHOR)
+@row("cholesky_solve", Role.ANCHOR, may_fail=True)
 def _cholesky_solve(_: str, b: Any, factor: Any, upper: bool = False) -> Any:
     return linalg.cho_solve(factor, b, not upper)
 
 
-@row("cholesky_inverse", Role.ANCHOR)
+@row("cholesky_inverse", Role.ANCHOR, may_fail=True)
 def _cholesky_inverse(_: str, factor: Any, upper: bool = False) -> Any:
     return linalg.potri(factor, not upper)
 
 
-@row("linalg_solve_triangular", Role.ANCHOR)
+@row("linalg_solve_triangular", Role.ANCHOR, may_fail=True)
 def _solve_triangular(
     _: str, a: Any, b: Any, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Any:
     return linalg.trsm(a, b, rightside=not left, lower=not upper, unit_diagonal=unitriangular)
 
 
-@row("_linalg_solve_ex", Role.ANCHOR)
+@row("_linalg_solve_ex", Role.ANCHOR, may_fail=True)
 def _solve(_: str, a: Any, b: Any, left: bool = True, check_errors: bool = False) -> Any:
     if b.ndim == 1 or b.shape == a.shape[:-1]:
         x = linalg.solve(a if left else a.mT, b[..., None])[..., 0]
@@ -65,22 +65,22 @@ def _solve(_: str, a: Any, b: Any, left: bool = True, check_errors: bool = False
     return x, None, None, _no_failures(a)
 
 
-@row("linalg_inv_ex", Role.ANCHOR)
+@row("linalg_inv_ex", Role.ANCHOR, may_fail=True)
 def _inverse(_: str, a: Any, check_errors: bool = False) -> Any:
     return linalg.inv(a), _no_failures(a)
 
 
-@row("_linalg_det", Role.ANCHOR)
+@row("_linalg_det", Role.ANCHOR, may_fail=True)
 def _determinant(_: str, a: Any) -> Any:
     return linalg.det(a), None, None
 
 
-@row("_linalg_slogdet", Role.ANCHOR)
+@row("_linalg_slogdet", Role.ANCHOR, may_fail=True)
 def _log_determinant(_: str, a: Any) -> Any:
     return *linalg.slogdet(a), None, None
 
 
-@row("_linalg_eigh", Role.ANCHOR)
+@row("_linalg_eigh", Role.ANCHOR, may_fail=True)
 def _eigh(_: str, a: Any, UPLO: str = "L", compute_v: bool = True) -> Any:
     return tuple(linalg.eigh(a, UPLO)) if compute_v else (linalg.eigvalsh(a, UPLO), None)
 
@@ -90,7 +90,7 @@ def _require_unique(is_unique: bool) -> None:
         raise Refused("the vectors that complete a basis are not unique")
 
 
-@row("_linalg_svd", Role.ANCHOR)
+@row("_linalg_svd", Role.ANCHOR, may_fail=True)
 def _svd(
     _: str, a: Any, full_matrices: bool = False, compute_uv: bool = True, driver: Any = None
 ) -> Any:
@@ -100,7 +100,7 @@ def _svd(
     return tuple(linalg.svd(a, False))
 
 
-@row("linalg_qr", Role.ANCHOR)
+@row("linalg_qr", Role.ANCHOR, may_fail=True)
 def _qr(_: str, a: Any, mode: str = "reduced") -> Any:
     if mode == "r":
         return None, linalg.qr(a, mode)

@@ -25,18 +25,19 @@ class Refused(Exception):
 class Row(NamedTuple):
     rule: Rule
     role: Role
+    may_fail: bool  # on a matrix or an index, which a run then checks
 
 
 ROWS: dict[str, Row] = {}  # by the overload's name, such as "aten.add.Tensor"
 
 
-def row(names: str, role: Role = Role.FOLLOWER) -> Callable[[Rule], Rule]:
+def row(names: str, role: Role = Role.FOLLOWER, may_fail: bool = False) -> Callable[[Rule], Rule]:
     """Enters a rule. A name need not say that it is ATen's, or that it is the default overload."""
 
     def enter(rule: Rule) -> Rule:
         for name in names.split():
             name = name if name.startswith("prims.") else f"aten.{name}"
-            ROWS[name if name.count(".") == 2 else f"{name}.default"] = Row(rule, role)
+            ROWS[name if name.count(".") == 2 else f"{name}.default"] = Row(rule, role, may_fail)
         return rule
 
     return enter
