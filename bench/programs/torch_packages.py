@@ -38,7 +38,7 @@ class Call(NamedTuple):
     draw: Callable[[Draws], list[Array]]
     factors: bool  # it has a factorization or a solve
     has_gradient: bool = True
-    oldest_torch: str = "2.11"  # that can compile it
+    oldest_torch: str = "2.11"  # that is known to compile it
 
     def is_available(self) -> bool:
         is_installed = find_spec(self.package.partition(".")[0])
@@ -136,7 +136,7 @@ CALLS = {
         normal_kl,
         lambda d: [d.normal(4), d.covariances(4), d.normal(4), d.covariances(4)],
         factors=True,
-        oldest_torch="2.12",
+        oldest_torch="2.16",
     ),
     "Wishart.log_prob": Call(
         "torch.distributions",

@@ -205,6 +205,7 @@ CASES = {
         X,
         ints(-1, 0, 1, 2, 3),
     ),
+    "the gradient of a read out of range": (jax.grad(lambda x, i: jnp.sum(x[i] ** 2)), X, INDICES),
 }
 for mode in MODES:
     CASES |= {

@@ -109,10 +109,11 @@ def _windows(x: Tracer, indices: Tracer, sizes: Axes, along: Axes, batch: Axes) 
     return Windows(x.shape, sizes, starts, indices.shape[:-1])
 
 
-def _leaves_out(mode: Any) -> bool:
+def _clips(mode: Any, is_update: bool) -> bool:
+    """If a promise is broken, XLA clips a read and drops an update."""
     if mode not in (Mode.CLIP, Mode.PROMISE_IN_BOUNDS, Mode.FILL_OR_DROP):
         raise Refusal(f"Lamina has no {mode}")
-    return bool(mode == Mode.FILL_OR_DROP)
+    return bool(mode == Mode.CLIP or (mode == Mode.PROMISE_IN_BOUNDS and not is_update))
 
 
 @row("gather")
@@ -131,7 +132,7 @@ def gather(
     def gather_one(x: Tracer, indices: Tracer) -> Any:
         windows = _windows(x, indices, [slice_sizes[axis] for axis in axes], along, batch)
         found = windows.read(x)
-        if _leaves_out(mode):
+        if not _clips(mode, is_update=False):
             found = where(windows.are_inside(), found, constant(fill_value, x.dtype))
         return squeeze(found, [axes.index(axis) - len(axes) for axis in collapsed])
 
@@ -159,7 +160,7 @@ def _scatter(method: str) -> Callable[..., Any]:
         def scatter_one(x: Tracer, indices: Tracer, updates: Tracer) -> Any:
             contents = expand_dims(updates, [axes.index(axis) - len(axes) for axis in inserted])
             windows = _windows(x, indices, contents.shape[indices.ndim - 1 :], along, batch)
-            return windows.update(x, method, contents, _leaves_out(mode))
+            return windows.update(x, method, contents, drops=not _clips(mode, is_update=True))
 
         updates = moveaxis(updates, offsets, range(indices.ndim - 1, updates.ndim))
         operands = (x, batch), (indices, indices_batch), (updates, indices_batch)
