@@ -60,3 +60,14 @@ def test_the_text_has_the_same_steps(somewhere):
 def test_any_files_name_comes_back(file):
     f = eval(compile("lambda x: -x", file, "eval"))
     assert lm.plan(f, A).steps[0].origins == (("negative", False, file, 1),)
+
+
+def test_a_number_that_recurs_is_one_argument_of_a_region():
+    def turned(x):
+        pose = lm.eye(4)
+        for turn in range(9):
+            entries = [lm.sin(x + turn), *(lm.full_like(x, k % 2) for k in range(15))]
+            pose = pose @ lm.stack([lm.stack(entries[i::4], -1) for i in range(4)], -2)
+        return pose
+
+    assert len(lm.plan(turned, np.ones(1000)).steps) == 1

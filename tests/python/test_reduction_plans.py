@@ -158,3 +158,11 @@ def test_ties_share_the_gradient_over_all_axes(length):
 )
 def test_what_is_left_out_cannot_spoil_a_gradient(pick, want):
     assert_allclose(lm.grad(lambda x: pick(lm.sqrt(x)))(np.array([4.0, 1, 0, -1])), want)
+
+
+def test_sums_that_are_added_up_leave_the_batch_in_one_region():
+    def loss(a):
+        return sum(((x - 0.5) ** 2).sum() for x in (lm.sin(a[:, 0]), a @ lm.cos(a)))
+
+    plan = steps(lm.value_and_grad(loss), np.ones((1000, 3, 3)))
+    assert sum("total" in step.instructions for step in plan) == 1

@@ -86,7 +86,9 @@ static void adopt_shared_maps(const lam_analysis *analysis, readers *of_node)
         if (adopts) lam_adopt_batch(batching, &own.first->batch);
 
         const bool has_batch = batching->fit == LAM_IN_LANES && batching->batch.rank > 0;
-        for (size_t i = 0; i < g->nodes[n].n_inputs; i++) {
+        /* What is added to a sum over the batch is read only once that region has ended. */
+        const size_t n_read = lam_adds_later(&g->nodes[n], batching) ? 2 : g->nodes[n].n_inputs;
+        for (size_t i = 0; i < n_read; i++) {
             const int32_t maker = maker_of(analysis, g->nodes[n].inputs[i]);
             if (maker < 0) continue;
             readers *its = &of_node[maker];

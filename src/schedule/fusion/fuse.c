@@ -39,9 +39,16 @@ static bool bind(lam_fuser *f, const lam_matrices *matrices)
     return true;
 }
 
+/* Equal scalars are one argument. */
 static int32_t bind_scalar(lam_fuser *f, lam_scalar scalar)
 {
     lam_task *task = last_task(f);
+    for (int32_t i = 0; i < task->n_scalars; i++) {
+        const lam_scalar bound = task->scalars[i];
+        if (bound.argument == scalar.argument && bound.value == scalar.value &&
+            !signbit(bound.value) == !signbit(scalar.value))
+            return i;
+    }
     lam_scalar *scalars =
         lam_graph_grow(f->schedule->g, task->scalars, task->n_scalars, sizeof *scalars);
     if (!scalars) return LAM_NONE;
