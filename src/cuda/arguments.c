@@ -47,6 +47,10 @@ void lam_arguments_fill(const lam_arguments *arguments, const lam_launch *launch
     words[LAM_WORKSPACE_WORD].pointer = launch->scratch;
     for (int i = 0; i < arguments->n_operands; i++)
         words[arguments->operands_at + i * arguments->operand_words].pointer = launch->operands[i];
-    for (int i = 0; i <= arguments->n_scalars; i++)
-        words[arguments->scalars_at + i].real = i < arguments->n_scalars ? launch->scalars[i] : 0;
+    lam_word *next = words + arguments->scalars_at;
+    for (int i = 0; i <= arguments->n_scalars; i++) {
+        const double scalar = i < arguments->n_scalars ? launch->scalars[i] : 0;
+        next++->real = scalar;
+        next++->narrow = (float)scalar;
+    }
 }

@@ -8,6 +8,7 @@ typedef union lam_word {
     const void *pointer;
     int64_t integer;
     double real;
+    float narrow;
 } lam_word;
 
 enum {
@@ -22,7 +23,8 @@ enum {
     LAM_BATCH_WORD,
     LAM_OPERAND_WORDS = 7, /* before its batch strides */
     LAM_MOST_WORDS = LAM_BATCH_WORD + 1 + 2 * LAM_MAX_RANK + LAM_REGION_MAX_STRIDES +
-                     (LAM_REGION_MAX_OPERANDS + 1) * LAM_OPERAND_WORDS + LAM_REGION_MAX_SCALARS + 1,
+                     (LAM_REGION_MAX_OPERANDS + 1) * LAM_OPERAND_WORDS +
+                     2 * (LAM_REGION_MAX_SCALARS + 1),
 };
 
 /* All that every launch of a region has in common. */

@@ -78,6 +78,7 @@ static void close_runtime(lam_runtime *runtime)
 {
     lam_cuda *cuda = enter(runtime);
     lam_cuda_free_scratch(cuda, 0);
+    if (cuda->alarm) cuMemFreeHost((void *)cuda->alarm);
     lam_cuda_close_libraries(cuda);
     lam_cuda_unload_all(cuda);
     if (cuda->started) cuEventDestroy(cuda->started);

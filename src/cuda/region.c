@@ -37,8 +37,7 @@ static void write_source(FILE *out, const void *what)
     lam_write_region(out, shaped->region, &shaped->shape);
 }
 
-/* A block that has set up common values or batch sums stays for many groups of matrices, so there
- * are only as many as can run at once. */
+/* Of blocks that persist, there are only as many as can run at once. */
 static lam_status count_blocks(lam_cuda *cuda, const shaped_region *shaped, int64_t slot_bytes,
                                region_kernel *kernel)
 {
@@ -51,7 +50,7 @@ static lam_status count_blocks(lam_cuda *cuda, const shaped_region *shaped, int6
                              cuda->gpu.multiprocessors);
     int resident = INT32_MAX;
     CUresult result = CUDA_SUCCESS;
-    if (region->n_batch_sums || region->common_size > 1) {
+    if (shape->persists) {
         lam_cuda_enter(cuda);
         result = cuOccupancyMaxActiveBlocksPerMultiprocessor(
             &resident, kernel->function, shape->threads, kernel->grid.shared_bytes);

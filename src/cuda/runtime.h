@@ -22,6 +22,7 @@ typedef struct lam_cuda {
     struct lam_solver *solver;
     struct lam_module *modules[LAM_MODULE_BUCKETS];
     struct lam_scratch *scratches; /* most recently used first */
+    volatile int *alarm;           /* see device/failure.cuh */
     uint64_t capture;              /* a number for the one that the last run went into, or 0 */
     CUgraph graph;                 /* that capture's */
     bool was_captured;             /* in any run so far */

@@ -3,7 +3,7 @@
 #include "cuda/runtime.h"
 
 enum {
-    HEADER_BYTES = 256, /* holds the first failure, and keeps the rest aligned */
+    HEADER_BYTES = 256, /* for device/failure.cuh; it keeps the rest aligned */
     MOST_STREAMS = 64,
 };
 
@@ -13,6 +13,7 @@ typedef struct lam_scratch {
     uint64_t capture; /* unless it is 0, the memory is that graph's, and may be gone */
     CUdeviceptr memory;
     size_t bytes;
+    bool is_armed; /* its header is set, and has no failure */
 } lam_scratch;
 
 /* cuMemFree waits for any work that is still using the memory. */
@@ -90,6 +91,35 @@ static lam_status bring_forward(lam_cuda *cuda, size_t bytes)
     return LAM_OK;
 }
 
+/* Sets the header, unless the last run has left it as it was. */
+static CUresult arm(lam_cuda *cuda, lam_scratch *scratch)
+{
+    const bool is_armed = scratch->is_armed;
+    scratch->is_armed = false; /* until the run is seen to end well */
+    if (is_armed) return CUDA_SUCCESS;
+    if (!cuda->alarm) {
+        void *alarm;
+        const CUresult result = cuMemHostAlloc(&alarm, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+        if (result != CUDA_SUCCESS) return result;
+        *(cuda->alarm = alarm) = 0;
+    }
+    const uint64_t header[] = {LAM_NO_FAILURE, (uintptr_t)cuda->alarm};
+    return cuMemcpyAsync(scratch->memory, (CUdeviceptr)header, sizeof header, cuda->base.stream);
+}
+
+static CUresult await_failure(lam_cuda *cuda, lam_scratch *scratch, uint64_t *failure)
+{
+    *failure = LAM_NO_FAILURE;
+    CUresult result = cuStreamSynchronize(cuda->base.stream);
+    if (result == CUDA_SUCCESS && *cuda->alarm) {
+        *cuda->alarm = 0;
+        result = cuMemcpyDtoHAsync(failure, scratch->memory, sizeof *failure, cuda->base.stream);
+        if (result == CUDA_SUCCESS) result = cuStreamSynchronize(cuda->base.stream);
+    }
+    scratch->is_armed = result == CUDA_SUCCESS && *failure == LAM_NO_FAILURE;
+    return result;
+}
+
 static lam_status provide(lam_cuda *cuda, size_t bytes, void **scratch, uint64_t **first_failure)
 {
     if (cuda->capture && first_failure)
@@ -102,9 +132,7 @@ static lam_status provide(lam_cuda *cuda, size_t bytes, void **scratch, uint64_t
     *scratch = (void *)(memory + HEADER_BYTES);
     if (!first_failure) return LAM_OK;
     *first_failure = (uint64_t *)memory;
-    _Static_assert(LAM_NO_FAILURE == UINT64_MAX, "it is set a byte at a time");
-    return lam_cuda_check(cuda, cuMemsetD8Async(memory, 0xff, sizeof(uint64_t), cuda->base.stream),
-                          "using its stream");
+    return lam_cuda_check(cuda, arm(cuda, cuda->scratches), "using its stream");
 }
 
 lam_status lam_cuda_begin_run(lam_runtime *runtime, size_t bytes, void **scratch,
@@ -123,12 +151,7 @@ lam_status lam_cuda_begin_run(lam_runtime *runtime, size_t bytes, void **scratch
 lam_status lam_cuda_end_run(lam_runtime *runtime, uint64_t *failure)
 {
     lam_cuda *cuda = (lam_cuda *)runtime;
-    CUresult result = CUDA_SUCCESS;
-    if (failure) {
-        result =
-            cuMemcpyDtoHAsync(failure, cuda->scratches->memory, sizeof *failure, runtime->stream);
-        if (result == CUDA_SUCCESS) result = cuStreamSynchronize(runtime->stream);
-    }
+    const CUresult result = failure ? await_failure(cuda, cuda->scratches, failure) : CUDA_SUCCESS;
     lam_cuda_leave(cuda);
     return lam_cuda_check(cuda, result, "waiting for the result");
 }

@@ -20,6 +20,13 @@ LANE_FN void block_indices(int *index, int count, int first, int step, int end)
     FOR_BLOCK (i, count) index[i] = first + i * step < end ? first + i * step : first;
 }
 
+/* The same with no gaps, from a multiple of `count`. If the end is one too, it is seen that no
+ * index repeats. */
+LANE_FN void solid_indices(int *index, int count, int first, int end)
+{
+    block_indices(index, count, first, 1, end % count ? end : first + count);
+}
+
 /* How many interleaved blocks cover an extent: the fewest, or one for each of some threads. */
 LANE_FN int blocks_for(int extent, int block, int threads)
 {

@@ -58,8 +58,8 @@ LANE_LARGE_FN reflector make_reflector(lane_matrix x)
         const lane norm = lane_sqrt(head * head + tail);
         const lane length = lane_select(head < lane_of(0), norm, -norm);
         made.length = lane_select(reflects, length, head);
-        made.tau = lane_select(reflects, (length - head) / length, lane_of(0));
-        scale = lane_select(reflects, lane_of(1) / (head - length), lane_of(0));
+        made.tau = lane_select(reflects, lane_divide(length - head, length), lane_of(0));
+        scale = lane_select(reflects, lane_divide(lane_of(1), head - length), lane_of(0));
     }
     team_sync();
     FOR_TEAM (i, 0, x.cols) ENTRY(x, i) = i ? ENTRY(x, i) * scale : lane_of(1);

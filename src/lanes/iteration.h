@@ -61,7 +61,7 @@ LANE_FN lane wilkinson_shift(lane first, lane beside, lane last)
 {
     const lane half_gap = lane_of(0.5) * (first - last), coupling = beside * beside;
     const lane root = lane_sqrt(half_gap * half_gap + coupling);
-    return last - coupling / (half_gap + lane_select(half_gap < lane_of(0), -root, root));
+    return last - lane_divide(coupling, half_gap + lane_select(half_gap < lane_of(0), -root, root));
 }
 
 LANE_FN void aim_right(chase *c, bool bidiagonal)

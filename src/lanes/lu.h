@@ -28,7 +28,7 @@ LANE_FN void lu_eliminate(lane_matrix m, int k, int end)
 {
     const lane pivot = lane_select(AT(m, k, k) == lane_of(0), lane_of(1), AT(m, k, k));
     FOR_TEAM (i, k + 1, m.rows) {
-        const lane multiplier = AT(m, i, k) / pivot;
+        const lane multiplier = lane_divide(AT(m, i, k), pivot);
         AT(m, i, k) = multiplier;
         FOR_BLOCK (step, BLOCK_ROWS - 1) {
             const int j = k + 1 + step;
@@ -104,7 +104,7 @@ LANE_FN lane lane_det(lane_call call)
         if (call.options & LAM_DO_LOGARITHM) {
             const lane magnitude = lane_abs(product);
             AT(call.result[0], 0, 0) =
-                lane_select(product == lane_of(0), product, product / magnitude);
+                lane_select(product == lane_of(0), product, lane_divide(product, magnitude));
             AT(call.result[1], 0, 0) = lane_log(magnitude) + exponent * lane_of(LANE_LN2);
         } else {
             AT(call.result[0], 0, 0) = times_power_of_two(product, exponent);

@@ -8,6 +8,7 @@
  *   lane_of(x), lane_select(mask, a, b), lane_abs, lane_sqrt
  *   lane_exp, lane_sin, lane_floor and the other functions that cuda/device/elementary.cuh lists
  *   lane_min(a, b), lane_max(a, b)   b, if either is NaN
+ *   lane_divide(a, b)   a / b; it may be off by a unit if a or that is nearly subnormal
  *   lane_rsqrt(x)     for a positive, finite x
  *   lane_rounded_product(x, y)   never fused with an addition, so x * y - x * y is 0
  *   lane_index(x, l)  matrix l's number, which is whole, as an int

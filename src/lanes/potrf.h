@@ -42,7 +42,8 @@ LANE_FN void potrf_factor_head(potrf_head *head, lane *code)
         *code = lane_select(sound | (*code != lane_of(0)), *code, lane_of(head->index[c] + 1));
         head->at[c][c] = lane_sqrt(pivot);
         /* The next pivot waits for this, and a vector's root and division are slow. */
-        head->reciprocal[c] = LANES > 1 ? lane_rsqrt(pivot) : lane_of(1) / head->at[c][c];
+        head->reciprocal[c] =
+            LANES > 1 ? lane_rsqrt(pivot) : lane_divide(lane_of(1), head->at[c][c]);
         UNROLL
         for (int r = c + 1; r < BLOCK_COLS; r++) {
             head->at[r][c] *= head->reciprocal[c];
@@ -95,7 +96,7 @@ LANE_FN lane lane_potrf(lane_call call)
     UNROLL_SIZES
     for (int first = 0; first < n; first += BLOCK_COLS) {
         potrf_head head;
-        block_indices(head.index, BLOCK_COLS, first, 1, n);
+        solid_indices(head.index, BLOCK_COLS, first, n);
         potrf_gather_head(&head, a, l, first);
         potrf_factor_head(&head, &code);
         potrf_below_head(&head, n, a, l, first);

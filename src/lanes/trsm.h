@@ -53,7 +53,8 @@ LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal,
         if (multiplies) {
             FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] *= reciprocals[r];
         } else if (!unit_diagonal) {
-            FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] /= AT(t, x->row[r], x->row[r]);
+            FOR_BLOCK (c, BLOCK_COLS)
+                x->at[r][c] = lane_divide(x->at[r][c], AT(t, x->row[r], x->row[r]));
         }
     }
 }
@@ -69,10 +70,10 @@ LANE_FN void trsm_forward(lane_call call)
         lane reciprocals[BLOCK_ROWS] = {lane_of(0)};
         FOR_BLOCK (r, BLOCK_ROWS)
             if (multiplies && first + r < x.rows)
-                reciprocals[r] = lane_of(1) / AT(t, first + r, first + r);
+                reciprocals[r] = lane_divide(lane_of(1), AT(t, first + r, first + r));
         FOR_TEAM (j, 0, across) {
             lane_block block;
-            block_indices(block.row, BLOCK_ROWS, first, 1, x.rows);
+            solid_indices(block.row, BLOCK_ROWS, first, x.rows);
             block_indices(block.col, BLOCK_COLS, j, across, x.cols);
             block_load(&block, b, call.alpha);
             block_update(&block, true, t, x, first);
@@ -96,10 +97,11 @@ LANE_FN void trsm_solve_rows(lane_call call, int j, int first)
     if (i < end) {
         rest = call.alpha * AT(b, i, j);
         FOR_EACH (k, 0, first) rest -= AT(t, i, k) * AT(x, k, j);
-        if (!unit) scale = multiplies ? lane_of(1) / AT(t, i, i) : AT(t, i, i);
+        if (!unit) scale = multiplies ? lane_divide(lane_of(1), AT(t, i, i)) : AT(t, i, i);
     }
     FOR_EACH (k, first, end) {
-        if (k == i) AT(x, i, j) = unit ? rest : multiplies ? rest * scale : rest / scale;
+        if (k == i)
+            AT(x, i, j) = unit ? rest : multiplies ? rest * scale : lane_divide(rest, scale);
         team_sync();
         if (k < i && i < end) rest -= AT(t, i, k) * AT(x, k, j);
     }
@@ -158,7 +160,7 @@ LANE_FN lane lane_trmm(lane_call given)
     FOR_TEAM (index, 0, down * across) {
         lane_block sum = {{0}, {0}, {{lane_of(0)}}};
         const int first = index / across * BLOCK_ROWS;
-        block_indices(sum.row, BLOCK_ROWS, first, 1, x.rows);
+        solid_indices(sum.row, BLOCK_ROWS, first, x.rows);
         block_indices(sum.col, BLOCK_COLS, index % across * (TEAM > 1 ? 1 : BLOCK_COLS),
                       TEAM > 1 ? across : 1, x.cols);
         /* Under LAM_DO_UPPER, the rows are counted from the bottom. */

@@ -37,14 +37,20 @@ static const void *constant_of(const lam_schedule *s, const lam_task *task, int3
 
 static lam_status prepare_region(const lam_schedule *s, const lam_task *task, lam_step *step)
 {
-    lam_known known;
+    lam_known known = {0};
     for (int32_t i = 0; i < task->n_scalars; i++)
         known.scalars[i] = task->scalars[i].argument ? NAN : task->scalars[i].value;
     for (int32_t i = 0; i < task->n_operands; i++) known.operands[i] = constant_of(s, task, i);
     lam_region region = *task->region;
     region.known = &known;
     lam_runtime *runtime = s->target->runtimes[task->device];
-    return runtime->backend->prepare_region(runtime, s->target->arena, &region, &step->kernel);
+    lam_arena scratch = {.ctx = runtime->ctx};
+    lam_status status = LAM_ERR_NOMEM;
+    if (!runtime->traits->compiles_regions || lam_unroll_region(&scratch, &region, &known.unrolled))
+        status =
+            runtime->backend->prepare_region(runtime, s->target->arena, &region, &step->kernel);
+    lam_arena_free(&scratch);
+    return status;
 }
 
 static lam_status prepare_kernel(const lam_schedule *s, const lam_task *task, lam_step *step)

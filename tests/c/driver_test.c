@@ -60,6 +60,30 @@ static void test_each_graph_has_scratch_of_its_own(void)
     finish();
 }
 
+/* The failure that a run reports, whose kernel fails at that position. */
+static uint64_t failure_of_run(uint64_t position, bool is_read)
+{
+    lam_runtime *runtime = ctx->gpus[0];
+    uint64_t *words, failure = 0;
+    void *scratch;
+    if (!CHECK_OK(ctx, runtime->api->begin_run(runtime, N, &scratch, &words))) return 0;
+    CHECK(words[0] == LAM_NO_FAILURE);
+    if (position != LAM_NO_FAILURE) words[0] = position, *(int *)words[1] = 1;
+    CHECK_OK(ctx, runtime->api->end_run(runtime, is_read ? &failure : NULL));
+    return failure;
+}
+
+static void test_a_failure_is_reported_once_by_its_own_run(void)
+{
+    start();
+    CHECK(failure_of_run(LAM_NO_FAILURE, true) == LAM_NO_FAILURE);
+    CHECK(failure_of_run(8, true) == 8 && failure_of_run(16, true) == 16);
+    CHECK(failure_of_run(LAM_NO_FAILURE, true) == LAM_NO_FAILURE);
+    failure_of_run(24, false);
+    CHECK(failure_of_run(LAM_NO_FAILURE, true) == LAM_NO_FAILURE);
+    finish();
+}
+
 static lam_program *program_with_a_constant(void)
 {
     static float zeros[N];
@@ -175,6 +199,7 @@ int main(void)
     setenv("LAMINA_CACHE_DIR", "", true);
     driver = the_mock_driver();
     test_each_graph_has_scratch_of_its_own();
+    test_a_failure_is_reported_once_by_its_own_run();
     test_a_constant_outlasts_the_work_on_every_stream();
     test_graphs_outlive_their_program_and_context();
     test_a_transfer_between_two_gpus();

@@ -25,7 +25,13 @@ typedef union word {
 #define atomicAdd(to, x) (*(to) += (x))
 #define atomicOr(to, x) (*(to) |= (x))
 #define atomicMax(to, x) (*(to) = *(to) > (x) ? *(to) : (x))
-#define atomicMin(to, x) (*(to) = *(to) < (x) ? *(to) : (x))
+
+static uint64 atomicMin(uint64 *to, uint64 x)
+{
+    const uint64 old = *to;
+    *to = old < x ? old : x;
+    return old;
+}
 
 #include "cuda/device/scatter.cuh"
 
@@ -79,9 +85,10 @@ static uint64 run(const lam_gather *gather, const void *values, const int64 *ind
                   bool backward)
 {
     int64_t items[LAM_SCATTER_PHASES];
-    uint64 failure = ~0ULL;
+    int alarm = 0;
+    uint64 failure[] = {~0ULL, (uintptr_t)&alarm};
     lam_gather_job job = lam_shape_scatter(gather, items);
-    job.from = values, job.indices = indices, job.to = table, job.first_failure = &failure;
+    job.from = values, job.indices = indices, job.to = table, job.first_failure = failure;
     job.words = malloc(items[LAM_SCATTER_CLEAR] * sizeof *job.words);
     if (!job.words) return 0;
     memset(job.words, 0x5a, items[LAM_SCATTER_CLEAR] * sizeof *job.words);
@@ -89,7 +96,7 @@ static uint64 run(const lam_gather *gather, const void *values, const int64 *ind
         for (int64 i = 0; i < items[job.phase]; i++)
             scatter_item(&job, backward ? items[job.phase] - 1 - i : i);
     free(job.words);
-    return failure;
+    return alarm ? failure[0] : ~0ULL;
 }
 
 static long double updated(lam_update update, long double old, long double x)

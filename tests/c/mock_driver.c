@@ -151,6 +151,18 @@ CUresult cuMemFree(CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    return (*memory = malloc(bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemFreeHost(void *memory)
+{
+    free(memory);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
                                  CUstream stream)
 {
@@ -186,6 +198,11 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext receiver, CUdeviceptr from,
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
     return cuMemcpyPeerAsync(to, current, from, current, bytes, stream);
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
+{
+    return cuMemcpyAsync((CUdeviceptr)to, from, bytes, stream);
 }
 
 /* Streams and graphs */
@@ -276,7 +293,6 @@ SUCCEEDS(cuMemPoolDestroy)
 SUCCEEDS(cuMemPoolSetAttribute)
 SUCCEEDS(cuMemPoolTrimTo)
 SUCCEEDS(cuMemcpy2DAsync)
-SUCCEEDS(cuMemcpyDtoHAsync)
 SUCCEEDS(cuMemsetD8Async)
 SUCCEEDS(cuModuleGetFunction)
 SUCCEEDS(cuOccupancyMaxActiveBlocksPerMultiprocessor)

@@ -70,7 +70,7 @@ SMOOTH = [
 ]
 
 
-def results_of(seed, dtype):
+def results_of(seed, dtype, backend=None):
     """An even seed's are exact. The program is built anew, so it is planned anew."""
     rng = np.random.default_rng(seed)
     links, n = (EXACT, SMOOTH)[seed % 2], rng.integers(2, 7)
@@ -86,4 +86,5 @@ def results_of(seed, dtype):
             made.append(links[rng.integers(len(links))](rng, first, second))
         return made[-1], made[-2], made[5]
 
-    return np.stack(lm.compile(program)(*operands))
+    compiled = lm.compile(program)
+    return np.stack(backend.call(compiled, *operands) if backend else compiled(*operands))

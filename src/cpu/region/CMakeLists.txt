@@ -1,7 +1,6 @@
 target_sources(lamina_core PRIVATE compaction.c crossover.c links.c region.c route.c via_library.c
                                    batch_sums.c variants.c walk.c)
-target_sources(lamina_core PRIVATE jit/emit.c jit/grouping.c jit/jit.c jit/scalars.c jit/unroll.c
-                                   jit/x86.c)
+target_sources(lamina_core PRIVATE jit/emit.c jit/grouping.c jit/jit.c jit/x86.c)
 
 # The source is vectors already: -O3 would only double the code, and the time to compile it.
 set_source_files_properties(chain.c determinants.c functions.c interpret.c products.c sums.c

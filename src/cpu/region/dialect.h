@@ -173,6 +173,11 @@ LANE_FN lane lane_rounded_product(lane x, lane y)
     return x * y;
 }
 
+LANE_FN lane lane_divide(lane a, lane b)
+{
+    return a / b;
+}
+
 LANE_FN lane lane_abs(lane x)
 {
 #ifdef LAM_SCALAR_LANES

@@ -53,6 +53,12 @@ static void write_map(const chain *c, const lam_instruction *in)
         write_arg(c, in, 0);
         fprintf(out, " : ");
         write_arg(c, in, 1);
+    } else if (in->detail == LAM_FN_DIVIDE && c->w->shape->divides_quickly) {
+        fprintf(out, "lane_divide(");
+        write_arg(c, in, 0);
+        fprintf(out, ", ");
+        write_arg(c, in, 1);
+        fprintf(out, ")");
     } else {
         fprintf(out, "entry_of<%d>(", in->detail);
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {

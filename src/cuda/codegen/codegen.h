@@ -45,7 +45,10 @@ typedef struct lam_region_shape {
     /* One thread has the tile in its registers, and its slot holds only what is on the way in or
      * out. Otherwise the slot is the tile. */
     bool in_registers;
-    int direct_entries; /* the most that such a thread loads or stores by itself */
+    int direct_entries;   /* the most that such a thread loads or stores by itself */
+    bool fetches_ahead;   /* in a loop, it starts those loads an iteration early */
+    bool divides_quickly; /* its maps do, by lane_divide */
+    bool persists;        /* a block stays for many groups of matrices */
     bool slots_are_shared;
     int64_t slot;   /* elements from one matrix's slot to the next */
     int32_t common; /* elements of shared memory, ahead of the slots */

@@ -94,9 +94,33 @@ static void write_own_move(const lam_writer *w, const lam_instruction *in, const
     fprintf(w->out, ");\n");
 }
 
+static bool is_fetched_ahead(const lam_writer *w, const lam_instruction *in)
+{
+    return w->shape->fetches_ahead && in->section == LAM_IN_LOOP && in->opcode == LAM_OP_LOAD &&
+           lam_is_direct(w->shape, in);
+}
+
+static void write_first_fetches(const lam_writer *w)
+{
+    for (int32_t i = 0; i < w->region->n_instructions; i++) {
+        const lam_instruction *in = &w->region->instructions[i];
+        if (!is_fetched_ahead(w, in)) continue;
+        fprintf(w->out, "        auto ahead%d =", i);
+        lam_write_move(w, in, "fetch_own", in->results[0]);
+        fprintf(w->out, "0);\n");
+    }
+}
+
 static void write_load(writer *w, const lam_instruction *in)
 {
     const lam_writer *base = &w->base;
+    if (is_fetched_ahead(base, in)) {
+        fprintf(base->out, "        g.load_fetched(ahead%d, %d, ",
+                (int)(in - base->region->instructions), in->operand);
+        lam_write_address(base, in->results[0]);
+        fprintf(base->out, ");\n");
+        return;
+    }
     if (lam_is_direct(base->shape, in)) {
         write_own_move(base, in, "load_own");
         return;
@@ -140,15 +164,28 @@ static void write_batch_sum(writer *w, const lam_instruction *in)
         write_shared_address(base, factors[i], i + 1 < n_factors ? ", " : ");\n");
 }
 
+/* The stretch of scalar code that begins there, if the thread is to run one. */
+static const lam_stretch *stretch_at(const lam_writer *w, const lam_instruction *in)
+{
+    const lam_stretch *all = w->shape->in_registers ? w->region->known->unrolled.stretches : NULL;
+    const lam_stretch *stretch = all ? &all[in - w->region->instructions] : NULL;
+    return stretch && stretch->n_instructions ? stretch : NULL;
+}
+
 static void write_section(writer *w, lam_section section)
 {
     const lam_region *region = w->base.region;
     const lam_instruction *in = region->instructions + region->section_starts[section];
     const lam_instruction *const end = region->instructions + region->section_starts[section + 1];
     for (const lam_instruction *next; in < end; in = next) {
-        for (next = in; next < end && (next == in || next->continues_chain); next++)
+        const lam_stretch *stretch = stretch_at(&w->base, in);
+        const lam_instruction *least = in + (stretch ? stretch->n_instructions : 1);
+        for (next = in; next < end && (next < least || next->continues_chain); next++)
             declare_arrays(&w->base, next);
-        if (lam_brings_in(in)) {
+        if (stretch) {
+            begin_computing(w);
+            lam_write_stretch(&w->base, stretch);
+        } else if (lam_brings_in(in)) {
             write_load(w, in);
         } else if (lam_sends_out(in) && !lam_folds(in)) {
             (in->opcode == LAM_OP_STORE ? write_store : write_batch_sum)(w, in);
@@ -160,7 +197,6 @@ static void write_section(writer *w, lam_section section)
                 lam_write_call(&w->base, in, LAM_WHOLE_ALGORITHM);
         }
     }
-    enter_phase(w, FRESH);
 }
 
 typedef enum moment { FINISHING, STARTING, ENDING } moment;
@@ -178,7 +214,8 @@ static void write_batch_sums(const lam_writer *w, moment when)
             lam_write_steps(w, lam_folds(in) ? one_entry : in->args[0],
                             lam_folds(in) ? 1 : in->layers);
             fprintf(w->out, ", %u>(args, %d, %d, ", kind, in->operand, in->detail);
-            fprintf(w->out, in->alpha == LAM_NONE ? "1);\n" : "args.scalars[%d]);\n", in->alpha);
+            fprintf(w->out, in->alpha == LAM_NONE ? "1);\n" : "args.scalars[%d].exact);\n",
+                    in->alpha);
         } else if (when == STARTING) {
             fprintf(w->out, "    share<%d, %u> batch_sum%d;\n", lam_batch_sum_entries(in), kind,
                     in->detail);
@@ -188,16 +225,40 @@ static void write_batch_sums(const lam_writer *w, moment when)
     }
 }
 
-/* The section before ended with a barrier, so each thread sees its team's truths. All the threads
- * of the block get one answer, and so leave together. */
+/* Whether no thread needs another within the loop. */
+static bool loops_alone(const lam_writer *w)
+{
+    const int32_t *starts = w->region->section_starts;
+    for (int32_t i = starts[LAM_IN_LOOP]; i < starts[LAM_AFTER_LOOP]; i++) {
+        const lam_instruction *in = &w->region->instructions[i];
+        if ((lam_brings_in(in) || lam_sends_out(in)) && !lam_is_direct(w->shape, in)) return false;
+    }
+    return w->shape->in_registers;
+}
+
+/* Such a thread leaves once it is done, and so the compiler drops the guards of its step. Any
+ * others leave together. They see their team's truths, since a team's section ends with a barrier.
+ */
 static void write_stop(const lam_writer *w)
 {
     const lam_tile_view going = lam_view_of_value(w->region, w->region->going);
-    fprintf(w->out, "        if (!g.is_any_going<");
+    fprintf(w->out, "        if (!g.%s<", loops_alone(w) ? "is_going" : "is_any_going");
     lam_write_steps(w, going, w->region->values[going.value].layers);
     fprintf(w->out, ">(");
     lam_write_address(w, going);
     fprintf(w->out, ")) break;\n");
+}
+
+static void write_loop(writer *w)
+{
+    FILE *out = w->base.out;
+    write_first_fetches(&w->base);
+    fprintf(out, "        NO_UNROLL for (; g.iteration < args.iterations; g.iteration++) {\n");
+    if (w->base.region->stops) write_stop(&w->base);
+    write_section(w, LAM_IN_LOOP);
+    if (!loops_alone(&w->base)) enter_phase(w, FRESH);
+    fprintf(out, "        }\n        g.iteration = 0;\n");
+    enter_phase(w, FRESH);
 }
 
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape)
@@ -209,7 +270,8 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
             "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_BATCH_SUMS = %d;\n",
             shape->slots_are_shared, shape->common, shape->slot, region->n_batch_sums);
     lam_write_opening(out, (const char *[]){"cuda/device/batch_sums.cuh", "lanes/algorithms.h",
-                                            "cuda/device/lookup.cuh",
+                                            "cuda/device/lookup.cuh", "cuda/device/team_gemm.cuh",
+                                            "cuda/device/warp_lu.cuh", "cuda/device/warp_qr.cuh",
                                             "cuda/device/tensor_cores.cuh", NULL});
     if (region->n_batch_sums) {
         fprintf(out, "    if (args.segment != LAM_MAKE_SHARES) {\n");
@@ -222,15 +284,13 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
                  "    constexpr int l = 0;\n");
     write_batch_sums(&w.base, STARTING);
     write_section(&w, LAM_COMMON);
+    enter_phase(&w, FRESH);
     fprintf(out, "    for (; g.start(); g.advance()) {\n");
     write_section(&w, LAM_BEFORE_LOOP);
-    if (region->iterations) {
-        fprintf(out, "        NO_UNROLL for (; g.iteration < args.iterations; g.iteration++) {\n");
-        if (region->stops) write_stop(&w.base);
-        write_section(&w, LAM_IN_LOOP);
-        fprintf(out, "        }\n        g.iteration = 0;\n");
-    }
+    enter_phase(&w, FRESH);
+    if (region->iterations) write_loop(&w);
     write_section(&w, LAM_AFTER_LOOP);
+    enter_phase(&w, FRESH);
     fprintf(out, "    }\n");
     write_batch_sums(&w.base, ENDING);
     fprintf(out, "}\n");

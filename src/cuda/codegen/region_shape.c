@@ -88,12 +88,53 @@ static bool repays_registers(const lam_region *region)
            lam_region_work(region, 1) <= MOST_WORK && peak_registers(region) * size <= room;
 }
 
+/* The entries that each thread of a team would hold for a warp's algorithm; 0 if it has none. */
+static int64_t entries_in_warp(const lam_instruction *in, int team)
+{
+    enum { MOST_COLUMNS_SOLVED = 4 };
+    const int64_t rows = in->results->rows, cols = in->results->cols;
+    if (in->results->value == LAM_NONE || in->args->value == LAM_NONE || rows > 2 * LAM_WARP)
+        return 0;
+    if (in->opcode == LAM_OP_LU ||
+        (in->opcode == LAM_OP_TRSM && cols <= MOST_COLUMNS_SOLVED && 4 * cols <= rows))
+        return lam_ceil_div(rows, team) * cols;
+    if (in->opcode == LAM_OP_QR && rows >= in->args->cols)
+        return (lam_ceil_div(cols, team) + 1) * rows;
+    return 0;
+}
+
+bool lam_fits_warp(const lam_region *region, const lam_region_shape *shape,
+                   const lam_instruction *in)
+{
+    enum { SMALLEST_TEAM = 4, MOST_BYTES = 800 };
+    if (region->via_library || shape->team < SMALLEST_TEAM || shape->team > LAM_WARP) return false;
+    const int64_t bytes = entries_in_warp(in, shape->team) * lam_facts(region->dtype)->size;
+    return bytes > 0 && bytes <= MOST_BYTES;
+}
+
+/* Shrinks a team so that a factorization's lines fit its registers, and then so that they share out
+ * evenly, as 24 do among 8 threads but not among 16. */
+static void fit_team_to_lines(const lam_region *region, const lam_instruction *in,
+                              int64_t tile_bytes, lam_region_shape *shape)
+{
+    enum { MOST_BYTES_PER_THREAD = 700 };
+    const int64_t lines = in->args->cols;
+    lam_region_shape trial = *shape;
+    for (trial.team = (int)lam_min(shape->team, LAM_WARP); lam_fits_warp(region, &trial, in);
+         trial.team /= 2) {
+        const bool is_evener = lam_round_up(lines, trial.team) < lam_round_up(lines, shape->team) &&
+                               tile_bytes <= (int64_t)trial.team * MOST_BYTES_PER_THREAD;
+        if (is_evener || (shape->team > LAM_WARP && !is_long(region))) shape->team = trial.team;
+    }
+}
+
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
 {
     enum { BYTES_PER_THREAD_IF_LONG = 700 };
     demand most = {.bytes_per_thread = is_long(region) ? BYTES_PER_THREAD_IF_LONG : 0};
     int64_t columns = 0, longest = 0, n_products = 0;
     bool narrows = false, has_potrf = false;
+    const lam_instruction *costliest = region->instructions;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         const demand own = demand_of(in->opcode);
@@ -103,6 +144,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
         narrows |= iterates_or_pivots(in->opcode);
         n_products += in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
         has_potrf |= in->opcode == LAM_OP_POTRF;
+        if (lam_instruction_work(in) > lam_instruction_work(costliest)) costliest = in;
         if (!own.takes_columns) continue;
         columns = lam_max(columns, in->results[0].cols);
         longest = lam_max(lam_max(longest, in->results[0].rows), columns);
@@ -121,8 +163,9 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     if ((is_long(region) || n_products > 1) && shape->team == 2 * LAM_WARP &&
         2 * tile_bytes <= 3L * LAM_WARP * most.bytes_per_thread)
         shape->team = LAM_WARP;
+    if (costliest->opcode == LAM_OP_LU || costliest->opcode == LAM_OP_QR)
+        fit_team_to_lines(region, costliest, tile_bytes, shape);
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, LAM_WARP);
-    lam_fit_blocks(region, shape);
     if (has_potrf && n_products == 0) shape->block.rows = 2;
     if (narrows)
         shape->block.cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
@@ -163,6 +206,32 @@ static int64_t lay_out_slot(const lam_region *region, lam_region_shape *shape)
     return size;
 }
 
+/* Whether each block has more to do before its first matrix than to set down some numbers. */
+static bool has_much_in_common(const lam_region *region)
+{
+    for (int32_t i = 0; i < region->section_starts[LAM_BEFORE_LOOP]; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (in->opcode != LAM_OP_EYE && (in->opcode != LAM_OP_MAP || in->detail != LAM_FN_NUMBER))
+            return region->common_size > 1;
+    }
+    return false;
+}
+
+/* A short batch has no other warps to hide a load's latency. Fetching ahead does, for a register an
+ * entry. */
+static bool repays_fetching_ahead(const lam_region *region, const lam_region_shape *shape)
+{
+    enum { MOST_BYTES = 192 };
+    int64_t entries = 0;
+    for (int32_t i = region->section_starts[LAM_IN_LOOP];
+         i < region->section_starts[LAM_AFTER_LOOP]; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (in->opcode == LAM_OP_LOAD && lam_is_direct(shape, in))
+            entries += lam_dense_size(region, in->results[0], in->layers);
+    }
+    return entries * lam_facts(region->dtype)->size <= MOST_BYTES;
+}
+
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu)
 {
     const int element_size = lam_facts(region->dtype)->size;
@@ -175,6 +244,9 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
     choose_team(region, slot * element_size, &shape);
     /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */
     shape.direct_entries = is_long(region) || region->iterations ? 4 : 16 / element_size;
+    shape.persists = region->n_batch_sums || has_much_in_common(region);
+    shape.divides_quickly = is_long(region) || region->iterations;
+    shape.fetches_ahead = repays_fetching_ahead(region, &shape);
     if (shape.in_registers) slot = lay_out_slot(region, &shape);
     const int64_t block_bytes = lam_max(LAM_REGION_BLOCK_BYTES, 4L * shape.common * element_size);
     while (shape.threads > LAM_WARP &&

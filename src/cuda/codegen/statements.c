@@ -55,7 +55,7 @@ void lam_write_steps(const lam_writer *w, lam_tile_view view, int32_t layers)
 
 void lam_write_scalar(const lam_writer *w, int32_t index, int otherwise)
 {
-    fprintf(w->out, index == LAM_NONE ? "lane_of(%d)" : "lane_of(args.scalars[%d])",
+    fprintf(w->out, index == LAM_NONE ? "lane_of(%d)" : "args.scalars[%d].rounded()",
             index == LAM_NONE ? otherwise : index);
 }
 
@@ -64,14 +64,13 @@ static const char *layout_of(const lam_region *region, const lam_instruction *in
     const lam_region_operand *operand = &region->operands[index];
     const int64_t rows = lam_main_view(in)->rows, cols = lam_main_view(in)->cols;
     if (lam_is_shared(region, operand)) return "SHARED";
-    return region->batch_rank == 1 &&
-                   (operand->batch_strides[0] == in->layers * rows * cols ||
-                    region->batch_shape[0] == 1) &&
-                   (in->layers == 1 || operand->layer_stride == rows * cols) &&
-                   (rows == 1 || operand->row_stride == cols) &&
-                   (cols == 1 || operand->col_stride == 1)
-               ? "PACKED"
-               : "STRIDED";
+    const bool is_dense = (in->layers == 1 || operand->layer_stride == rows * cols) &&
+                          (rows == 1 || operand->row_stride == cols) &&
+                          (cols == 1 || operand->col_stride == 1);
+    const bool follow_on =
+        region->batch_rank == 1 &&
+        (operand->batch_strides[0] == in->layers * rows * cols || region->batch_shape[0] == 1);
+    return !is_dense ? "STRIDED" : follow_on ? "PACKED" : "DENSE";
 }
 
 /* Of an operand's elements. */
@@ -134,7 +133,7 @@ static void end_call(const lam_writer *w, const lam_instruction *in)
     if (in->opcode == LAM_OP_INTEGER_SUM)
         fprintf(w->out, ", 1, {%d, %d}", in->args[0].layer_step, in->args[1].layer_step);
     if (in->opcode == LAM_OP_INTEGER_MAP && in->alpha != LAM_NONE)
-        fprintf(w->out, ", 1, {}, args.scalars[%d]", in->alpha);
+        fprintf(w->out, ", 1, {}, args.scalars[%d].exact", in->alpha);
     fprintf(w->out, "}");
 }
 
@@ -148,8 +147,15 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     const char *layer = in->layers > 1 ? "l" : "0";
     if (reports) begin_report(w, in, layer);
     const lam_register_block squares = lam_tensor_block(w->shape, in);
+    const lam_team_block block = lam_choose_team_block(w->region, w->shape, in);
     if (squares.rows)
         fprintf(out, "tensor_gemm<%d, %d>({{", squares.rows, squares.cols);
+    else if (block.rows)
+        fprintf(out, "team_gemm<%d, %d, %d, %d>({{", block.rows, block.cols, block.across,
+                block.run);
+    else if (lam_fits_warp(w->region, w->shape, in))
+        fprintf(out, "warp_%s<%d, %d, %d>({{", lam_facts_of(in->opcode)->name, in->results->rows,
+                in->args->cols, in->results->cols);
     else if (in->opcode == LAM_OP_LOOKUP)
         fprintf(out, "lane_lookup<%s>(g, %d, %s, {{", type_of(&w->region->operands[in->operand]),
                 in->operand, layer);

@@ -5,6 +5,7 @@
 #define LAM_CUDA_CODEGEN_STATEMENTS_H
 
 #include "cuda/codegen/codegen.h"
+#include "kernel_ir/known.h"
 
 typedef struct lam_writer {
     FILE *out;
@@ -38,10 +39,24 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
 /* products.c */
 /* How many of a tensor core's squares each warp takes at once; none, if the threads do the work. */
 lam_register_block lam_tensor_block(const lam_region_shape *shape, const lam_instruction *in);
-/* If a region's only algorithms are products, sets the block that shares them out most evenly. */
-void lam_fit_blocks(const lam_region *region, lam_region_shape *shape);
+
+/* As in device/team_gemm.cuh. */
+typedef struct lam_team_block {
+    int rows, cols, across, run;
+} lam_team_block;
+
+/* It has no rows, unless a team shares that instruction, and it is a product. */
+lam_team_block lam_choose_team_block(const lam_region *region, const lam_region_shape *shape,
+                                     const lam_instruction *in);
+
+/* region_shape.c. Whether it runs as the algorithm of device/warp.cuh's kind, if it has one. */
+bool lam_fits_warp(const lam_region *region, const lam_region_shape *shape,
+                   const lam_instruction *in);
 
 /* chain.c. One loop over the entries, for the instructions from `head` up to `end`. */
 void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam_instruction *end);
+
+/* stretch.c. For a tile that is in registers. */
+void lam_write_stretch(const lam_writer *w, const lam_stretch *stretch);
 
 #endif

@@ -5,6 +5,9 @@
 
 #include "cuda/device/dialect.cuh"
 
+#define DEVICE LANE_FN
+#include "cuda/device/failure.cuh"
+
 typedef long long int64;
 
 /* Every field is eight bytes wide: the host writes this as an array of words. Each array has a
@@ -36,7 +39,16 @@ struct arguments {
             return layer * layer_stride + i * row_stride + j * col_stride;
         }
     } operands[N_OPERANDS + 1];
-    double scalars[N_SCALARS + 1];
+    /* The host rounds them, since an instruction can take an argument as it is, for nothing. */
+    struct scalar {
+        double exact;
+        float narrow;
+
+        LANE_FN lane rounded() const
+        {
+            return SINGLE ? narrow : (lane)exact;
+        }
+    } scalars[N_SCALARS + 1];
 
     LANE_FN int64 offset_of(int operand, unsigned long long index, int64 iteration) const
     {
@@ -55,9 +67,8 @@ struct arguments {
     {
         const int64 position = checked_before + operands[check].first_position +
                                offset_of(check, earlier + index, iteration) + entry;
-        if (first_failure)
-            atomicMin(first_failure,
-                      (unsigned long long)position * LAM_FAILURE_CAUSES + max(-code, 0));
+        lower_first_failure(first_failure,
+                            (unsigned long long)position * LAM_FAILURE_CAUSES + max(-code, 0));
     }
 
     /* Writes a matrix's code to an operand, and notes a failure of a check. Either may be -1. */
@@ -101,5 +112,6 @@ struct steps {
     }
 };
 
-/* How an operand lies: anyhow; as one dense array; or as one matrix that the batch shares. */
-enum layout { STRIDED, PACKED, SHARED };
+/* How an operand lies: anyhow; with each matrix dense; as one dense array; or as one matrix that
+ * the batch shares. */
+enum layout { STRIDED, DENSE, PACKED, SHARED };

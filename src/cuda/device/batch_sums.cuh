@@ -118,15 +118,23 @@ template <int SIZE, int KIND> struct share {
 template <class S, int KIND>
 LANE_FN void finish_batch_sum(const arguments &args, int operand, int first_entry, double alpha)
 {
+    constexpr int IN_FLIGHT = 16;
     const auto &to = args.operands[operand];
     NO_UNROLL
     for (int e = (blockIdx.x + gridDim.x - first_entry % gridDim.x) % gridDim.x; e < S::SIZE;
          e += gridDim.x) {
         const double *shares = (const double *)args.workspace + first_entry + e;
         double sum = empty_sum<KIND>();
-#pragma unroll 16
-        for (int block = threadIdx.x; block < (int)args.n_shares; block += WARP)
-            add_to<KIND>(sum, shares[(int64)block * N_BATCH_SUMS]);
+        NO_UNROLL
+        for (int first = threadIdx.x; first < (int)args.n_shares; first += IN_FLIGHT * WARP) {
+            double some[IN_FLIGHT];
+            UNROLL
+            for (int i = 0, block = first; i < IN_FLIGHT; i++, block += WARP)
+                some[i] = block < (int)args.n_shares ? shares[(int64)block * N_BATCH_SUMS]
+                                                     : empty_sum<KIND>();
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++) add_to<KIND>(sum, some[i]);
+        }
         sum = alpha * sum_across_warp<KIND>(sum, 1);
         lane &batch_sum = ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))];
         if (threadIdx.x == 0) {

@@ -118,11 +118,6 @@ LANE_FN lane lane_min(lane a, lane b)
     return lane_select(a < b, a, b);
 }
 
-LANE_FN lane lane_sqrt(lane x)
-{
-    return sqrt(x);
-}
-
 LANE_FN int lane_index(lane x, int)
 {
     return (int)x;
@@ -167,4 +162,5 @@ LANE_FN lane lane_rsqrt(lane x)
     return SINGLE ? fma(lane(0.5) * y, fma(-x * y, y, lane(1)), y) : y;
 }
 
+#include "cuda/device/division.cuh"
 #include "cuda/device/team.cuh"

@@ -68,6 +68,61 @@ LANE_FN void start_copy(lane *slot, const lane *memory)
         *slot = *memory;
 }
 
+/* An element of a group's matrices, by its position among them in row-major order. */
+template <class S> struct element_of_group {
+    int matrix, entry;
+
+    /* The position is below `end`. */
+    LANE_FN element_of_group(unsigned position, int end)
+        : matrix(end <= S::SIZE ? 0 : position / S::SIZE), entry(position - matrix * S::SIZE)
+    {
+    }
+
+    LANE_FN int row() const
+    {
+        return S::row(entry);
+    }
+
+    LANE_FN int col() const
+    {
+        return S::col(entry);
+    }
+
+    LANE_FN int in_slots(int spacing) const
+    {
+        return matrix * spacing + S::offset(entry);
+    }
+};
+
+/* The elements of a group are cut into periods, of whole rows or of whole matrices, and a thread
+ * takes the same positions in each. So it finds their addresses once, and adds constants to them.
+ */
+template <class S> constexpr LANE_FN int best_period(int matrices)
+{
+    constexpr int COST_OF_AN_ADDRESS = 4; /* in moves */
+    int best = 0, least = 1 << 30;
+    const auto consider = [&](int period) {
+        const int cost =
+            ((period - 1) / THREADS + 1) * (COST_OF_AN_ADDRESS + matrices * S::SIZE / period);
+        if (cost < least) least = cost, best = period;
+    };
+    for (int rows = 1; rows <= S::ROWS && rows <= THREADS; rows++)
+        if (S::ROWS % rows == 0) consider(rows * S::COLS);
+    for (int whole = 1; whole <= matrices; whole *= 2) consider(whole * S::SIZE);
+    return best;
+}
+
+/* A thread's own matrix, on its way from memory. */
+template <class S, layout, class T> struct fetched {
+    T elements[S::SIZE + 1];
+
+    LANE_FN void move_to(lane *to) const
+    {
+        UNROLL
+        for (int e = 0; e < S::SIZE; e++) to_tile(to + S::offset(e), elements[e]);
+    }
+};
+
 struct group {
     const arguments &args;
     lane *slots;
@@ -119,40 +174,47 @@ struct group {
     template <class S, int PART, layout LAYOUT, int SPACING, class Move>
     LANE_FN void for_elements(int operand, Move move) const
     {
-        constexpr unsigned SIZE = S::SIZE;
+        static_assert(S::SIZE > 0, "an empty operand is never moved");
         if constexpr (BATCH_RANK > 1) {
             __syncthreads();
             if (threadIdx.x < count)
                 offsets[threadIdx.x] = args.offset_of(operand, first + threadIdx.x, iteration);
             __syncthreads();
         }
-        const int64 start = LAYOUT == PACKED
-                                ? first * SIZE + iteration * args.operands[operand].iteration_stride
-                                : 0;
-        const unsigned end = (LAYOUT != SHARED ? count : first == 0) * SIZE;
-        /* Constant bounds let the compiler divide in 16 bits. */
-        __builtin_assume(threadIdx.x < THREADS);
-        constexpr unsigned PASSES = ((LAYOUT == SHARED ? 1 : GROUP) * SIZE + THREADS - 1) / THREADS;
-#pragma unroll 8
-        for (unsigned pass = 0; pass < PASSES; pass++) {
-            const unsigned e = pass * THREADS + threadIdx.x, line = e / S::COLS;
-            const unsigned sheet = e / (S::ROWS * S::COLS), matrix = e / SIZE;
-            const int i = line - sheet * S::ROWS, j = e - line * S::COLS;
-            if (e >= end || (PART == LAM_PART_LOWER && j > i) || (PART == LAM_PART_UPPER && j < i))
-                continue;
-            const int64 at =
-                LAYOUT == PACKED
-                    ? start + e
-                    : (BATCH_RANK > 1 ? offsets[matrix]
-                                      : args.offset_of(operand, first + matrix, iteration)) +
-                          args.operands[operand].within(sheet - matrix * S::LAYERS, i, j);
-            /* matrix * SPACING + S::offset(e), in a form whose terms often vanish. */
-            constexpr unsigned COL = S::COLS > 1 ? S::COL_STEP : 1;
-            constexpr unsigned ROW = S::ROWS > 1 ? S::ROW_STEP : S::COLS * COL;
-            constexpr unsigned LAYER = S::LAYERS > 1 ? S::LAYER_STEP : S::ROWS * ROW;
-            move(matrix, e - matrix * SIZE, at,
-                 (int)(e * COL + line * (ROW - S::COLS * COL) + sheet * (LAYER - S::ROWS * ROW) +
-                       matrix * (SPACING - S::LAYERS * LAYER)));
+        constexpr int MATRICES = LAYOUT == SHARED ? 1 : GROUP;
+        constexpr int PERIOD = best_period<S>(MATRICES), REPEATS = MATRICES * S::SIZE / PERIOD;
+        const int end = LAYOUT == SHARED ? first == 0 : count;
+        const auto &given = args.operands[operand];
+        const int64 start = LAYOUT == PACKED ? first * S::SIZE + iteration * given.iteration_stride
+                            : BATCH_RANK > 1 ? 0
+                                             : args.offset_of(operand, first, iteration);
+        const auto in_memory = [&](element_of_group<S> e) -> int64 {
+            const int64 within = LAYOUT == PACKED || LAYOUT == DENSE
+                                     ? e.entry
+                                     : given.within(S::layer(e.entry), e.row(), e.col());
+            return within + (LAYOUT == PACKED ? e.matrix * S::SIZE
+                             : BATCH_RANK > 1 ? 0
+                                              : e.matrix * given.batch_strides[0]);
+        };
+        constexpr int PASSES = (PERIOD - 1) / THREADS + 1, AT_ONCE = REPEATS < 4 ? 4 : 1;
+#pragma unroll AT_ONCE
+        for (int pass = 0; pass < PASSES; pass++) {
+            const unsigned position = pass * THREADS + threadIdx.x % THREADS;
+            if (PERIOD % THREADS && position >= PERIOD) break;
+            const element_of_group<S> own(position, PERIOD);
+            const int64 own_at = start + in_memory(own);
+            const int own_in_slots = own.in_slots(SPACING);
+#pragma unroll 64
+            for (int repeat = 0; repeat < REPEATS; repeat++) {
+                const element_of_group<S> shift(repeat * PERIOD, MATRICES * S::SIZE);
+                const int matrix = own.matrix + shift.matrix, i = own.row() + shift.row();
+                if (matrix >= end || (PART == LAM_PART_LOWER && own.col() > i) ||
+                    (PART == LAM_PART_UPPER && own.col() < i))
+                    continue;
+                move(matrix, own.entry + shift.entry,
+                     own_at + in_memory(shift) + (BATCH_RANK > 1 ? offsets[matrix] : 0),
+                     own_in_slots + shift.in_slots(SPACING));
+            }
         }
     }
 
@@ -225,22 +287,42 @@ struct group {
     }
 
     /* A thread's own matrix, between memory and its registers. */
-    template <class S, layout LAYOUT, class T> LANE_FN T *own_entry(int operand, int e) const
+    template <class S, layout LAYOUT, class T>
+    LANE_FN T *own_entry(int operand, int64 iteration, int e) const
     {
         const auto &given = args.operands[operand];
-        const int64 matrix = own_matrix();
-        return (T *)given.data + (LAYOUT == PACKED
-                                      ? matrix * S::SIZE + iteration * given.iteration_stride + e
-                                      : args.offset_of(operand, matrix, iteration) +
-                                            given.within(S::layer(e), S::row(e), S::col(e)));
+        T *const start =
+            (T *)given.data + (LAYOUT == PACKED
+                                   ? own_matrix() * S::SIZE + iteration * given.iteration_stride
+                                   : args.offset_of(operand, own_matrix(), iteration));
+        return start + (LAYOUT == PACKED || LAYOUT == DENSE
+                            ? e
+                            : given.within(S::layer(e), S::row(e), S::col(e)));
     }
 
-    template <class S, int, layout LAYOUT, class T = lane>
-    LANE_FN void load_own(int operand, lane *to) const
+    template <class S, int, layout LAYOUT, class T>
+    LANE_FN fetched<S, LAYOUT, T> fetch_own(int operand, int64 iteration) const
     {
+        fetched<S, LAYOUT, T> own;
         UNROLL
         for (int e = 0; e < S::SIZE; e++)
-            to_tile(to + S::offset(e), *own_entry<S, LAYOUT, T>(operand, e));
+            own.elements[e] = *own_entry<S, LAYOUT, T>(operand, iteration, e);
+        return own;
+    }
+
+    template <class S, int PART, layout LAYOUT, class T = lane>
+    LANE_FN void load_own(int operand, lane *to) const
+    {
+        fetch_own<S, PART, LAYOUT, T>(operand, iteration).move_to(to);
+    }
+
+    /* Takes what was fetched for this iteration, and fetches the next one's. */
+    template <class S, layout LAYOUT, class T>
+    LANE_FN void load_fetched(fetched<S, LAYOUT, T> &ahead, int operand, lane *to) const
+    {
+        ahead.move_to(to);
+        const int64 next = min(iteration + 1, args.iterations - 1);
+        ahead = fetch_own<S, LAM_PART_ALL, LAYOUT, T>(operand, next);
     }
 
     template <class S, int, layout LAYOUT, class T = lane>
@@ -249,16 +331,23 @@ struct group {
         if (LAYOUT == SHARED ? first + threadIdx.x > 0 : !is_live()) return;
         UNROLL
         for (int e = 0; e < S::SIZE; e++)
-            to_memory(own_entry<S, LAYOUT, T>(operand, e), from + S::offset(e));
+            to_memory(own_entry<S, LAYOUT, T>(operand, iteration, e), from + S::offset(e));
     }
 
-    /* Whether a truth holds for any matrix of the group. It is a barrier for the whole block. */
-    template <class S> LANE_FN bool is_any_going(const lane *truths) const
+    /* Whether any of its matrix's truths holds. */
+    template <class S> LANE_FN bool is_going(const lane *truths) const
     {
         bool holds = false;
         UNROLL
         for (int e = 0; e < S::SIZE; e++) holds |= truths[S::offset(e)] != 0;
-        return __syncthreads_or(holds && is_live());
+        return holds && is_live();
+    }
+
+    /* The same for the whole group. Every thread of the block must ask. */
+    template <class S> LANE_FN bool is_any_going(const lane *truths) const
+    {
+        const bool holds = is_going<S>(truths);
+        return THREADS == WARP ? __any_sync(WHOLE_WARP, holds) : __syncthreads_or(holds);
     }
 
     LANE_FN void report(int operand, int check, int layer, lane code) const

@@ -1,6 +1,7 @@
 /* What a gather and a scatter share. It is also C, as scatter.cuh is. */
 #pragma once
 
+#include "cuda/device/failure.cuh"
 #include "kernel_ir/gather.h"
 #include "kernel_ir/opcodes.h"
 
@@ -16,8 +17,7 @@ DEVICE int64 table_row(const lam_gather_job *job, int64 value_row)
     if (index >= 0)
         return (outer * rows->extent + index) * rows->abreast +
                (rows->abreast > 1 ? within % rows->abreast : 0);
-    if (job->first_failure)
-        atomicMin(job->first_failure,
-                  (uint64)(job->checked_before + position) * LAM_FAILURE_CAUSES);
+    lower_first_failure(job->first_failure,
+                        (uint64)(job->checked_before + position) * LAM_FAILURE_CAUSES);
     return -1;
 }

@@ -46,7 +46,7 @@ struct ranked {
     lane key, index;
 };
 
-LANE_FN lane exchanged(lane x, int distance)
+template <class T> LANE_FN T exchanged(T x, int distance)
 {
     return __shfl_xor_sync(WHOLE_WARP, x, distance);
 }

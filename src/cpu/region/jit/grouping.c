@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "cpu/region/jit/unroll.h"
 #include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
+#include "kernel_ir/unrolled/unroll.h"
 
 /* A chain is taken whole, or left whole. */
 static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *in)

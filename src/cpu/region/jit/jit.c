@@ -8,8 +8,8 @@
 #include "core/float_mode.h"
 #include "cpu/region/jit/emit.h"
 #include "cpu/region/jit/grouping.h"
-#include "cpu/region/jit/unroll.h"
 #include "kernel_ir/builder.h"
+#include "kernel_ir/unrolled/unroll.h"
 
 typedef struct compiler {
     lam_region region;

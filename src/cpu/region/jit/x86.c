@@ -170,7 +170,7 @@ void lam_x86_operate(lam_assembler *as, lam_scalar_op op, int to, int a, lam_loc
                     op == LAM_S_SQRT ? 0 : a, b);
 }
 
-void lam_x86_compare(lam_assembler *as, lam_relation relation, int a, lam_location b)
+void lam_x86_compare(lam_assembler *as, lam_comparison relation, int a, lam_location b)
 {
     put_instruction(as, packed(as, 0xc2), has_avx512(as) ? MASK_OF_AVX512 : MASK_OF_AVX2, a, b);
     put(as, relation);

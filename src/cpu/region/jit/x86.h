@@ -2,7 +2,7 @@
 #ifndef LAM_CPU_REGION_JIT_X86_H
 #define LAM_CPU_REGION_JIT_X86_H
 
-#include "cpu/region/jit/scalars.h"
+#include "kernel_ir/unrolled/scalars.h"
 
 typedef struct lam_assembler {
     lam_arena *arena;
@@ -47,7 +47,7 @@ void lam_x86_load_scalar(lam_assembler *as, int to, int32_t index);
 /* From LAM_S_ADD to LAM_S_FNMA. A root ignores a, and a fused operation adds to `to`. */
 void lam_x86_operate(lam_assembler *as, lam_scalar_op op, int to, int a, lam_location b);
 /* Sets the mask, by which a blend then chooses. */
-void lam_x86_compare(lam_assembler *as, lam_relation relation, int a, lam_location b);
+void lam_x86_compare(lam_assembler *as, lam_comparison relation, int a, lam_location b);
 void lam_x86_blend(lam_assembler *as, int to, lam_location if_set, int otherwise);
 /* Takes registers 0 and 1, gives register 0, and spoils all the others. */
 void lam_x86_call(lam_assembler *as, void (*function)(void));

@@ -1,5 +1,5 @@
 /* The scalar form of each instruction that has one. Each follows its algorithm in lanes/. */
-#include "cpu/region/jit/unroll.h"
+#include "kernel_ir/unrolled/unroll.h"
 
 #include <string.h>
 
@@ -46,8 +46,9 @@ static lam_ref get(layer l, lam_tile_view view, int i, int j)
     const int32_t lane = lane_of(l, view, i, j);
     const lam_ref node = entries ? entries[lane - value->offset].node : 0;
     if (node >= l.code->first || lam_s_is_constant(l.code, node)) return node;
+    if (l.code->nodes[node].op == LAM_S_ARGUMENT) return lam_s_node(l.code, l.code->nodes[node]);
     if (value->in_registers) return lam_s_constant(l.code, NAN); /* outside the part that is read */
-    return lam_s_node(l.code, (lam_scalar_node){LAM_S_INPUT, .detail = lane});
+    return lam_s_node(l.code, (lam_scalar_node){LAM_S_INPUT, lane, .value = view.value});
 }
 
 static void set(layer l, lam_tile_view view, int i, int j, lam_ref node)
@@ -62,10 +63,15 @@ static void set(layer l, lam_tile_view view, int i, int j, lam_ref node)
         l.code->failed = true;
 }
 
+static bool is_built_in(const lam_unroller *u, double number)
+{
+    return !u->knows_only_units || number == 0 || fabs(number) == 1;
+}
+
 static lam_ref scalar(layer l, int32_t index, double otherwise)
 {
     const double number = index == LAM_NONE ? otherwise : l.u->region->known->scalars[index];
-    if (!isnan(number)) return lam_s_constant(l.code, number);
+    if (!isnan(number) && is_built_in(l.u, number)) return lam_s_constant(l.code, number);
     return lam_s_node(l.code, (lam_scalar_node){LAM_S_ARGUMENT, .detail = index});
 }
 
@@ -93,12 +99,18 @@ static bool repeats(layer l, const char *first, const char *entry, int axis)
     return true;
 }
 
-/* Whether it loads one known matrix for the whole batch, and in every iteration. */
+/* Whether it loads known reals, which are the same in every iteration. */
+static bool loads_known(const lam_region *region, const lam_instruction *in)
+{
+    if (in->opcode != LAM_OP_LOAD || in->results->value == LAM_NONE) return false;
+    const lam_region_operand *operand = &region->operands[in->operand];
+    return region->known->operands[in->operand] && !operand->dtype && !operand->iteration_stride;
+}
+
+/* Whether they are one matrix for the whole batch, too. */
 static bool loads_constant(lam_unroller *u, const lam_instruction *in)
 {
-    const lam_region_operand *operand = &u->region->operands[in->operand];
-    if (!u->region->known->operands[in->operand] || operand->dtype || operand->iteration_stride)
-        return false;
+    if (!loads_known(u->region, in)) return false;
     for (layer l = {u, &u->code, in, 0}; l.index < in->layers; l.index++)
         FOR_PART (i, j, in->results[0], in->part)
             if (!repeats(l, entry_in_memory(l, i, j), entry_in_memory(l, i, j), 0)) return false;
@@ -111,8 +123,14 @@ static void unroll_load(layer l)
         const void *entry = entry_in_memory(l, i, j);
         const bool is_double = l.code->dtype == LAM_FLOAT64;
         const double number = is_double ? *(const double *)entry : *(const float *)entry;
-        set(l, l.in->results[0], i, j, lam_s_constant(l.code, number));
+        if (is_built_in(l.u, number) && repeats(l, entry, entry, 0))
+            set(l, l.in->results[0], i, j, lam_s_constant(l.code, number));
     }
+}
+
+void lam_learn_loaded_units(lam_unroller *u, const lam_instruction *in)
+{
+    if (loads_known(u->region, in)) lam_unroll_instruction(u, in);
 }
 
 /* ---- Instructions ---- */
@@ -292,6 +310,11 @@ static scalar_form *form_of(const lam_instruction *in)
     }
 }
 
+bool lam_has_scalar_form(const lam_instruction *in)
+{
+    return in->opcode != LAM_OP_LOAD && form_of(in);
+}
+
 void lam_unroll_instruction(lam_unroller *u, const lam_instruction *in)
 {
     const int32_t layers = in->opcode == LAM_OP_SUM ? 1 : in->layers;
@@ -364,7 +387,7 @@ lam_scalar_output *lam_outputs_of_routine(lam_unroller *u, int32_t end, int32_t 
             outputs = lam_arena_grow(u->code.arena, outputs, *count, sizeof *outputs);
             u->code.failed = !outputs;
             if (!outputs) return NULL;
-            outputs[(*count)++] = (lam_scalar_output){entries[e].node, value->offset + e};
+            outputs[(*count)++] = (lam_scalar_output){entries[e].node, value->offset + e, index};
         }
     }
     return outputs;

@@ -2,15 +2,15 @@
  *
  * Building a node folds what is exact, such as a product with 1. So the code rounds as the
  * interpreter does, and a product is never fused with an addition unless it is asked to be. */
-#ifndef LAM_CPU_REGION_JIT_SCALARS_H
-#define LAM_CPU_REGION_JIT_SCALARS_H
+#ifndef LAM_KERNEL_IR_UNROLLED_SCALARS_H
+#define LAM_KERNEL_IR_UNROLLED_SCALARS_H
 
 #include "core/arena.h"
 #include "kernel_ir/region.h"
 
 typedef enum lam_scalar_op {
     LAM_S_CONSTANT, /* `number` */
-    LAM_S_INPUT,    /* what lane `detail` of the tile has when the code starts */
+    LAM_S_INPUT,    /* what lane `detail` of the tile, in `value`, has when the code starts */
     LAM_S_ARGUMENT, /* the launch's scalar `detail` */
     LAM_S_ADD,
     LAM_S_SUBTRACT,
@@ -18,8 +18,8 @@ typedef enum lam_scalar_op {
     LAM_S_DIVIDE,
     LAM_S_LARGER,  /* a > b ? a : b */
     LAM_S_SMALLER, /* a < b ? a : b */
-    LAM_S_CLEAR,   /* b without the bits of a */
-    LAM_S_FLIP,    /* a with the bits of b flipped */
+    LAM_S_CLEAR,   /* b without the bits of a, which is -0 */
+    LAM_S_FLIP,    /* a with the bits of b flipped, which is -0 */
     LAM_S_SQRT,
     LAM_S_FMA,    /* c + a b, rounded once */
     LAM_S_FNMA,   /* c - a b, likewise */
@@ -28,13 +28,13 @@ typedef enum lam_scalar_op {
 } lam_scalar_op;
 
 /* As x86 numbers them. Only LAM_IS_UNEQUAL and LAM_IS_UNORDERED hold for NaN. */
-typedef enum lam_relation {
+typedef enum lam_comparison {
     LAM_IS_EQUAL = 0,
     LAM_IS_UNORDERED = 3,
     LAM_IS_UNEQUAL = 4,
     LAM_IS_LESS = 17,
     LAM_IS_AT_MOST = 18,
-} lam_relation;
+} lam_comparison;
 
 enum { LAM_SCALAR_ARGS = 4 };
 
@@ -47,12 +47,13 @@ typedef struct lam_scalar_node {
     lam_ref args[LAM_SCALAR_ARGS];
     double number;
     lam_ref same_hash;
+    int32_t value;
 } lam_scalar_node;
 
 /* A node that must end up in a lane of the tile. */
 typedef struct lam_scalar_output {
     lam_ref node;
-    int32_t lane;
+    int32_t lane, value;
 } lam_scalar_output;
 
 typedef struct lam_scalar_code {
@@ -76,8 +77,8 @@ lam_ref lam_s_add(lam_scalar_code *code, lam_ref a, lam_ref b);
 lam_ref lam_s_multiply(lam_scalar_code *code, lam_ref a, lam_ref b);
 /* c + a b, or c - a b for LAM_S_FNMA. */
 lam_ref lam_s_fused(lam_scalar_code *code, lam_scalar_op op, lam_ref a, lam_ref b, lam_ref c);
-lam_ref lam_s_select(lam_scalar_code *code, lam_relation relation, lam_ref a, lam_ref b, lam_ref c,
-                     lam_ref d);
+lam_ref lam_s_select(lam_scalar_code *code, lam_comparison relation, lam_ref a, lam_ref b,
+                     lam_ref c, lam_ref d);
 /* As `entry_of` in lanes/map.h. */
 lam_ref lam_s_apply(lam_scalar_code *code, lam_function function, lam_ref a, lam_ref b, lam_ref c);
 

@@ -1,18 +1,22 @@
 /* Runs a region's instructions on symbols, which turns them into scalar code. What it learns about
  * constant entries lasts from one routine to the next. */
-#ifndef LAM_CPU_REGION_JIT_UNROLL_H
-#define LAM_CPU_REGION_JIT_UNROLL_H
+#ifndef LAM_KERNEL_IR_UNROLLED_UNROLL_H
+#define LAM_KERNEL_IR_UNROLLED_UNROLL_H
 
-#include "cpu/region/jit/scalars.h"
+#include "kernel_ir/unrolled/scalars.h"
 
 typedef struct lam_unroller {
     lam_scalar_code code;
     const lam_region *region;
+    bool knows_only_units;            /* any number but 0, 1 and -1 is left for the run to give */
     struct lam_known_entry **entries; /* by value; NULL while nothing is known of it */
 } lam_unroller;
 
 /* False when out of memory. Later, `code.failed` says so. */
 bool lam_begin_unrolling(lam_unroller *u, lam_arena *arena, const lam_region *region);
+
+/* Whether it computes, and can be unrolled. */
+bool lam_has_scalar_form(const lam_instruction *in);
 
 /* About how many operations the instruction would become; infinite if it has no scalar form. */
 double lam_unrolled_size(lam_unroller *u, const lam_instruction *in);
@@ -21,6 +25,9 @@ void lam_unroll_instruction(lam_unroller *u, const lam_instruction *in);
 
 /* For an instruction that is not unrolled: forgets what it writes. */
 void lam_pass_over(lam_unroller *u, const lam_instruction *in);
+
+/* After passing over a load: learns which of its entries are always 0, 1 or -1. */
+void lam_learn_loaded_units(lam_unroller *u, const lam_instruction *in);
 
 /* Call it at the start of each section. It forgets what the loop changes. */
 void lam_enter_section(lam_unroller *u, lam_section section);

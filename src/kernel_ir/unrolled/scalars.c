@@ -1,5 +1,5 @@
 /* Builds scalar code, folding known zeros and ones and sharing equal nodes. */
-#include "cpu/region/jit/scalars.h"
+#include "kernel_ir/unrolled/scalars.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ static uint64_t hash_of(const lam_scalar_node *node)
 static bool are_alike(const lam_scalar_node *a, const lam_scalar_node *b)
 {
     return a->op == b->op && a->detail == b->detail && !memcmp(a->args, b->args, sizeof a->args) &&
-           bits_of(a->number) == bits_of(b->number);
+           bits_of(a->number) == bits_of(b->number) && a->value == b->value;
 }
 
 lam_ref lam_s_node(lam_scalar_code *code, lam_scalar_node node)
@@ -131,7 +131,7 @@ lam_ref lam_s_fused(lam_scalar_code *code, lam_scalar_op op, lam_ref a, lam_ref 
     return commuting(code, op, a, b, c);
 }
 
-static bool holds(lam_relation relation, double a, double b)
+static bool holds(lam_comparison relation, double a, double b)
 {
     switch (relation) {
     case LAM_IS_EQUAL: return a == b;
@@ -142,8 +142,8 @@ static bool holds(lam_relation relation, double a, double b)
     }
 }
 
-lam_ref lam_s_select(lam_scalar_code *code, lam_relation relation, lam_ref a, lam_ref b, lam_ref c,
-                     lam_ref d)
+lam_ref lam_s_select(lam_scalar_code *code, lam_comparison relation, lam_ref a, lam_ref b,
+                     lam_ref c, lam_ref d)
 {
     if (c == d) return c;
     if (lam_s_is_constant(code, a) && lam_s_is_constant(code, b))
@@ -151,7 +151,7 @@ lam_ref lam_s_select(lam_scalar_code *code, lam_relation relation, lam_ref a, la
     return lam_s_node(code, (lam_scalar_node){LAM_S_SELECT, relation, .args = {a, b, c, d}});
 }
 
-static lam_ref truth(lam_scalar_code *code, lam_relation relation, lam_ref a, lam_ref b)
+static lam_ref truth(lam_scalar_code *code, lam_comparison relation, lam_ref a, lam_ref b)
 {
     const lam_ref yes = lam_s_constant(code, 1), no = lam_s_constant(code, 0);
     return lam_s_select(code, relation, a, b, yes, no);

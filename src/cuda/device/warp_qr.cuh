@@ -1,0 +1,126 @@
+/* QR factorization of a matrix that is not wide, with each thread's columns in its registers.
+ *
+ * A reflector is I - beta v v^T, where v is its column as it stands, but for the first entry. So
+ * one pass gives both the column's length and its products with the others, and no thread sums with
+ * another. */
+#pragma once
+
+#include "cuda/device/warp.cuh"
+
+enum { WARP_QR_BETA, WARP_QR_SIGN }; /* the rows of the workspace */
+
+template <int M, int N> struct qr_columns {
+    static constexpr int EACH = lines_each(N);
+    lane at[EACH][M]; /* from row k on, at the working scale, and then zeros */
+    lane unscale[EACH];
+
+    /* Gives the matrix's code. */
+    LANE_FN lane load(lane_matrix a)
+    {
+        lane code = 0;
+        FOR_BLOCK (c, EACH) {
+            lane largest = 0;
+            FOR_BLOCK (i, M) at[c][i] = AT(a, i, smaller(own_line(c), N - 1));
+            FOR_BLOCK (i, M) largest = larger_magnitude(largest, at[c][i]);
+            const screening found = screening_of(largest);
+            FOR_BLOCK (i, M) at[c][i] = to_working_scale(at[c][i], found);
+            unscale[c] = refined_reciprocal(found.factor);
+            code = lane_min(code, found.code);
+        }
+        team_sync();
+        return team_min(code);
+    }
+
+    /* Finishes row k of r, and of the reflectors, which wait in q. Column k is some thread's nth.
+     */
+    LANE_FN void reflect(int k, int nth, int height, const lane_call &call)
+    {
+        lane v[M], dot[EACH] = {};
+        FOR_BLOCK (i, height) {
+            v[i] = from_owner(at[nth][i], k);
+            FOR_BLOCK (c, EACH) dot[c] += i > 0 && c >= nth ? v[i] * at[c][i] : -lane(0);
+        }
+        const lane head = v[0], tail = from_owner(dot[nth], k);
+        const bool reflects = tail > lane(TINY_SQUARE);
+        const lane norm = lane_sqrt(head * head + tail);
+        const lane length = !reflects ? head : head < 0 ? norm : -norm;
+        v[0] = head - length;
+        const lane beta = reflects ? -refined_reciprocal(length * v[0]) : 0;
+        const lane sign = length < 0 && !(call.options & LAM_DO_KEEP_SIGNS) ? -1 : 1;
+        if (team_rank() == 0)
+            AT(call.work, WARP_QR_BETA, k) = beta, AT(call.work, WARP_QR_SIGN, k) = sign;
+
+        FOR_BLOCK (c, EACH) {
+            const int j = own_line(c);
+            const lane weight = c >= nth && j > k ? beta * (v[0] * at[c][0] + dot[c]) : 0;
+            const lane entry = j == k ? length : at[c][0] - weight * v[0];
+            if (j < N)
+                AT(call.result[1], k, j) = j < k ? 0 : entry * unscale[c] * unscale[c] * sign + 0;
+            if (j <= k) AT(call.result[0], k, j) = j == k ? v[0] : at[c][0];
+            FOR_BLOCK (i, height - 1)
+                at[c][i] = c < nth ? at[c][i + 1] : at[c][i + 1] - weight * v[i + 1];
+            at[c][height - 1] = 0;
+        }
+    }
+};
+
+/* Overwrites the reflectors with q. They are applied from the last, to columns that grow upwards.
+ */
+template <int M, int N, int WIDTH> LANE_FN void form_q(lane_matrix q, lane_matrix work)
+{
+    constexpr int EACH = lines_each(WIDTH);
+    lane at[EACH][M]; /* from row k + 1 on, and then zeros */
+    FOR_BLOCK (c, EACH) {
+        FOR_BLOCK (i, M) at[c][i] = N + i < WIDTH && own_line(c) == N + i;
+    }
+    UNROLL
+    for (int first = (N - 1) / PHASE * PHASE; first >= 0; first -= PHASE) {
+        const int height = M - first;
+        NO_UNROLL
+        for (int k = smaller(first + PHASE, N) - 1; k >= first; k--) {
+            lane v[M];
+            FOR_BLOCK (i, height) v[i] = i + PHASE <= height || k + i < M ? AT(q, k + i, k) : 0;
+            UNROLL
+            for (int c = first / TEAM; c < EACH; c++) {
+                const lane head = own_line(c) == k ? AT(work, WARP_QR_SIGN, k) : 0;
+                lane weight = v[0] * head;
+                FOR_BLOCK (i, height - 1) weight += v[i + 1] * at[c][i];
+                weight *= AT(work, WARP_QR_BETA, k);
+                UNROLL
+                for (int i = height - 1; i > 0; i--) at[c][i] = at[c][i - 1] - weight * v[i];
+                at[c][0] = head - weight * v[0];
+            }
+        }
+    }
+    team_sync();
+    FOR_BLOCK (c, EACH) {
+        if (own_line(c) < WIDTH)
+            FOR_BLOCK (i, M) AT(q, i, own_line(c)) = at[c][i] + 0;
+    }
+}
+
+/* As lane_qr. */
+template <int M, int N, int WIDTH> LANE_FN lane warp_qr(lane_call call)
+{
+    static_assert(TEAM % PHASE == 0 || M == 0, "a phase's columns are all their threads' nth");
+    const lane_matrix q = call.result[0], r = call.result[1], below = corner(r, N, 0);
+    qr_columns<M, N> columns;
+    const lane code = columns.load(call.arg[0]);
+    UNROLL
+    for (int first = 0; first < N; first += PHASE) {
+        NO_UNROLL
+        for (int k = first; k < smaller(first + PHASE, N); k++)
+            columns.reflect(k, first / TEAM, M - first, call);
+    }
+    FOR_BLOCK (c, columns.EACH) {
+        if (own_line(c) < N)
+            FOR_BLOCK (i, M - N) AT(q, N + i, own_line(c)) = columns.at[c][i];
+    }
+    FOR_ENTRIES (i, j, below) AT(below, i, j) = 0;
+    team_sync();
+    if (call.options & LAM_DO_VECTORS) form_q<M, N, WIDTH>(q, call.work);
+    team_sync();
+    spoil(q, code);
+    spoil(r, code);
+    return code;
+}
