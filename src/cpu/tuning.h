@@ -44,7 +44,16 @@ enum {
 enum {
     LAM_MOST_UNROLLED_ENTRIES = 100,
     LAM_MOST_UNROLLED_TERMS = 256,
-    LAM_MOST_UNROLLED_NODES = 1 << 15
+    LAM_MOST_UNROLLED_NODES = 1 << 15,
+    LAM_LARGEST_UNROLLED_FACTOR = 4, /* its side */
+};
+
+/* The most entries of a load or a store that machine code moves itself, and of a sum over the batch
+ * that it adds to. In scalar lanes, only a loop of so many iterations repays making the code. */
+enum {
+    LAM_MOST_MOVED_ENTRIES = 128,
+    LAM_MOST_SUMMED_ENTRIES = 8,
+    LAM_FEWEST_COMPILED_ITERATIONS = 64
 };
 
 /* Fewer elements than this do not repay setting up a copy or a product. */

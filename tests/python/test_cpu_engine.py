@@ -3,8 +3,6 @@
 Operands hold small whole numbers, so a result is exact in whatever order it is summed.
 """
 
-import ctypes
-import mmap
 import subprocess
 import sys
 
@@ -13,6 +11,7 @@ import pytest
 
 import lamina as lm
 from conftest import BACKENDS
+from guard_pages import beside_guard
 from samples import BFLOAT16, DTYPES, scattered, whole
 
 # One dtype for each way that elements reach a kernel: as they are, widened, or as two parts.
@@ -187,20 +186,6 @@ def test_threads_give_the_same_bits_every_time(path):
     assert len({lm.einsum(equation, *operands).tobytes() for _ in range(8)}) == 1
 
 
-def beside_guard(array, at_end):
-    """A copy that begins or ends against a page which cannot be touched."""
-    page = mmap.PAGESIZE
-    room = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    protect = ctypes.CDLL(None).mprotect
-    for start in (0, page + room):
-        assert protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
-    start = page + room - array.nbytes if at_end else page
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
 @pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "complex64"])
 @pytest.mark.parametrize("at_end", [False, True])
@@ -256,6 +241,7 @@ MEASURE_MEMORY = """
 import re, sys
 import numpy as np
 import lamina as lm
+from guard_pages import beside_guard
 
 def status(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10

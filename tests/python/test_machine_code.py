@@ -14,7 +14,7 @@ from conftest import accepts
 from entrywise_programs import results_of
 from processes import run_python
 
-SEEDS = range(40)
+SEEDS = range(60)
 ISAS = [isa for isa in ("avx2", "avx512") if platform.system() == "Linux" and accepts(isa=isa)]
 PR_SET_MDWE, PR_GET_MDWE = 65, 66  # whether Linux refuses to make memory executable
 
@@ -90,3 +90,64 @@ def test_a_number_that_is_an_argument_is_read_in_each_call(isa, dtype):
     program = lm.compile(lambda a, scale: (scale * (a @ a)) @ a + scale)
     for scale in (0.0, 1.0, 0.3):
         assert_allclose(program(a, scale), scale * a @ a @ a + scale, rtol=1e-5)
+
+
+FACTORING = {
+    "cholesky": lm.linalg.cholesky,
+    "inv": lm.linalg.inv,
+    "triangle": lambda a: lm.linalg.solve_triangular(a, a.mT, lower=True),
+}
+
+
+@pytest.mark.parametrize("name", FACTORING)
+@pytest.mark.parametrize("bad", [0, np.inf, np.nan])
+@pytest.mark.parametrize("index", [(0, 0), (777, 1), (1002, 2)])
+def test_a_failed_matrix_is_named_and_spoils_no_other(isa, name, bad, index):
+    lm.configure(isa=isa)
+    a = np.tile(np.eye(3), (1003, 3, 1, 1))
+    a[index][1, 1] = bad
+    program = lm.compile(lambda a: FACTORING[name](a + a.mT) * 2 + 1)
+    with pytest.raises(lm.linalg.FailedMatrixError) as alone:
+        FACTORING[name](a + a.mT)
+    with pytest.raises(lm.linalg.FailedMatrixError) as fused:
+        program(a)
+    assert fused.value.index == alone.value.index == index
+    failed = np.zeros(a.shape, bool)
+    failed[index] = True
+    assert_array_equal(np.isnan(program(a, check=False)), failed)
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (4,)])
+@pytest.mark.parametrize("step", [0, 31, 32, 99])
+def test_a_long_series_names_the_step_that_failed(isa, batch, step):
+    lm.configure(isa=isa)
+    xs = np.tile(np.eye(2), (100, *batch, 1, 1))
+    xs[(step, *(n - 1 for n in batch))] *= -1
+
+    def add_factor(total, x):
+        return total + lm.linalg.cholesky(x), None
+
+    with pytest.raises(lm.linalg.FailedMatrixError) as caught:
+        lm.compile(lambda xs: lm.scan(add_factor, xs[1], xs)[0])(xs)
+    assert (caught.value.step, caught.value.index) == (step, tuple(n - 1 for n in batch))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_result_may_overwrite_its_operand_or_have_gaps(isa, dtype, n):
+    lm.configure(isa=isa)
+    a = np.random.default_rng(0).uniform(size=(200, n, n)).astype(dtype) + np.eye(n, dtype=dtype)
+    due, room = lm.linalg.potri(a), np.full((200, n + 1, n + 2), 7, dtype)
+    assert_array_equal(lm.linalg.potri(a, out=room[:, :n, 1:-1]), due)
+    room[:, :n, 1:-1] = 7
+    assert (room == 7).all()
+    assert_array_equal(lm.linalg.potri(a, out=a), due)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_sine_with_its_cosine_has_the_bits_of_each_alone(isa, dtype):
+    lm.configure(isa=isa)
+    angles = np.random.default_rng(0).normal(size=1000).astype(dtype) * 10
+    angles[::100] = [0, -0.0, 1e6, -1e30, np.inf, np.nan, 1e-40, 3, 4, 5]
+    turned = lm.compile(rotated)(angles, np.tile(np.eye(3, dtype=dtype), (1000, 1, 1)))
+    assert_array_equal(turned[:, :2, 0].T, [lm.cos(angles), lm.sin(angles)])

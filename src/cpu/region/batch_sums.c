@@ -25,18 +25,30 @@ static void write_batch_sum(const lam_region *region, const lam_instruction *in,
     }
 }
 
-void lam_clear_batch_sums(const lam_region *region, double *sums)
+const unsigned *lam_list_batch_sums(lam_arena *arena, const lam_region *region)
 {
-    FOR_BATCH_SUMS (in, e, region) sums[e] = lam_empty_batch_sum(in->options);
+    unsigned *options = lam_arena_take(arena, region->n_batch_sums, sizeof *options);
+    for (int32_t i = 0; options && i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (in->opcode != LAM_OP_BATCH_SUM) continue;
+        for (int32_t e = 0; e < lam_batch_sum_entries(in); e++)
+            options[in->detail + e] = in->options;
+    }
+    return options;
 }
 
-void lam_write_batch_sums(const lam_region *region, double *shares, int64_t n_shares,
-                          const lam_launch *launch)
+void lam_clear_batch_sums(const lam_region *region, const unsigned *options, double *sums)
+{
+    for (int32_t e = 0; e < region->n_batch_sums; e++) sums[e] = lam_empty_batch_sum(options[e]);
+}
+
+void lam_write_batch_sums(const lam_region *region, const unsigned *options, double *shares,
+                          int64_t n_shares, const lam_launch *launch)
 {
     for (int64_t share = 1; share < n_shares; share++) {
         const double *own = shares + share * region->n_batch_sums;
-        FOR_BATCH_SUMS (in, e, region)
-            shares[e] = lam_joined_batch_sum(in->options, shares[e], own[e]);
+        for (int32_t e = 0; e < region->n_batch_sums; e++)
+            shares[e] = lam_joined_batch_sum(options[e], shares[e], own[e]);
     }
     for (const lam_instruction *in = region->instructions;
          in < region->instructions + region->n_instructions; in++)

@@ -6,15 +6,6 @@
 #include "kernel_ir/backend.h"
 #include "kernel_ir/region.h"
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its indices. */
-/* Over each entry e of a region's batch sums, and the instruction that it belongs to. */
-#define FOR_BATCH_SUMS(in, e, region)                                                              \
-    for (const lam_instruction *in = (region)->instructions;                                       \
-         (region)->n_batch_sums && in < (region)->instructions + (region)->n_instructions; in++)   \
-        if (in->opcode == LAM_OP_BATCH_SUM)                                                        \
-            for (int32_t e = in->detail, end = e + lam_batch_sum_entries(in); e < end; e++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* The "sum" of no terms, and that of two, for an instruction with these options. */
 static inline double lam_empty_batch_sum(unsigned options)
 {
@@ -27,12 +18,15 @@ static inline double lam_joined_batch_sum(unsigned options, double a, double b)
     return (options & LAM_DO_MAXIMUM ? a > b : a < b) || isnan(a) ? a : b;
 }
 
+/* By entry, the options of the instruction that it belongs to. NULL when out of memory. */
+const unsigned *lam_list_batch_sums(lam_arena *arena, const lam_region *region);
+
 /* Starts one share. */
-void lam_clear_batch_sums(const lam_region *region, double *sums);
+void lam_clear_batch_sums(const lam_region *region, const unsigned *options, double *sums);
 
 /* Adds the rows of shares[n_shares][region->n_batch_sums] into the first, and stores the results.
  */
-void lam_write_batch_sums(const lam_region *region, double *shares, int64_t n_shares,
-                          const lam_launch *launch);
+void lam_write_batch_sums(const lam_region *region, const unsigned *options, double *shares,
+                          int64_t n_shares, const lam_launch *launch);
 
 #endif

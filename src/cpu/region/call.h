@@ -25,7 +25,7 @@ lam_strip_step LANES_NAME(integer_map), LANES_NAME(integer_sum), LANES_NAME(cast
 /* chain.c */
 lam_strip_step LANES_NAME(map);
 /* functions.c */
-#if defined(__AVX2__) && !defined(LAM_SCALAR_LANES)
+#ifdef __AVX2__
 #define HAS_ROUTINES
 extern void (*const LANES_NAME(functions)[])(void);
 #endif

@@ -189,11 +189,18 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_CHECK] = LANES_NAME(check),
 };
 
+static void report_tiles(lam_strip *strip, const lam_instruction *in, const void *codes,
+                         int64_t step)
+{
+    for (int tile = 0; tile < strip->n_tiles; tile++)
+        report(strip, in, tile, ((const lane *)codes)[tile * step]);
+}
+
 #ifdef HAS_ROUTINES
 #define FUNCTIONS LANES_NAME(functions)
 #else
 #define FUNCTIONS NULL
 #endif
 
-const lam_lanes LANES_NAME(lanes) = {LANES, by_opcode, LANES_NAME(clear), LANES_NAME(drain),
-                                     FUNCTIONS};
+const lam_lanes LANES_NAME(lanes) = {LANES,        by_opcode, LANES_NAME(clear), LANES_NAME(drain),
+                                     report_tiles, FUNCTIONS};

@@ -1,5 +1,6 @@
 /* Prepares a region for the CPU: its lanes, its strips, its threads and their scratch memory. */
 #include "cpu/cpu.h"
+#include "cpu/region/batch_sums.h"
 #include "cpu/region/walk.h"
 #include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
@@ -31,6 +32,17 @@ static bool has_route(const lam_instruction *in)
     return (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) && !in->is_unrolled;
 }
 
+/* What a routine loads, it puts in the tile. */
+static void keep_routines_from_streams(const lam_region_kernel *kernel)
+{
+    const lam_routine *routines = kernel->routines.in_even_strips;
+    for (int32_t i = 0; routines && i < kernel->region.n_instructions; i++) {
+        const lam_instruction *first = &kernel->region.instructions[i];
+        for (const lam_instruction *in = first; in < first + routines[i].n_instructions; in++)
+            if (has_route(in)) kernel->routes[in->operand].is_streamed = false;
+    }
+}
+
 static bool plan_routes(lam_arena *arena, lam_region_kernel *kernel)
 {
     const lam_region *region = &kernel->region;
@@ -41,6 +53,7 @@ static bool plan_routes(lam_arena *arena, lam_region_kernel *kernel)
                                              kernel->strip_matrices, &kernel->routes[in->operand]))
             return false;
     }
+    if (kernel->routes) keep_routines_from_streams(kernel);
     return kernel->routes;
 }
 
@@ -188,7 +201,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
         lam_compile_routines(arena, kernel->lanes, &kernel->region, &kernel->routines);
     if (status != LAM_OK) return status;
     kernel->region.known = NULL;
-    if (kernel->routines.by_instruction) region = &kernel->region;
+    if (kernel->routines.in_any_strip) region = &kernel->region;
 
     const int width = kernel->lanes->width;
     const int64_t matrix_bytes = bytes_of_matrix(region);
@@ -207,7 +220,9 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->n_shares = lam_ceil_div(kernel->n_strips, kernel->share);
 
     int64_t spare_lanes;
-    if (!plan_routes(arena, kernel) || !link_chains(arena, kernel, &spare_lanes))
+    kernel->batch_sum_options = lam_list_batch_sums(arena, region);
+    if (!kernel->batch_sum_options || !plan_routes(arena, kernel) ||
+        !link_chains(arena, kernel, &spare_lanes))
         return LAM_ERR_NOMEM;
 
     if (region->stops && !lam_plan_compaction(arena, &kernel->region, width, kernel->strip_matrices,
@@ -218,8 +233,10 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
         2 * (int64_t)sizeof(int64_t) * region->n_operands * kernel->strip_matrices;
     spare_lanes = lam_max(spare_lanes, kernel->routines.spill_lanes);
     kernel->spills_at = kernel->strip_matrices * matrix_bytes + region->common_size * size * width;
-    kernel->offsets_at =
-        lam_round_up(kernel->spills_at + spare_lanes * size * width, LAM_CACHE_LINE);
+    kernel->codes_at = kernel->spills_at + spare_lanes * size * width;
+    const int64_t code_lanes =
+        kernel->routines.most_codes * lam_max(tiles, LAM_ITERATIONS_PER_DRAIN);
+    kernel->offsets_at = lam_round_up(kernel->codes_at + code_lanes * size * width, LAM_CACHE_LINE);
     const int64_t batch_sums_bytes = region->n_batch_sums * size * width;
     kernel->batch_sums_at = lam_round_up(kernel->offsets_at + offsets_bytes, LAM_CACHE_LINE);
     kernel->workspace_at =

@@ -43,10 +43,11 @@ typedef struct lam_strip {
     const lam_route *routes; /* by operand */
     const lam_chain *chains; /* by instruction */
     const double *scalars;
-    void *tiles;       /* the common values, and then the rest of each tile */
-    int64_t tile_step; /* lanes, from one tile to the next */
-    void *batch_sums;  /* a lane for each of the region's */
-    double *totals;    /* which those are drained into */
+    void *tiles;                       /* the common values, and then the rest of each tile */
+    int64_t tile_step;                 /* lanes, from one tile to the next */
+    void *batch_sums;                  /* a lane for each of the region's */
+    const unsigned *batch_sum_options; /* of the instruction that each belongs to */
+    double *totals;                    /* which those are drained into */
     int n_tiles, n_matrices;
     bool is_first;     /* of the batch */
     bool is_even;      /* its tiles are full, and it lies along the last batch axis */
@@ -74,12 +75,21 @@ typedef void lam_strip_drain(lam_strip *strip);
 /* Only clears them. */
 typedef void lam_strip_clear(lam_strip *strip);
 
+/* Writes an instruction's codes if they are wanted, and notes a failure. There is a lane of them
+ * for each tile, `step` lanes apart. */
+typedef void lam_strip_report(lam_strip *strip, const lam_instruction *in, const void *codes,
+                              int64_t step);
+
+/* What routines call besides the functions of entries; see functions.c. */
+enum { LAM_SINE_WITH_COSINE = LAM_FUNCTIONS, LAM_COSINE_WITH_SINE, LAM_LOG_OF_TWO_ROOTS };
+
 /* The lane algorithms, compiled for one instruction set, dtype and kind of lane. */
 typedef struct lam_lanes {
     int width;
     lam_strip_step *const *steps; /* by opcode */
     lam_strip_clear *clear;
     lam_strip_drain *drain;
+    lam_strip_report *report;
     /* By lam_function; each takes two lanes and gives one. NULL where routines have no assembler.
      */
     void (*const *functions)(void);

@@ -172,10 +172,12 @@ void LANES_NAME(batch_sum)(lam_strip *strip, const lam_instruction *in)
 void LANES_NAME(clear)(lam_strip *strip)
 {
     lane *batch_sums = strip->batch_sums;
-    FOR_BATCH_SUMS (in, e, strip->region) batch_sums[e] = lane_of(lam_empty_batch_sum(in->options));
+    for (int32_t e = 0; e < strip->region->n_batch_sums; e++)
+        batch_sums[e] = lane_of(lam_empty_batch_sum(strip->batch_sum_options[e]));
 }
 
 void LANES_NAME(drain)(lam_strip *strip)
 {
-    FOR_BATCH_SUMS (in, e, strip->region) drain_entry(strip, in->options, e);
+    for (int32_t e = 0; e < strip->region->n_batch_sums; e++)
+        drain_entry(strip, strip->batch_sum_options[e], e);
 }

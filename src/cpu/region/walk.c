@@ -6,13 +6,12 @@
 #include "cpu/region/batch_sums.h"
 #include "cpu/team.h"
 
-enum { ITERATIONS_PER_DRAIN = LAM_MOST_FLOAT32_TERMS / LAM_TILES_PER_DRAIN };
-
 /* A thread's strip, moving through the batch. */
 typedef struct walker {
     const lam_region_kernel *kernel;
     const lam_runtime *runtime;
     lam_strip strip;
+    lam_routine_runner runner;
     int64_t *offsets;      /* a table for each operand, for even strips; then one for the others */
     int even_lanes_filled; /* in the first */
     bool has_common;       /* values, in its tiles */
@@ -32,6 +31,7 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->strip.chunk = launch->chunk;
     w->strip.failure = LAM_NO_FAILURE;
     w->strip.batch_sums = scratch + kernel->batch_sums_at;
+    w->strip.batch_sum_options = kernel->batch_sum_options;
     for (int32_t i = 0; i < kernel->region.n_operands; i++)
         w->strip.operands[i].data = launch->operands[i];
     w->strip.region = &kernel->region;
@@ -40,6 +40,10 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->strip.scalars = launch->scalars;
     w->strip.tiles = w->strip.bases[0] = scratch;
     w->offsets = (int64_t *)(scratch + kernel->offsets_at);
+    w->runner.routines = &kernel->routines;
+    w->runner.lanes = kernel->lanes;
+    w->runner.spills = scratch + kernel->spills_at;
+    w->runner.codes = scratch + kernel->codes_at;
 }
 
 /* The offsets of a strip's lanes from its first matrix, which is at `index`. */
@@ -119,36 +123,55 @@ static bool has_stopped(const walker *w)
     return lam_should_stop(lam_watch_of(w->runtime), 1);
 }
 
-/* Gives how many instructions that was. */
-static int32_t run_routine(walker *w, const lam_instruction *in)
-{
-    const lam_region_kernel *kernel = w->kernel;
-    const lam_routine *routine = &kernel->routines.by_instruction[in - kernel->region.instructions];
-    const lam_strip *strip = &w->strip;
-    routine->run(strip->tiles, strip->n_tiles, strip->scalars, kernel->routines.constants,
-                 (char *)strip->tiles + kernel->spills_at);
-    return routine->n_instructions;
-}
-
 static void run_section(walker *w, lam_section section)
 {
     const lam_region *region = &w->kernel->region;
     lam_strip_step *const *steps = w->kernel->lanes->steps;
     lam_strip *strip = &w->strip;
-    const lam_instruction *in = region->instructions + region->section_starts[section],
-                          *end = region->instructions + region->section_starts[section + 1];
+    const lam_routine *routines = lam_routines_for(&w->kernel->routines, strip);
     lam_watch *watch = lam_watch_of(w->runtime);
-    for (int32_t done = 1; in < end && !lam_should_stop(watch, done * w->kernel->instruction_work);
-         in += done) {
-        done = in->is_unrolled ? run_routine(w, in) : 1;
-        if (in->is_unrolled || in->continues_chain) continue;
+    for (int32_t i = region->section_starts[section], done = 1;
+         i < region->section_starts[section + 1] &&
+         !lam_should_stop(watch, done * w->kernel->instruction_work);
+         i += done) {
+        const lam_instruction *in = &region->instructions[i];
+        const bool is_routine = routines && routines[i].run;
+        done = is_routine ? routines[i].n_instructions : 1;
+        if (is_routine) lam_run_routine(&w->runner, strip, i);
+        if (is_routine || in->continues_chain) continue;
         const int32_t layers = lam_goes_by_entries(in) ? 1 : in->layers;
         for (strip->layer = 0; strip->layer < layers; strip->layer++) steps[in->opcode](strip, in);
     }
 }
 
-/* A long loop drains its batch sums on the way. */
-static void run_loop(walker *w)
+/* Whether one routine can take many iterations in a call. */
+static bool iterates_in_routine(const walker *w)
+{
+    const lam_region *region = &w->kernel->region;
+    const int32_t first = region->section_starts[LAM_IN_LOOP];
+    const int32_t length = region->section_starts[LAM_AFTER_LOOP] - first;
+    const lam_routine *routines = lam_routines_for(&w->kernel->routines, &w->strip);
+    return routines && length > 0 && routines[first].n_instructions == length && !region->stops &&
+           w->strip.n_tiles == 1;
+}
+
+static void iterate_in_routine(walker *w)
+{
+    const lam_region *region = &w->kernel->region;
+    const int32_t first = region->section_starts[LAM_IN_LOOP];
+    const int64_t work = w->kernel->instruction_work * region->n_instructions;
+    lam_strip *strip = &w->strip;
+    while (strip->iteration < region->iterations &&
+           !lam_should_stop(lam_watch_of(w->runtime), LAM_ITERATIONS_PER_DRAIN * work)) {
+        const int64_t count =
+            lam_min(LAM_ITERATIONS_PER_DRAIN, region->iterations - strip->iteration);
+        lam_iterate_routine(&w->runner, strip, first, count);
+        strip->iteration += count;
+        if (count == LAM_ITERATIONS_PER_DRAIN) w->kernel->lanes->drain(strip);
+    }
+}
+
+static void iterate(walker *w)
 {
     const lam_region_kernel *kernel = w->kernel;
     lam_strip *strip = &w->strip;
@@ -157,10 +180,9 @@ static void run_loop(walker *w)
     for (; strip->iteration < kernel->region.iterations && !has_stopped(w); strip->iteration++) {
         if (kernel->region.stops && !lam_compact(&compactor)) break;
         run_section(w, LAM_IN_LOOP);
-        if ((strip->iteration + 1) % ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip);
+        if ((strip->iteration + 1) % LAM_ITERATIONS_PER_DRAIN == 0) kernel->lanes->drain(strip);
     }
     if (kernel->region.stops) lam_end_compaction(&compactor);
-    strip->iteration = 0;
 }
 
 static void run_strip(walker *w, int64_t index)
@@ -181,7 +203,8 @@ static void run_strip(walker *w, int64_t index)
         w->has_common = true;
     }
     run_section(w, LAM_BEFORE_LOOP);
-    run_loop(w);
+    if (kernel->region.iterations) (iterates_in_routine(w) ? iterate_in_routine : iterate)(w);
+    strip->iteration = 0;
     run_section(w, LAM_AFTER_LOOP);
 }
 
@@ -196,7 +219,7 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
     const int32_t n_batch_sums = kernel->region.n_batch_sums;
     const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
     w->strip.totals = batch_sums_of_shares(kernel, launch) + share * n_batch_sums;
-    lam_clear_batch_sums(&kernel->region, w->strip.totals);
+    lam_clear_batch_sums(&kernel->region, kernel->batch_sum_options, w->strip.totals);
     for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
          strip++) {
         run_strip(w, strip);
@@ -238,8 +261,8 @@ lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const l
     walk job = {kernel, runtime, launch, 0, LAM_NO_FAILURE};
     lam_run_team(lam_watch_of(runtime), kernel->threads, take_shares, &job);
     if (kernel->region.n_batch_sums)
-        lam_write_batch_sums(&kernel->region, batch_sums_of_shares(kernel, launch),
-                             kernel->n_shares, launch);
+        lam_write_batch_sums(&kernel->region, kernel->batch_sum_options,
+                             batch_sums_of_shares(kernel, launch), kernel->n_shares, launch);
     if (job.failure != LAM_NO_FAILURE) lam_note_failure(launch, job.failure);
     return LAM_OK;
 }

@@ -9,6 +9,8 @@
 /* A lane adds up at most so many terms of a batch sum, in each iteration of a loop, before they go
  * to float64. */
 enum { LAM_TILES_PER_DRAIN = 32 };
+/* A long loop drains them on the way. */
+enum { LAM_ITERATIONS_PER_DRAIN = LAM_MOST_FLOAT32_TERMS / LAM_TILES_PER_DRAIN };
 
 typedef struct lam_region_kernel {
     lam_kernel base;
@@ -17,6 +19,7 @@ typedef struct lam_region_kernel {
     lam_route *routes;                          /* by operand */
     const lam_chain *chains, *streaming_chains; /* by instruction */
     lam_routines routines;
+    const unsigned *batch_sum_options; /* by entry */
     int64_t batch, n_strips;
     int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
     int64_t share, n_shares;  /* the strips that a thread takes at a time */
@@ -25,10 +28,10 @@ typedef struct lam_region_kernel {
     bool flushes;                 /* subnormal numbers to zero */
     lam_library_plan via_library; /* if the region is */
     lam_compaction compaction;    /* if its loop stops */
-    /* A thread's scratch is its tiles, its chains' spare blocks or routines' spills, its offsets,
-     * its batch sums, and the workspace for going via a library or for compaction. After the last
-     * thread's come the batch sums of each share. */
-    int64_t spills_at, offsets_at, batch_sums_at, workspace_at, thread_bytes;
+    /* A thread's scratch is its tiles, its chains' spare blocks or routines' spills, their codes,
+     * its offsets, its batch sums, and the workspace for going via a library or for compaction.
+     * After the last thread's come the batch sums of each share. */
+    int64_t spills_at, codes_at, offsets_at, batch_sums_at, workspace_at, thread_bytes;
 } lam_region_kernel;
 
 lam_status lam_walk_region(const lam_kernel *base, lam_runtime *runtime, const lam_launch *launch);

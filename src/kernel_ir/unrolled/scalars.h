@@ -25,6 +25,11 @@ typedef enum lam_scalar_op {
     LAM_S_FNMA,   /* c - a b, likewise */
     LAM_S_SELECT, /* c if a and b are in the relation `detail`, and else d */
     LAM_S_CALL,   /* the lam_function `detail`, of a and b */
+    /* Only the CPU makes these; see cpu/region/jit/moves.c. */
+    LAM_S_LOAD,  /* from its access `detail` */
+    LAM_S_STORE, /* of a, likewise */
+    LAM_S_EVENS, /* in each chunk, the even entries of a and then those of b */
+    LAM_S_ODDS,
 } lam_scalar_op;
 
 /* As x86 numbers them. Only LAM_IS_UNEQUAL and LAM_IS_UNORDERED hold for NaN. */
@@ -47,6 +52,7 @@ typedef struct lam_scalar_node {
     lam_ref args[LAM_SCALAR_ARGS];
     double number;
     lam_ref same_hash;
+    lam_ref group; /* the first of some consecutive nodes that are best computed together; or 0 */
     int32_t value;
 } lam_scalar_node;
 

@@ -18,13 +18,6 @@ typedef struct layer {
     int32_t index;
 } layer;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its indices. */
-#define FOR_PART(i, j, view, part)                                                                 \
-    for (int i = 0; i < (view).rows; i++)                                                          \
-        for (int j = (part) == LAM_PART_UPPER ? i : 0;                                             \
-             j < (view).cols && ((part) != LAM_PART_LOWER || j <= i); j++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 bool lam_begin_unrolling(lam_unroller *u, lam_arena *arena, const lam_region *region)
 {
     u->region = region;
@@ -61,6 +54,17 @@ static void set(layer l, lam_tile_view view, int i, int j, lam_ref node)
         (*entries)[lane_of(l, view, i, j) - value->offset] = (known_entry){node, l.code->first};
     else
         l.code->failed = true;
+}
+
+lam_ref lam_unrolled_entry(lam_unroller *u, lam_tile_view view, int32_t index, int i, int j)
+{
+    return get((layer){u, &u->code, NULL, index}, view, i, j);
+}
+
+void lam_set_unrolled_entry(lam_unroller *u, lam_tile_view view, int32_t index, int i, int j,
+                            lam_ref node)
+{
+    set((layer){u, &u->code, NULL, index}, view, i, j, node);
 }
 
 static bool is_built_in(const lam_unroller *u, double number)
@@ -112,14 +116,14 @@ static bool loads_constant(lam_unroller *u, const lam_instruction *in)
 {
     if (!loads_known(u->region, in)) return false;
     for (layer l = {u, &u->code, in, 0}; l.index < in->layers; l.index++)
-        FOR_PART (i, j, in->results[0], in->part)
+        LAM_FOR_PART (i, j, in->results[0], in->part)
             if (!repeats(l, entry_in_memory(l, i, j), entry_in_memory(l, i, j), 0)) return false;
     return true;
 }
 
 static void unroll_load(layer l)
 {
-    FOR_PART (i, j, l.in->results[0], l.in->part) {
+    LAM_FOR_PART (i, j, l.in->results[0], l.in->part) {
         const void *entry = entry_in_memory(l, i, j);
         const bool is_double = l.code->dtype == LAM_FLOAT64;
         const double number = is_double ? *(const double *)entry : *(const float *)entry;
@@ -155,7 +159,8 @@ static lam_ref mapped(layer l, int i, int j)
 
 static void unroll_map(layer l)
 {
-    FOR_PART (i, j, l.in->results[0], l.in->part) set(l, l.in->results[0], i, j, mapped(l, i, j));
+    LAM_FOR_PART (i, j, l.in->results[0], l.in->part)
+        set(l, l.in->results[0], i, j, mapped(l, i, j));
 }
 
 static bool is_skipped(layer l, lam_ref a, lam_ref b)
@@ -182,7 +187,7 @@ static void unroll_sum(layer l)
 {
     const lam_instruction *in = l.in;
     const lam_ref one = lam_s_constant(l.code, 1);
-    FOR_PART (i, j, in->results[0], in->part) {
+    LAM_FOR_PART (i, j, in->results[0], in->part) {
         lam_ref sum = 0;
         for (layer term = l; term.index < in->layers; term.index++) {
             const lam_ref a = get(term, in->args[0], i, j);
@@ -201,7 +206,7 @@ static lam_part part_of_product(const lam_instruction *in)
 static void unroll_gemm(layer l)
 {
     const lam_tile_view a = l.in->args[0], b = l.in->args[1], result = l.in->results[0];
-    FOR_PART (i, j, result, part_of_product(l.in)) {
+    LAM_FOR_PART (i, j, result, part_of_product(l.in)) {
         lam_ref sum = lam_s_constant(l.code, 0);
         for (int k = 0; k < a.cols; k++) {
             const lam_ref left = get(l, a, i, k);
@@ -210,7 +215,7 @@ static void unroll_gemm(layer l)
         set(l, result, i, j, scaled_and_added(l, sum, i, j));
     }
     if (l.in->options & LAM_DO_SYMMETRIC)
-        FOR_PART (i, j, result, LAM_PART_LOWER) set(l, result, j, i, get(l, result, i, j));
+        LAM_FOR_PART (i, j, result, LAM_PART_LOWER) set(l, result, j, i, get(l, result, i, j));
 }
 
 /* The row that a triangular algorithm takes at this step. */
@@ -222,7 +227,7 @@ static int row_at(layer l, int step)
 static void unroll_trmm(layer l)
 {
     const lam_tile_view t = l.in->args[0], b = l.in->args[1], x = l.in->results[0];
-    FOR_PART (i, j, x, l.in->part) {
+    LAM_FOR_PART (i, j, x, l.in->part) {
         lam_ref sum = lam_s_constant(l.code, 0);
         for (int step = 0; step <= row_at(l, i); step++) {
             const lam_ref left = get(l, t, i, row_at(l, step));
@@ -245,7 +250,7 @@ static lam_ref over_diagonal(layer l, lam_ref rest, int i)
 static void unroll_trsm(layer l)
 {
     const lam_tile_view t = l.in->args[0], b = l.in->args[1], x = l.in->results[0];
-    FOR_PART (step, j, x, LAM_PART_ALL) {
+    LAM_FOR_PART (step, j, x, LAM_PART_ALL) {
         const int i = row_at(l, step);
         const lam_ref alpha = scalar(l, l.in->alpha, 1);
         lam_ref rest = lam_s_multiply(l.code, alpha, get(l, b, i, j));
@@ -285,7 +290,7 @@ static void unroll_reduce(layer l)
 
 static void unroll_eye(layer l)
 {
-    FOR_PART (i, j, l.in->results[0], LAM_PART_ALL)
+    LAM_FOR_PART (i, j, l.in->results[0], LAM_PART_ALL)
         set(l, l.in->results[0], i, j, lam_s_constant(l.code, i == j));
 }
 
@@ -325,7 +330,7 @@ static double terms_of_product(lam_unroller *u, const lam_instruction *in)
 {
     int terms = 0;
     for (layer l = {u, &u->code, in, 0}; l.index < in->layers; l.index++)
-        FOR_PART (i, j, in->results[0], part_of_product(in))
+        LAM_FOR_PART (i, j, in->results[0], part_of_product(in))
             for (int k = 0; k < in->args->cols; k++)
                 terms += !is_skipped(l, get(l, in->args[0], i, k), get(l, in->args[1], k, j));
     return terms;

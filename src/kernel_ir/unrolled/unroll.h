@@ -12,6 +12,13 @@ typedef struct lam_unroller {
     struct lam_known_entry **entries; /* by value; NULL while nothing is known of it */
 } lam_unroller;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its indices. */
+#define LAM_FOR_PART(i, j, view, part)                                                             \
+    for (int i = 0; i < (view).rows; i++)                                                          \
+        for (int j = (part) == LAM_PART_UPPER ? i : 0;                                             \
+             j < (view).cols && ((part) != LAM_PART_LOWER || j <= i); j++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* False when out of memory. Later, `code.failed` says so. */
 bool lam_begin_unrolling(lam_unroller *u, lam_arena *arena, const lam_region *region);
 
@@ -22,6 +29,11 @@ bool lam_has_scalar_form(const lam_instruction *in);
 double lam_unrolled_size(lam_unroller *u, const lam_instruction *in);
 
 void lam_unroll_instruction(lam_unroller *u, const lam_instruction *in);
+
+/* For a back end's own forms: an entry of a view, in the layer of that index. */
+lam_ref lam_unrolled_entry(lam_unroller *u, lam_tile_view view, int32_t index, int i, int j);
+void lam_set_unrolled_entry(lam_unroller *u, lam_tile_view view, int32_t index, int i, int j,
+                            lam_ref node);
 
 /* For an instruction that is not unrolled: forgets what it writes. */
 void lam_pass_over(lam_unroller *u, const lam_instruction *in);

@@ -42,6 +42,12 @@ LANE_FN lane sine_of(angle a)
     return negated_by_bit(lane_select((a.quarters & 1) == 0, a.sine, a.cosine), a.quarters, 1);
 }
 
+LANE_FN lane cosine_of(angle a)
+{
+    a.quarters += 1;
+    return sine_of(a);
+}
+
 LANE_MAP_FN lane lane_sin(lane x)
 {
     if (!HAS_FMA) return by_libm(OF_LIBC(sin), x);
@@ -52,9 +58,21 @@ LANE_MAP_FN lane lane_sin(lane x)
 LANE_MAP_FN lane lane_cos(lane x)
 {
     if (!HAS_FMA) return by_libm(OF_LIBC(cos), x);
-    angle a = angle_of(x);
-    a.quarters += 1;
-    return or_libm(sine_of(a), a.is_right, OF_LIBC(cos), x);
+    const angle a = angle_of(x);
+    return or_libm(cosine_of(a), a.is_right, OF_LIBC(cos), x);
+}
+
+typedef struct sine_and_cosine {
+    lane sine, cosine;
+} sine_and_cosine;
+
+/* The same bits as those two give, for the cost of one. */
+LANE_FN sine_and_cosine lane_sincos(lane x)
+{
+    const angle a = angle_of(x);
+    if (__builtin_expect(!HAS_FMA || any(a.is_right == 0), 0))
+        return (sine_and_cosine){lane_sin(x), lane_cos(x)};
+    return (sine_and_cosine){negated_with(sine_of(a), x), cosine_of(a)};
 }
 
 LANE_MAP_FN lane lane_tan(lane x)

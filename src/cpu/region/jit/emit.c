@@ -3,6 +3,8 @@
 #include "cpu/region/jit/emit.h"
 
 #include "core/arith.h"
+#include "cpu/region/jit/jit.h"
+#include "cpu/region/jit/order.h"
 
 enum { NEVER = INT32_MAX, NO_REGISTER = -1 };
 
@@ -18,18 +20,21 @@ typedef struct node_state {
     lam_location home; /* a copy in memory */
     int32_t next_use;
     int32_t first_output; /* 1 + its index */
-    bool is_needed;
+    lam_ref first_wave;   /* a sine or a cosine of it, while the steps are listed */
+    lam_ref other_wave;   /* that this one computes on the way */
 } node_state;
 
 typedef struct allocator {
     lam_emitter *emitter;
     lam_assembler *as;
     const lam_scalar_node *nodes;
+    const lam_access *accesses;
     node_state *states;
     lam_ref *inputs; /* by lane of the tile */
     int32_t *free_spills, n_free_spills, n_spills;
     lam_ref held[LAM_MOST_REGISTERS];
-    uint32_t pinned; /* the registers that the step at hand reads */
+    const lam_scalar_node *in_mask; /* the select whose comparison is still there; or NULL */
+    uint32_t pinned;                /* the registers that the step at hand reads */
 } allocator;
 
 /* ---- Registers ---- */
@@ -46,13 +51,18 @@ static void hold(allocator *a, int reg, lam_ref x)
     a->states[x].reg = reg;
 }
 
+static lam_location take_spill(allocator *a)
+{
+    return (lam_location){LAM_IN_SPILLS,
+                          a->n_free_spills ? a->free_spills[--a->n_free_spills] : a->n_spills++};
+}
+
 static void vacate(allocator *a, int reg)
 {
     if (!a->held[reg]) return;
     node_state *state = &a->states[a->held[reg]];
     if (state->home.space == LAM_NOWHERE && state->next_use != NEVER) {
-        const int32_t lane = a->n_free_spills ? a->free_spills[--a->n_free_spills] : a->n_spills++;
-        state->home = (lam_location){LAM_IN_SPILLS, lane};
+        state->home = take_spill(a);
         lam_x86_store(a->as, state->home, reg);
     }
     state->reg = NO_REGISTER;
@@ -103,6 +113,13 @@ static lam_location anywhere(allocator *a, lam_ref x)
     return location_of(a, x);
 }
 
+/* An instruction on bits has no scalar form, and would read past a scalar lane in memory. */
+static lam_location for_bits(allocator *a, lam_ref x)
+{
+    if (lam_x86_is_scalar(a->as)) in_register(a, x);
+    return anywhere(a, x);
+}
+
 static void release_if_dead(allocator *a, lam_ref x)
 {
     node_state *state = &a->states[x];
@@ -143,7 +160,9 @@ static int emit_binary(allocator *a, const lam_scalar_node *node)
     const bool commutes = node->op == LAM_S_ADD || node->op == LAM_S_MULTIPLY;
     const int swaps = commutes && prefers_second(a, node);
     const int left = in_register(a, node->args[swaps]);
-    const lam_location right = anywhere(a, node->args[node->op == LAM_S_SQRT ? 0 : !swaps]);
+    const lam_ref second = node->args[node->op == LAM_S_SQRT ? 0 : !swaps];
+    const bool is_on_bits = node->op == LAM_S_CLEAR || node->op == LAM_S_FLIP;
+    const lam_location right = (is_on_bits ? for_bits : anywhere)(a, second);
     const int to = register_for_result(a, node);
     lam_x86_operate(a->as, node->op, to, left, right);
     return to;
@@ -164,43 +183,59 @@ static int emit_fused(allocator *a, const lam_scalar_node *node)
 
 static int emit_select(allocator *a, const lam_scalar_node *node)
 {
-    const int left = in_register(a, node->args[0]);
-    lam_x86_compare(a->as, node->detail, left, anywhere(a, node->args[1]));
+    const lam_scalar_node *last = a->in_mask;
+    if (!last || last->detail != node->detail || last->args[0] != node->args[0] ||
+        last->args[1] != node->args[1]) {
+        const int left = in_register(a, node->args[0]);
+        lam_x86_compare(a->as, node->detail, left, anywhere(a, node->args[1]));
+    }
     const int otherwise = in_register(a, node->args[3]);
-    const lam_location if_set = anywhere(a, node->args[2]);
+    const lam_location if_set = for_bits(a, node->args[2]);
     const int to = register_for_result(a, node);
     lam_x86_blend(a->as, to, if_set, otherwise);
     return to;
 }
 
-static int emit_call(allocator *a, const lam_scalar_node *node)
+static int emit_call(allocator *a, const lam_scalar_node *node, lam_ref other_wave)
 {
-    enum { SPARE = 2 };
+    enum { ASIDE = 2 };
     lam_location first = location_of(a, node->args[0]), second = location_of(a, node->args[1]);
     for (int reg = 0; reg < lam_x86_registers(a->as); reg++) vacate(a, reg);
     if (node->args[1] && second.space == LAM_IN_REGISTER && second.index == 0) {
-        const int spare = first.space == LAM_IN_REGISTER && first.index == SPARE ? 1 : SPARE;
+        const int spare = first.space == LAM_IN_REGISTER && first.index == ASIDE ? 1 : ASIDE;
         lam_x86_load(a->as, spare, second);
         second.index = spare;
     }
     lam_x86_load(a->as, 0, first);
     if (node->args[1]) lam_x86_load(a->as, 1, second);
-    lam_x86_call(a->as, a->emitter->functions[node->detail]);
+    int function = node->detail;
+    if (other_wave) {
+        function = function == LAM_FN_SIN ? LAM_SINE_WITH_COSINE : LAM_COSINE_WITH_SINE;
+        a->states[other_wave].home = take_spill(a);
+        lam_x86_pass_spill(a->as, a->states[other_wave].home.index);
+    }
+    lam_x86_call(a->as, a->emitter->functions[function]);
     return 0;
 }
 
-static int emit_node(allocator *a, const lam_scalar_node *node)
+static int emit_node(allocator *a, lam_ref x)
 {
+    const lam_scalar_node *node = &a->nodes[x];
     switch (node->op) {
     case LAM_S_ARGUMENT: {
         const int to = take_register(a);
         lam_x86_load_scalar(a->as, to, node->detail);
         return to;
     }
+    case LAM_S_LOAD: {
+        const int to = take_register(a);
+        lam_x86_load_operand(a->as, to, &a->accesses[node->detail]);
+        return to;
+    }
     case LAM_S_FMA:
     case LAM_S_FNMA: return emit_fused(a, node);
     case LAM_S_SELECT: return emit_select(a, node);
-    case LAM_S_CALL: return emit_call(a, node);
+    case LAM_S_CALL: return emit_call(a, node, a->states[x].other_wave);
     default: return emit_binary(a, node);
     }
 }
@@ -231,16 +266,20 @@ static lam_scalar_node reading_of(const allocator *a, const step *s)
 static void emit_step(allocator *a, const step *s)
 {
     const lam_scalar_node node = reading_of(a, s);
-    a->pinned = 0;
+    a->pinned = 1U << LAM_SPARE_REGISTER;
     for (int i = 0; i < LAM_SCALAR_ARGS && node.args[i]; i++) {
         node_state *state = &a->states[node.args[i]];
         state->next_use = s->next_uses[i];
         if (state->reg != NO_REGISTER) a->pinned |= 1U << state->reg;
     }
-    if (s->lane == LAM_NONE)
-        hold(a, emit_node(a, &node), s->node);
-    else
+    if (s->lane != LAM_NONE)
         emit_store(a, s->node, s->lane);
+    else if (node.op == LAM_S_STORE)
+        lam_x86_store_operand(a->as, &a->accesses[node.detail], in_register(a, node.args[0]));
+    else
+        hold(a, emit_node(a, s->node), s->node);
+    if (node.op == LAM_S_SELECT) a->in_mask = &a->nodes[s->node];
+    if (node.op == LAM_S_CALL || node.op == LAM_S_LOAD || node.op == LAM_S_STORE) a->in_mask = NULL;
     for (int i = 0; i < LAM_SCALAR_ARGS; i++) release_if_dead(a, node.args[i]);
 }
 
@@ -271,19 +310,28 @@ static bool find_home(allocator *a, lam_ref x)
     return a->states[x].home.space != LAM_NOWHERE;
 }
 
-/* Fills the steps backwards from `end`, and gives the first. A node is stored as soon as it is
- * made. */
-static step *order_steps(allocator *a, int32_t n_nodes, const lam_scalar_output *outputs,
-                         const int32_t *other_outputs, step *end)
+/* Whether the node is a sine or a cosine that comes with the other, which is earlier. */
+static bool joins_wave(allocator *a, lam_ref x)
 {
-    for (lam_ref x = n_nodes - 1; x > 0; x--) {
-        const node_state *state = &a->states[x];
-        if (!state->is_needed) continue;
-        for (int32_t i = state->first_output; i; i = other_outputs[i - 1])
-            *--end = (step){x, .lane = outputs[i - 1].lane};
-        if (find_home(a, x)) continue;
-        *--end = (step){x, .lane = LAM_NONE};
-        for (int i = 0; i < LAM_SCALAR_ARGS; i++) a->states[a->nodes[x].args[i]].is_needed = true;
+    const lam_scalar_node *node = &a->nodes[x];
+    if (node->op != LAM_S_CALL || (node->detail != LAM_FN_SIN && node->detail != LAM_FN_COS))
+        return false;
+    lam_ref *first = &a->states[node->args[0]].first_wave;
+    if (*first)
+        a->states[*first].other_wave = x;
+    else
+        *first = x;
+    return *first != x;
+}
+
+/* Gives the end of the steps. A node is stored as soon as it is made. */
+static step *list_steps(allocator *a, const lam_ref *order, int32_t count,
+                        const lam_scalar_output *outputs, const int32_t *other_outputs, step *end)
+{
+    for (const lam_ref *x = order; x < order + count; x++) {
+        if (!find_home(a, *x) && !joins_wave(a, *x)) *end++ = (step){*x, .lane = LAM_NONE};
+        for (int32_t i = a->states[*x].first_output; i; i = other_outputs[i - 1])
+            *end++ = (step){*x, .lane = outputs[i - 1].lane};
     }
     return end;
 }
@@ -299,35 +347,46 @@ static void find_next_uses(allocator *a, step *first, step *end)
     }
 }
 
-void lam_emit_routine(lam_emitter *emitter, const lam_scalar_code *code,
+static void advance_cursors(lam_assembler *as, const lam_translator *t)
+{
+    bool has_moved[LAM_CURSORS] = {0};
+    for (int32_t i = 0; i < t->n_accesses; i++) {
+        const int32_t cursor = t->accesses[i].cursor;
+        if (!has_moved[cursor]) lam_x86_advance(as, cursor);
+        has_moved[cursor] = true;
+    }
+}
+
+void lam_emit_routine(lam_emitter *emitter, const lam_translator *translator,
                       const lam_scalar_output *outputs, int32_t n_outputs)
 {
-    const lam_region *region = emitter->region;
-    const int32_t most_steps = code->n_nodes - code->first + n_outputs;
+    const lam_scalar_code *code = &translator->unroller.code;
     lam_arena arena = {.ctx = code->arena->ctx};
+    int32_t count = 0;
+    const lam_ref *order = lam_order_scalars(&arena, code, outputs, n_outputs, &count);
     allocator a = {emitter,
                    &emitter->as,
                    code->nodes,
+                   translator->accesses,
                    lam_arena_take(&arena, code->n_nodes, sizeof *a.states),
-                   lam_arena_take(&arena, region->tile_size, sizeof *a.inputs),
-                   .free_spills = lam_arena_take(&arena, most_steps, sizeof *a.free_spills)};
+                   lam_arena_take(&arena, emitter->region->tile_size, sizeof *a.inputs),
+                   .free_spills = lam_arena_take(&arena, count, sizeof *a.free_spills)};
     int32_t *other_outputs = lam_arena_take(&arena, n_outputs, sizeof *other_outputs);
-    step *steps = lam_arena_take(&arena, most_steps, sizeof *steps);
-    a.as->failed |= !a.states || !a.inputs || !a.free_spills || !other_outputs || !steps;
+    step *steps = lam_arena_take(&arena, count + n_outputs, sizeof *steps);
+    a.as->failed |= !order || !a.states || !a.inputs || !a.free_spills || !other_outputs || !steps;
     if (!a.as->failed) {
         for (lam_ref x = 0; x < code->n_nodes; x++)
             a.states[x] = (node_state){NO_REGISTER, .next_use = NEVER};
         for (int32_t i = 0; i < n_outputs; i++) {
-            node_state *state = &a.states[outputs[i].node];
-            other_outputs[i] = state->first_output;
-            state->first_output = i + 1, state->is_needed = true;
+            other_outputs[i] = a.states[outputs[i].node].first_output;
+            a.states[outputs[i].node].first_output = i + 1;
         }
-        step *end = steps + most_steps;
-        step *first = order_steps(&a, code->n_nodes, outputs, other_outputs, end);
-        find_next_uses(&a, first, end);
+        step *end = list_steps(&a, order, count, outputs, other_outputs, steps);
+        find_next_uses(&a, steps, end);
         const int32_t loop = lam_x86_begin(a.as);
-        for (const step *s = first; s < end; s++) emit_step(&a, s);
-        lam_x86_end(a.as, loop, region->tile_size - region->common_size);
+        for (const step *s = steps; s < end; s++) emit_step(&a, s);
+        advance_cursors(a.as, translator);
+        lam_x86_end(a.as, loop);
         emitter->n_spills = (int32_t)lam_max(emitter->n_spills, a.n_spills);
     }
     lam_arena_free(&arena);

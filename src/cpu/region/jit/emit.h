@@ -14,8 +14,8 @@ typedef struct lam_emitter {
     int32_t n_spills; /* the most lanes that a routine needs */
 } lam_emitter;
 
-/* Appends the routine at hand of `code`. When out of memory, it sets `as.failed`. */
-void lam_emit_routine(lam_emitter *emitter, const lam_scalar_code *code,
+/* Appends the routine at hand of the translator. When out of memory, it sets `as.failed`. */
+void lam_emit_routine(lam_emitter *emitter, const lam_translator *translator,
                       const lam_scalar_output *outputs, int32_t n_outputs);
 
 #endif

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "cpu/region/jit/translate.h"
 #include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
-#include "kernel_ir/unrolled/unroll.h"
 
 /* A chain is taken whole, or left whole. */
 static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *in)
@@ -15,33 +15,37 @@ static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *
     return in;
 }
 
-static bool is_small(lam_unroller *u, const lam_instruction *in)
+static bool is_small(lam_translator *t, const lam_instruction *in)
 {
+    const lam_unroller *u = &t->unroller;
     const int most = in->opcode == LAM_OP_MAP ? LAM_MOST_UNROLLED_ENTRIES : LAM_MOST_UNROLLED_TERMS;
-    return lam_unrolled_size(u, in) <= most && u->code.n_nodes < LAM_MOST_UNROLLED_NODES &&
+    return lam_translated_size(t, in) <= most && u->code.n_nodes < LAM_MOST_UNROLLED_NODES &&
            u->region->values[in->results->value].is_uniform == (in->section == LAM_COMMON);
 }
 
 /* A product's size depends on its known zeros, so this unrolls as it goes. */
 static bool mark_small_instructions(lam_arena *arena, lam_region *region)
 {
-    lam_unroller u;
-    if (!lam_begin_unrolling(&u, arena, region)) return false;
+    lam_translator t = {.width = 1};
+    if (!lam_begin_unrolling(&t.unroller, arena, region)) return false;
     for (lam_section section = 0; section < LAM_SECTIONS; section++) {
-        lam_enter_section(&u, section);
+        lam_enter_section(&t.unroller, section);
         lam_instruction *in = region->instructions + region->section_starts[section];
         while (in < region->instructions + region->section_starts[section + 1]) {
             const lam_instruction *end = end_of_chain(region, in);
             bool unrolls = true;
             for (const lam_instruction *link = in; link < end; link++)
-                unrolls &= is_small(&u, link);
+                unrolls &= is_small(&t, link);
             for (; in < end; in++) {
                 in->is_unrolled = unrolls;
-                (unrolls ? lam_unroll_instruction : lam_pass_over)(&u, in);
+                if (unrolls)
+                    lam_translate(&t, in);
+                else
+                    lam_pass_over(&t.unroller, in);
             }
         }
     }
-    return !u.code.failed;
+    return !t.unroller.code.failed;
 }
 
 static bool has_value(const lam_tile_view *views, int count, int32_t value)
@@ -57,13 +61,20 @@ static bool touches(const lam_instruction *in, int32_t value)
            has_value(in->results, LAM_REGION_MAX_RESULTS, value);
 }
 
-/* Of instructions with at most one result. A store may overwrite what an earlier load reads, but
+static bool touches_results(const lam_instruction *in, const lam_instruction *maker)
+{
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++)
+        if (touches(in, maker->results[i].value)) return true;
+    return false;
+}
+
+/* A store may overwrite what an earlier load reads, but
  * no load reads what an earlier store writes. */
 static bool may_overtake(const lam_instruction *in, const lam_instruction *first,
                          const lam_instruction *end)
 {
     for (; first < end; first++)
-        if (touches(in, first->results->value) || touches(first, in->results->value) ||
+        if (touches_results(in, first) || touches_results(first, in) ||
             (lam_sends_out(in) && !first->is_unrolled))
             return false;
     return true;
@@ -120,8 +131,9 @@ static routine grow_routine(const lam_region *region, lam_instruction *first,
     return r;
 }
 
-/* One chain alone stays with the interpreter, which streams it and overlaps its entries. */
-static bool form_routines(lam_region *region, lam_section section)
+/* In vector lanes, one chain alone stays with the interpreter, which streams it and overlaps its
+ * entries. */
+static bool form_routines(lam_region *region, lam_section section, int width)
 {
     lam_instruction *in = region->instructions + region->section_starts[section];
     const lam_instruction *last = region->instructions + region->section_starts[section + 1];
@@ -132,7 +144,7 @@ static bool form_routines(lam_region *region, lam_section section)
             continue;
         }
         const routine r = grow_routine(region, in, last);
-        const bool pays = r.n_chains > 1;
+        const bool pays = r.n_chains > 1 || width == 1;
         for (in = r.first; in < r.end; in++) {
             in->is_unrolled = pays;
             if (pays) in->continues_chain = in > r.first;
@@ -171,12 +183,12 @@ static bool find_register_values(lam_arena *arena, lam_region *region)
     return true;
 }
 
-lam_status lam_group_routines(lam_arena *arena, lam_region *region, bool *any)
+lam_status lam_group_routines(lam_arena *arena, lam_region *region, int width, bool *any)
 {
     *any = false;
     if (!mark_small_instructions(arena, region)) return LAM_ERR_NOMEM;
     for (lam_section section = LAM_BEFORE_LOOP; section < LAM_SECTIONS; section++)
-        *any |= form_routines(region, section);
+        *any |= form_routines(region, section, width);
     if (!*any) return LAM_OK;
     if (!find_register_values(arena, region)) return LAM_ERR_NOMEM;
     return lam_region_lay_out_again(arena, region);

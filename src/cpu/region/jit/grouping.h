@@ -8,6 +8,6 @@
 /* Makes each routine one chain of instructions that are marked `is_unrolled`, and lays the tile out
  * again, with no room for what stays within a routine. `*any` says whether there is a routine; if
  * not, the region is of no further use. */
-lam_status lam_group_routines(lam_arena *arena, lam_region *region, bool *any);
+lam_status lam_group_routines(lam_arena *arena, lam_region *region, int width, bool *any);
 
 #endif
