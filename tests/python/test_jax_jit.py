@@ -212,9 +212,26 @@ def filled_in(x):
 )
 def test_what_xla_does_faster_stays_with_it(f, shape, reason):
     x = draw.standard_normal(shape, "float32")
-    assert reason in explain(f, x)
-    assert calls_of(jit(f), x) == (0, 0)
-    assert_alike(jit(f)(x), jax.jit(f)(x))
+    with jax.default_device("cpu"):
+        assert reason in explain(f, x)
+        assert calls_of(jit(f), x) == (0, 0)
+        assert_alike(jit(f)(x), jax.jit(f)(x))
+
+
+@pytest.mark.parametrize(
+    ("f", "shape", "is_taken"),
+    [
+        (smoothed, (9, 70, 3), True),
+        (recurrent, (70, 3), True),
+        (filled_in, (70, 3), False),
+        (lambda x: x @ x, (5000, 4, 4), False),
+        (lambda x: x @ x, (100_000, 4, 4), True),
+    ],
+)
+def test_a_gpu_has_rules_of_its_own(monkeypatch, f, shape, is_taken):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    traced = jit(f).trace(jax.ShapeDtypeStruct(shape, "float32"))
+    assert ("@lamina" in traced.lower(lowering_platforms=("cuda",)).as_text()) == is_taken
 
 
 def test_the_gradient_of_a_series_that_a_scan_indexes_takes_no_scatter():

@@ -9,7 +9,10 @@ import pytest
 
 from torch_backend import Runs, assert_agrees, compiled, covariances, draw, on, torch
 
+from torch.fx.experimental.proxy_tensor import make_fx  # isort: skip
+
 import lamina.torch  # isort: skip
+from lamina.torch import _splitting  # isort: skip
 from bench.programs.torch_packages import CALLS, Draws  # isort: skip
 
 la = torch.linalg
@@ -72,7 +75,7 @@ def test_a_part_that_cannot_fail_is_within_a_cuda_graph():
     calls = []
     for seed in range(4):
         torch.compiler.cudagraph_mark_step_begin()
-        calls.append(assert_agrees(fast, f, draw(20_000, 3, 3, seed=seed).cuda()).calls)
+        calls.append(assert_agrees(fast, f, draw(50_000, 3, 3, seed=seed).cuda()).calls)
     assert (calls[0], calls[-1]) == (1, 0)
 
 
@@ -94,6 +97,22 @@ def test_a_model_with_nothing_for_lamina_is_left_alone():
 
     x, y = trained(draw(4096, 4, dtype=torch.float32), draw(4096, 8, dtype=torch.float32))
     assert assert_agrees(compiled(f), f, x, y).calls == 0
+
+
+@pytest.mark.parametrize(
+    ("f", "batch", "is_taken"),
+    [
+        (lambda a: torch.bmm(a, a), 5000, False),
+        (lambda a: torch.bmm(a, a), 50_000, True),
+        (lambda a: la.cholesky_ex(a)[0], 5000, False),
+        (lambda a: la.solve_triangular(la.cholesky_ex(a)[0], a, upper=False), 50, True),
+        (lambda a: la.inv_ex(a)[0], 50, True),
+    ],
+)
+def test_a_gpu_has_costs_of_its_own(f, batch, is_taken):
+    with torch._subclasses.FakeTensorMode():
+        graph = make_fx(f)(torch.empty(batch, 3, 3, device="cuda")).graph
+    assert bool(_splitting.divide(graph).parts) == is_taken
 
 
 def test_sizes_may_be_symbols():

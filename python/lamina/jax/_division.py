@@ -34,10 +34,6 @@ def is_factorization(eqn: Eqn) -> bool:
     return eqn.primitive.name in FACTORIZATIONS
 
 
-def _reduces(eqn: Eqn) -> bool:
-    return bool(eqn.primitive.name.startswith(("reduce_", "argm")))
-
-
 def _role_of(eqn: Eqn) -> Role:
     """Its rule is tried out, since that is where each condition stands."""
     role = _table.row_of(eqn).role
@@ -46,11 +42,8 @@ def _role_of(eqn: Eqn) -> Role:
             _table.apply(eqn, [add_input(trace, type_of(atom.aval)) for atom in eqn.invars])
         except (ValueError, TypeError, IndexError) as error:  # such as a rank past Lamina's limit
             raise Refusal(f"Lamina says: {error}") from None
-    if has_primitive(eqn, _table.is_anchor) or (is_scan(eqn) and has_primitive(eqn, _reduces)):
-        return Role.ANCHOR
-    if has_primitive(eqn, is_scan):
-        raise Refusal("a scan works entry by entry, which XLA does as well")
-    return role
+    is_anchor = has_primitive(eqn, _table.is_anchor) or has_primitive(eqn, is_scan)
+    return Role.ANCHOR if is_anchor else role
 
 
 def _operations_of(eqns: Sequence[Eqn], admit: Callable[[Eqn], None]) -> list[Operation]:
@@ -91,7 +84,7 @@ class Division:
         self,
         take: Callable[[core.ClosedJaxpr], Function],
         callee_of: Callable[[Eqn], core.ClosedJaxpr | None],
-        admit: Callable[[Eqn], None] = lambda _: None,
+        admit: Callable[[Eqn], None],
     ) -> None:
         self._take, self._callee_of, self._admit = take, callee_of, admit
         self.taken: list[tuple[core.ClosedJaxpr, Any]] = []  # with what `take` gave

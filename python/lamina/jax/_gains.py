@@ -1,7 +1,8 @@
 """Whether Lamina would be faster than XLA, once the shapes are final.
 
-XLA calls LAPACK for each matrix, so a factorization always gains. Other work gains from Lamina's
-lanes, and so needs a batch. XLA compiles a small loop whole, and updates a carry in place.
+XLA calls a library for a factorization, so that always gains. Other work gains from Lamina's lanes,
+and so needs a batch. XLA updates a carry in place. On the CPU it compiles a small loop whole; but
+on a GPU it launches kernels for each step, so there any scan gains that Lamina can fuse.
 """
 
 import math
@@ -14,10 +15,11 @@ from lamina._plan import Plan
 from lamina.jax import _private
 from lamina.jax._division import is_factorization, is_scan
 from lamina.jax._jaxprs import Eqn, has_primitive
-from lamina.jax._table import Refusal
+from lamina.jax._table import Refusal, is_anchor
 from lamina.jax._table.rows import LONGEST_CORE_AXIS
 
-FEWEST_ENTRIES = 1 << 15  # of the largest value in a part with no factorization
+# Of the largest value in a part with neither a factorization nor a scan.
+FEWEST_ENTRIES, FEWEST_ENTRIES_ON_GPU = 1 << 15, 1 << 20
 _FACTORING = {"eigh", "lu", "potrf", "qr", "svd", "trsm"}  # among a region's instructions
 
 
@@ -32,24 +34,37 @@ def _is_small_update(eqn: Eqn) -> bool:
     return bool(name.startswith("scatter") and sizes[0] > LONGEST_CORE_AXIS * sizes[2])
 
 
-def require_gain_in_equation(eqn: Eqn) -> None:
+def _reduces(eqn: Eqn) -> bool:
+    return bool(eqn.primitive.name.startswith(("reduce_", "argm")))
+
+
+def require_gain_at_some_size(on_gpu: bool, eqn: Eqn) -> None:
+    """This one holds before the shapes are final."""
+    if on_gpu or not has_primitive(eqn, is_scan) or has_primitive(eqn, is_anchor):
+        return
+    if not (is_scan(eqn) and has_primitive(eqn, _reduces)):
+        raise Refusal("a scan works entry by entry, which XLA does as well")
+
+
+def require_gain_in_equation(on_gpu: bool, eqn: Eqn) -> None:
+    require_gain_at_some_size(on_gpu, eqn)
     if _is_small_update(eqn):
         raise Refusal("XLA updates a large array in place")
-    if not is_scan(eqn) or has_primitive(eqn, is_factorization):
+    if on_gpu or not is_scan(eqn) or has_primitive(eqn, is_factorization):
         return
     _, num_carry = _private.scan_counts(eqn.params)
     if not _has_batch(eqn.outvars[:num_carry]):
         raise Refusal("a scan has neither a factorization nor a batch")
 
 
-def require_gain_in_part(jaxpr: core.ClosedJaxpr) -> None:
+def require_gain_in_part(on_gpu: bool, jaxpr: core.ClosedJaxpr) -> None:
     if any(
         has_primitive(eqn, is_factorization) or has_primitive(eqn, is_scan) for eqn in jaxpr.eqns
     ):
         return
     variables = [*jaxpr.jaxpr.invars, *(x for eqn in jaxpr.eqns for x in eqn.outvars)]
     largest = max(math.prod(x.aval.shape) for x in variables)
-    if largest < FEWEST_ENTRIES or not _has_batch(variables):
+    if largest < (FEWEST_ENTRIES_ON_GPU if on_gpu else FEWEST_ENTRIES) or not _has_batch(variables):
         raise Refusal("the batch is short")
 
 

@@ -34,7 +34,8 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
             trees.append(tree)
             return list(leaves)
 
-        results = core.jaxpr_as_fun(_parts.marked(jax.make_jaxpr(flat)()))()
+        marked = _parts.marked(jax.make_jaxpr(flat)(), _is_on_gpu())
+        results = core.jaxpr_as_fun(marked)()
         return jax.tree.unflatten(trees[-1], results)
 
     return jit_of_xla(divided, **options)

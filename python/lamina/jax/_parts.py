@@ -116,7 +116,7 @@ def translated(jaxpr: core.ClosedJaxpr) -> Recording:
 
 
 def _program_if_faster(on_gpu: bool, jaxpr: core.ClosedJaxpr) -> Function:
-    _gains.require_gain_in_part(jaxpr)
+    _gains.require_gain_in_part(on_gpu, jaxpr)
     try:
         recording = translated(jaxpr)
         _gains.require_gain_in_plan(plan_of(recording, on_gpu))
@@ -125,12 +125,13 @@ def _program_if_faster(on_gpu: bool, jaxpr: core.ClosedJaxpr) -> Function:
     return Program(recording, check=False)
 
 
-def marked(jaxpr: core.ClosedJaxpr) -> core.ClosedJaxpr:
+def marked(jaxpr: core.ClosedJaxpr, on_gpu: bool) -> core.ClosedJaxpr:
     """With each part as one call of a candidate."""
-    return Division(Candidate, _callee_of)(jaxpr)
+    admit = functools.partial(_gains.require_gain_at_some_size, on_gpu)
+    return Division(Candidate, _callee_of, admit)(jaxpr)
 
 
 def final_division(on_gpu: bool) -> Division:
     """It gives each part that gains as one call of a program."""
     take = functools.partial(_program_if_faster, on_gpu)
-    return Division(take, _callee_of, _gains.require_gain_in_equation)
+    return Division(take, _callee_of, functools.partial(_gains.require_gain_in_equation, on_gpu))

@@ -1,6 +1,6 @@
 """Whether Lamina is faster: what each node is worth, and whether a part repays its call.
 
-The times are in nanoseconds, and rough. They were measured on one core of a Xeon, against Inductor.
+The times are in nanoseconds, and rough. They were measured on one core of a Xeon, and on an H200.
 """
 
 import math
@@ -13,7 +13,7 @@ from lamina._partition import Role
 from lamina.torch._nodes import example, examples, hints, name_of, short_name_of
 from lamina.torch._table import ROWS, Refused
 
-CALL = 30_000  # what a part costs, however short its batch
+CALL, CALL_ON_GPU = 30_000, 50_000  # what a part costs, however short its batch
 
 LARGEST_MATRIX = 64  # the longest side of one that Lamina factors, or solves with
 LARGEST_FACTOR = 16  # likewise, of a product's
@@ -23,6 +23,7 @@ VECTOR = 16  # Inductor vectorizes along rows that are this long
 
 _PRODUCTS = "bmm", "baddbmm"
 _FOLDED_PRODUCTS = "mm", "addmm"
+_SINGLE_CALLS = "linalg_cholesky_ex", "linalg_solve_triangular"  # the others take several
 _JOINS = {"cat": 1, "select_scatter": 2}  # where each has its axis among its arguments
 _TRANSCENDENTAL = "acos", "asin", "atan", "atan2", "cos", "exp", "log", "sin", "tan", "tanh"
 
@@ -101,7 +102,21 @@ def _gain(node: Node, is_scalar_code: bool) -> float:
     return elements_of(node) * (1 if is_scalar_code and name == "select_scatter" else -0.05)
 
 
+def _gain_on_gpu(node: Node) -> float:
+    """Most of it is the host's time to call a library. Inductor fuses the rest as well."""
+    if name_of(node) not in ROWS or ROWS[name_of(node)].role is not Role.ANCHOR:
+        return 0
+    name, (batch, side) = short_name_of(node), _batch_and_side(node)
+    if name in _PRODUCTS:
+        return 12_000 + batch
+    if name in _SINGLE_CALLS:
+        return 30_000 + batch * side / 3
+    return 80_000 + batch * side
+
+
 def repays(nodes: Iterable[Node]) -> bool:
     nodes = list(nodes)
+    if examples(nodes[0])[0].is_cuda:
+        return sum(map(_gain_on_gpu, nodes)) > CALL_ON_GPU
     is_scalar_code = any(map(_joins_entries, nodes))
     return sum(_gain(node, is_scalar_code) for node in nodes) > CALL
