@@ -12,6 +12,7 @@ from ..session import Session, Table
 from ..targets import Target, judge
 
 SIZES = (4096, 8192)
+ODD_SIZES = (4100, 6000)  # that are only timed
 MOST_ERROR = 2  # times SGEMM's
 
 DRAWS: dict[str, Callable[[Any, tuple[int, int]], Any]] = {
@@ -63,7 +64,7 @@ def run(session: Session) -> None:
         Table(
             "Split products",
             'With `precision="split"`, splitting included. Both write to an existing output.',
-            {f"n={n}": partial(product, n) for n in SIZES},
+            {f"n={n}": partial(product, n) for n in sorted(SIZES + ODD_SIZES)},
             peers=("cublas",),
             targets=[Target(2, floor=2)],
             rates=["GFLOPS"],

@@ -22,7 +22,7 @@ static lam_status run_region(const lam_kernel *base, lam_runtime *runtime, const
     words[LAM_SEGMENT_WORD].integer =
         kernel->keeps_sums ? LAM_ADD_TO_BATCH_SUMS : LAM_SET_BATCH_SUMS;
     const lam_grid finishing = {lam_min(kernel->n_batch_sums, LAM_REGION_MOST_FINISHING_BLOCKS), 1,
-                                LAM_WARP, 0};
+                                kernel->grid.threads, 0};
     return lam_cuda_launch(cuda, kernel->function, finishing, words);
 }
 

@@ -121,3 +121,46 @@ def test_a_teams_products_and_moves(sizes, dtype):
     got, due = on_gpu(lambda *x: products(lm, *x), a, b, c), products(np, a, b, c)
     for each, its_due in zip(got, due, strict=True):
         assert_allclose(each, its_due, atol=100 * np.finfo(dtype).eps * abs(its_due).max())
+
+
+def test_threads_that_are_done_take_new_items(dtype):
+    """There are more items than a GPU has threads. The one that runs out of steps is named."""
+    rng = np.random.default_rng(0)
+    a, counts = rng.uniform(1, 2, (700_001, 3, 3)).astype(dtype), rng.geometric(0.2, 700_001) % 31
+
+    def raised(a, count):
+        x = lm.fori_loop(0, count, lambda _, x: x + a.T, a, 30)
+        return x, x.max()
+
+    def each_and_total(a, counts):
+        x, largest = lm.vmap(raised)(a, counts)
+        return x, largest.sum()
+
+    due = a + counts[:, None, None] * a.mT
+    x, total = on_gpu(each_and_total, a, counts)
+    assert_allclose(x, due, rtol=30 * np.finfo(dtype).eps)
+    assert_allclose(total, due.max((1, 2)).sum(), rtol=30 * np.finfo(dtype).eps)
+    counts[[654_321, 699_999]] = 31
+    with pytest.raises(RuntimeError, match="654321"):
+        on_gpu(each_and_total, a, counts)
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 4])
+def test_matrices_of_an_odd_size_move_from_any_address(skipped, dtype):
+    a = (
+        np.random.default_rng(0)
+        .normal(size=skipped + 333 * 9)
+        .astype(dtype)[skipped:]
+        .reshape(-1, 3, 3)
+    )
+    assert_array_equal(on_gpu(lambda a: a + a.mT, a), a + a.mT)
+
+
+@pytest.mark.parametrize("n", [12, 13, 19, 32, 45, 64])
+def test_a_teams_cholesky(n, dtype):
+    a = np.random.default_rng(0).normal(size=(37, n, n))
+    a = (a @ a.mT + n * np.eye(n)).astype(dtype)
+    due = np.linalg.cholesky(a)
+    a[3, 7, 7], a[4, n - 1, 2], due[3:5] = -1, np.nan, np.nan
+    got = on_gpu(lm.linalg.potrf, np.tril(a) + np.triu(a * np.nan, 1), check=False)
+    assert_allclose(got, due, atol=30 * np.finfo(dtype).eps * n**0.5)

@@ -36,6 +36,12 @@ typedef struct lam_register_block {
     int rows, cols;
 } lam_register_block;
 
+/* Where a group's matrices of one operand lie among the slots, one after another. Their odd spacing
+ * keeps threads to separate banks, and lets those of an odd size lie just as they do in memory. */
+typedef struct lam_room {
+    int32_t offset, spacing;
+} lam_room;
+
 /* How a region is spread over threads. Each matrix has a slot, in shared memory or the workspace.
  */
 typedef struct lam_region_shape {
@@ -45,14 +51,16 @@ typedef struct lam_region_shape {
     /* One thread has the tile in its registers, and its slot holds only what is on the way in or
      * out. Otherwise the slot is the tile. */
     bool in_registers;
-    int direct_entries;   /* the most that such a thread loads or stores by itself */
-    bool fetches_ahead;   /* in a loop, it starts those loads an iteration early */
-    bool divides_quickly; /* its maps do, by lane_divide */
-    bool persists;        /* a block stays for many groups of matrices */
+    int direct_loads, direct_stores; /* the most entries that such a thread moves by itself */
+    bool fetches_ahead;              /* in a loop, it starts those loads an iteration early */
+    bool divides_quickly;            /* its maps do, by lane_divide */
+    bool persists;                   /* a block stays for many groups of matrices */
+    bool loops_alone;                /* no thread needs another within the loop */
+    int refill_cost;                 /* as in device/refill.cuh; 0 if it does not refill */
     bool slots_are_shared;
-    int64_t slot;   /* elements from one matrix's slot to the next */
-    int32_t common; /* elements of shared memory, ahead of the slots */
-    int32_t slot_offsets[LAM_REGION_MAX_OPERANDS]; /* in the slot, if the tile is in registers */
+    int64_t slot;                            /* elements from one matrix's slot to the next */
+    int32_t common;                          /* elements of shared memory, ahead of the slots */
+    lam_room rooms[LAM_REGION_MAX_OPERANDS]; /* if the tile is in registers */
 } lam_region_shape;
 
 /* Whether a load, a store or a batch sum is so small that a thread with the tile in its registers
@@ -62,7 +70,8 @@ static inline bool lam_is_direct(const lam_region_shape *shape, const lam_instru
     const int64_t size = (int64_t)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
     if (in->opcode == LAM_OP_BATCH_SUM) return lam_folds(in);
     return shape->in_registers && (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) &&
-           in->section != LAM_COMMON && size <= shape->direct_entries;
+           in->section != LAM_COMMON &&
+           size <= (in->opcode == LAM_OP_LOAD ? shape->direct_loads : shape->direct_stores);
 }
 
 /* The room that the entries of a view need, leaving out those that it repeats. */

@@ -4,8 +4,8 @@
 #include "cuda/codegen/statements.h"
 
 /* The whole block moves a group in and out, and the rest belongs to each team; a barrier stands
- * wherever one gives way to another. */
-typedef enum phase { FRESH, LOADING, COMPUTING, STORING } phase;
+ * wherever one gives way to another. Threads that refill are APART throughout. */
+typedef enum phase { FRESH, LOADING, COMPUTING, STAGING, STORING, APART } phase;
 
 typedef struct writer {
     lam_writer base;
@@ -14,6 +14,7 @@ typedef struct writer {
 
 static void enter_phase(writer *w, phase next)
 {
+    if (w->phase == APART) return;
     if (next != w->phase && w->phase != FRESH)
         fprintf(w->base.out,
                 w->phase == LOADING ? "        g.finish_loads();\n" : "        __syncthreads();\n");
@@ -30,8 +31,7 @@ static void declare_arrays(const lam_writer *w, const lam_instruction *in)
 {
     for (int nth = 0; nth <= LAM_REGION_MAX_RESULTS; nth++) {
         const lam_tile_view view = nth < LAM_REGION_MAX_RESULTS ? in->results[nth] : in->work;
-        int32_t offset;
-        if (lam_home_of(w->region, w->shape, view, &offset) != LAM_IN_REGISTERS) continue;
+        if (lam_address_of(w->region, w->shape, view).home != LAM_IN_REGISTERS) continue;
         const lam_tile_value *value = &w->region->values[view.value];
         if (w->region->instructions + value->made_at == in && !value->in_registers)
             fprintf(w->out, "        lane v%d[%d] = {};\n", view.value,
@@ -39,57 +39,48 @@ static void declare_arrays(const lam_writer *w, const lam_instruction *in)
     }
 }
 
-/* A view as the whole block sees it: from the first slot, or among the common values. */
+/* A view as the whole block sees it. */
 typedef struct shared_view {
     lam_tile_view view;
-    lam_home home;
-    int32_t offset;
+    lam_address at;
 } shared_view;
 
-static shared_view as_it_lies(const lam_writer *w, lam_tile_view view)
-{
-    shared_view shared = {.view = view};
-    shared.home = lam_home_of(w->region, w->shape, view, &shared.offset);
-    return shared;
-}
-
-/* What is in registers goes to the slot, at `*free_at`. */
-static shared_view share(writer *w, const lam_instruction *in, lam_tile_view view, int32_t *free_at)
+/* What is in registers goes to the instruction's room, past the `*used` part of that. */
+static shared_view share(writer *w, const lam_instruction *in, lam_tile_view view, int32_t *used)
 {
     const lam_writer *base = &w->base;
-    shared_view shared = as_it_lies(base, view);
-    if (shared.home != LAM_IN_REGISTERS) return shared;
+    shared_view shared = {view, lam_address_of(base->region, base->shape, view)};
+    if (shared.at.home != LAM_IN_REGISTERS) return shared;
 
     const int32_t width = base->region->values[view.value].width,
                   line = width * (view.col_step ? view.cols : 1),
                   sheet = line * (view.row_step ? view.rows : 1);
     shared = (shared_view){{LAM_NONE, view.rows, view.cols, view.row_step ? line : 0,
                             view.col_step ? width : 0, view.layer_step ? sheet : 0, 0},
-                           LAM_IN_SLOT,
-                           *free_at};
-    *free_at += lam_dense_size(base->region, view, in->layers);
-    enter_phase(w, COMPUTING);
+                           lam_address_in_room(base->shape, in->operand, *used)};
+    *used += lam_dense_size(base->region, view, in->layers);
+    enter_phase(w, STAGING);
     for (int32_t half = 0; half < width; half++, view.at++) {
         fprintf(base->out, "        to_slot<");
         lam_write_steps(base, view, in->layers);
         fprintf(base->out, ", ");
         lam_write_steps(base, shared.view, in->layers);
-        fprintf(base->out, ">(slot + %d, ", shared.offset + half);
+        fprintf(base->out, ">(g.own_slot(%d) + %d, ", (int)shared.at.spacing,
+                shared.at.offset + half);
         lam_write_address(base, view);
         fprintf(base->out, ");\n");
     }
     return shared;
 }
 
-static void write_shared_address(const lam_writer *w, shared_view shared, const char *then)
+static void write_shared_address(const lam_writer *w, lam_address at, const char *then)
 {
-    fprintf(w->out, "%s + %d%s", shared.home == LAM_IN_COMMON ? "common" : "g.slots", shared.offset,
-            then);
+    fprintf(w->out, "%s + %d%s", at.home == LAM_IN_COMMON ? "common" : "g.slots", at.offset, then);
 }
 
 static void write_own_move(const lam_writer *w, const lam_instruction *in, const char *method)
 {
-    lam_write_move(w, in, method, *lam_main_view(in));
+    lam_write_move(w, in, method, *lam_main_view(in), LAM_NONE);
     lam_write_address(w, *lam_main_view(in));
     fprintf(w->out, ");\n");
 }
@@ -106,7 +97,7 @@ static void write_first_fetches(const lam_writer *w)
         const lam_instruction *in = &w->region->instructions[i];
         if (!is_fetched_ahead(w, in)) continue;
         fprintf(w->out, "        auto ahead%d =", i);
-        lam_write_move(w, in, "fetch_own", in->results[0]);
+        lam_write_move(w, in, "fetch_own", in->results[0], LAM_NONE);
         fprintf(w->out, "0);\n");
     }
 }
@@ -121,47 +112,48 @@ static void write_load(writer *w, const lam_instruction *in)
         fprintf(base->out, ");\n");
         return;
     }
-    if (lam_is_direct(base->shape, in)) {
+    if (w->phase == APART || lam_is_direct(base->shape, in)) {
         write_own_move(base, in, "load_own");
         return;
     }
     enter_phase(w, LOADING);
+    const lam_address to = lam_address_of(base->region, base->shape, in->results[0]);
     lam_write_move(base, in,
                    in->section == LAM_COMMON ? "load_common" : lam_facts_of(in->opcode)->name,
-                   in->results[0]);
-    write_shared_address(base, as_it_lies(base, in->results[0]), ");\n");
+                   in->results[0], to.spacing);
+    write_shared_address(base, to, ");\n");
 }
 
 static void write_store(writer *w, const lam_instruction *in)
 {
-    if (lam_is_direct(w->base.shape, in)) {
+    if (w->phase == APART || lam_is_direct(w->base.shape, in)) {
         begin_computing(w);
         write_own_move(&w->base, in, "store_own");
         return;
     }
-    int32_t free_at = w->base.shape->slot_offsets[in->operand];
-    const shared_view from = share(w, in, in->args[0], &free_at);
+    int32_t used = 0;
+    const shared_view from = share(w, in, in->args[0], &used);
     enter_phase(w, STORING);
-    lam_write_move(&w->base, in, "store", from.view);
-    write_shared_address(&w->base, from, ");\n");
+    lam_write_move(&w->base, in, "store", from.view, from.at.spacing);
+    write_shared_address(&w->base, from.at, ");\n");
 }
 
 static void write_batch_sum(writer *w, const lam_instruction *in)
 {
     const lam_writer *base = &w->base;
     const int n_factors = in->options & LAM_DO_MULTIPLY ? 2 : 1;
-    int32_t free_at = base->shape->slot_offsets[in->operand];
+    int32_t used = 0;
     shared_view factors[2];
-    for (int i = 0; i < n_factors; i++) factors[i] = share(w, in, in->args[i], &free_at);
+    for (int i = 0; i < n_factors; i++) factors[i] = share(w, in, in->args[i], &used);
     enter_phase(w, STORING);
     for (int i = 0; i < n_factors; i++) {
         fprintf(base->out, i ? ", " : "        batch_sum%d.add<", in->detail);
         lam_write_steps(base, factors[i].view, in->layers);
-        fprintf(base->out, factors[i].home == LAM_IN_COMMON ? ", 0" : ", SLOT");
+        fprintf(base->out, ", %" PRId64, factors[i].at.spacing);
     }
     fprintf(base->out, ">(g, ");
     for (int i = 0; i < n_factors; i++)
-        write_shared_address(base, factors[i], i + 1 < n_factors ? ", " : ");\n");
+        write_shared_address(base, factors[i].at, i + 1 < n_factors ? ", " : ");\n");
 }
 
 /* The stretch of scalar code that begins there, if the thread is to run one. */
@@ -181,7 +173,7 @@ static void write_section(writer *w, lam_section section)
         const lam_stretch *stretch = stretch_at(&w->base, in);
         const lam_instruction *least = in + (stretch ? stretch->n_instructions : 1);
         for (next = in; next < end && (next < least || next->continues_chain); next++)
-            declare_arrays(&w->base, next);
+            if (w->phase != APART || section != LAM_BEFORE_LOOP) declare_arrays(&w->base, next);
         if (stretch) {
             begin_computing(w);
             lam_write_stretch(&w->base, stretch);
@@ -225,40 +217,65 @@ static void write_batch_sums(const lam_writer *w, moment when)
     }
 }
 
-/* Whether no thread needs another within the loop. */
-static bool loops_alone(const lam_writer *w)
-{
-    const int32_t *starts = w->region->section_starts;
-    for (int32_t i = starts[LAM_IN_LOOP]; i < starts[LAM_AFTER_LOOP]; i++) {
-        const lam_instruction *in = &w->region->instructions[i];
-        if ((lam_brings_in(in) || lam_sends_out(in)) && !lam_is_direct(w->shape, in)) return false;
-    }
-    return w->shape->in_registers;
-}
-
-/* Such a thread leaves once it is done, and so the compiler drops the guards of its step. Any
- * others leave together. They see their team's truths, since a team's section ends with a barrier.
- */
-static void write_stop(const lam_writer *w)
+/* A call of one of g's tests of the loop's truths. */
+static void write_going(const lam_writer *w, const char *before, const char *method,
+                        const char *after)
 {
     const lam_tile_view going = lam_view_of_value(w->region, w->region->going);
-    fprintf(w->out, "        if (!g.%s<", loops_alone(w) ? "is_going" : "is_any_going");
+    fprintf(w->out, "        %sg.%s<", before, method);
     lam_write_steps(w, going, w->region->values[going.value].layers);
     fprintf(w->out, ">(");
     lam_write_address(w, going);
-    fprintf(w->out, ")) break;\n");
+    fprintf(w->out, ")%s\n", after);
 }
 
+/* A thread that loops alone leaves once it is done, and so the compiler drops the guards of its
+ * step. Any others leave together. They see their team's truths, since its section ends with a
+ * barrier. */
 static void write_loop(writer *w)
 {
     FILE *out = w->base.out;
     write_first_fetches(&w->base);
     fprintf(out, "        NO_UNROLL for (; g.iteration < args.iterations; g.iteration++) {\n");
-    if (w->base.region->stops) write_stop(&w->base);
+    if (w->base.region->stops)
+        write_going(&w->base, "if (!", w->base.shape->loops_alone ? "is_going" : "is_any_going",
+                    ") break;");
     write_section(w, LAM_IN_LOOP);
-    if (!loops_alone(&w->base)) enter_phase(w, FRESH);
+    if (!w->base.shape->loops_alone) enter_phase(w, FRESH);
     fprintf(out, "        }\n        g.iteration = 0;\n");
     enter_phase(w, FRESH);
+}
+
+static void write_groups(writer *w)
+{
+    fprintf(w->base.out, "    for (; g.start(); g.advance()) {\n");
+    write_section(w, LAM_BEFORE_LOOP);
+    enter_phase(w, FRESH);
+    if (w->base.region->iterations) write_loop(w);
+    write_section(w, LAM_AFTER_LOOP);
+    enter_phase(w, FRESH);
+    fprintf(w->base.out, "    }\n");
+}
+
+/* The same sections, in the order of device/refill.cuh. */
+static void write_refills(writer *w)
+{
+    const lam_writer *base = &w->base;
+    const int32_t *starts = base->region->section_starts;
+    w->phase = APART;
+    for (int32_t i = starts[LAM_BEFORE_LOOP]; i < starts[LAM_IN_LOOP]; i++)
+        declare_arrays(base, &base->region->instructions[i]);
+    fprintf(base->out, "    for (refills<%d> r(g);;) {\n", base->shape->refill_cost);
+    write_going(base, "const bool is_going = g.iteration < args.iterations && ", "is_going", ";");
+    fprintf(base->out, "        if (!r.is_due(g, is_going)) {\n        if (!is_going) continue;\n");
+    write_section(w, LAM_IN_LOOP);
+    fprintf(base->out, "        g.iteration++;\n        continue;\n        }\n"
+                       "        if (!is_going && g.is_live()) {\n        g.iteration = 0;\n");
+    write_section(w, LAM_AFTER_LOOP);
+    fprintf(base->out, "        }\n        if (!r.refill(g, is_going)) break;\n"
+                       "        if (is_going || !g.is_live()) continue;\n");
+    write_section(w, LAM_BEFORE_LOOP);
+    fprintf(base->out, "    }\n");
 }
 
 void lam_write_region(FILE *out, const lam_region *region, const lam_region_shape *shape)
@@ -269,29 +286,20 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
             "#define SLOTS_ARE_SHARED %d\n"
             "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_BATCH_SUMS = %d;\n",
             shape->slots_are_shared, shape->common, shape->slot, region->n_batch_sums);
-    lam_write_opening(out, (const char *[]){"cuda/device/batch_sums.cuh", "lanes/algorithms.h",
-                                            "cuda/device/lookup.cuh", "cuda/device/team_gemm.cuh",
-                                            "cuda/device/warp_lu.cuh", "cuda/device/warp_qr.cuh",
-                                            "cuda/device/tensor_cores.cuh", NULL});
+    lam_write_opening(out, (const char *[]){"cuda/device/region.cuh", NULL});
     if (region->n_batch_sums) {
         fprintf(out, "    if (args.segment != LAM_MAKE_SHARES) {\n");
         write_batch_sums(&w.base, FINISHING);
         fprintf(out, "        return;\n    }\n");
     }
-    fprintf(out, "    extern __shared__ lane shared[];\n"
+    fprintf(out, "    extern __shared__ __align__(16) lane shared[];\n"
                  "    group g(args, shared);\n"
                  "    lane *const common = shared, *const slot = g.own_slot();\n"
                  "    constexpr int l = 0;\n");
     write_batch_sums(&w.base, STARTING);
     write_section(&w, LAM_COMMON);
     enter_phase(&w, FRESH);
-    fprintf(out, "    for (; g.start(); g.advance()) {\n");
-    write_section(&w, LAM_BEFORE_LOOP);
-    enter_phase(&w, FRESH);
-    if (region->iterations) write_loop(&w);
-    write_section(&w, LAM_AFTER_LOOP);
-    enter_phase(&w, FRESH);
-    fprintf(out, "    }\n");
+    (shape->refill_cost ? write_refills : write_groups)(&w);
     write_batch_sums(&w.base, ENDING);
     fprintf(out, "}\n");
 }

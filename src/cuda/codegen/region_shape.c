@@ -53,79 +53,49 @@ static bool iterates_or_pivots(lam_opcode opcode)
     return opcode != LAM_OP_TRSM && demand_of(opcode).takes_columns;
 }
 
+static int32_t count_computing(const lam_region *region)
+{
+    int32_t count = 0;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++)
+        count +=
+            !lam_brings_in(&region->instructions[i]) && !lam_sends_out(&region->instructions[i]);
+    return count;
+}
+
 /* Past a few instructions, the arithmetic outweighs the loads and stores. */
 static bool is_long(const lam_region *region)
 {
     enum { LONG_REGION = 6 };
-    int32_t n_computing = 0;
-    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++)
-        n_computing +=
-            !lam_brings_in(&region->instructions[i]) && !lam_sends_out(&region->instructions[i]);
-    return n_computing >= LONG_REGION;
+    return count_computing(region) >= LONG_REGION;
 }
 
 /* A long region repays the registers that it fills, even if some spill; unless what it loads takes
- * so much shared memory that few warps remain. The sweeps of a tiny eigh or svd are serial, so a
- * team would mostly wait, and there even twice as many registers are the better way. */
+ * so much shared memory that few warps remain. A team would mostly wait in the serial sweeps of a
+ * tiny eigh or svd, and in a program of many small instructions. There, even several times as many
+ * registers are the better way. */
 static bool repays_registers(const lam_region *region)
 {
     enum {
         REGISTER_BYTES = 1300,
         LOADED_BYTES = 800,
         MOST_WORK = 10000,
-        MOST_BRANCHING_WORK = 1000
+        MOST_BRANCHING_WORK = 1000,
+        SMALL_INSTRUCTION = 80, /* its work */
     };
     const int64_t size = lam_facts(region->dtype)->size;
-    int64_t loaded = 0, room = REGISTER_BYTES;
+    const double work = lam_region_work(region, 1);
+    const int64_t slack = work <= SMALL_INSTRUCTION * count_computing(region) ? 3 : 1;
+    int64_t loaded = 0, room = slack * REGISTER_BYTES;
     for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         if (lam_brings_in(in)) loaded += lam_value_size(&region->values[in->results->value]) * size;
         if (iterates_or_pivots(in->opcode) && lam_instruction_work(in) > MOST_BRANCHING_WORK)
             return false;
-        if (in->opcode == LAM_OP_EIGH || in->opcode == LAM_OP_SVD) room = 2L * REGISTER_BYTES;
+        if (in->opcode == LAM_OP_EIGH || in->opcode == LAM_OP_SVD)
+            room = lam_max(room, 2L * REGISTER_BYTES);
     }
-    return lam_region_batch(region) > 1 && loaded <= LOADED_BYTES &&
-           lam_region_work(region, 1) <= MOST_WORK && peak_registers(region) * size <= room;
-}
-
-/* The entries that each thread of a team would hold for a warp's algorithm; 0 if it has none. */
-static int64_t entries_in_warp(const lam_instruction *in, int team)
-{
-    enum { MOST_COLUMNS_SOLVED = 4 };
-    const int64_t rows = in->results->rows, cols = in->results->cols;
-    if (in->results->value == LAM_NONE || in->args->value == LAM_NONE || rows > 2 * LAM_WARP)
-        return 0;
-    if (in->opcode == LAM_OP_LU ||
-        (in->opcode == LAM_OP_TRSM && cols <= MOST_COLUMNS_SOLVED && 4 * cols <= rows))
-        return lam_ceil_div(rows, team) * cols;
-    if (in->opcode == LAM_OP_QR && rows >= in->args->cols)
-        return (lam_ceil_div(cols, team) + 1) * rows;
-    return 0;
-}
-
-bool lam_fits_warp(const lam_region *region, const lam_region_shape *shape,
-                   const lam_instruction *in)
-{
-    enum { SMALLEST_TEAM = 4, MOST_BYTES = 800 };
-    if (region->via_library || shape->team < SMALLEST_TEAM || shape->team > LAM_WARP) return false;
-    const int64_t bytes = entries_in_warp(in, shape->team) * lam_facts(region->dtype)->size;
-    return bytes > 0 && bytes <= MOST_BYTES;
-}
-
-/* Shrinks a team so that a factorization's lines fit its registers, and then so that they share out
- * evenly, as 24 do among 8 threads but not among 16. */
-static void fit_team_to_lines(const lam_region *region, const lam_instruction *in,
-                              int64_t tile_bytes, lam_region_shape *shape)
-{
-    enum { MOST_BYTES_PER_THREAD = 700 };
-    const int64_t lines = in->args->cols;
-    lam_region_shape trial = *shape;
-    for (trial.team = (int)lam_min(shape->team, LAM_WARP); lam_fits_warp(region, &trial, in);
-         trial.team /= 2) {
-        const bool is_evener = lam_round_up(lines, trial.team) < lam_round_up(lines, shape->team) &&
-                               tile_bytes <= (int64_t)trial.team * MOST_BYTES_PER_THREAD;
-        if (is_evener || (shape->team > LAM_WARP && !is_long(region))) shape->team = trial.team;
-    }
+    return (slack > 1 || lam_region_batch(region) > 1) && loaded <= LOADED_BYTES &&
+           work <= (double)slack * MOST_WORK && peak_registers(region) * size <= room;
 }
 
 static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region_shape *shape)
@@ -133,7 +103,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     enum { BYTES_PER_THREAD_IF_LONG = 700 };
     demand most = {.bytes_per_thread = is_long(region) ? BYTES_PER_THREAD_IF_LONG : 0};
     int64_t columns = 0, longest = 0, n_products = 0;
-    bool narrows = false, has_potrf = false;
+    bool narrows = false, has_potrf = false, solves_many = false;
     const lam_instruction *costliest = region->instructions;
     for (int32_t i = 0; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
@@ -144,6 +114,7 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
         narrows |= iterates_or_pivots(in->opcode);
         n_products += in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
         has_potrf |= in->opcode == LAM_OP_POTRF;
+        solves_many |= in->opcode == LAM_OP_TRSM && in->results->cols >= LAM_WARP;
         if (lam_instruction_work(in) > lam_instruction_work(costliest)) costliest = in;
         if (!own.takes_columns) continue;
         columns = lam_max(columns, in->results[0].cols);
@@ -163,10 +134,14 @@ static void choose_team(const lam_region *region, int64_t tile_bytes, lam_region
     if ((is_long(region) || n_products > 1) && shape->team == 2 * LAM_WARP &&
         2 * tile_bytes <= 3L * LAM_WARP * most.bytes_per_thread)
         shape->team = LAM_WARP;
-    if (costliest->opcode == LAM_OP_LU || costliest->opcode == LAM_OP_QR)
-        fit_team_to_lines(region, costliest, tile_bytes, shape);
+    const int for_lines = is_long(region) ? 0 : lam_team_for_lines(region, costliest);
+    if (for_lines) shape->team = for_lines;
     if (lam_region_batch(region) == 1) shape->team = (int)lam_max(shape->team, LAM_WARP);
     if (has_potrf && n_products == 0) shape->block.rows = 2;
+    /* A solve's thread has few columns to share each entry of the triangle, but it can have rows.
+     */
+    if (costliest->opcode == LAM_OP_LU && costliest->results->rows >= LAM_WARP && solves_many)
+        shape->block.rows = 8;
     if (narrows)
         shape->block.cols = (int)lam_min(lam_ceil_div(lam_max(columns, 1), shape->team), 4);
 }
@@ -179,14 +154,14 @@ static int64_t size_in_slot(const lam_region *region, const lam_region_shape *sh
         in->section == LAM_COMMON)
         return 0;
     if (lam_brings_in(in)) return lam_value_size(&region->values[in->results->value]);
-    int32_t size = 0, offset;
+    int32_t size = 0;
     for (int i = 0; i < 2; i++)
-        if (lam_home_of(region, shape, in->args[i], &offset) == LAM_IN_REGISTERS)
+        if (lam_address_of(region, shape, in->args[i]).home == LAM_IN_REGISTERS)
             size += lam_dense_size(region, in->args[i], in->layers);
     return size;
 }
 
-/* Gives the size of the slot. */
+/* Gives the size of the slot. The rooms' offsets are for one thread. */
 static int64_t lay_out_slot(const lam_region *region, lam_region_shape *shape)
 {
     lam_interval rooms[LAM_REGION_MAX_OPERANDS];
@@ -197,13 +172,24 @@ static int64_t lay_out_slot(const lam_region *region, lam_region_shape *shape)
         if (size == 0) continue;
         operands[count] = in->operand;
         rooms[count++] = (lam_interval){
-            .size = size,
+            .size = size | 1,
             .first = i,
             .last = lam_brings_in(in) ? region->values[in->results->value].needed_until : i};
     }
     const int64_t size = lam_pack_intervals(rooms, count);
-    for (int32_t i = 0; i < count; i++) shape->slot_offsets[operands[i]] = (int32_t)rooms[i].offset;
+    for (int32_t i = 0; i < count; i++)
+        shape->rooms[operands[i]] = (lam_room){(int32_t)rooms[i].offset, (int32_t)rooms[i].size};
     return size;
+}
+
+/* Whether it has a batch sum that is more than one number for each thread. */
+static bool sums_in_slots(const lam_region *region)
+{
+    for (int32_t i = 0; i < region->n_instructions; i++)
+        if (region->instructions[i].opcode == LAM_OP_BATCH_SUM &&
+            !lam_folds(&region->instructions[i]))
+            return true;
+    return false;
 }
 
 /* Whether each block has more to do before its first matrix than to set down some numbers. */
@@ -232,6 +218,33 @@ static bool repays_fetching_ahead(const lam_region *region, const lam_region_sha
     return entries * lam_facts(region->dtype)->size <= MOST_BYTES;
 }
 
+static bool loops_alone(const lam_region *region, const lam_region_shape *shape)
+{
+    for (int32_t i = region->section_starts[LAM_IN_LOOP];
+         i < region->section_starts[LAM_AFTER_LOOP]; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if ((lam_brings_in(in) || lam_sends_out(in)) && !lam_is_direct(shape, in)) return false;
+    }
+    return shape->in_registers;
+}
+
+/* A refill runs all that is outside the loop, with moves that do not coalesce, and waits for them.
+ */
+static int refill_cost(const lam_region *region, const lam_region_shape *shape)
+{
+    enum { WAIT = 600, MOVE = 8 }; /* as work */
+    if (!region->stops || !shape->loops_alone || sums_in_slots(region)) return 0;
+    double step = 1, rest = WAIT;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (lam_brings_in(in) && in->opcode != LAM_OP_LOAD) return 0;
+        const bool moves = in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE;
+        *(in->section == LAM_IN_LOOP ? &step : &rest) +=
+            lam_instruction_work(in) * (moves ? MOVE : 1);
+    }
+    return (int)ceil(LAM_WARP * rest / step);
+}
+
 lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu *gpu)
 {
     const int element_size = lam_facts(region->dtype)->size;
@@ -240,17 +253,21 @@ lam_region_shape lam_choose_region_shape(const lam_region *region, const lam_gpu
                               .threads = 128,
                               .block = {4, 4},
                               .has_tensor_cores = lam_uses_tensor_cores(gpu, region->dtype),
-                              .common = region->common_size};
+                              .common =
+                                  (int32_t)lam_round_up(region->common_size, 16 / element_size)};
     choose_team(region, slot * element_size, &shape);
     /* Where memory is the bound, threads that each take more than 16 bytes reach only 60% of it. */
-    shape.direct_entries = is_long(region) || region->iterations ? 4 : 16 / element_size;
-    shape.persists = region->n_batch_sums || has_much_in_common(region);
+    shape.direct_stores = is_long(region) || region->iterations ? 4 : 16 / element_size;
+    shape.direct_loads = shape.direct_stores;
+    shape.loops_alone = loops_alone(region, &shape);
+    shape.refill_cost = refill_cost(region, &shape);
+    shape.persists = shape.refill_cost || region->n_batch_sums || has_much_in_common(region);
     shape.divides_quickly = is_long(region) || region->iterations;
-    shape.fetches_ahead = repays_fetching_ahead(region, &shape);
+    shape.fetches_ahead = !shape.refill_cost && repays_fetching_ahead(region, &shape);
     if (shape.in_registers) slot = lay_out_slot(region, &shape);
     const int64_t block_bytes = lam_max(LAM_REGION_BLOCK_BYTES, 4L * shape.common * element_size);
     while (shape.threads > LAM_WARP &&
-           (region->n_batch_sums || region->iterations ||
+           (sums_in_slots(region) || region->iterations ||
             shape.threads * slot * element_size > shape.team * block_bytes))
         shape.threads /= 2;
     if (shape.team > LAM_WARP) shape.threads = shape.team;

@@ -1,20 +1,24 @@
 /* Writes the statement for each instruction of a region. */
 #include "cuda/codegen/statements.h"
 
-lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, lam_tile_view view,
-                     int32_t *offset)
+lam_address lam_address_in_room(const lam_region_shape *shape, int32_t operand, int32_t offset)
 {
-    *offset = 0;
-    if (view.value == LAM_NONE) return LAM_IN_SLOT;
+    const lam_room room = shape->rooms[operand];
+    return (lam_address){LAM_IN_SLOT, room.offset * shape->threads + offset, room.spacing};
+}
+
+lam_address lam_address_of(const lam_region *region, const lam_region_shape *shape,
+                           lam_tile_view view)
+{
+    if (view.value == LAM_NONE) return (lam_address){LAM_IN_SLOT, 0, shape->slot};
     const lam_tile_value *value = &region->values[view.value];
     const lam_instruction *maker = &region->instructions[value->made_at];
-    *offset = view.at;
-    if (value->is_uniform) return LAM_IN_COMMON;
-    *offset -= shape->in_registers ? value->offset : region->common_size;
-    if (!shape->in_registers) return LAM_IN_SLOT;
-    if (!lam_brings_in(maker) || lam_is_direct(shape, maker)) return LAM_IN_REGISTERS;
-    *offset += shape->slot_offsets[maker->operand];
-    return LAM_IN_SLOT;
+    if (value->is_uniform) return (lam_address){LAM_IN_COMMON, view.at, 0};
+    if (!shape->in_registers)
+        return (lam_address){LAM_IN_SLOT, view.at - region->common_size, shape->slot};
+    if (lam_brings_in(maker) && !lam_is_direct(shape, maker))
+        return lam_address_in_room(shape, maker->operand, view.at - value->offset);
+    return (lam_address){LAM_IN_REGISTERS, view.at - value->offset, 0};
 }
 
 void lam_write_constants(const lam_writer *w)
@@ -39,12 +43,15 @@ void lam_write_opening(FILE *out, const char *const headers[])
 
 void lam_write_address(const lam_writer *w, lam_tile_view view)
 {
-    int32_t offset;
-    switch (lam_home_of(w->region, w->shape, view, &offset)) {
-    case LAM_IN_COMMON: fprintf(w->out, "common + %d", offset); break;
-    case LAM_IN_SLOT: fprintf(w->out, "slot + %d", offset); break;
-    case LAM_IN_REGISTERS: fprintf(w->out, "v%d + %d", view.value, offset);
-    }
+    const lam_address at = lam_address_of(w->region, w->shape, view);
+    if (at.home == LAM_IN_COMMON)
+        fprintf(w->out, "common + %d", at.offset);
+    else if (at.home == LAM_IN_REGISTERS)
+        fprintf(w->out, "v%d + %d", view.value, at.offset);
+    else if (at.spacing == w->shape->slot)
+        fprintf(w->out, "slot + %d", at.offset);
+    else
+        fprintf(w->out, "g.own_slot(%d) + %d", (int)at.spacing, at.offset);
 }
 
 void lam_write_steps(const lam_writer *w, lam_tile_view view, int32_t layers)
@@ -88,18 +95,16 @@ static const char *type_of(const lam_region_operand *operand)
 }
 
 void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
-                    lam_tile_view view)
+                    lam_tile_view view, int64_t spacing)
 {
-    int32_t offset;
     const bool gathers = in->opcode == LAM_OP_GATHER;
-    const bool from_common = in->opcode == LAM_OP_STORE && !lam_is_direct(w->shape, in) &&
-                             lam_home_of(w->region, w->shape, view, &offset) == LAM_IN_COMMON;
     fprintf(w->out, "        g.%s<", method);
     lam_write_steps(w, view, in->layers);
     const int32_t walked = gathers ? in->indices : in->operand;
     fprintf(w->out, ", %d, %s", in->part, layout_of(w->region, in, walked));
     if (!w->region->via_library) fprintf(w->out, ", %s", type_of(&w->region->operands[walked]));
-    fprintf(w->out, from_common ? ", 0>(" : ">(");
+    if (spacing != LAM_NONE) fprintf(w->out, ", %lld", (long long)spacing);
+    fprintf(w->out, ">(");
     if (gathers)
         fprintf(w->out, "%d, %d, %d, ", in->indices, in->operand, in->check);
     else
@@ -153,7 +158,7 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     else if (block.rows)
         fprintf(out, "team_gemm<%d, %d, %d, %d>({{", block.rows, block.cols, block.across,
                 block.run);
-    else if (lam_fits_warp(w->region, w->shape, in))
+    else if (lam_fits_warp(w->region, w->shape->team, in))
         fprintf(out, "warp_%s<%d, %d, %d>({{", lam_facts_of(in->opcode)->name, in->results->rows,
                 in->args->cols, in->results->cols);
     else if (in->opcode == LAM_OP_LOOKUP)

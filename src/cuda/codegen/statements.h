@@ -15,9 +15,18 @@ typedef struct lam_writer {
 
 typedef enum lam_home { LAM_IN_COMMON, LAM_IN_SLOT, LAM_IN_REGISTERS } lam_home;
 
-/* Where a view's first entry is: among the common values, in the slot, or in its value's array. */
-lam_home lam_home_of(const lam_region *region, const lam_region_shape *shape, lam_tile_view view,
-                     int32_t *offset);
+/* Where a view's first entry is: among the common values, among the slots, or in its value's array.
+ */
+typedef struct lam_address {
+    lam_home home;
+    int32_t offset;  /* for a group's first matrix */
+    int64_t spacing; /* from one matrix to the next */
+} lam_address;
+
+lam_address lam_address_of(const lam_region *region, const lam_region_shape *shape,
+                           lam_tile_view view);
+/* Of an entry in an operand's room. */
+lam_address lam_address_in_room(const lam_region_shape *shape, int32_t operand, int32_t offset);
 
 /* The constants that the dialect and the arguments need. */
 void lam_write_constants(const lam_writer *w);
@@ -29,9 +38,10 @@ void lam_write_address(const lam_writer *w, lam_tile_view view);
 void lam_write_steps(const lam_writer *w, lam_tile_view view, int32_t layers);
 void lam_write_scalar(const lam_writer *w, int32_t index, int otherwise);
 
-/* A call of one of g's moves, up to its last argument: the address of `view`. */
+/* A call of one of g's moves, up to its last argument: the address of `view`. Only a move by the
+ * whole block has a `spacing`; for any other it is LAM_NONE. */
 void lam_write_move(const lam_writer *w, const lam_instruction *in, const char *method,
-                    lam_tile_view view);
+                    lam_tile_view view, int64_t spacing);
 
 typedef enum lam_call_part { LAM_WHOLE_ALGORITHM, LAM_HOOK_BEFORE, LAM_HOOK_AFTER } lam_call_part;
 void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_part part);
@@ -49,9 +59,10 @@ typedef struct lam_team_block {
 lam_team_block lam_choose_team_block(const lam_region *region, const lam_region_shape *shape,
                                      const lam_instruction *in);
 
-/* region_shape.c. Whether it runs as the algorithm of device/warp.cuh's kind, if it has one. */
-bool lam_fits_warp(const lam_region *region, const lam_region_shape *shape,
-                   const lam_instruction *in);
+/* warp.c */
+bool lam_fits_warp(const lam_region *region, int team, const lam_instruction *in);
+/* The best team for a region in which that is the costliest instruction; 0 if it fits none. */
+int lam_team_for_lines(const lam_region *region, const lam_instruction *in);
 
 /* chain.c. One loop over the entries, for the instructions from `head` up to `end`. */
 void lam_write_chain(const lam_writer *w, const lam_instruction *head, const lam_instruction *end);

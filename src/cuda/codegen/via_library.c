@@ -44,7 +44,7 @@ void lam_write_library_segments(FILE *out, const lam_region *region,
         lam_routine routine;
         if (i > 0) fprintf(out, "        team_sync();\n");
         if (in->opcode == LAM_OP_LOAD || in->opcode == LAM_OP_STORE) {
-            lam_write_move(&w, in, lam_facts_of(in->opcode)->name, *lam_main_view(in));
+            lam_write_move(&w, in, lam_facts_of(in->opcode)->name, *lam_main_view(in), LAM_NONE);
             lam_write_address(&w, *lam_main_view(in));
             fprintf(out, ");\n");
         } else if (lam_routine_of(region, in, &routine)) {

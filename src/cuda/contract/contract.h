@@ -93,7 +93,7 @@ lam_status lam_cuda_prepare_tiles(lam_runtime *runtime, lam_arena *arena, const 
 /* `split_product` in device/halves.cuh. */
 typedef struct lam_split_product {
     const void *sums;
-    int64_t leading;
+    int64_t leading, batch_stride;
     const void *scales[2];
 } lam_split_product;
 

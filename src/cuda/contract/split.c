@@ -10,7 +10,9 @@ enum {
     /* The tensor cores truncate as they add, so their error grows with the length of a sum, and not
      * with its root. cuBLAS rounds as it adds one gemm to the last. */
     CHUNK_TERMS = 320,
-    ALIGNED = 8, /* elements, for cuBLAS's fastest kernels */
+    /* cuBLAS's fastest kernels need every extent to be a multiple of this. Nothing reads the sums
+     * of the lines that are added, so those may hold anything. */
+    ALIGNED = 8,
     HALF_BYTES = 2,
     FLOAT_BYTES = 4,
 };
@@ -39,8 +41,8 @@ typedef struct split_kernel {
     lam_kernel base;
     halved_operand rows, columns;
     size_t sums_at;
-    int64_t leading; /* of the sums */
-    int64_t panel;   /* so many columns take all their chunks before the next do */
+    int64_t leading, n_columns; /* of the sums */
+    int64_t panel;              /* so many columns take all their chunks before the next do */
     const lam_kernel *finish;
 } split_kernel;
 
@@ -76,11 +78,11 @@ static cublasStatus_t multiply(const split_kernel *kernel, cublasHandle_t handle
     char *sums = scratch + kernel->sums_at + p.first_column * kernel->leading * FLOAT_BYTES;
     return cublasGemmStridedBatchedEx_64(
         handle, x->along_terms ? CUBLAS_OP_T : CUBLAS_OP_N,
-        y->along_terms ? CUBLAS_OP_N : CUBLAS_OP_T, of_x->lines.size, p.columns, p.terms, &alpha,
+        y->along_terms ? CUBLAS_OP_N : CUBLAS_OP_T, kernel->leading, p.columns, p.terms, &alpha,
         term_of(x, scratch, p.first_term[0]), CUDA_R_16F, of_x->line_stride * of_x->term_stride,
         of_x->batch_stride, columns, CUDA_R_16F, of_y->line_stride * of_y->term_stride,
         of_y->batch_stride, &beta, sums, CUDA_R_32F, kernel->leading,
-        kernel->leading * of_y->lines.size, of_x->batch.size, CUBLAS_COMPUTE_32F,
+        kernel->leading * kernel->n_columns, of_x->batch.size, CUBLAS_COMPUTE_32F,
         CUBLAS_GEMM_DEFAULT);
 }
 
@@ -88,7 +90,7 @@ static cublasStatus_t multiply_halves(const split_kernel *kernel, cublasHandle_t
                                       char *scratch)
 {
     const int64_t terms = kernel->rows.arguments.padded_terms;
-    const int64_t columns = kernel->columns.arguments.lines.size;
+    const int64_t columns = kernel->n_columns;
     cublasStatus_t result =
         multiply(kernel, handle, scratch, (part){0, columns, {0, 0}, 2 * terms}, 0x1p-11F, 0);
     for (int64_t first = 0; first < columns; first += kernel->panel) {
@@ -120,6 +122,7 @@ static lam_status run_split(const lam_kernel *base, lam_runtime *runtime, const 
     const lam_split_product product = {
         scratch + kernel->sums_at,
         kernel->leading,
+        kernel->leading * kernel->n_columns,
         {scratch + kernel->rows.scales_at, scratch + kernel->columns.scales_at}};
     return lam_cuda_finish_split(kernel->finish, runtime, launch, &product);
 }
@@ -183,12 +186,12 @@ lam_status lam_cuda_prepare_split(lam_runtime *runtime, lam_arena *arena, const 
         .rows = {.side = rows, .along_terms = tiling.along_terms[rows]},
         .columns = {.side = columns, .along_terms = tiling.along_terms[columns]},
         .leading = lam_round_up(lam_axes_size(lam_lines_of(c, rows)), ALIGNED),
+        .n_columns = lam_round_up(lam_axes_size(lam_lines_of(c, columns)), ALIGNED),
     };
     kernel->rows.low_term = kernel->columns.high_term = lam_round_up(lam_axes_size(&c->k), ALIGNED);
-    const int64_t n_columns = lam_axes_size(lam_lines_of(c, columns));
     const int64_t column_bytes = lam_axes_size(&c->batch) * kernel->leading * FLOAT_BYTES;
-    kernel->sums_at = take_scratch(kernel, n_columns * column_bytes);
-    kernel->panel = choose_panel(&cuda->gpu, n_columns, column_bytes);
+    kernel->sums_at = take_scratch(kernel, kernel->n_columns * column_bytes);
+    kernel->panel = choose_panel(&cuda->gpu, kernel->n_columns, column_bytes);
     *prepared = &kernel->base;
 
     lam_status status = lam_cuda_open_blas(cuda);

@@ -89,6 +89,9 @@ template <int LAYERS_, int ROWS_, int COLS_, int LAYER_STEP_, int ROW_STEP_, int
 struct steps {
     static constexpr int LAYERS = LAYERS_, ROWS = ROWS_, COLS = COLS_, SIZE = LAYERS * ROWS * COLS;
     static constexpr int LAYER_STEP = LAYER_STEP_, ROW_STEP = ROW_STEP_, COL_STEP = COL_STEP_;
+    static constexpr bool IS_DENSE = (COLS == 1 || COL_STEP == 1) &&
+                                     (ROWS == 1 || ROW_STEP == COLS) &&
+                                     (LAYERS == 1 || LAYER_STEP == ROWS * COLS);
 
     /* Entry e, in row-major order. */
     static LANE_FN int layer(unsigned e)

@@ -2,7 +2,7 @@
  * workspace; a second launch adds up the shares. Every order is fixed, so a run repeats bit for
  * bit.
  *
- * A block with batch sums is one warp, or one team.
+ * A block is one warp, or one team, unless each of its batch sums is a single number.
  *
  * A maximum or a minimum over the batch goes the same way, with another meaning for adding. KIND is
  * LAM_DO_MAXIMUM or LAM_DO_MINIMUM for those, and 0 for a sum. */
@@ -114,7 +114,7 @@ template <int SIZE, int KIND> struct share {
     }
 };
 
-/* The second launch: each block is a warp, and takes an entry at a time. */
+/* The second launch: each block takes an entry at a time. */
 template <class S, int KIND>
 LANE_FN void finish_batch_sum(const arguments &args, int operand, int first_entry, double alpha)
 {
@@ -126,16 +126,16 @@ LANE_FN void finish_batch_sum(const arguments &args, int operand, int first_entr
         const double *shares = (const double *)args.workspace + first_entry + e;
         double sum = empty_sum<KIND>();
         NO_UNROLL
-        for (int first = threadIdx.x; first < (int)args.n_shares; first += IN_FLIGHT * WARP) {
+        for (int first = threadIdx.x; first < (int)args.n_shares; first += IN_FLIGHT * THREADS) {
             double some[IN_FLIGHT];
             UNROLL
-            for (int i = 0, block = first; i < IN_FLIGHT; i++, block += WARP)
+            for (int i = 0, block = first; i < IN_FLIGHT; i++, block += THREADS)
                 some[i] = block < (int)args.n_shares ? shares[(int64)block * N_BATCH_SUMS]
                                                      : empty_sum<KIND>();
             UNROLL
             for (int i = 0; i < IN_FLIGHT; i++) add_to<KIND>(sum, some[i]);
         }
-        sum = alpha * sum_across_warp<KIND>(sum, 1);
+        sum = alpha * sum_of_warps<KIND>(sum_across_warp<KIND>(sum, 1));
         lane &batch_sum = ((lane *)to.data)[to.within(S::layer(e), S::row(e), S::col(e))];
         if (threadIdx.x == 0) {
             if (args.segment == LAM_ADD_TO_BATCH_SUMS) add_to<KIND, double>(sum, batch_sum);

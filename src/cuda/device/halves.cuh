@@ -30,7 +30,7 @@ struct alignas(8) line_scale {
 /* What the tensor cores leave: for each of a batch, the column-major product of scaled lines. */
 struct split_product {
     const float *sums;
-    int64 leading;
+    int64 leading, batch_stride;
     const line_scale *row_scales, *column_scales;
 
     struct entry {
@@ -39,7 +39,7 @@ struct split_product {
 
     DEVICE float scaled_sum(const entry &at) const
     {
-        return sums[(int64)(at.batch * at.n_columns + at.column) * leading + at.row];
+        return sums[at.batch * batch_stride + at.column * leading + at.row];
     }
 
     /* False if the sum cannot be trusted. An infinity's low half is NaN. In a wide line, each term

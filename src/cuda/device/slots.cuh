@@ -7,6 +7,7 @@
 
 #include "cuda/device/arguments.cuh"
 #include "cuda/device/fetch.cuh"
+#include "cuda/device/periods.cuh"
 
 constexpr int GROUP = THREADS / TEAM;
 
@@ -68,49 +69,24 @@ LANE_FN void start_copy(lane *slot, const lane *memory)
         *slot = *memory;
 }
 
-/* An element of a group's matrices, by its position among them in row-major order. */
-template <class S> struct element_of_group {
-    int matrix, entry;
-
-    /* The position is below `end`. */
-    LANE_FN element_of_group(unsigned position, int end)
-        : matrix(end <= S::SIZE ? 0 : position / S::SIZE), entry(position - matrix * S::SIZE)
-    {
-    }
-
-    LANE_FN int row() const
-    {
-        return S::row(entry);
-    }
-
-    LANE_FN int col() const
-    {
-        return S::col(entry);
-    }
-
-    LANE_FN int in_slots(int spacing) const
-    {
-        return matrix * spacing + S::offset(entry);
-    }
+/* The most that a thread can move at once. */
+struct alignas(16) chunk {
+    lane entries[16 / sizeof(lane)];
 };
 
-/* The elements of a group are cut into periods, of whole rows or of whole matrices, and a thread
- * takes the same positions in each. So it finds their addresses once, and adds constants to them.
- */
-template <class S> constexpr LANE_FN int best_period(int matrices)
+template <bool LOADS, class T> LANE_FN void move_one(T *memory, T *slot)
 {
-    constexpr int COST_OF_AN_ADDRESS = 4; /* in moves */
-    int best = 0, least = 1 << 30;
-    const auto consider = [&](int period) {
-        const int cost =
-            ((period - 1) / THREADS + 1) * (COST_OF_AN_ADDRESS + matrices * S::SIZE / period);
-        if (cost < least) least = cost, best = period;
-    };
-    for (int rows = 1; rows <= S::ROWS && rows <= THREADS; rows++)
-        if (S::ROWS % rows == 0) consider(rows * S::COLS);
-    for (int whole = 1; whole <= matrices; whole *= 2) consider(whole * S::SIZE);
-    return best;
+    if constexpr (LOADS)
+        start_fetch(slot, memory, true);
+    else
+        *memory = *slot;
 }
+
+/* Whether a group's matrices lie among the slots just as they do in memory. */
+template <class S, layout LAYOUT, class T, int SPACING> constexpr bool is_flat = false;
+template <class S, int SPACING>
+constexpr bool is_flat<S, PACKED, lane, SPACING> =
+    IN_REGISTERS &&SLOTS_ARE_SHARED &&SPACING == S::SIZE &&S::IS_DENSE;
 
 /* A thread's own matrix, on its way from memory. */
 template <class S, layout, class T> struct fetched {
@@ -157,9 +133,9 @@ struct group {
     }
 
     /* A team past the end of the batch works on whatever its slot holds, and is never stored. */
-    LANE_FN lane *own_slot() const
+    LANE_FN lane *own_slot(int64 spacing = SLOT) const
     {
-        return slots + threadIdx.x / TEAM * SLOT;
+        return slots + threadIdx.x / TEAM * spacing;
     }
 
     /* Past the end of the batch, the last one. */
@@ -196,7 +172,8 @@ struct group {
                              : BATCH_RANK > 1 ? 0
                                               : e.matrix * given.batch_strides[0]);
         };
-        constexpr int PASSES = (PERIOD - 1) / THREADS + 1, AT_ONCE = REPEATS < 4 ? 4 : 1;
+        constexpr int PASSES = (PERIOD - 1) / THREADS + 1,
+                      AT_ONCE = REPEATS < 32 ? 32 / REPEATS : 1;
 #pragma unroll AT_ONCE
         for (int pass = 0; pass < PASSES; pass++) {
             const unsigned position = pass * THREADS + threadIdx.x % THREADS;
@@ -204,46 +181,72 @@ struct group {
             const element_of_group<S> own(position, PERIOD);
             const int64 own_at = start + in_memory(own);
             const int own_in_slots = own.in_slots(SPACING);
-#pragma unroll 64
+#pragma unroll MOST_REPEATS
             for (int repeat = 0; repeat < REPEATS; repeat++) {
                 const element_of_group<S> shift(repeat * PERIOD, MATRICES * S::SIZE);
                 const int matrix = own.matrix + shift.matrix, i = own.row() + shift.row();
                 if (matrix >= end || (PART == LAM_PART_LOWER && own.col() > i) ||
                     (PART == LAM_PART_UPPER && own.col() < i))
                     continue;
-                move(matrix, own.entry + shift.entry,
-                     own_at + in_memory(shift) + (BATCH_RANK > 1 ? offsets[matrix] : 0),
-                     own_in_slots + shift.in_slots(SPACING));
+                const int64 further = in_memory(shift) + (BATCH_RANK > 1 ? offsets[matrix] : 0);
+                move(matrix, own.entry + shift.entry, offset{own_at, further},
+                     offset{own_in_slots, shift.in_slots(SPACING)});
             }
         }
     }
 
-    /* `to` is in the first slot. The elements, of type T, have arrived only after finish_loads. */
-    template <class S, int PART, layout LAYOUT, class T = lane>
+    /* For a group that lies in the slots as it does in memory. It goes in chunks, if it can. */
+    template <int SIZE, bool LOADS> LANE_FN void move_flat(int operand, lane *slots) const
+    {
+        constexpr int CHUNKS = GROUP * SIZE * sizeof(lane) / sizeof(chunk);
+        const auto &given = args.operands[operand];
+        lane *const memory = (lane *)given.data + first * SIZE + iteration * given.iteration_stride;
+        if (count == GROUP && (unsigned long long)memory % sizeof(chunk) == 0) {
+            chunk *const own_memory = (chunk *)memory + threadIdx.x, *const own = (chunk *)slots +
+                                                                                  threadIdx.x;
+            UNROLL
+            for (int at = 0; at < CHUNKS; at += THREADS)
+                if (at + THREADS <= CHUNKS || at + threadIdx.x < CHUNKS)
+                    move_one<LOADS>(own_memory + at, own + at);
+        } else {
+#pragma unroll 4
+            for (int e = threadIdx.x; e < count * SIZE; e += THREADS)
+                move_one<LOADS>(memory + e, slots + e);
+        }
+    }
+
+    /* `to` is the first matrix's place. The elements, of type T, have arrived only after
+     * finish_loads. */
+    template <class S, int PART, layout LAYOUT, class T, int SPACING>
     LANE_FN void load(int operand, lane *to) const
     {
         const T *data = (const T *)args.operands[operand].data;
-        for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
-            operand,
-            [=](int, int, int64 at, int in_slots) { start_copy(to + in_slots, data + at); });
+        if constexpr (is_flat<S, LAYOUT, T, SPACING>)
+            move_flat<S::SIZE, true>(operand, to);
+        else
+            for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SPACING>(
+                operand, [=](int, int, offset at, offset in_slots) {
+                    start_copy(to + in_slots, data + at);
+                });
     }
 
     /* As load, but to reals. */
-    template <class S, int PART, layout LAYOUT, class T>
+    template <class S, int PART, layout LAYOUT, class T, int SPACING>
     LANE_FN void convert(int operand, lane *to) const
     {
         const T *data = (const T *)args.operands[operand].data;
-        for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SLOT>(
-            operand, [=](int, int, int64 at, int in_slots) { to[in_slots] = (lane)data[at]; });
+        for_elements<S, PART, LAYOUT == SHARED ? STRIDED : LAYOUT, SPACING>(
+            operand,
+            [=](int, int, offset at, offset in_slots) { *(to + in_slots) = (lane) * (data + at); });
     }
 
     /* As load, by way of the indices. One out of range gives NaN. */
-    template <class S, int PART, layout LAYOUT, class Index>
+    template <class S, int PART, layout LAYOUT, class Index, int SPACING>
     LANE_FN void gather(int indices, int table, int check, lane *to) const
     {
         const auto &rows = args.operands[table];
-        for_elements<S, PART, STRIDED, SLOT>(indices, [&](int matrix, int e, int64 at,
-                                                          int in_slots) {
+        for_elements<S, PART, STRIDED, SPACING>(indices, [&](int matrix, int e, offset at,
+                                                             offset in_slots) {
             int64 pick = __ldg((const Index *)args.operands[indices].data + at);
             pick += pick < 0 ? rows.picks : 0;
             if (pick >= 0 && pick < rows.picks) {
@@ -252,7 +255,7 @@ struct group {
                                               rows.within(S::layer(e), S::row(e), S::col(e)));
                 return;
             }
-            to[in_slots] = LANE_NAN;
+            *(to + in_slots) = LANE_NAN;
             if (check >= 0)
                 args.note_failure(check, first + matrix, iteration,
                                   args.operands[check].within(S::layer(e), S::row(e), S::col(e)),
@@ -266,18 +269,22 @@ struct group {
         __syncthreads();
     }
 
-    /* `from` is in the first slot, or with no SPACING among the common values. */
-    template <class S, int PART, layout LAYOUT, class T = lane, int SPACING = SLOT>
-    LANE_FN void store(int operand, const lane *from) const
+    /* `from` is the first matrix's place, or with no SPACING among the common values. */
+    template <class S, int PART, layout LAYOUT, class T, int SPACING>
+    LANE_FN void store(int operand, lane *from) const
     {
         T *data = (T *)args.operands[operand].data;
-        for_elements<S, PART, LAYOUT, SPACING>(operand, [=](int, int, int64 at, int in_slots) {
-            to_memory(data + at, from + in_slots);
-        });
+        if constexpr (is_flat<S, LAYOUT, T, SPACING> && PART == LAM_PART_ALL)
+            move_flat<S::SIZE, false>(operand, from);
+        else
+            for_elements<S, PART, LAYOUT, SPACING>(operand,
+                                                   [=](int, int, offset at, offset in_slots) {
+                                                       to_memory(data + at, from + in_slots);
+                                                   });
     }
 
     /* Once for the block, of an operand that the batch shares. */
-    template <class S, int, layout, class T = lane>
+    template <class S, int, layout, class T, int>
     LANE_FN void load_common(int operand, lane *to) const
     {
         const auto &from = args.operands[operand];

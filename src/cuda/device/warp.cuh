@@ -11,7 +11,22 @@
 
 #include "lanes/algorithms.h"
 
-constexpr int PHASE = 4;
+/* In steps. It divides a team that has so many lines, so each phase's are all their threads' nth.
+ */
+constexpr LANE_FN int phase_of(int lines)
+{
+    return lines > 32 ? 8 : 4;
+}
+
+/* Calls step(k, first) for each k below N. `first` is a constant: the step that began the phase. */
+template <int N, class Step> LANE_FN void for_steps(Step step)
+{
+    UNROLL
+    for (int first = 0; first < N; first += phase_of(N)) {
+        NO_UNROLL
+        for (int k = first; k < smaller(first + phase_of(N), N); k++) step(k, first);
+    }
+}
 
 constexpr LANE_FN int lines_each(int lines)
 {

@@ -71,12 +71,7 @@ template <int N, int, int> LANE_FN lane warp_lu(lane_call call)
     rows.load(call.arg[0]);
     FOR_BLOCK (r, rows.EACH) rows.place[r] = own_line(r) < N ? own_line(r) : -1;
     bool is_odd = false;
-    UNROLL
-    for (int first = 0; first < N; first += PHASE) {
-        NO_UNROLL
-        for (int k = first; k < smaller(first + PHASE, N); k++)
-            is_odd ^= rows.eliminate(k, N - first, lu);
-    }
+    for_steps<N>([&](int k, int first) { is_odd ^= rows.eliminate(k, N - first, lu); });
     rows.load(lu);
     FOR_BLOCK (r, rows.EACH) {
         if (own_line(r) >= N) continue;

@@ -68,7 +68,7 @@ template <int M, int N> struct qr_columns {
  */
 template <int M, int N, int WIDTH> LANE_FN void form_q(lane_matrix q, lane_matrix work)
 {
-    constexpr int EACH = lines_each(WIDTH);
+    constexpr int EACH = lines_each(WIDTH), PHASE = phase_of(N);
     lane at[EACH][M]; /* from row k + 1 on, and then zeros */
     FOR_BLOCK (c, EACH) {
         FOR_BLOCK (i, M) at[c][i] = N + i < WIDTH && own_line(c) == N + i;
@@ -102,16 +102,10 @@ template <int M, int N, int WIDTH> LANE_FN void form_q(lane_matrix q, lane_matri
 /* As lane_qr. */
 template <int M, int N, int WIDTH> LANE_FN lane warp_qr(lane_call call)
 {
-    static_assert(TEAM % PHASE == 0 || M == 0, "a phase's columns are all their threads' nth");
     const lane_matrix q = call.result[0], r = call.result[1], below = corner(r, N, 0);
     qr_columns<M, N> columns;
     const lane code = columns.load(call.arg[0]);
-    UNROLL
-    for (int first = 0; first < N; first += PHASE) {
-        NO_UNROLL
-        for (int k = first; k < smaller(first + PHASE, N); k++)
-            columns.reflect(k, first / TEAM, M - first, call);
-    }
+    for_steps<N>([&](int k, int first) { columns.reflect(k, first / TEAM, M - first, call); });
     FOR_BLOCK (c, columns.EACH) {
         if (own_line(c) < N)
             FOR_BLOCK (i, M - N) AT(q, N + i, own_line(c)) = columns.at[c][i];
