@@ -24,8 +24,8 @@ add_custom_command(OUTPUT embedded_headers.inc DEPENDS ${embedded} ${script}
 
 add_library(lamina_codegen STATIC codegen/chain.c codegen/compile.c codegen/contract.c
             codegen/disk_cache.c codegen/gather.c codegen/products.c codegen/region.c
-            codegen/region_shape.c codegen/via_library.c codegen/statements.c codegen/stretch.c codegen/warp.c
-            ../core/intervals.c ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.inc)
+            codegen/region_shape.c codegen/via_library.c codegen/statements.c codegen/stretch.c
+            codegen/team.c codegen/warp.c ../core/intervals.c ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.inc)
 target_include_directories(lamina_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lamina_codegen PUBLIC lamina_internal ${CUDA_nvrtc_LIBRARY} m)
 target_include_directories(lamina_codegen SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -59,6 +59,20 @@ typedef struct lam_team_block {
 lam_team_block lam_choose_team_block(const lam_region *region, const lam_region_shape *shape,
                                      const lam_instruction *in);
 
+/* team.c */
+/* Sets the team, the register block, and whether the tile is in registers. */
+void lam_choose_team(const lam_region *region, lam_region_shape *shape);
+/* Past a few instructions, the arithmetic outweighs the loads and stores. */
+bool lam_is_long(const lam_region *region);
+/* The most entries that its values hold at once, if those that are loaded stay in the slot. */
+int64_t lam_peak_registers(const lam_region *region);
+
+/* Leaving out the common values. */
+static inline int64_t lam_own_tile_bytes(const lam_region *region)
+{
+    return (int64_t)(region->tile_size - region->common_size) * lam_facts(region->dtype)->size;
+}
+
 /* warp.c */
 bool lam_fits_warp(const lam_region *region, int team, const lam_instruction *in);
 /* The best team for a region in which that is the costliest instruction; 0 if it fits none. */

@@ -8,7 +8,7 @@ static int64_t entries_held(const lam_instruction *in, int team)
 {
     enum { MOST_COLUMNS_SOLVED = 4, MOST_LINES_EACH = 4 };
     const int64_t rows = in->results->rows, cols = in->results->cols;
-    const int64_t each = lam_ceil_div(rows, team);
+    const int64_t each = lam_ceil_div(rows, team), columns_each = lam_ceil_div(cols, team);
     if (in->results->value == LAM_NONE || in->args->value == LAM_NONE || rows > 2L * LAM_WARP)
         return 0;
     switch (in->opcode) {
@@ -16,9 +16,7 @@ static int64_t entries_held(const lam_instruction *in, int team)
     case LAM_OP_LU: return each <= MOST_LINES_EACH ? each * cols : 0;
     case LAM_OP_POTRF: return each <= MOST_LINES_EACH ? (each + 1) * cols / 2 : 0;
     case LAM_OP_QR:
-        return rows >= in->args->cols && lam_ceil_div(cols, team) <= MOST_LINES_EACH
-                   ? (lam_ceil_div(cols, team) + 1) * rows
-                   : 0;
+        return rows >= in->args->cols && columns_each <= MOST_LINES_EACH ? columns_each * rows : 0;
     default: return 0;
     }
 }
@@ -35,13 +33,11 @@ bool lam_fits_warp(const lam_region *region, int team, const lam_instruction *in
  * larger share of the tile leaves shared memory too few warps. */
 int lam_team_for_lines(const lam_region *region, const lam_instruction *in)
 {
-    const int lines_each = in->opcode == LAM_OP_POTRF ? 4 : 3;
+    enum { LINES_EACH = 3 };
     const int64_t bytes_each = in->opcode == LAM_OP_LU ? 700 : 1400;
-    const int64_t tile_bytes =
-        (int64_t)(region->tile_size - region->common_size) * lam_facts(region->dtype)->size;
     for (int team = SMALLEST_TEAM; team <= LAM_WARP && in->opcode != LAM_OP_TRSM; team *= 2)
-        if (lam_fits_warp(region, team, in) && in->args->cols <= lines_each * team &&
-            (tile_bytes <= bytes_each * team || team == LAM_WARP))
+        if (lam_fits_warp(region, team, in) && in->args->cols <= LINES_EACH * team &&
+            (lam_own_tile_bytes(region) <= bytes_each * team || team == LAM_WARP))
             return team;
     return 0;
 }

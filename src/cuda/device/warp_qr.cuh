@@ -9,6 +9,9 @@
 
 enum { WARP_QR_BETA, WARP_QR_SIGN }; /* the rows of the workspace */
 
+/* Whether a thread has the registers to keep v between its two passes, beside its own columns. */
+template <int M, int EACH> constexpr bool KEEPS_V = (EACH + 1) * M * sizeof(lane) <= 800;
+
 template <int M, int N> struct qr_columns {
     static constexpr int EACH = lines_each(N);
     lane at[EACH][M]; /* from row k on, at the working scale, and then zeros */
@@ -50,17 +53,21 @@ template <int M, int N> struct qr_columns {
         if (team_rank() == 0)
             AT(call.work, WARP_QR_BETA, k) = beta, AT(call.work, WARP_QR_SIGN, k) = sign;
 
+        lane weight[EACH];
         FOR_BLOCK (c, EACH) {
             const int j = own_line(c);
-            const lane weight = c >= nth && j > k ? beta * (v[0] * at[c][0] + dot[c]) : 0;
-            const lane entry = j == k ? length : at[c][0] - weight * v[0];
+            weight[c] = c >= nth && j > k ? beta * (v[0] * at[c][0] + dot[c]) : 0;
+            const lane entry = j == k ? length : at[c][0] - weight[c] * v[0];
             if (j < N)
                 AT(call.result[1], k, j) = j < k ? 0 : entry * unscale[c] * unscale[c] * sign + 0;
             if (j <= k) AT(call.result[0], k, j) = j == k ? v[0] : at[c][0];
-            FOR_BLOCK (i, height - 1)
-                at[c][i] = c < nth ? at[c][i + 1] : at[c][i + 1] - weight * v[i + 1];
-            at[c][height - 1] = 0;
         }
+        FOR_BLOCK (i, height - 1) {
+            const lane below = KEEPS_V<M, EACH> ? v[i + 1] : from_owner(at[nth][i + 1], k);
+            FOR_BLOCK (c, EACH)
+                at[c][i] = c < nth ? at[c][i + 1] : at[c][i + 1] - weight[c] * below;
+        }
+        FOR_BLOCK (c, EACH) at[c][height - 1] = 0;
     }
 };
 
@@ -78,17 +85,24 @@ template <int M, int N, int WIDTH> LANE_FN void form_q(lane_matrix q, lane_matri
         const int height = M - first;
         NO_UNROLL
         for (int k = smaller(first + PHASE, N) - 1; k >= first; k--) {
-            lane v[M];
-            FOR_BLOCK (i, height) v[i] = i + PHASE <= height || k + i < M ? AT(q, k + i, k) : 0;
+            const auto v = [&](int i) {
+                return i + PHASE <= height || k + i < M ? AT(q, k + i, k) : 0;
+            };
+            const int nth = first / TEAM; /* the columns before have nothing yet */
+            lane head[EACH], weight[EACH];
+            FOR_BLOCK (c, EACH) {
+                head[c] = own_line(c) == k ? AT(work, WARP_QR_SIGN, k) : 0;
+                weight[c] = v(0) * head[c];
+            }
+            FOR_BLOCK (i, height - 1) {
+                FOR_BLOCK (c, EACH) weight[c] += v(i + 1) * at[c][i];
+            }
+            FOR_BLOCK (c, EACH) weight[c] *= AT(work, WARP_QR_BETA, k);
+            if constexpr (!KEEPS_V<M, EACH>) team_sync(); /* so that it is read again */
             UNROLL
-            for (int c = first / TEAM; c < EACH; c++) {
-                const lane head = own_line(c) == k ? AT(work, WARP_QR_SIGN, k) : 0;
-                lane weight = v[0] * head;
-                FOR_BLOCK (i, height - 1) weight += v[i + 1] * at[c][i];
-                weight *= AT(work, WARP_QR_BETA, k);
-                UNROLL
-                for (int i = height - 1; i > 0; i--) at[c][i] = at[c][i - 1] - weight * v[i];
-                at[c][0] = head - weight * v[0];
+            for (int i = height - 1; i >= 0; i--) {
+                FOR_BLOCK (c, EACH)
+                    if (c >= nth) at[c][i] = (i ? at[c][i - 1] : head[c]) - weight[c] * v(i);
             }
         }
     }
