@@ -11,7 +11,7 @@ static const lam_traits lam_cpu_traits = {
     .sums_batch_in_loops = true,
     .gathers_long_rows = true,
     .loop_overhead = 1 << 16,
-    .large_product = 12 * 12 * 12,
+    .large_product = 26 * 26 * 26,
     .largest_unbatched_map = 600,
     .longest_summed_axis = 1024,
     .largest_known_core = 128 * 128,
@@ -37,24 +37,33 @@ enum {
     LAM_REGION_LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     LAM_REGION_SHARES_PER_THREAD = 16,
     LAM_REGION_TILES_IN_A_LONG_ROW = 3,
+    LAM_REGION_TILES_IN_A_RAGGED_ROW = 6,
 };
 
-/* What a region unrolls to machine code: the entries of a map, the terms of any other instruction,
- * and the operations in all. Past these, loops and register blocks are as fast. */
+/* What a region unrolls to machine code. Past these, loops and register blocks are as fast. */
+typedef struct lam_unrolling_limits {
+    int entries, terms; /* of a map; and of any other instruction */
+    int side;           /* of a factorization */
+    int moved;          /* the entries of a load or a store that the code does itself */
+    bool is_long;       /* so that even one instruction repays the code, by its moves */
+} lam_unrolling_limits;
+
 enum {
-    LAM_MOST_UNROLLED_ENTRIES = 100,
-    LAM_MOST_UNROLLED_TERMS = 256,
+    LAM_LARGEST_UNROLLED_FACTOR = 12,
+    LAM_MOST_MOVED_ENTRIES = 1024,
+    LAM_MOST_SUMMED_ENTRIES = 8, /* of a sum over the batch that the code adds to itself */
     LAM_MOST_UNROLLED_NODES = 1 << 15,
-    LAM_LARGEST_UNROLLED_FACTOR = 4, /* its side */
+    LAM_UNROLLED_BLOCK = 9, /* entries of a product; with their factors, they fill 16 registers */
+    LAM_PREFETCHED_BYTES = 2 << 10,
+    /* With fewer matrices times iterations, much code would take longer to make than LAPACK takes
+     * for the work, which a caller with ever new shapes would pay each time. */
+    LAM_LONG_UNROLLED_BATCH = 256,
+    LAM_FEWEST_COMPILED_ITERATIONS = 8, /* in scalar lanes */
 };
 
-/* The most entries of a load or a store that machine code moves itself, and of a sum over the batch
- * that it adds to. In scalar lanes, only a loop of so many iterations repays making the code. */
-enum {
-    LAM_MOST_MOVED_ENTRIES = 128,
-    LAM_MOST_SUMMED_ENTRIES = 8,
-    LAM_FEWEST_COMPILED_ITERATIONS = 64
-};
+static const lam_unrolling_limits lam_limits_of_short_batches = {100, 256, 0, 128, false};
+static const lam_unrolling_limits lam_limits_of_long_batches = {
+    1024, 2048, LAM_LARGEST_UNROLLED_FACTOR, LAM_MOST_MOVED_ENTRIES, true};
 
 /* Fewer elements than this do not repay setting up a copy or a product. */
 enum { LAM_LIBRARY_FEW_ELEMENTS = 64 };

@@ -55,6 +55,12 @@ def along_series(rng, a, b):
     return b * last + past[rng.integers(70)]
 
 
+def pairs(a, b):
+    """Over two batch axes, along each of which an operand is broadcast."""
+    stack = a[:, None] + 0 * b
+    return lm.tanh(lm.linalg.solve(regular(stack), b) @ a[:, None]).mean(0)
+
+
 # These round alike however they are run, so they may jump, and are given special values.
 EXACT = [
     lambda rng, a, b: stacked(rng, a, b),
@@ -91,6 +97,7 @@ SMOOTH = [
     lambda rng, a, b: a * lm.cos(b).mean(0),
     lambda rng, a, b: a * (lm.sin(a @ b) * b).mean() + (a @ b)[:, :1].mean(0),
     along_series,
+    lambda rng, a, b: a + pairs(a, b[: rng.choice([3, 25])]).mean(0),
     lambda rng, a, b: lm.concat([a[:, 1:], b[:, :1]], 1),
     lambda rng, a, b: looped(a, b),
     lambda rng, a, b: b + halved(a),
@@ -115,8 +122,8 @@ def laid_out(rng, x):
 def results_of(seed, dtype, backend=None):
     """An even seed's are exact. The program is built anew, so it is planned anew."""
     rng = np.random.default_rng(seed)
-    links, n = (EXACT, SMOOTH)[seed % 2], rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6])
-    shapes = [(rng.choice([5, 64, 333]), n, n)] * 2 + [(n, n)]
+    links, n = (EXACT, SMOOTH)[seed % 2], rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 9])
+    shapes = [(rng.choice([5, 64, 256, 333]), n, n)] * 2 + [(n, n)]
     operands = [rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes]
     for x in operands if links is EXACT else ():
         x[...] = np.where(rng.random(x.shape) < 0.1, rng.choice(SPECIALS, x.shape), x)

@@ -241,7 +241,6 @@ MEASURE_MEMORY = """
 import re, sys
 import numpy as np
 import lamina as lm
-from guard_pages import beside_guard
 
 def status(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10

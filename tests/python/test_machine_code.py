@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lamina as lm
 from conftest import accepts
 from entrywise_programs import results_of
+from guard_pages import beside_guard
 from processes import run_python
 
 SEEDS = range(60)
@@ -118,10 +119,10 @@ def test_a_failed_matrix_is_named_and_spoils_no_other(isa, name, bad, index):
 
 
 @pytest.mark.parametrize("batch", [(), (2,), (4,)])
-@pytest.mark.parametrize("step", [0, 31, 32, 99])
+@pytest.mark.parametrize("step", [0, 31, 32, 299])
 def test_a_long_series_names_the_step_that_failed(isa, batch, step):
     lm.configure(isa=isa)
-    xs = np.tile(np.eye(2), (100, *batch, 1, 1))
+    xs = np.tile(np.eye(2), (300, *batch, 1, 1))
     xs[(step, *(n - 1 for n in batch))] *= -1
 
     def add_factor(total, x):
@@ -136,8 +137,8 @@ def test_a_long_series_names_the_step_that_failed(isa, batch, step):
 @pytest.mark.parametrize("n", [2, 3, 4])
 def test_a_result_may_overwrite_its_operand_or_have_gaps(isa, dtype, n):
     lm.configure(isa=isa)
-    a = np.random.default_rng(0).uniform(size=(200, n, n)).astype(dtype) + np.eye(n, dtype=dtype)
-    due, room = lm.linalg.potri(a), np.full((200, n + 1, n + 2), 7, dtype)
+    a = np.random.default_rng(0).uniform(size=(300, n, n)).astype(dtype) + np.eye(n, dtype=dtype)
+    due, room = lm.linalg.potri(a), np.full((300, n + 1, n + 2), 7, dtype)
     assert_array_equal(lm.linalg.potri(a, out=room[:, :n, 1:-1]), due)
     room[:, :n, 1:-1] = 7
     assert (room == 7).all()
@@ -151,3 +152,29 @@ def test_a_sine_with_its_cosine_has_the_bits_of_each_alone(isa, dtype):
     angles[::100] = [0, -0.0, 1e6, -1e30, np.inf, np.nan, 1e-40, 3, 4, 5]
     turned = lm.compile(rotated)(angles, np.tile(np.eye(3, dtype=dtype), (1000, 1, 1)))
     assert_array_equal(turned[:, :2, 0].T, [lm.cos(angles), lm.sin(angles)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [2, 7, 25, 49, 200])
+def test_an_operand_may_be_broadcast_along_either_axis_of_the_batch(isa, dtype, length):
+    lm.configure(isa=isa)
+    rng = np.random.default_rng(length)
+    shapes = (131, length), (131, 1), (length,)
+    a, b, c = (rng.integers(-3, 4, (*batch, 3, 3)).astype(dtype) for batch in shapes)
+
+    def f(a, b, c):
+        return a @ b + c @ a.mT, (a @ c).sum()
+
+    for got, due in zip(lm.compile(f)(a, b, c), f(a, b, c), strict=True):
+        assert_array_equal(got, due)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(8, 8, 8), (15, 1, 15), (49, 3, 3), (3, 3, 64), (1024, 2, 4), (1, 4, 1024)]
+)
+def test_thin_products_of_a_long_batch(isa, dtype, m, n, k):
+    lm.configure(isa=isa)
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(261, m, k), (261, k, n)])
+    assert_array_equal(lm.matmul(beside_guard(a, True), beside_guard(b, True)), a @ b)

@@ -55,7 +55,7 @@ ENDINGS = {
     "a product pairs entries of the batch with one another": (lambda x: lm.exp(x) @ x.T, X),
     "a product is too large, or has too many axes": (
         lambda x: lm.einsum("bijk,bjkl->bil", lm.exp(x), x),
-        np.ones((1000, 3, 3, 3)),
+        np.ones((1000, 5, 5, 5)),
     ),
     "rows times one large matrix are faster as a single product": (
         lambda x, w: lm.exp(x) @ w,

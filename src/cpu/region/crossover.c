@@ -5,14 +5,28 @@
 #include "core/platform.h"
 #include "cpu/cpu.h"
 #include "cpu/region/strip.h"
+#include "cpu/tuning.h"
+
+/* A contraction's vectors lie along a row of the result, or along a dot product of 16 terms or
+ * more. These would leave them mostly empty. Measured on Ice Lake. */
+static bool suits_machine_code(lam_dtype dtype, int64_t m, int64_t n, int64_t k)
+{
+    const int64_t narrow = dtype == LAM_FLOAT32 ? 4 : 3, longest = dtype == LAM_FLOAT32 ? 1024 : 64;
+    if (n == 1 && k >= LAM_LINES_SHORTEST_DOT) return false;
+    if (lam_max(m, k) <= (n == 1 ? 15 : 8) && n <= 8) return true;
+    return n <= narrow && lam_min(m, k) <= narrow && lam_max(m, k) <= longest;
+}
 
 bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int64_t m,
                             int64_t n, int64_t k)
 {
-    int width = lam_variant_for(runtime->settings->isa, dtype).vector->width;
-    int64_t largest = dtype == LAM_FLOAT32 ? 7 : 4;
-    return runtime->settings->engine != LAM_ENGINE_BLAS && batch >= 2L * width &&
-           lam_max(lam_max(m, n), k) <= largest && m * n * k > 1;
+    const lam_lanes *lanes = lam_variant_for(runtime->settings->isa, dtype).vector;
+    if (runtime->settings->engine == LAM_ENGINE_BLAS || batch < 2L * lanes->width ||
+        (double)m * (double)n * (double)k <= 1)
+        return false;
+    return lam_max(lam_max(m, n), k) <= (dtype == LAM_FLOAT32 ? 7 : 4) ||
+           (lanes->functions && batch >= LAM_LONG_UNROLLED_BATCH &&
+            suits_machine_code(dtype, m, n, k));
 }
 
 /* The size at which full tiles are just as fast as a library. Below it, they lead by about the 3/4
@@ -35,6 +49,13 @@ static double scalar_size(lam_opcode opcode)
     return opcode == LAM_OP_TRSM || opcode == LAM_OP_TRMM ? 24 : 32;
 }
 
+/* It has far less work than a square product of its side. */
+static bool is_short_matvec(lam_opcode opcode, const lam_sizes *sizes)
+{
+    return opcode == LAM_OP_GEMM && lam_min(sizes->rows, sizes->cols) == 1 &&
+           lam_side_of(sizes) <= 32;
+}
+
 bool lam_cpu_prefers_library(const lam_runtime *runtime, lam_dtype dtype, int64_t batch, int opcode,
                              const lam_sizes *sizes)
 {
@@ -43,7 +64,7 @@ bool lam_cpu_prefers_library(const lam_runtime *runtime, lam_dtype dtype, int64_
     if (settings->engine == LAM_ENGINE_BLAS && has_routine) return true;
 
     double size = lam_side_of(sizes), break_even = break_even_size(opcode, dtype);
-    if (size <= scalar_size(opcode)) return false;
+    if (size <= scalar_size(opcode) || is_short_matvec(opcode, sizes)) return false;
     bool has_library = has_routine && settings->engine != LAM_ENGINE_OWN && lam_cpu_has_blas();
     if (!has_library && opcode != LAM_OP_GEMM)
         return batch < LAM_FEWEST_VECTOR_LANES || size > break_even_size(LAM_OP_LU, dtype);

@@ -35,7 +35,7 @@ static bool has_route(const lam_instruction *in)
 /* What a routine loads, it puts in the tile. */
 static void keep_routines_from_streams(const lam_region_kernel *kernel)
 {
-    const lam_routine *routines = kernel->routines.in_even_strips;
+    const lam_routine *routines = kernel->routines.in_regular_strips;
     for (int32_t i = 0; routines && i < kernel->region.n_instructions; i++) {
         const lam_instruction *first = &kernel->region.instructions[i];
         for (const lam_instruction *in = first; in < first + routines[i].n_instructions; in++)
@@ -99,15 +99,37 @@ static lam_status plan_via_library(const lam_runtime *runtime, lam_arena *arena,
     return lam_prepare_via_library(runtime, arena, &kernel->region, sharing, &kernel->via_library);
 }
 
-/* Even strips are much the faster, so long rows are not run together. */
-static void count_strips(lam_region_kernel *kernel)
+/* Of the entries that it loads and stores. */
+static double evenly_spaced_share(const lam_region *region)
+{
+    double even = 0, all = 1;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (!has_route(in)) continue;
+        const double entries =
+            (double)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
+        all += entries;
+        even += lam_is_evenly_spaced(region, &region->operands[in->operand]) ? entries : 0;
+    }
+    return even / all;
+}
+
+/* Even strips are much the faster, so long rows are not run together. But what a row leaves over
+ * takes a strip of its own. */
+static bool runs_rows_together(const lam_region *region, int64_t width)
+{
+    const int64_t length = region->batch_shape[region->batch_rank - 1];
+    return length < LAM_REGION_TILES_IN_A_LONG_ROW * width ||
+           (length % width && length < LAM_REGION_TILES_IN_A_RAGGED_ROW * width &&
+            evenly_spaced_share(region) > 0.5);
+}
+
+static void count_strips(lam_region_kernel *kernel, bool together)
 {
     const int64_t length = kernel->region.batch_shape[kernel->region.batch_rank - 1];
     const int64_t width = kernel->lanes->width, left = length % width;
     kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
-    if (kernel->strip_matrices == width || length == kernel->batch ||
-        length < LAM_REGION_TILES_IN_A_LONG_ROW * width)
-        return;
+    if (kernel->strip_matrices == width || length == kernel->batch || together) return;
     kernel->row_strips = lam_ceil_div(length - left, kernel->strip_matrices) + (left > 0);
     kernel->n_strips = kernel->batch / length * kernel->row_strips;
 }
@@ -197,6 +219,8 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->flushes = runtime->settings->flushes_subnormals && !region->via_library;
     kernel->lanes = wide ? variant.vector : variant.scalar;
 
+    const bool together = runs_rows_together(region, kernel->lanes->width);
+    kernel->routines.spans_rows = together && !region->stops;
     lam_status status =
         lam_compile_routines(arena, kernel->lanes, &kernel->region, &kernel->routines);
     if (status != LAM_OK) return status;
@@ -210,7 +234,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
     kernel->strip_matrices = region->via_library ? 1 : (int)(tiles * width);
     kernel->instruction_work =
         tiles * (int64_t)(1 + lam_region_work(region, 1) / (region->n_instructions + 1));
-    count_strips(kernel);
+    count_strips(kernel, together);
     kernel->threads = threads_for(
         lam_region_work(region, region->iterations) * (double)kernel->batch,
         LAM_REGION_WORK_PER_THREAD, lam_min(runtime->settings->threads, kernel->n_strips));

@@ -38,8 +38,7 @@ static bool can_stream(const lam_region *region, const lam_instruction *move)
     return move->opcode == LAM_OP_LOAD ? can_stream_in(region, move) : can_stream_out(region, move);
 }
 
-/* Whether each matrix's iterations follow one another in memory, far from any other matrix's. */
-static bool is_series(const lam_region *region, const lam_region_operand *operand)
+bool lam_is_series(const lam_region *region, const lam_region_operand *operand)
 {
     const int64_t size = lam_facts(region->dtype)->size;
     const int64_t step = llabs(operand->iteration_stride) * size;
@@ -58,7 +57,7 @@ bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instru
     route->is_shared = spacing == 0;
     route->is_written_once = lam_is_shared(region, operand);
     if (width == 1 || operand->dtype) return true;
-    if (is_series(region, operand))
+    if (lam_is_series(region, operand))
         route->prefetch_distance =
             (operand->iteration_stride > 0 ? 2 : -2) * (int64_t)LAM_CACHE_LINE;
     if (spacing == elements && (rows == 1 || operand->row_stride == cols) &&

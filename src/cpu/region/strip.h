@@ -34,6 +34,9 @@ typedef struct lam_route {
     int64_t prefetch_distance, prefetch_step; /* bytes ahead; and for each hop, or 0 for a series */
 } lam_route;
 
+/* Whether each matrix's iterations follow one another in memory, far from any other matrix's. */
+bool lam_is_series(const lam_region *region, const lam_region_operand *operand);
+
 /* With `width` matrices to a tile. False when out of memory. */
 bool lam_plan_route(lam_arena *arena, const lam_region *region, const lam_instruction *move,
                     int width, int strip_matrices, lam_route *route);
@@ -50,6 +53,7 @@ typedef struct lam_strip {
     double *totals;                    /* which those are drained into */
     int n_tiles, n_matrices;
     bool is_first;     /* of the batch */
+    bool is_full;      /* its tiles were, when it began */
     bool is_even;      /* its tiles are full, and it lies along the last batch axis */
     bool streams;      /* it is even, and so long that no block of a chain reaches past it */
     int32_t layer;     /* of the instruction at hand */
@@ -59,6 +63,15 @@ typedef struct lam_strip {
     char *bases[1 + LAM_REGION_MAX_OPERANDS]; /* of lam_spots */
     lam_strip_operand operands[LAM_REGION_MAX_OPERANDS];
 } lam_strip;
+
+/* Whether the batch's axes could be merged, if it were the only operand. */
+static inline bool lam_is_evenly_spaced(const lam_region *region, const lam_region_operand *operand)
+{
+    const int64_t *strides = operand->batch_strides;
+    for (int axis = 1; axis < region->batch_rank; axis++)
+        if (strides[axis - 1] != strides[axis] * region->batch_shape[axis]) return false;
+    return true;
+}
 
 /* Where the strip begins in an operand, in this layer and this iteration. */
 static inline int64_t lam_strip_start(const lam_strip *strip, int32_t operand)

@@ -65,6 +65,17 @@ static void fill_offsets(const lam_strip *strip, int lanes, const int64_t *strid
     }
 }
 
+static void fill_even_offsets(walker *w, int lanes)
+{
+    const lam_region *region = w->strip.region;
+    for (int32_t i = 0; i < region->n_operands; i++) {
+        const int64_t spacing = region->operands[i].batch_strides[region->batch_rank - 1];
+        int64_t *offsets = w->offsets + (int64_t)i * w->kernel->strip_matrices;
+        for (int l = 0; l < lanes; l++) offsets[l] = l * spacing;
+    }
+    w->even_lanes_filled = lanes;
+}
+
 /* Gives the strip's first matrix. A long row has strips of whole tiles, and one for what is left.
  */
 static int64_t locate_strip(const lam_region_kernel *kernel, int64_t index, int *n_matrices)
@@ -98,11 +109,11 @@ static void move_walker(walker *w, int64_t first)
     }
     index[0] = first;
     const int lanes = strip->n_tiles * width;
-    strip->is_even = strip->n_matrices == lanes && index[last] + lanes <= region->batch_shape[last];
+    strip->is_full = strip->n_matrices == lanes;
+    strip->is_even = strip->is_full && index[last] + lanes <= region->batch_shape[last];
     strip->streams = strip->is_even && strip->n_matrices == kernel->strip_matrices;
     strip->chains = strip->streams ? kernel->streaming_chains : kernel->chains;
-    int64_t *tables =
-        w->offsets + (strip->is_even ? 0 : region->n_operands * kernel->strip_matrices);
+    if (strip->is_full && lanes > w->even_lanes_filled) fill_even_offsets(w, lanes);
 
     for (int32_t i = 0; i < region->n_operands; i++) {
         const int64_t *strides = region->operands[i].batch_strides;
@@ -110,11 +121,13 @@ static void move_walker(walker *w, int64_t first)
         for (int axis = 0; axis <= last; axis++) offset += index[axis] * strides[axis];
         lam_strip_operand *operand = &strip->operands[i];
         operand->start = offset;
-        operand->offsets = tables + (int64_t)i * kernel->strip_matrices;
-        if (!strip->is_even || lanes > w->even_lanes_filled)
-            fill_offsets(strip, lanes, strides, index, operand->offsets);
+        operand->offsets = w->offsets + (int64_t)i * kernel->strip_matrices;
+        if (strip->is_even ||
+            (strip->is_full && lam_is_evenly_spaced(region, &region->operands[i])))
+            continue;
+        operand->offsets += (int64_t)region->n_operands * kernel->strip_matrices;
+        fill_offsets(strip, lanes, strides, index, operand->offsets);
     }
-    if (strip->is_even) w->even_lanes_filled = (int)lam_max(w->even_lanes_filled, lanes);
 }
 
 /* Counts as a little work, since a section may have no instructions. */

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/arith.h"
 #include "kernel_ir/known.h"
 
 typedef struct lam_known_entry {
@@ -203,16 +204,49 @@ static lam_part part_of_product(const lam_instruction *in)
     return in->options & LAM_DO_SYMMETRIC ? LAM_PART_LOWER : in->part;
 }
 
+static bool is_in_part(lam_part part, int i, int j)
+{
+    return part == LAM_PART_ALL || (part == LAM_PART_LOWER ? j <= i : j >= i);
+}
+
+/* The sums of a block of the result advance together, so that they overlap and share factors. */
+static void unroll_block(layer l, int top, int left, int rows, int cols)
+{
+    const lam_tile_view a = l.in->args[0], b = l.in->args[1];
+    lam_ref sums[LAM_LARGEST_UNROLLED_BLOCK];
+    for (int e = 0; e < rows * cols; e++) sums[e] = lam_s_constant(l.code, 0);
+    for (int k = 0; k <= a.cols; k++) {
+        for (int e = 0; e < rows * cols; e++) {
+            const int i = top + e % rows, j = left + e / rows;
+            if (!is_in_part(part_of_product(l.in), i, j)) continue;
+            if (k == a.cols) {
+                set(l, l.in->results[0], i, j, scaled_and_added(l, sums[e], i, j));
+                continue;
+            }
+            const lam_ref factor = get(l, a, i, k);
+            sums[e] = with_term(l, LAM_S_FMA, sums[e], factor, get(l, b, k, j));
+        }
+    }
+}
+
+/* Of the next of some pieces that are nearly equal, and none longer than `most`. */
+static int next_length(int left, int most)
+{
+    return (int)lam_ceil_div(left, lam_ceil_div(left, most));
+}
+
 static void unroll_gemm(layer l)
 {
-    const lam_tile_view a = l.in->args[0], b = l.in->args[1], result = l.in->results[0];
-    LAM_FOR_PART (i, j, result, part_of_product(l.in)) {
-        lam_ref sum = lam_s_constant(l.code, 0);
-        for (int k = 0; k < a.cols; k++) {
-            const lam_ref left = get(l, a, i, k);
-            sum = with_term(l, LAM_S_FMA, sum, left, get(l, b, k, j));
+    const lam_tile_view result = l.in->results[0];
+    const int size = (int)lam_max(l.u->block_size, 1);
+    const int most_cols =
+        (int)lam_max(lam_min(result.cols, (int)ceil(sqrt(size))), size / result.rows);
+    for (int top = 0, rows; top < result.rows; top += rows) {
+        rows = next_length(result.rows - top, size / most_cols);
+        for (int left = 0, cols; left < result.cols; left += cols) {
+            cols = next_length(result.cols - left, most_cols);
+            unroll_block(l, top, left, rows, cols);
         }
-        set(l, result, i, j, scaled_and_added(l, sum, i, j));
     }
     if (l.in->options & LAM_DO_SYMMETRIC)
         LAM_FOR_PART (i, j, result, LAM_PART_LOWER) set(l, result, j, i, get(l, result, i, j));

@@ -5,10 +5,13 @@
 
 #include "kernel_ir/unrolled/scalars.h"
 
+enum { LAM_LARGEST_UNROLLED_BLOCK = 16 };
+
 typedef struct lam_unroller {
     lam_scalar_code code;
     const lam_region *region;
-    bool knows_only_units;            /* any number but 0, 1 and -1 is left for the run to give */
+    bool knows_only_units; /* any number but 0, 1 and -1 is left for the run to give */
+    int block_size; /* the entries of a product that are summed side by side; 0 counts as 1 */
     struct lam_known_entry **entries; /* by value; NULL while nothing is known of it */
 } lam_unroller;
 

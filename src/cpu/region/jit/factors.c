@@ -5,7 +5,6 @@
 #include <float.h>
 
 #include "cpu/region/strip.h"
-#include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
 
 typedef lam_ref scalar_form(lam_layer l);
@@ -228,8 +227,7 @@ static lam_ref translate_asymmetry(lam_layer l)
 /* NULL for an instruction that has no form here. */
 static scalar_form *form_of(const lam_instruction *in)
 {
-    if (in->args->value == LAM_NONE || in->results->value == LAM_NONE || in->layers == 0 ||
-        in->args->cols > LAM_LARGEST_UNROLLED_FACTOR)
+    if (in->args->value == LAM_NONE || in->results->value == LAM_NONE || in->layers == 0)
         return NULL;
     switch (in->opcode) {
     case LAM_OP_POTRF: return translate_potrf;
@@ -246,7 +244,8 @@ static scalar_form *form_of(const lam_instruction *in)
 
 double lam_translated_size(lam_translator *t, const lam_instruction *in)
 {
-    return form_of(in) ? lam_instruction_work(in) : lam_unrolled_size(&t->unroller, in);
+    if (!form_of(in)) return lam_unrolled_size(&t->unroller, in);
+    return in->args->cols <= t->limits.side ? lam_instruction_work(in) : INFINITY;
 }
 
 bool lam_gives_codes(const lam_instruction *in)

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "cpu/region/jit/translate.h"
-#include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
 
 /* A chain is taken whole, or left whole. */
@@ -18,34 +16,32 @@ static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *
 static bool is_small(lam_translator *t, const lam_instruction *in)
 {
     const lam_unroller *u = &t->unroller;
-    const int most = in->opcode == LAM_OP_MAP ? LAM_MOST_UNROLLED_ENTRIES : LAM_MOST_UNROLLED_TERMS;
+    const int most = in->opcode == LAM_OP_MAP ? t->limits.entries : t->limits.terms;
     return lam_translated_size(t, in) <= most && u->code.n_nodes < LAM_MOST_UNROLLED_NODES &&
            u->region->values[in->results->value].is_uniform == (in->section == LAM_COMMON);
 }
 
 /* A product's size depends on its known zeros, so this unrolls as it goes. */
-static bool mark_small_instructions(lam_arena *arena, lam_region *region)
+static bool mark_small_instructions(lam_arena *arena, lam_region *region, lam_translator *t)
 {
-    lam_translator t = {.width = 1};
-    if (!lam_begin_unrolling(&t.unroller, arena, region)) return false;
+    if (!lam_begin_unrolling(&t->unroller, arena, region)) return false;
     for (lam_section section = 0; section < LAM_SECTIONS; section++) {
-        lam_enter_section(&t.unroller, section);
+        lam_enter_section(&t->unroller, section);
         lam_instruction *in = region->instructions + region->section_starts[section];
         while (in < region->instructions + region->section_starts[section + 1]) {
             const lam_instruction *end = end_of_chain(region, in);
             bool unrolls = true;
-            for (const lam_instruction *link = in; link < end; link++)
-                unrolls &= is_small(&t, link);
+            for (const lam_instruction *link = in; link < end; link++) unrolls &= is_small(t, link);
             for (; in < end; in++) {
                 in->is_unrolled = unrolls;
                 if (unrolls)
-                    lam_translate(&t, in);
+                    lam_translate(t, in);
                 else
-                    lam_pass_over(&t.unroller, in);
+                    lam_pass_over(&t->unroller, in);
             }
         }
     }
-    return !t.unroller.code.failed;
+    return !t->unroller.code.failed;
 }
 
 static bool has_value(const lam_tile_view *views, int count, int32_t value)
@@ -131,9 +127,29 @@ static routine grow_routine(const lam_region *region, lam_instruction *first,
     return r;
 }
 
-/* In vector lanes, one chain alone stays with the interpreter, which streams it and overlaps its
- * entries. */
-static bool form_routines(lam_region *region, lam_section section, int width)
+/* Of the loads before it, those that the routine could do itself go last; of the batch sums after
+ * it, those that it could not. */
+static void draw_moves_close(const lam_translator *t, routine r, const lam_instruction *section)
+{
+    lam_instruction *first = r.first;
+    while (first > section && lam_brings_in(first - 1) && !first[-1].is_unrolled) first--;
+    for (lam_instruction *in = first; in < r.first; in++)
+        if (!lam_can_translate_move(t, in)) move_back(in, first++);
+    for (lam_instruction *in = r.end, *to = r.end; in < r.next; in++) {
+        if (lam_can_translate_move(t, in))
+            move_back(in, to++);
+        else if (in->opcode != LAM_OP_BATCH_SUM)
+            break;
+    }
+}
+
+/* In vector lanes, the interpreter streams one chain of maps, and overlaps its entries. */
+static bool repays_code(const lam_translator *t, int n_chains, const lam_instruction *last)
+{
+    return n_chains > 1 || t->width == 1 || (t->limits.is_long && last->opcode != LAM_OP_MAP);
+}
+
+static bool form_routines(lam_region *region, lam_section section, const lam_translator *t)
 {
     lam_instruction *in = region->instructions + region->section_starts[section];
     const lam_instruction *last = region->instructions + region->section_starts[section + 1];
@@ -144,7 +160,8 @@ static bool form_routines(lam_region *region, lam_section section, int width)
             continue;
         }
         const routine r = grow_routine(region, in, last);
-        const bool pays = r.n_chains > 1 || width == 1;
+        const bool pays = repays_code(t, r.n_chains, r.end - 1);
+        if (pays) draw_moves_close(t, r, region->instructions + region->section_starts[section]);
         for (in = r.first; in < r.end; in++) {
             in->is_unrolled = pays;
             if (pays) in->continues_chain = in > r.first;
@@ -183,12 +200,27 @@ static bool find_register_values(lam_arena *arena, lam_region *region)
     return true;
 }
 
-lam_status lam_group_routines(lam_arena *arena, lam_region *region, int width, bool *any)
+bool lam_may_have_routines(const lam_region *region, const lam_translator *how)
 {
+    if (region->via_library) return false;
+    if (how->width == 1) return region->iterations >= LAM_FEWEST_COMPILED_ITERATIONS;
+    int chains = 0;
+    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
+        const lam_instruction *in = &region->instructions[i];
+        if (in->continues_chain || lam_brings_in(in) || lam_sends_out(in)) continue;
+        if (repays_code(how, ++chains, in)) return true;
+    }
+    return false;
+}
+
+lam_status lam_group_routines(lam_arena *arena, lam_region *region, const lam_translator *how,
+                              bool *any)
+{
+    lam_translator t = *how;
     *any = false;
-    if (!mark_small_instructions(arena, region)) return LAM_ERR_NOMEM;
+    if (!mark_small_instructions(arena, region, &t)) return LAM_ERR_NOMEM;
     for (lam_section section = LAM_BEFORE_LOOP; section < LAM_SECTIONS; section++)
-        *any |= form_routines(region, section, width);
+        *any |= form_routines(region, section, &t);
     if (!*any) return LAM_OK;
     if (!find_register_values(arena, region)) return LAM_ERR_NOMEM;
     return lam_region_lay_out_again(arena, region);

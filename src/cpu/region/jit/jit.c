@@ -8,7 +8,6 @@
 #include "core/float_mode.h"
 #include "cpu/region/jit/emit.h"
 #include "cpu/region/jit/grouping.h"
-#include "cpu/tuning.h"
 #include "kernel_ir/builder.h"
 
 /* The routines for one kind of strip, by the instruction that begins each. */
@@ -22,7 +21,7 @@ typedef struct compiler {
     lam_region region;
     lam_translator translator;
     lam_emitter emitter;
-    routine_table in_any_strip, in_even_strips;
+    routine_table in_any_strip, in_regular_strips;
     int32_t most_codes;
 } compiler;
 
@@ -157,10 +156,14 @@ static lam_status install(lam_arena *arena, const compiler *c, lam_region *regio
     if (!memory) return LAM_OK;
     if (!lam_arena_adopt(arena, memory, bytes, unmap)) return LAM_ERR_NOMEM;
     if (!finish_table(arena, &c->region, &c->in_any_strip, memory + code_at) ||
-        !finish_table(arena, &c->region, &c->in_even_strips, memory + code_at))
+        !finish_table(arena, &c->region, &c->in_regular_strips, memory + code_at))
         return LAM_ERR_NOMEM;
-    *routines = (lam_routines){c->in_any_strip.routines, c->in_even_strips.routines, memory,
-                               c->emitter.n_spills, c->most_codes};
+    *routines = (lam_routines){c->in_any_strip.routines,
+                               c->in_regular_strips.routines,
+                               memory,
+                               c->emitter.n_spills,
+                               c->most_codes,
+                               c->translator.spans_rows};
     memcpy(region->values, c->region.values, region->n_values * sizeof *region->values);
     memcpy(region->instructions, c->region.instructions,
            region->n_instructions * sizeof *region->instructions);
@@ -172,12 +175,12 @@ static lam_status install(lam_arena *arena, const compiler *c, lam_region *regio
 }
 
 static lam_status compile(lam_arena *arena, lam_arena *scratch, const lam_lanes *lanes,
-                          lam_region *region, lam_routines *routines)
+                          const lam_translator *how, lam_region *region, lam_routines *routines)
 {
-    compiler c = {*region, {.width = lanes->width}, .in_even_strips.takes_moves = true};
+    compiler c = {*region, *how, .in_regular_strips.takes_moves = true};
     bool any = false;
     lam_status status = lam_region_detach(scratch, &c.region);
-    if (status == LAM_OK) status = lam_group_routines(scratch, &c.region, lanes->width, &any);
+    if (status == LAM_OK) status = lam_group_routines(scratch, &c.region, how, &any);
     const int lane_bytes = lanes->width * lam_facts(region->dtype)->size;
     if (status != LAM_OK || !any || c.region.tile_size > INT32_MAX / lane_bytes) return status;
 
@@ -185,30 +188,25 @@ static lam_status compile(lam_arena *arena, lam_arena *scratch, const lam_lanes 
                               &c.region,
                               .functions = lanes->functions};
     if (!lam_begin_unrolling(&c.translator.unroller, scratch, &c.region) ||
-        !compile_table(&c, arena, &c.in_any_strip) || !compile_table(&c, arena, &c.in_even_strips))
+        !compile_table(&c, arena, &c.in_any_strip) ||
+        !compile_table(&c, arena, &c.in_regular_strips))
         return LAM_ERR_NOMEM;
     return install(arena, &c, region, routines);
-}
-
-static bool has_several_chains(const lam_region *region)
-{
-    int chains = 0;
-    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
-        chains += !in->continues_chain && !lam_brings_in(in) && !lam_sends_out(in);
-    }
-    return chains > 1;
 }
 
 lam_status lam_compile_routines(lam_arena *arena, const lam_lanes *lanes, lam_region *region,
                                 lam_routines *routines)
 {
-    const bool may_gain = lanes->width > 1 ? has_several_chains(region)
-                                           : region->iterations >= LAM_FEWEST_COMPILED_ITERATIONS;
-    if (!lanes->functions || region->via_library || !may_gain) return LAM_OK;
+    const double trips = (double)lam_region_batch(region) * (double)lam_max(region->iterations, 1);
+    const lam_translator how = {{.block_size = LAM_UNROLLED_BLOCK},
+                                lanes->width,
+                                trips < LAM_LONG_UNROLLED_BATCH ? lam_limits_of_short_batches
+                                                                : lam_limits_of_long_batches,
+                                .spans_rows = routines->spans_rows};
+    if (!lanes->functions || !lam_may_have_routines(region, &how)) return LAM_OK;
     lam_arena scratch = {.ctx = arena->ctx};
     const lam_float_mode mode = lam_enter_float_mode(false); /* for folding constants */
-    const lam_status status = compile(arena, &scratch, lanes, region, routines);
+    const lam_status status = compile(arena, &scratch, lanes, &how, region, routines);
     lam_restore_float_mode(mode);
     lam_arena_free(&scratch);
     return status;

@@ -36,11 +36,14 @@ typedef struct lam_routine {
 } lam_routine;
 
 typedef struct lam_routines {
-    /* By the instruction that begins each. In an even strip, a routine also does the loads and the
-     * stores on either side of it. */
-    const lam_routine *in_any_strip, *in_even_strips;
+    /* By the instruction that begins each. In a regular strip, a routine also does the loads and
+     * the stores on either side of it. An even strip is regular. */
+    const lam_routine *in_any_strip, *in_regular_strips;
     const void *constants;
     int32_t spill_lanes, most_codes;
+    /* Any strip of full tiles is regular too, and the routines move only the operands that are
+     * evenly spaced over the whole batch. The caller sets this beforehand. */
+    bool spans_rows;
 } lam_routines;
 
 /* Rearranges the region, which must own its arrays, and gives it routines that live as long as
@@ -63,7 +66,8 @@ typedef struct lam_routine_runner {
 static inline const lam_routine *lam_routines_for(const lam_routines *routines,
                                                   const lam_strip *strip)
 {
-    return strip->is_even ? routines->in_even_strips : routines->in_any_strip;
+    const bool is_regular = strip->is_even || (routines->spans_rows && strip->is_full);
+    return is_regular ? routines->in_regular_strips : routines->in_any_strip;
 }
 
 /* Runs the routine that begins there, over the strip's tiles. */

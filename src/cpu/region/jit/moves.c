@@ -7,7 +7,6 @@
 #include "core/arith.h"
 #include "cpu/region/jit/jit.h"
 #include "cpu/region/jit/translate.h"
-#include "cpu/tuning.h"
 
 enum { CHUNK_BYTES = 16, MOST_IN_CHUNK = 4, SMALLEST_PAGE = 4096 };
 
@@ -22,6 +21,8 @@ typedef struct move {
     const lam_instruction *in;
     int32_t size, spacing; /* in bytes: of an entry, and from one matrix to the next */
     int32_t readable_until;
+    lam_prefetches later; /* that no transfer has taken yet */
+    int32_t prefetches_each;
     int32_t n_entries;
     entry entries[LAM_MOST_MOVED_ENTRIES];
 } move;
@@ -46,8 +47,9 @@ bool lam_can_translate_move(const lam_translator *t, const lam_instruction *in)
     const lam_region_operand *operand = &region->operands[in->operand];
     const lam_tile_view *view = lam_main_view(in);
     const int64_t entries = (int64_t)in->layers * view->rows * view->cols;
-    if (operand->dtype || entries == 0 || entries > LAM_MOST_MOVED_ENTRIES) return false;
+    if (operand->dtype || entries == 0 || entries > t->limits.moved) return false;
     if (in->opcode == LAM_OP_BATCH_SUM) return can_translate_batch_sum(in);
+    if (t->spans_rows && !lam_is_evenly_spaced(region, operand)) return false;
     const double reach = fabs((double)spacing_of(region, in) * t->width) +
                          fabs((double)operand->layer_stride * in->layers) +
                          fabs((double)operand->row_stride * view->rows) +
@@ -131,6 +133,38 @@ static int32_t readable_until(const move *m)
     return (int32_t)(end + lam_max(m->spacing, 0) * (m->t->width - 1));
 }
 
+/* The processor follows only a few streams. So each transfer also asks for a little of what comes
+ * later: further along each matrix's own series, in the next iteration, or in a later tile. */
+static void plan_prefetches(move *m)
+{
+    const lam_region *region = m->t->unroller.region;
+    const lam_region_operand *operand = &region->operands[m->in->operand];
+    const int64_t tile_bytes = (int64_t)m->spacing * m->t->width;
+    const int64_t used_bytes = (int64_t)m->n_entries * m->size;
+    const int64_t next = operand->iteration_stride * m->size;
+    const int32_t start = (int32_t)m->entries->at;
+    if (m->t->width == 1 || llabs(next) > INT32_MAX / 4) return;
+    if (lam_is_series(region, operand))
+        m->later =
+            (lam_prefetches){start + (next > 0 ? 2 : -2) * LAM_CACHE_LINE, m->spacing, m->t->width};
+    else if (m->spacing >= used_bytes && m->spacing <= 2 * used_bytes)
+        m->later = (lam_prefetches){
+            start + (int32_t)(next ? next : lam_max(tile_bytes, LAM_PREFETCHED_BYTES)),
+            LAM_CACHE_LINE, (int32_t)lam_ceil_div(tile_bytes, LAM_CACHE_LINE)};
+    const int64_t transfers = lam_ceil_div(used_bytes, CHUNK_BYTES) * (CHUNK_BYTES / m->size);
+    m->prefetches_each =
+        (int32_t)lam_ceil_div(m->later.count, m->spacing == m->size ? 1 : transfers);
+}
+
+static lam_prefetches take_prefetches(move *m)
+{
+    lam_prefetches some = m->later;
+    some.count = (int32_t)lam_min(some.count, m->prefetches_each);
+    m->later.first += some.count * some.step;
+    m->later.count -= some.count;
+    return some;
+}
+
 static lam_ref entry_to_store(const move *m, const entry *e)
 {
     return lam_unrolled_entry(&m->t->unroller, m->in->args[0], e->layer, e->i, e->j);
@@ -142,12 +176,12 @@ static void set_loaded(const move *m, const entry *e, lam_ref x)
 }
 
 /* The matrices' entries are side by side already, or are all the same. */
-static void move_lanes(const move *m)
+static void move_lanes(move *m)
 {
     const bool is_shared = m->spacing == 0 && m->t->width > 1;
     for (const entry *e = m->entries; e < m->entries + m->n_entries; e++) {
         const lam_access access = {is_shared ? LAM_ONE_FOR_ALL : LAM_WHOLE_LANE, m->in->operand,
-                                   .offset = (int32_t)e->at};
+                                   (int32_t)e->at, .prefetches = take_prefetches(m)};
         if (m->in->opcode == LAM_OP_LOAD)
             set_loaded(m, e, load(m->t, next_node(m->t), access));
         else
@@ -156,17 +190,18 @@ static void move_lanes(const move *m)
 }
 
 /* Of the matrices that the nth lane of a square has. */
-static lam_access chunks_of(const move *m, const entry *first, const entry *end, int nth)
+static lam_access chunks_of(move *m, const entry *first, const entry *end, int nth)
 {
     return (lam_access){LAM_CHUNKS,
                         m->in->operand,
                         (int32_t)(first->at + (int64_t)nth * m->spacing),
                         CHUNK_BYTES / m->size * m->spacing,
                         (int32_t)(end[-1].at + m->size - first->at),
-                        m->readable_until};
+                        m->readable_until,
+                        take_prefetches(m)};
 }
 
-static void load_chunk(const move *m, const entry *first, const entry *end)
+static void load_chunk(move *m, const entry *first, const entry *end)
 {
     const int count = CHUNK_BYTES / m->size;
     const lam_ref group = next_node(m->t);
@@ -177,7 +212,7 @@ static void load_chunk(const move *m, const entry *first, const entry *end)
         set_loaded(m, e, lanes[(e->at - first->at) / m->size]);
 }
 
-static void store_chunk(const move *m, const entry *first, const entry *end)
+static void store_chunk(move *m, const entry *first, const entry *end)
 {
     const int count = CHUNK_BYTES / m->size;
     lam_ref lanes[MOST_IN_CHUNK] = {0};
@@ -186,7 +221,7 @@ static void store_chunk(const move *m, const entry *first, const entry *end)
     for (int k = 0; k < count; k++) store(m->t, lanes[k], chunks_of(m, first, end, k));
 }
 
-static void load_chunks(const move *m)
+static void load_chunks(move *m)
 {
     const entry *last = m->entries + m->n_entries;
     for (const entry *first = m->entries, *end = first; first < last; first = end) {
@@ -201,7 +236,7 @@ static bool are_neighbours(const move *m, const entry *first, const entry *last)
 }
 
 /* Three entries take two stores, so they go with the one before if they can. */
-static void store_chunks(const move *m)
+static void store_chunks(move *m)
 {
     const entry *last = m->entries + m->n_entries;
     for (const entry *first = m->entries, *end = first; first < last; first = end) {
@@ -276,6 +311,7 @@ void lam_translate_move(lam_translator *t, const lam_instruction *in)
     move m = {t, in, size, .spacing = (int32_t)spacing_of(t->unroller.region, in) * size};
     list_entries(&m);
     m.readable_until = readable_until(&m);
+    plan_prefetches(&m);
     lam_pass_over(&t->unroller, in);
     if (t->width == 1 || m.spacing == 0 || m.spacing == size)
         move_lanes(&m);

@@ -3,6 +3,7 @@
 #ifndef LAM_CPU_REGION_JIT_TRANSLATE_H
 #define LAM_CPU_REGION_JIT_TRANSLATE_H
 
+#include "cpu/tuning.h"
 #include "kernel_ir/unrolled/unroll.h"
 
 typedef enum lam_access_kind {
@@ -11,6 +12,11 @@ typedef enum lam_access_kind {
     LAM_CHUNKS,      /* of 16 bytes, each from a place of its own */
 } lam_access_kind;
 
+/* Some cache lines for later trips to use. `first` and `step` count bytes. */
+typedef struct lam_prefetches {
+    int32_t first, step, count;
+} lam_prefetches;
+
 /* What a LAM_S_LOAD or a LAM_S_STORE reaches. All count bytes. */
 typedef struct lam_access {
     lam_access_kind kind;
@@ -18,11 +24,14 @@ typedef struct lam_access {
     int32_t offset;
     int32_t chunk_step, chunk_bytes; /* that matter, at the start of each chunk */
     int32_t readable_until;          /* so a chunk that ends by then may be loaded whole */
+    lam_prefetches prefetches;
 } lam_access;
 
 typedef struct lam_translator {
     lam_unroller unroller;
     int width;
+    lam_unrolling_limits limits;
+    bool spans_rows;      /* as in lam_routines */
     lam_access *accesses; /* by a node's detail */
     int32_t n_accesses;
     int32_t n_codes; /* the lanes of codes that the routine at hand gives, in each trip */
@@ -56,7 +65,7 @@ bool lam_gives_codes(const lam_instruction *in);
 
 /* ---- moves.c ---- */
 
-/* Whether it is a load, a store or a batch sum that a routine can do itself, in an even strip. */
+/* Whether it is a load, a store or a batch sum that a routine can do itself, in a regular strip. */
 bool lam_can_translate_move(const lam_translator *t, const lam_instruction *in);
 void lam_translate_move(lam_translator *t, const lam_instruction *in);
 void lam_give_codes(lam_translator *t, lam_ref codes);

@@ -2,6 +2,7 @@
 #include "cpu/region/jit/x86.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #include "cpu/region/jit/jit.h"
 
@@ -30,11 +31,21 @@ typedef struct operand {
     int32_t offset;
 } operand;
 
+static bool grow(lam_assembler *as)
+{
+    const int32_t room = 2 * as->room + 4096;
+    uint8_t *bytes = as->failed ? NULL : lam_arena_take(as->arena, room, 1);
+    as->failed = !bytes;
+    if (!bytes) return false;
+    if (as->size) memcpy(bytes, as->bytes, as->size);
+    as->bytes = bytes;
+    as->room = room;
+    return true;
+}
+
 static void put(lam_assembler *as, int byte)
 {
-    uint8_t *bytes = as->failed ? NULL : lam_arena_grow(as->arena, as->bytes, as->size, 1);
-    as->failed = !bytes;
-    if (bytes) (as->bytes = bytes)[as->size++] = (uint8_t)byte;
+    if (as->size < as->room || grow(as)) as->bytes[as->size++] = (uint8_t)byte;
 }
 
 static void put_number(lam_assembler *as, uint64_t number, int bytes)
@@ -211,11 +222,17 @@ void lam_x86_load_scalar(lam_assembler *as, int to, int32_t index)
 
 /* ---- Operands in memory ---- */
 
-static operand start_of(lam_assembler *as, const lam_access *access)
+/* It also does the access's prefetches. */
+static operand reach(lam_assembler *as, const lam_access *access)
 {
     if (as->cursor_at_hand != access->cursor)
         fetch_from_frame(as, offset_of_cursor(access->cursor));
     as->cursor_at_hand = access->cursor;
+    const lam_prefetches lines = access->prefetches;
+    for (int32_t i = 0; i < lines.count; i++) {
+        put_all(as, "\x0f\x18"); /* prefetcht0 */
+        put_operands(as, 1, (operand){true, RAX, lines.first + i * lines.step}, 1);
+    }
     return (operand){true, RAX, access->offset};
 }
 
@@ -236,7 +253,7 @@ static void load_chunks(lam_assembler *as, int to, const lam_access *from)
 {
     const opcode broadcast = {MAP_0F38, PREFIX_66, .byte = 0x1a};
     const opcode insert = {MAP_0F3A, PREFIX_66, .byte = 0x18};
-    operand memory = start_of(as, from);
+    operand memory = reach(as, from);
     for (int c = 0; c < as->lane_bytes / CHUNK; c++, memory.offset += from->chunk_step) {
         const bool is_whole =
             from->chunk_bytes == CHUNK || memory.offset + CHUNK <= from->readable_until;
@@ -255,7 +272,7 @@ static void store_chunks(lam_assembler *as, const lam_access *to, int from)
 {
     const opcode extract = {MAP_0F3A, PREFIX_66, .byte = 0x19};
     const operand spare = {false, LAM_SPARE_REGISTER, 0};
-    operand memory = start_of(as, to);
+    operand memory = reach(as, to);
     for (int c = 0; c < as->lane_bytes / CHUNK; c++, memory.offset += to->chunk_step) {
         if (c == 0 && from < 16) {
             move_part_of_chunk(as, STORE, from, memory, to->chunk_bytes);
@@ -273,9 +290,9 @@ void lam_x86_load_operand(lam_assembler *as, int to, const lam_access *from)
     if (from->kind == LAM_CHUNKS)
         load_chunks(as, to, from);
     else if (from->kind == LAM_ONE_FOR_ALL)
-        put_broadcast(as, as->is_double, to, start_of(as, from));
+        put_broadcast(as, as->is_double, to, reach(as, from));
     else
-        put_for_lane(as, on_numbers(as, LOAD), to, 0, start_of(as, from), as->lane_bytes);
+        put_for_lane(as, on_numbers(as, LOAD), to, 0, reach(as, from), as->lane_bytes);
 }
 
 void lam_x86_store_operand(lam_assembler *as, const lam_access *to, int from)
@@ -283,7 +300,7 @@ void lam_x86_store_operand(lam_assembler *as, const lam_access *to, int from)
     if (to->kind == LAM_CHUNKS)
         store_chunks(as, to, from);
     else
-        put_for_lane(as, on_numbers(as, STORE), from, 0, start_of(as, to), as->lane_bytes);
+        put_for_lane(as, on_numbers(as, STORE), from, 0, reach(as, to), as->lane_bytes);
 }
 
 /* ---- Arithmetic ---- */

@@ -9,7 +9,7 @@ typedef struct lam_assembler {
     int lane_bytes; /* 32 or 64; or one number's, for scalar lanes */
     bool is_double;
     uint8_t *bytes;
-    int32_t size;
+    int32_t size, room;
     int32_t cursor_at_hand; /* whose address is in a register; or LAM_NONE */
     bool failed;            /* for want of memory */
 } lam_assembler;
