@@ -107,6 +107,8 @@ def test_a_model_with_nothing_for_lamina_is_left_alone():
         (lambda a: la.cholesky_ex(a)[0], 5000, False),
         (lambda a: la.solve_triangular(la.cholesky_ex(a)[0], a, upper=False), 50, True),
         (lambda a: la.inv_ex(a)[0], 50, True),
+        (lambda a: torch.cat([a.sin(), a.narrow(1, 0, 1)], 1), 500_000, False),
+        (lambda a: torch.cat([x.sin() for x in a.flatten(1).split(1, 1)], 1), 500_000, True),
     ],
 )
 def test_a_gpu_has_costs_of_its_own(f, batch, is_taken):

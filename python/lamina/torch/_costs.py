@@ -47,8 +47,9 @@ def _batch_and_side(node: Node) -> tuple[int, int]:
 
 
 def _joins_entries(node: Node) -> bool:
-    """Inductor's code for the CPU is scalar where it makes small vectors or matrices that way."""
-    if (name := short_name_of(node)) not in _JOINS or not example(node).is_cpu:
+    """Where Inductor makes small vectors or matrices that way, its code for the CPU is scalar, and
+    that for a GPU goes over the whole result for each piece."""
+    if (name := short_name_of(node)) not in _JOINS:
         return False
     shape, axis = hints(example(node).shape), (*node.args, 0)[_JOINS[name]]
     batch, core = math.prod(shape[:axis]), math.prod(shape[axis:])
@@ -104,6 +105,8 @@ def _gain(node: Node, is_scalar_code: bool) -> float:
 
 def _gain_on_gpu(node: Node) -> float:
     """Most of it is the host's time to call a library. Inductor fuses the rest as well."""
+    if name_of(node) in ROWS and _joins_entries(node):
+        return 0.002 * (len(node.all_input_nodes) - 1) * elements_of(node)
     if name_of(node) not in ROWS or ROWS[name_of(node)].role is not Role.ANCHOR:
         return 0
     name, (batch, side) = short_name_of(node), _batch_and_side(node)
