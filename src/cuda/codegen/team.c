@@ -91,8 +91,9 @@ static bool repays_registers(const lam_region *region)
         if (in->opcode == LAM_OP_EIGH || in->opcode == LAM_OP_SVD)
             room = lam_max(room, 2L * REGISTER_BYTES);
     }
-    return (slack > 1 || lam_region_batch(region) > 1) && loaded <= LOADED_BYTES &&
-           work <= (double)slack * MOST_WORK && lam_peak_registers(region) * size <= room;
+    return (lam_region_batch(region) > 1 || (slack > 1 && region->iterations)) &&
+           loaded <= LOADED_BYTES && work <= (double)slack * MOST_WORK &&
+           lam_peak_registers(region) * size <= room;
 }
 
 void lam_choose_team(const lam_region *region, lam_region_shape *shape)
