@@ -225,7 +225,7 @@ lam_status lam_cpu_prepare_region(lam_runtime *runtime, lam_arena *arena, const 
         lam_compile_routines(arena, kernel->lanes, &kernel->region, &kernel->routines);
     if (status != LAM_OK) return status;
     kernel->region.known = NULL;
-    if (kernel->routines.in_any_strip) region = &kernel->region;
+    if (kernel->routines.in_regular_strips) region = &kernel->region;
 
     const int width = kernel->lanes->width;
     const int64_t matrix_bytes = bytes_of_matrix(region);

@@ -9,7 +9,7 @@ bool lam_s_begin(lam_scalar_code *code, lam_arena *arena, lam_dtype dtype)
 {
     *code = (lam_scalar_code){arena, dtype, .n_nodes = 1, .first = 1};
     code->nodes = lam_arena_take(arena, 2, sizeof *code->nodes);
-    code->by_hash = lam_arena_take(arena, 1 << HASH_BITS, sizeof *code->by_hash);
+    code->by_hash = lam_arena_take(arena, 2 << HASH_BITS, sizeof *code->by_hash);
     return code->nodes && code->by_hash;
 }
 
@@ -37,8 +37,13 @@ static bool are_alike(const lam_scalar_node *a, const lam_scalar_node *b)
 lam_ref lam_s_node(lam_scalar_code *code, lam_scalar_node node)
 {
     if (code->failed) return 0;
-    lam_ref *latest = &code->by_hash[hash_of(&node)];
-    const lam_ref oldest = node.op == LAM_S_CONSTANT ? 1 : code->first;
+    /* Constants are listed apart, since all of those are searched. No node is older than its
+     * arguments. */
+    const bool is_constant = node.op == LAM_S_CONSTANT;
+    lam_ref *latest = &code->by_hash[2 * hash_of(&node) + is_constant];
+    lam_ref oldest = is_constant ? 1 : code->first;
+    for (int i = 0; i < LAM_SCALAR_ARGS; i++)
+        oldest = node.args[i] > oldest ? node.args[i] : oldest;
     for (lam_ref x = *latest; x >= oldest; x = code->nodes[x].same_hash)
         if (are_alike(&code->nodes[x], &node)) return x;
     lam_scalar_node *nodes = lam_arena_grow(code->arena, code->nodes, code->n_nodes, sizeof *nodes);

@@ -137,7 +137,7 @@ static bool finish_routine(lam_arena *arena, lam_routine *routine, const lam_ins
 static bool finish_table(lam_arena *arena, const lam_region *region, const routine_table *table,
                          const char *code)
 {
-    for (int32_t i = 0; i < region->n_instructions; i++)
+    for (int32_t i = 0; table->routines && i < region->n_instructions; i++)
         if (table->routines[i].n_instructions &&
             !finish_routine(arena, &table->routines[i], &region->instructions[i],
                             code + table->starts[i]))
@@ -174,6 +174,11 @@ static lam_status install(lam_arena *arena, const compiler *c, lam_region *regio
     return LAM_OK;
 }
 
+static bool is_all_regular(const lam_region *region, int width)
+{
+    return region->batch_rank == 1 && region->batch_shape[0] % width == 0 && !region->stops;
+}
+
 static lam_status compile(lam_arena *arena, lam_arena *scratch, const lam_lanes *lanes,
                           const lam_translator *how, lam_region *region, lam_routines *routines)
 {
@@ -188,7 +193,7 @@ static lam_status compile(lam_arena *arena, lam_arena *scratch, const lam_lanes 
                               &c.region,
                               .functions = lanes->functions};
     if (!lam_begin_unrolling(&c.translator.unroller, scratch, &c.region) ||
-        !compile_table(&c, arena, &c.in_any_strip) ||
+        (!is_all_regular(region, lanes->width) && !compile_table(&c, arena, &c.in_any_strip)) ||
         !compile_table(&c, arena, &c.in_regular_strips))
         return LAM_ERR_NOMEM;
     return install(arena, &c, region, routines);

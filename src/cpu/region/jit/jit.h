@@ -37,7 +37,8 @@ typedef struct lam_routine {
 
 typedef struct lam_routines {
     /* By the instruction that begins each. In a regular strip, a routine also does the loads and
-     * the stores on either side of it. An even strip is regular. */
+     * the stores on either side of it. An even strip is regular. The first is NULL if every strip
+     * is. */
     const lam_routine *in_any_strip, *in_regular_strips;
     const void *constants;
     int32_t spill_lanes, most_codes;
