@@ -37,7 +37,6 @@ enum {
     LAM_REGION_LIBRARY_WORK_PER_THREAD = 1 << 23, /* nor this, within a library's routine */
     LAM_REGION_SHARES_PER_THREAD = 16,
     LAM_REGION_TILES_IN_A_LONG_ROW = 3,
-    LAM_REGION_TILES_IN_A_RAGGED_ROW = 6,
 };
 
 /* What a region unrolls to machine code. Past these, loops and register blocks are as fast. */
@@ -58,6 +57,7 @@ enum {
     /* With fewer matrices times iterations, much code would take longer to make than LAPACK takes
      * for the work, which a caller with ever new shapes would pay each time. */
     LAM_LONG_UNROLLED_BATCH = 256,
+    LAM_LONG_UNROLLED_MAP = 1 << 16,    /* entries in all, of a chain that is alone */
     LAM_FEWEST_COMPILED_ITERATIONS = 8, /* in scalar lanes */
 };
 

@@ -178,3 +178,16 @@ def test_thin_products_of_a_long_batch(isa, dtype, m, n, k):
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(261, m, k), (261, k, n)])
     assert_array_equal(lm.matmul(beside_guard(a, True), beside_guard(b, True)), a @ b)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("shape", [(1500, 49), (700, 100), (67, 50, 63), (70, 1025), (600, 128)])
+def test_every_entry_of_a_long_row_is_taken_once(isa, threads, shape):
+    lm.configure(isa=isa, threads=threads)
+    rng = np.random.default_rng(0)
+    x, column = (rng.integers(-3, 4, s).astype("float32") for s in (shape, (*shape[:-1], 1)))
+    due = x - column
+    got, total = lm.compile(lambda x, column: (x - column, abs(x - column).sum()))(x, column)
+    assert_array_equal(got, due)
+    assert total == abs(due).sum()
+    assert_array_equal(lm.subtract(x, column, out=x), due)

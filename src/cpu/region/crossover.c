@@ -9,11 +9,12 @@
 
 /* A contraction's vectors lie along a row of the result, or along a dot product of 16 terms or
  * more. These would leave them mostly empty. Measured on Ice Lake. */
-static bool suits_machine_code(lam_dtype dtype, int64_t m, int64_t n, int64_t k)
+static bool suits_machine_code(lam_dtype dtype, int64_t batch, int64_t m, int64_t n, int64_t k)
 {
     const int64_t narrow = dtype == LAM_FLOAT32 ? 4 : 3, longest = dtype == LAM_FLOAT32 ? 1024 : 64;
     if (n == 1 && k >= LAM_LINES_SHORTEST_DOT) return false;
-    if (lam_max(m, k) <= (n == 1 ? 15 : 8) && n <= 8) return true;
+    if (n == 1 && m < LAM_LINES_SHORTEST_DOT) return true;
+    if (lam_max(lam_max(m, n), k) <= 8 && batch >= LAM_LONG_UNROLLED_BATCH) return true;
     return n <= narrow && lam_min(m, k) <= narrow && lam_max(m, k) <= longest;
 }
 
@@ -25,8 +26,7 @@ bool lam_cpu_prefers_region(const lam_runtime *runtime, lam_dtype dtype, int64_t
         (double)m * (double)n * (double)k <= 1)
         return false;
     return lam_max(lam_max(m, n), k) <= (dtype == LAM_FLOAT32 ? 7 : 4) ||
-           (lanes->functions && batch >= LAM_LONG_UNROLLED_BATCH &&
-            suits_machine_code(dtype, m, n, k));
+           (lanes->functions && suits_machine_code(dtype, batch, m, n, k));
 }
 
 /* The size at which full tiles are just as fast as a library. Below it, they lead by about the 3/4

@@ -99,29 +99,10 @@ static lam_status plan_via_library(const lam_runtime *runtime, lam_arena *arena,
     return lam_prepare_via_library(runtime, arena, &kernel->region, sharing, &kernel->via_library);
 }
 
-/* Of the entries that it loads and stores. */
-static double evenly_spaced_share(const lam_region *region)
-{
-    double even = 0, all = 1;
-    for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
-        if (!has_route(in)) continue;
-        const double entries =
-            (double)in->layers * lam_main_view(in)->rows * lam_main_view(in)->cols;
-        all += entries;
-        even += lam_is_evenly_spaced(region, &region->operands[in->operand]) ? entries : 0;
-    }
-    return even / all;
-}
-
-/* Even strips are much the faster, so long rows are not run together. But what a row leaves over
- * takes a strip of its own. */
+/* Even strips are much the faster, so long rows are not run together. */
 static bool runs_rows_together(const lam_region *region, int64_t width)
 {
-    const int64_t length = region->batch_shape[region->batch_rank - 1];
-    return length < LAM_REGION_TILES_IN_A_LONG_ROW * width ||
-           (length % width && length < LAM_REGION_TILES_IN_A_RAGGED_ROW * width &&
-            evenly_spaced_share(region) > 0.5);
+    return region->batch_shape[region->batch_rank - 1] < LAM_REGION_TILES_IN_A_LONG_ROW * width;
 }
 
 static void count_strips(lam_region_kernel *kernel, bool together)
@@ -130,8 +111,11 @@ static void count_strips(lam_region_kernel *kernel, bool together)
     const int64_t width = kernel->lanes->width, left = length % width;
     kernel->n_strips = lam_ceil_div(kernel->batch, kernel->strip_matrices);
     if (kernel->strip_matrices == width || length == kernel->batch || together) return;
-    kernel->row_strips = lam_ceil_div(length - left, kernel->strip_matrices) + (left > 0);
-    kernel->n_strips = kernel->batch / length * kernel->row_strips;
+    kernel->n_rows = kernel->batch / length;
+    kernel->row_strips = lam_ceil_div(length - left, kernel->strip_matrices);
+    kernel->band_rows = left ? kernel->strip_matrices / left : 1;
+    kernel->n_strips = kernel->n_rows * kernel->row_strips +
+                       (left ? lam_ceil_div(kernel->n_rows, kernel->band_rows) : 0);
 }
 
 static bool takes_tiles_abreast(const lam_region *region)

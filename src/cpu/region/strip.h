@@ -53,7 +53,7 @@ typedef struct lam_strip {
     double *totals;                    /* which those are drained into */
     int n_tiles, n_matrices;
     bool is_first;     /* of the batch */
-    bool is_full;      /* its tiles were, when it began */
+    bool is_full;      /* its tiles were when it began, with consecutive matrices */
     bool is_even;      /* its tiles are full, and it lies along the last batch axis */
     bool streams;      /* it is even, and so long that no block of a chain reaches past it */
     int32_t layer;     /* of the instruction at hand */

@@ -4,6 +4,7 @@
 #include "core/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/region/batch_sums.h"
+#include "cpu/region/strip_places.h"
 #include "cpu/team.h"
 
 /* A thread's strip, moving through the batch. */
@@ -46,23 +47,27 @@ static void start_walker(walker *w, const lam_region_kernel *kernel, const lam_r
     w->runner.codes = scratch + kernel->codes_at;
 }
 
-/* The offsets of a strip's lanes from its first matrix, which is at `index`. */
-static void fill_offsets(const lam_strip *strip, int lanes, const int64_t *strides,
-                         const int64_t *first_index, int64_t *offsets)
+/* The offsets of a strip's lanes from its first matrix, which is at `first_index`. */
+static void fill_offsets(const lam_strip *strip, const lam_strip_place *place, int lanes,
+                         const int64_t *strides, const int64_t *first_index, int64_t *offsets)
 {
     const int64_t *shape = strip->region->batch_shape;
-    int last = strip->region->batch_rank - 1;
-    int64_t index[LAM_MAX_RANK], offset = 0;
-    for (int axis = 0; axis <= last; axis++) index[axis] = first_index[axis];
-    for (int i = 0; i < lanes; i++) {
-        offsets[i] = offset;
-        for (int axis = last; axis >= 0 && i + 1 < strip->n_matrices; axis--) {
-            offset += strides[axis];
+    const int last = strip->region->batch_rank - 1;
+    int64_t index[LAM_MAX_RANK], row_start = 0, column = place->column;
+    for (int axis = 0; axis < last; axis++) index[axis] = first_index[axis];
+    int i = 0;
+    while (i < strip->n_matrices) {
+        for (; column < place->end_column && i < strip->n_matrices; column++)
+            offsets[i++] = row_start + (column - place->column) * strides[last];
+        column = place->first_column;
+        for (int axis = last - 1; axis >= 0; axis--) {
+            row_start += strides[axis];
             if (++index[axis] < shape[axis]) break;
-            offset -= strides[axis] * shape[axis];
+            row_start -= strides[axis] * shape[axis];
             index[axis] = 0;
         }
     }
+    for (; i < lanes; i++) offsets[i] = offsets[i - 1];
 }
 
 static void fill_even_offsets(walker *w, int lanes)
@@ -76,41 +81,26 @@ static void fill_even_offsets(walker *w, int lanes)
     w->even_lanes_filled = lanes;
 }
 
-/* Gives the strip's first matrix. A long row has strips of whole tiles, and one for what is left.
- */
-static int64_t locate_strip(const lam_region_kernel *kernel, int64_t index, int *n_matrices)
-{
-    if (!kernel->row_strips) {
-        const int64_t first = index * kernel->strip_matrices;
-        *n_matrices = (int)lam_min(kernel->strip_matrices, kernel->batch - first);
-        return first;
-    }
-    const int64_t length = kernel->region.batch_shape[kernel->region.batch_rank - 1];
-    const int64_t tiled = length - length % kernel->lanes->width;
-    const int64_t start = lam_min(index % kernel->row_strips * kernel->strip_matrices, tiled);
-    *n_matrices =
-        (int)(start == tiled ? length - tiled : lam_min(kernel->strip_matrices, tiled - start));
-    return index / kernel->row_strips * length + start;
-}
-
-static void move_walker(walker *w, int64_t first)
+static void move_walker(walker *w, const lam_strip_place *place)
 {
     const lam_region_kernel *kernel = w->kernel;
     const lam_region *region = &kernel->region;
     lam_strip *strip = &w->strip;
-    int width = kernel->lanes->width, last = region->batch_rank - 1;
-    strip->is_first = first == 0;
-    strip->n_tiles = (strip->n_matrices + width - 1) / width;
+    const int width = kernel->lanes->width, last = region->batch_rank - 1;
+    strip->is_first = place->row == 0 && place->column == 0;
+    strip->n_matrices = place->n_matrices;
+    strip->n_tiles = (strip->n_matrices + width - 1) >> __builtin_ctz(width);
 
-    int64_t index[LAM_MAX_RANK] = {0};
-    for (int axis = last; axis > 0; axis--) {
-        index[axis] = first % region->batch_shape[axis];
-        first /= region->batch_shape[axis];
+    int64_t index[LAM_MAX_RANK];
+    index[0] = place->row;
+    for (int axis = last - 1; axis > 0; axis--) {
+        index[axis] = index[0] % region->batch_shape[axis];
+        index[0] /= region->batch_shape[axis];
     }
-    index[0] = first;
+    index[last] = place->column;
     const int lanes = strip->n_tiles * width;
-    strip->is_full = strip->n_matrices == lanes;
-    strip->is_even = strip->is_full && index[last] + lanes <= region->batch_shape[last];
+    strip->is_full = strip->n_matrices == lanes && place->first_column == 0;
+    strip->is_even = strip->is_full && place->column + lanes <= place->end_column;
     strip->streams = strip->is_even && strip->n_matrices == kernel->strip_matrices;
     strip->chains = strip->streams ? kernel->streaming_chains : kernel->chains;
     if (strip->is_full && lanes > w->even_lanes_filled) fill_even_offsets(w, lanes);
@@ -126,7 +116,7 @@ static void move_walker(walker *w, int64_t first)
             (strip->is_full && lam_is_evenly_spaced(region, &region->operands[i])))
             continue;
         operand->offsets += (int64_t)region->n_operands * kernel->strip_matrices;
-        fill_offsets(strip, lanes, strides, index, operand->offsets);
+        fill_offsets(strip, place, lanes, strides, index, operand->offsets);
     }
 }
 
@@ -198,11 +188,11 @@ static void iterate(walker *w)
     if (kernel->region.stops) lam_end_compaction(&compactor);
 }
 
-static void run_strip(walker *w, int64_t index)
+static void run_strip(walker *w, const lam_strip_place *place)
 {
     const lam_region_kernel *kernel = w->kernel;
     lam_strip *strip = &w->strip;
-    move_walker(w, locate_strip(kernel, index, &strip->n_matrices));
+    move_walker(w, place);
     if (kernel->region.via_library) {
         lam_run_via_library(&kernel->via_library, w->runtime, strip,
                             (char *)strip->tiles + kernel->workspace_at);
@@ -218,7 +208,8 @@ static void run_strip(walker *w, int64_t index)
     run_section(w, LAM_BEFORE_LOOP);
     if (kernel->region.iterations) (iterates_in_routine(w) ? iterate_in_routine : iterate)(w);
     strip->iteration = 0;
-    run_section(w, LAM_AFTER_LOOP);
+    if (kernel->region.section_starts[LAM_AFTER_LOOP] < kernel->region.n_instructions)
+        run_section(w, LAM_AFTER_LOOP);
 }
 
 static double *batch_sums_of_shares(const lam_region_kernel *kernel, const lam_launch *launch)
@@ -230,12 +221,14 @@ static void run_share(walker *w, const lam_launch *launch, int64_t share)
 {
     const lam_region_kernel *kernel = w->kernel;
     const int32_t n_batch_sums = kernel->region.n_batch_sums;
-    const int64_t end = lam_min((share + 1) * kernel->share, kernel->n_strips);
+    const int64_t first = share * kernel->share,
+                  end = lam_min(first + kernel->share, kernel->n_strips);
     w->strip.totals = batch_sums_of_shares(kernel, launch) + share * n_batch_sums;
     lam_clear_batch_sums(&kernel->region, kernel->batch_sum_options, w->strip.totals);
-    for (int64_t strip = share * kernel->share, tiles = 0; strip < end && !has_stopped(w);
-         strip++) {
-        run_strip(w, strip);
+    lam_strip_place place = lam_locate_strip(kernel, first);
+    for (int64_t strip = first, tiles = 0; strip < end && !has_stopped(w); strip++) {
+        if (strip > first) place = lam_follow_strip(kernel, strip, &place);
+        run_strip(w, &place);
         tiles +=
             w->strip.n_tiles * lam_max(kernel->region.iterations, 1); /* a loop may add in each */
         if (n_batch_sums == 0 ||

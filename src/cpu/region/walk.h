@@ -21,7 +21,9 @@ typedef struct lam_region_kernel {
     lam_routines routines;
     const unsigned *batch_sum_options; /* by entry */
     int64_t batch, n_strips;
-    int64_t row_strips; /* if strips start anew with each run of the last batch axis, how many */
+    /* A row is a run of the last batch axis. If strips start anew with each, a row's whole tiles
+     * take `row_strips`; and after each band of rows, one strip takes what those have left over. */
+    int64_t n_rows, row_strips, band_rows;
     int64_t share, n_shares;  /* the strips that a thread takes at a time */
     int64_t instruction_work; /* the mean, over a strip */
     int strip_matrices, threads;

@@ -143,10 +143,15 @@ static void draw_moves_close(const lam_translator *t, routine r, const lam_instr
     }
 }
 
-/* In vector lanes, the interpreter streams one chain of maps, and overlaps its entries. */
-static bool repays_code(const lam_translator *t, int n_chains, const lam_instruction *last)
+/* One chain alone gains only in its moves. The interpreter does those well for a chain of maps, so
+ * it takes a long job to repay the code. */
+static bool repays_code(const lam_translator *t, const lam_region *region, int n_chains,
+                        const lam_instruction *last)
 {
-    return n_chains > 1 || t->width == 1 || (t->limits.is_long && last->opcode != LAM_OP_MAP);
+    const double entries =
+        (double)lam_region_batch(region) * last->layers * last->results->rows * last->results->cols;
+    return n_chains > 1 || t->width == 1 ||
+           (t->limits.is_long && (last->opcode != LAM_OP_MAP || entries >= LAM_LONG_UNROLLED_MAP));
 }
 
 static bool form_routines(lam_region *region, lam_section section, const lam_translator *t)
@@ -160,7 +165,7 @@ static bool form_routines(lam_region *region, lam_section section, const lam_tra
             continue;
         }
         const routine r = grow_routine(region, in, last);
-        const bool pays = repays_code(t, r.n_chains, r.end - 1);
+        const bool pays = repays_code(t, region, r.n_chains, r.end - 1);
         if (pays) draw_moves_close(t, r, region->instructions + region->section_starts[section]);
         for (in = r.first; in < r.end; in++) {
             in->is_unrolled = pays;
@@ -208,7 +213,7 @@ bool lam_may_have_routines(const lam_region *region, const lam_translator *how)
     for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
         const lam_instruction *in = &region->instructions[i];
         if (in->continues_chain || lam_brings_in(in) || lam_sends_out(in)) continue;
-        if (repays_code(how, ++chains, in)) return true;
+        if (repays_code(how, region, ++chains, in)) return true;
     }
     return false;
 }
