@@ -50,7 +50,8 @@ typedef struct lam_unrolling_limits {
 enum {
     LAM_LARGEST_UNROLLED_FACTOR = 12,
     LAM_MOST_MOVED_ENTRIES = 1024,
-    LAM_MOST_SUMMED_ENTRIES = 8, /* of a sum over the batch that the code adds to itself */
+    LAM_MOST_SUMMED_ENTRIES = 8,   /* of a sum over the batch that the code adds to itself */
+    LAM_MOST_UNROLLED_CALLS = 128, /* of elementary functions, in a chain */
     LAM_MOST_UNROLLED_NODES = 1 << 15,
     LAM_UNROLLED_BLOCK = 9, /* entries of a product; with their factors, they fill 16 registers */
     LAM_PREFETCHED_BYTES = 2 << 10,

@@ -191,3 +191,17 @@ def test_every_entry_of_a_long_row_is_taken_once(isa, threads, shape):
     assert_array_equal(got, due)
     assert total == abs(due).sum()
     assert_array_equal(lm.subtract(x, column, out=x), due)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [1, 2, 5, 12])
+@pytest.mark.parametrize("name", FACTORING)
+def test_a_long_batch_is_factored_as_a_short_one_is(isa, name, n, dtype):
+    """Only the long one gets machine code. Its matrices span the whole range of the dtype."""
+    lm.configure(isa=isa)
+    a = np.random.default_rng(n).normal(size=(300, n, n))
+    scales = 2.0 ** np.linspace(np.finfo(dtype).minexp, np.finfo(dtype).maxexp - 8, 300)
+    a = ((a @ a.mT / n + np.eye(n)) * scales[:, None, None]).astype(dtype)
+    due = np.concatenate([FACTORING[name](part) for part in np.split(a, 3)])
+    errors = abs(FACTORING[name](a) - due).max((1, 2)) / abs(due).max((1, 2))
+    assert errors.max() <= 4 * np.finfo(dtype).eps

@@ -25,11 +25,12 @@ typedef enum lam_scalar_op {
     LAM_S_FNMA,   /* c - a b, likewise */
     LAM_S_SELECT, /* c if a and b are in the relation `detail`, and else d */
     LAM_S_CALL,   /* the lam_function `detail`, of a and b */
-    /* Only the CPU makes these; see cpu/region/jit/moves.c. */
+    /* Only the CPU makes these; see cpu/region/jit/. */
     LAM_S_LOAD,  /* from its access `detail` */
     LAM_S_STORE, /* of a, likewise */
     LAM_S_EVENS, /* in each chunk, the even entries of a and then those of b */
     LAM_S_ODDS,
+    LAM_S_ESTIMATE, /* of 1 / sqrt(a), to 14 bits; it needs AVX-512 */
 } lam_scalar_op;
 
 /* As x86 numbers them. Only LAM_IS_UNEQUAL and LAM_IS_UNORDERED hold for NaN. */

@@ -160,7 +160,7 @@ static int emit_binary(allocator *a, const lam_scalar_node *node)
     const bool commutes = node->op == LAM_S_ADD || node->op == LAM_S_MULTIPLY;
     const int swaps = commutes && prefers_second(a, node);
     const int left = in_register(a, node->args[swaps]);
-    const lam_ref second = node->args[node->op == LAM_S_SQRT ? 0 : !swaps];
+    const lam_ref second = node->args[node->args[1] && !swaps];
     const bool is_on_bits = node->op == LAM_S_CLEAR || node->op == LAM_S_FLIP;
     const lam_location right = (is_on_bits ? for_bits : anywhere)(a, second);
     const int to = register_for_result(a, node);

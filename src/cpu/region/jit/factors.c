@@ -49,6 +49,27 @@ static lam_ref if_sound(lam_layer l, lam_ref pivot, lam_ref then, double otherwi
     return lam_s_select(l.code, LAM_IS_LESS, number(l, 0), pivot, then, other);
 }
 
+static lam_ref multiply_add(lam_layer l, lam_ref a, lam_ref b, lam_ref c)
+{
+    return lam_s_fused(l.code, LAM_S_FMA, a, b, c);
+}
+
+/* As lane_rsqrt, in native.h. */
+static lam_ref reciprocal_root(lam_layer l, lam_ref x, lam_ref root)
+{
+    lam_scalar_code *code = l.code;
+    if (l.t->width * lam_facts(code->dtype)->size < 64)
+        return apply(l, LAM_FN_DIVIDE, number(l, 1), root);
+    const lam_ref y = lam_s_node(code, (lam_scalar_node){LAM_S_ESTIMATE, .args = {x}});
+    const lam_ref e = lam_s_fused(code, LAM_S_FNMA, lam_s_multiply(code, x, y), y, number(l, 1));
+    lam_ref series = multiply_add(l, number(l, 3.0 / 8), e, number(l, 1.0 / 2));
+    if (code->dtype == LAM_FLOAT64) {
+        const lam_ref rest = multiply_add(l, number(l, 35.0 / 128), e, number(l, 5.0 / 16));
+        series = multiply_add(l, lam_s_multiply(code, e, e), rest, series);
+    }
+    return multiply_add(l, lam_s_multiply(code, y, e), series, y);
+}
+
 /* What spoils the factor is ready before the last root is, so nothing waits for the code. */
 static lam_ref translate_potrf(lam_layer l)
 {
@@ -65,7 +86,7 @@ static lam_ref translate_potrf(lam_layer l)
             }
             if (i == j) {
                 const lam_ref root = apply(l, LAM_FN_SQRT, pivots[j] = rest, 0);
-                reciprocal = apply(l, LAM_FN_DIVIDE, number(l, 1), root);
+                reciprocal = reciprocal_root(l, rest, root);
                 lam_set(l, low, j, j, root);
                 nan_or_zero = if_sound(l, rest, nan_or_zero, NAN);
             } else {
@@ -161,7 +182,7 @@ static lam_ref code_of_triangle(lam_layer l)
     for (int i = t.rows - 1; i >= 0; i--) {
         if (!is_unit) code = if_equal(l, lam_get(l, t, i, i), 0, number(l, i + 1), code);
         for (int j = 0; j < i + !is_unit; j++)
-            nan_or_zero = lam_s_fused(l.code, LAM_S_FMA, lam_get(l, t, i, j), zero, nan_or_zero);
+            nan_or_zero = multiply_add(l, lam_get(l, t, i, j), zero, nan_or_zero);
     }
     return if_equal(l, nan_or_zero, 0, code, number(l, LAM_CODE_NOT_FINITE));
 }
@@ -211,7 +232,7 @@ static lam_ref translate_asymmetry(lam_layer l)
             const lam_ref lower = lam_get(l, a, i, j), upper = lam_get(l, a, j, i);
             const lam_ref size = magnitude(l, lower);
             const lam_ref gap = magnitude(l, apply(l, LAM_FN_SUBTRACT, lower, upper));
-            const lam_ref scale = lam_s_fused(l.code, LAM_S_FMA, roots[i], roots[j], size);
+            const lam_ref scale = multiply_add(l, roots[i], roots[j], size);
             const lam_ref most = lam_s_multiply(l.code, tolerance, scale);
             const lam_ref least = lam_s_multiply(l.code, rounding, scale);
             differs = lam_s_select(l.code, LAM_IS_AT_MOST, gap, most, differs, yes);

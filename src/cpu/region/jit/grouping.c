@@ -13,6 +13,21 @@ static lam_instruction *end_of_chain(const lam_region *region, lam_instruction *
     return in;
 }
 
+static double entries_of(const lam_instruction *in)
+{
+    return (double)in->layers * in->results->rows * in->results->cols;
+}
+
+/* Of elementary functions. The interpreter takes several entries through those at once. */
+static double calls_in(const lam_instruction *first, const lam_instruction *end)
+{
+    double calls = 0;
+    for (const lam_instruction *in = first; in < end && in->opcode == LAM_OP_MAP; in++)
+        if (lam_functions[in->detail].cost > lam_functions[LAM_FN_DIVIDE].cost)
+            calls += entries_of(in);
+    return calls;
+}
+
 static bool is_small(lam_translator *t, const lam_instruction *in)
 {
     const lam_unroller *u = &t->unroller;
@@ -30,7 +45,7 @@ static bool mark_small_instructions(lam_arena *arena, lam_region *region, lam_tr
         lam_instruction *in = region->instructions + region->section_starts[section];
         while (in < region->instructions + region->section_starts[section + 1]) {
             const lam_instruction *end = end_of_chain(region, in);
-            bool unrolls = true;
+            bool unrolls = t->width == 1 || calls_in(in, end) <= LAM_MOST_UNROLLED_CALLS;
             for (const lam_instruction *link = in; link < end; link++) unrolls &= is_small(t, link);
             for (; in < end; in++) {
                 in->is_unrolled = unrolls;
@@ -143,15 +158,19 @@ static void draw_moves_close(const lam_translator *t, routine r, const lam_instr
     }
 }
 
-/* One chain alone gains only in its moves. The interpreter does those well for a chain of maps, so
- * it takes a long job to repay the code. */
+/* One chain alone gains only in its moves, and in decoding. The interpreter streams plain numbers
+ * through a chain of maps, so it takes a long job of another kind to repay the code. */
 static bool repays_code(const lam_translator *t, const lam_region *region, int n_chains,
-                        const lam_instruction *last)
+                        lam_instruction *first)
 {
-    const double entries =
-        (double)lam_region_batch(region) * last->layers * last->results->rows * last->results->cols;
-    return n_chains > 1 || t->width == 1 ||
-           (t->limits.is_long && (last->opcode != LAM_OP_MAP || entries >= LAM_LONG_UNROLLED_MAP));
+    enum { SHORT_CHAIN = 2 };
+    if (n_chains > 1 || t->width == 1) return true;
+    if (first->opcode != LAM_OP_MAP) return t->limits.is_long;
+    const lam_instruction *end = end_of_chain(region, first);
+    const double entries = entries_of(first);
+    return entries * (double)lam_region_batch(region) >= LAM_LONG_UNROLLED_MAP &&
+           (entries > 1 || region->batch_rank > 1 || end - first > SHORT_CHAIN) &&
+           calls_in(first, end) == 0;
 }
 
 static bool form_routines(lam_region *region, lam_section section, const lam_translator *t)
@@ -165,7 +184,7 @@ static bool form_routines(lam_region *region, lam_section section, const lam_tra
             continue;
         }
         const routine r = grow_routine(region, in, last);
-        const bool pays = repays_code(t, region, r.n_chains, r.end - 1);
+        const bool pays = repays_code(t, region, r.n_chains, r.first);
         if (pays) draw_moves_close(t, r, region->instructions + region->section_starts[section]);
         for (in = r.first; in < r.end; in++) {
             in->is_unrolled = pays;
@@ -211,7 +230,7 @@ bool lam_may_have_routines(const lam_region *region, const lam_translator *how)
     if (how->width == 1) return region->iterations >= LAM_FEWEST_COMPILED_ITERATIONS;
     int chains = 0;
     for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
-        const lam_instruction *in = &region->instructions[i];
+        lam_instruction *in = &region->instructions[i];
         if (in->continues_chain || lam_brings_in(in) || lam_sends_out(in)) continue;
         if (repays_code(how, region, ++chains, in)) return true;
     }

@@ -232,7 +232,7 @@ static void load_chunks(move *m)
 
 static bool are_neighbours(const move *m, const entry *first, const entry *last)
 {
-    return first >= m->entries && last->at - first->at == (last - first) * m->size;
+    return last->at - first->at == (last - first) * m->size;
 }
 
 /* Three entries take two stores, so they go with the one before if they can. */

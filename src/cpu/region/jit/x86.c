@@ -313,6 +313,7 @@ static opcode opcode_of(const lam_assembler *as, lam_scalar_op op)
         [LAM_S_CLEAR] = 0x55,  [LAM_S_FLIP] = 0x57,     [LAM_S_SQRT] = 0x51,
         [LAM_S_FMA] = 0xb8,    [LAM_S_FNMA] = 0xbc,     [LAM_S_EVENS] = 0xc6,
         [LAM_S_ODDS] = 0xc6};
+    if (op == LAM_S_ESTIMATE) return (opcode){MAP_0F38, PREFIX_66, 0x4e, .is_wide = as->is_double};
     if (op == LAM_S_FMA || op == LAM_S_FNMA)
         return (opcode){MAP_0F38, PREFIX_66, bytes[op] + lam_x86_is_scalar(as),
                         .is_wide = as->is_double};
@@ -321,7 +322,7 @@ static opcode opcode_of(const lam_assembler *as, lam_scalar_op op)
 
 void lam_x86_operate(lam_assembler *as, lam_scalar_op op, int to, int a, lam_location b)
 {
-    const bool reads_a = op != LAM_S_SQRT || lam_x86_is_scalar(as);
+    const bool reads_a = (op != LAM_S_SQRT && op != LAM_S_ESTIMATE) || lam_x86_is_scalar(as);
     put_instruction(as, opcode_of(as, op), to, reads_a ? a : 0, b);
     if (op == LAM_S_EVENS) put(as, as->is_double ? 0x00 : 0x88);
     if (op == LAM_S_ODDS) put(as, as->is_double ? 0xff : 0xdd);

@@ -53,7 +53,8 @@ void lam_x86_store(lam_assembler *as, lam_location to, int from);
 void lam_x86_load_scalar(lam_assembler *as, int to, int32_t index);
 void lam_x86_load_operand(lam_assembler *as, int to, const lam_access *from);
 void lam_x86_store_operand(lam_assembler *as, const lam_access *to, int from);
-/* From LAM_S_ADD to LAM_S_FNMA, or a shuffle. A root ignores a, and a fused operation adds to `to`.
+/* From LAM_S_ADD to LAM_S_FNMA, a shuffle or an estimate. A root ignores a, and a fused operation
+ * adds to `to`.
  */
 void lam_x86_operate(lam_assembler *as, lam_scalar_op op, int to, int a, lam_location b);
 /* Sets the mask, by which a blend then chooses. */
