@@ -19,8 +19,9 @@ class WithinJit(OnArraysOf):
 
     def bind(self, spelling: Spelling, operands: list[Any]) -> Call:
         jax = self.library.module
-        jitted = jax.jit(partial(spelling, self.module))
-        return lambda: jax.block_until_ready(jitted(*operands))
+        call = partial(jax.jit(partial(spelling, self.module)), *operands)
+        # As for JAX itself: calls on the CPU could overlap, but a GPU's stream keeps them in order.
+        return call if self.device == "cuda" else lambda: jax.block_until_ready(call())
 
 
 def through_jax(program: Program, jax: Any, lm: Any) -> Callable[..., Any]:
