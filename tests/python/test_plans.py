@@ -63,11 +63,9 @@ def test_any_files_name_comes_back(file):
 
 
 def test_a_number_that_recurs_is_one_argument_of_a_region():
-    def turned(x):
-        pose = lm.eye(4)
-        for turn in range(20):
-            entries = [lm.sin(x + turn), *(lm.full_like(x, k % 2) for k in range(15))]
-            pose = pose @ lm.stack([lm.stack(entries[i::4], -1) for i in range(4)], -2)
-        return pose
+    def iterated(x):
+        for _ in range(80):  # a region has room for 128 numbers
+            x = lm.sin(x) * 0.5 + 1
+        return x
 
-    assert len(lm.plan(turned, np.ones(1000)).steps) == 1
+    assert len(lm.plan(iterated, np.ones(1000)).steps) == 1
