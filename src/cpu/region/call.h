@@ -71,6 +71,13 @@ INLINE int64_t tile_step_of(const lam_strip *strip, lam_tile_view view)
     return view.at < strip->region->common_size ? 0 : strip->tile_step;
 }
 
+/* A row in each tile, as one matrix. */
+INLINE lane_matrix rows_of_tiles(const lam_strip *strip, lam_tile_view view)
+{
+    return matrix_of(matrix_in(strip, view).data, strip->n_tiles, view.cols,
+                     (int)tile_step_of(strip, view), view.col_step);
+}
+
 typedef struct tile_steps {
     int64_t of_args[LAM_REGION_MAX_ARGS], of_results;
 } tile_steps;

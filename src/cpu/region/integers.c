@@ -5,6 +5,19 @@
 #include "lanes/integers.h"
 #include "lanes/pick.h"
 
+/* For work by entries, on one number in each tile: the whole strip as one column. */
+INLINE lane_call down_the_tiles(const lam_strip *strip, const lam_instruction *in, lane_call call)
+{
+    FOR_BLOCK (arg, LAM_REGION_MAX_ARGS) call.arg[arg] = rows_of_tiles(strip, in->args[arg]);
+    call.result[0] = top_left(rows_of_tiles(strip, in->results[0]), strip->n_tiles, 1);
+    return call;
+}
+
+INLINE bool has_one_entry(const lam_instruction *in)
+{
+    return in->results->rows == 1 && in->results->cols == 1;
+}
+
 /* Each of the steps below makes constants of what would keep a loop over the lanes from being one
  * of vectors. */
 
@@ -13,6 +26,10 @@ INLINE void map_tiles(const lam_strip *strip, const lam_instruction *in, const i
     lane_call call = call_of(strip, in);
     call.detail = function;
     if (function == LAM_FN_NUMBER) call.number = strip->scalars[in->alpha];
+    if (has_one_entry(in)) {
+        lane_integer_map(down_the_tiles(strip, in, call));
+        return;
+    }
     FOR_TILES (tile, call) lane_integer_map(call);
 }
 
@@ -45,6 +62,10 @@ INLINE void cast_tiles(const lam_strip *strip, const lam_instruction *in, const 
     lane_call call = call_of(strip, in);
     call.detail = to;
     call.options = options;
+    if (has_one_entry(in)) {
+        lane_cast(down_the_tiles(strip, in, call));
+        return;
+    }
     FOR_TILES (tile, call) lane_cast(call);
 }
 

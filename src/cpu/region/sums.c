@@ -5,13 +5,6 @@
 /* After the dialect. */
 #include "lanes/map.h"
 
-/* A row in each tile, as one matrix. */
-INLINE lane_matrix rows_of_tiles(const lam_strip *strip, lam_tile_view view)
-{
-    return matrix_of(matrix_in(strip, view).data, strip->n_tiles, view.cols,
-                     (int)tile_step_of(strip, view), view.col_step);
-}
-
 INLINE void sum_tiles(lam_strip *strip, const lam_instruction *in, const unsigned multiplies)
 {
     lane_call call = call_of(strip, in);
