@@ -109,6 +109,9 @@ PAIRS: dict[str, Pair] = {
         lambda lm, x: lm.special.softmax(x, axis=1), lambda n: [(20_000, n)], 49
     ),
     "standardizing, 49 entries against 48": sizes(standardized, lambda n: [(20_000, n)], 49),
+    "a shared row, 49 entries against 48": sizes(
+        lambda lm, x, row: 2 * (x - row), lambda n: [(20_000, n), (n,)], 49
+    ),
     "weighted Gram matrix, 49 rows against 48": sizes(
         weighted_gram, lambda n: [(n, 8), (10_000, n)], 49
     ),

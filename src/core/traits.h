@@ -26,8 +26,8 @@ typedef struct lam_traits {
     double large_product;
     /* A map of more elements, with no batch, needs its rows spread over the lanes. */
     int64_t largest_unbatched_map;
-    /* An axis up to this long that each entry of a batch sums over may be in the core. */
-    int64_t longest_summed_axis;
+    /* An axis up to this long may be in the core, for the sake of a sum or a broadcast. */
+    int64_t longest_chosen_axis;
     /* The elements of a core that is known to be one, in a long batch; if over LAM_LARGEST_CORE. */
     int64_t largest_known_core;
     /* Many rows times one matrix, with sides up to this, may be a batch of tiny products. */

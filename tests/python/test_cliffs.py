@@ -58,6 +58,23 @@ def test_so_does_a_maximum(rows):
     assert_allclose(lm.compile(f)(x), f(x))
 
 
+BROADCASTS = {
+    "column": (lambda x, c: np.exp(x - c[:, None]), lambda n: [(300, n), (300,)]),
+    "row": (lambda x, r: 2 * (x - r), lambda n: [(300, n), (n,)]),
+    "outer": (lambda a, t: np.exp(-a[:, None] * t), lambda n: [(300,), (n,)]),
+    "centred": (lambda x: (x - x.mean(0)) ** 2, lambda n: [(300, n)]),
+}
+
+
+@pytest.mark.parametrize("length", [48, 49, 256])
+@pytest.mark.parametrize("name", BROADCASTS)
+def test_a_row_under_a_broadcast_is_in_the_core(name, length):
+    f, shapes = BROADCASTS[name]
+    args = [draw(*shape) for shape in shapes(length)]
+    assert steps(f, *args)[-1].batch == 300
+    assert_allclose(lm.compile(f)(*args), f(*args), rtol=1e-9, atol=1e-12)
+
+
 def test_so_does_a_sum_over_many_components_that_are_factored():
     def f(xp, points, covs):
         low = xp.linalg.cholesky(covs)

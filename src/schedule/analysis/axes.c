@@ -216,7 +216,7 @@ const lam_axis_kind *const *lam_classify_axes(const lam_traits *traits, lam_grap
     for (lam_value carry = 0; carry < n_carried; carry++)
         unite_leading(&c, carry, g->outputs[carry], lam_value_type(g, carry)->rank);
     lam_mark_mapped_axes(&c, needed, n_carried > 0);
-    lam_mark_summed_axes(&c, needed);
+    lam_mark_long_axes(&c, needed);
     for (lam_value value = 0; value < g->n_values; value++)
         if (needed[value]) shrink_core(&c, value);
     for (lam_value value = 0; value < g->n_values; value++)

@@ -15,13 +15,13 @@ enum {
     PROMOTED = 1 << 3,  /* to the batch, since some core would be too large with it */
     OF_LARGE = 1 << 4,  /* in such a core, which is too large to fuse */
     SLICED = 1 << 5,    /* by a view or an assembly */
-    /* What mapped_axes.c and summed_axes.c conclude: */
+    /* What mapped_axes.c and long_axes.c conclude: */
     COUNTS_ITEMS = 1 << 6, /* of a vmap, so it is the batch however short */
     OF_ITEM = 1 << 7,      /* so it is in the core, though it is long */
     IS_ROOMY = 1 << 8,     /* a core that has it may be as large as the device allows */
     /* Their working marks: */
     FIRST_SPARE_MARK = 1 << 9,
-    FIRST_MARK_OF_SUMS = 1 << 16,
+    FIRST_MARK_OF_LONG_AXES = 1 << 16,
 };
 
 typedef struct axis_class {
@@ -59,7 +59,7 @@ lam_axis_kind lam_kind_of_axis(const classes *c, lam_value value, int axis);
 /* mapped_axes.c. Sets COUNTS_ITEMS and OF_ITEM, once the classes are complete. */
 void lam_mark_mapped_axes(const classes *c, const bool *needed, bool is_loop);
 
-/* summed_axes.c. Sets OF_ITEM on more of them. */
-void lam_mark_summed_axes(const classes *c, const bool *needed);
+/* long_axes.c. Sets OF_ITEM on more of them. */
+void lam_mark_long_axes(const classes *c, const bool *needed);
 
 #endif
