@@ -69,10 +69,12 @@ typedef struct sine_and_cosine {
 /* The same bits as those two give, for the cost of one. */
 LANE_FN sine_and_cosine lane_sincos(lane x)
 {
-    const angle a = angle_of(x);
-    if (__builtin_expect(!HAS_FMA || any(a.is_right == 0), 0))
-        return (sine_and_cosine){lane_sin(x), lane_cos(x)};
-    return (sine_and_cosine){negated_with(sine_of(a), x), cosine_of(a)};
+    if (HAS_FMA) {
+        const angle a = angle_of(x);
+        if (__builtin_expect(!any(a.is_right == 0), 1))
+            return (sine_and_cosine){negated_with(sine_of(a), x), cosine_of(a)};
+    }
+    return (sine_and_cosine){lane_sin(x), lane_cos(x)};
 }
 
 LANE_MAP_FN lane lane_tan(lane x)
