@@ -36,7 +36,7 @@ def random_array(shape: Sequence[int], dtype: str, seed: int) -> Array:
     """Uniform on [-1, 1), and filled in pieces, so that no large temporary raises peak memory."""
     generator = np.random.default_rng(seed)
     array = np.empty(shape, dtype)
-    for piece in np.array_split(array.reshape(-1), array.size // 2**15 + 1):
+    for piece in np.array_split(array.reshape(-1).view(array.real.dtype), array.size // 2**15 + 1):
         piece[:] = generator.uniform(-1, 1, piece.size)
     return array
 

@@ -33,11 +33,11 @@ def product(a: Array, left: Array, right: Array, values: Array | None = None) ->
 
 def orthogonality(q: Array) -> float:
     """Of the columns."""
-    return _ratio(q.mT.astype(float) @ q - np.eye(q.shape[-1]), 1, q)
+    return _ratio(q.conj().mT.astype(np.result_type(q, float)) @ q - np.eye(q.shape[-1]), 1, q)
 
 
 def cholesky(a: Array, low: Array) -> float:
-    return product(a, low, low.mT)
+    return product(a, low, low.conj().mT)
 
 
 def solve(a: Array, b: Array, x: Array) -> float:
@@ -55,7 +55,7 @@ def qr(a: Array, q: Array, r: Array) -> float:
 
 
 def eigh(a: Array, w: Array, v: Array) -> float:
-    return max(product(a, v, v.mT, w), orthogonality(v))
+    return max(product(a, v, v.conj().mT, w), orthogonality(v))
 
 
 def svd(a: Array, u: Array, s: Array, vh: Array) -> float:

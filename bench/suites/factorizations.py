@@ -24,7 +24,7 @@ class Operation:
 
 
 def _det_ratio(a: Array, det: Array) -> float:
-    error = abs(det / np.linalg.det(a.astype(float)) - 1).max()
+    error = abs(det / np.linalg.det(a.astype(np.result_type(a, float))) - 1).max()
     return float(error / (a.shape[-1] * np.finfo(a.dtype).eps))
 
 
@@ -101,7 +101,7 @@ def _matrices(count: int, n: int, dtype: str, symmetric: bool) -> Array:
     """Well conditioned, with a determinant in range. General ones need their rows exchanged."""
     noise = random_array((count, n, n), dtype, n) / np.sqrt(4 * n).astype(dtype)
     if symmetric:
-        return np.asarray(np.eye(n, dtype=dtype) + (noise + noise.mT) / 2)
+        return np.asarray(np.eye(n, dtype=dtype) + (noise + noise.conj().mT) / 2)
     rows = np.random.default_rng(n).permuted(np.tile(np.arange(n), (count, 1)), axis=1)
     return np.asarray(noise + np.eye(n, dtype=dtype)[rows])
 

@@ -2,6 +2,9 @@
  *
  * - The last two axes are the matrix. "..." stands for batch axes, which broadcast.
  * - They compute in float32 or float64, as the inputs promote; integers and bool count as float64.
+ * - They take complex64 and complex128 too. Then "symmetric" means Hermitian, "orthogonal" means
+ *   unitary, and a factorization's transposes are conjugated; LAM_TRANSPOSE does not conjugate.
+ *   Eigenvalues, singular values and the logarithm of a determinant's magnitude are real.
  * - Of a triangular or symmetric input only one triangle is used: the lower, or under LAM_UPPER
  *   the upper. The other may hold anything.
  * - A matrix that fails gives NaN throughout its own results, and leaves the others as they would

@@ -11,7 +11,7 @@ from lamina._core import operation
 from lamina._dispatch import moved
 from lamina._kinds import imported, kind_of
 from lamina._recording import type_of
-from lamina._trace import SCALARS, Tracer, has_tracer
+from lamina._trace import SCALARS, Tracer, apply, has_tracer
 
 _astype = operation("astype")
 _clip = operation("clip")
@@ -80,11 +80,15 @@ def _binary(name: str, summary: str) -> Binary:
 negative = _unary("negative", "-x.")
 positive = _unary("positive", "+x.")
 abs = _unary("abs", "The magnitude of each entry. Its slope at 0 is 0.")
-sign = _unary("sign", "-1, 0 or 1 for each entry.")
+sign = _unary("sign", "-1, 0 or 1 for each entry; or for a complex one, x / abs(x).")
 floor = _unary("floor", "Each entry, rounded down.")
 ceil = _unary("ceil", "Each entry, rounded up.")
 trunc = _unary("trunc", "Each entry, rounded towards 0.")
 rint = _unary("rint", "The nearest whole number, as a float; of two, the even one.")
+real = _unary("real", "The real part of each entry.")
+imag = _unary("imag", "The imaginary part of each entry.")
+conj = _unary("conj", "The complex conjugate of each entry.")
+angle = _unary("angle", "Each entry's angle in the complex plane, from -pi to pi.")
 square = _unary("square", "x * x.")
 reciprocal = _unary("reciprocal", "1 / x, which for integers is rounded towards 0.")
 sqrt = _unary("sqrt", "The square root of each entry.")
@@ -152,6 +156,24 @@ digamma = _unary("digamma", "The derivative of `gammaln`.")
 expit = _unary("expit", "1 / (1 + exp(-x)), the logistic sigmoid.")
 logit = _unary("logit", "log(x / (1 - x)), which undoes `expit`.")
 xlogy = _binary("xlogy", "a * log(b); but 0 where a is, unless b is NaN.")
+
+
+def is_complex(x: Array) -> bool:
+    """Whether an array of any kind, or a tracer, has a complex dtype."""
+    if isinstance(x, Tracer):
+        return "complex" in x.dtype_name
+    kind = kind_of(x := imported(x))
+    return "complex" in kind.dtype_of(x) if kind else bool(np.iscomplexobj(x))
+
+
+def from_parts(real: Tracer, imag: Tracer) -> Tracer:
+    """Unlike `real + 1j * imag`, it keeps infinities and the signs of zeros."""
+    return apply("complex", [real, imag])[0]
+
+
+def conjugated(x: Array) -> Array:
+    """`conj`; but a real array is not copied."""
+    return conj(x) if is_complex(x) else x
 
 
 def round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:

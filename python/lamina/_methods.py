@@ -204,6 +204,11 @@ class ArrayMethods(Aliased):
     def mT(self) -> Self:
         return self._operate("matrix_transpose", (self,))._view_of(self)
 
+    @property
+    def mH(self) -> Any:
+        """The conjugate transpose of each matrix."""
+        return self.conjugate().mT
+
     real, imag = property(np.real), property(np.imag)
 
     def transpose(self, *axes: Any) -> Self:

@@ -101,10 +101,6 @@ class Recording:
         return [Type(*each) for each in _core.program_infer(self.program, capsules)]
 
     @functools.cached_property
-    def has_complex(self) -> bool:
-        return any("complex" in type_.dtype for type_ in (*self.types, *self.result_types))
-
-    @functools.cached_property
     def _shapes(self) -> Shapes:
         return tuple([type_.shape for type_ in self.types])
 

@@ -4,6 +4,7 @@
 #include "core/context.h"
 #include "ops/debug.h"
 #include "ops/primitives.h"
+#include "passes/passes.h"
 
 static lam_status check_layouts(lam_context *ctx, const lam_request *request)
 {
@@ -119,7 +120,9 @@ static lam_status build_and_plan(lam_graph *g, const lam_request *request, lam_c
         results[0] = lam_node_accumulate(g, results[0],
                                          lam_scalar_argument(request->beta, LAM_BETA_ARGUMENT),
                                          inputs[request->n_inputs]);
-    return g->status == LAM_OK ? plan_graph(g, request, results, entry) : g->status;
+    for (size_t i = 0; i < request->n_outputs; i++) lam_graph_add_output(g, results[i]);
+    lam_split_complex(g);
+    return g->status == LAM_OK ? plan_graph(g, request, g->outputs, entry) : g->status;
 }
 
 lam_status lam_request_plan(lam_context *ctx, const lam_request *request, lam_cache_entry *entry)

@@ -232,7 +232,8 @@ static lam_schedule *schedule(job *j, lam_graph *g, const lam_target *target,
 {
     lam_graph *lowered = lam_lower(g, g, LAM_CHECK_ALL);
     lam_signature *signature = lam_graph_take(g, 1, sizeof *signature);
-    if (!lowered || !signature) return NULL;
+    if (lowered) lam_split_complex(lowered);
+    if (!lowered || !signature || !lam_graph_ok(g, lowered->status)) return NULL;
     if (verifies(j)) lam_verify_graph(lowered, "lowering");
     *signature = signature_of(j, lowered, sharing);
     const bool is_sound = lam_graph_ok(g, j->g.status) && lam_graph_ok(g, lowered->status);

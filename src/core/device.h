@@ -8,7 +8,7 @@
 #include "lamina/tensor.h"
 
 /* Raise it when anything that a back end sees changes: this file, traits.h, or kernel_ir/. */
-#define LAM_BACKEND_VERSION 19
+#define LAM_BACKEND_VERSION 20
 
 #define LAM_NO_FAILURE UINT64_MAX
 

@@ -86,6 +86,12 @@ static inline lam_dtype lam_real_dtype(lam_dtype dtype)
     return dtype == LAM_COMPLEX64 ? LAM_FLOAT32 : LAM_FLOAT64;
 }
 
+/* What linear algebra computes in, for a matrix of that dtype. */
+static inline lam_dtype lam_matrix_dtype(lam_dtype dtype)
+{
+    return dtype == LAM_FLOAT32 || lam_is_complex(dtype) ? dtype : LAM_FLOAT64;
+}
+
 /* Promotes a set of dtypes, with a bit for each. Promotion is not associative: int8 and uint8 give
  * int16, which float16 does not hold, though it holds both. NumPy's answer is that of starting from
  * the inexact dtypes. */

@@ -53,6 +53,27 @@
 #define dsyevd_ scipy_dsyevd_
 #define sgesdd_ scipy_sgesdd_
 #define dgesdd_ scipy_dgesdd_
+
+#define ctrsm_ scipy_ctrsm_
+#define ztrsm_ scipy_ztrsm_
+#define cgemm_ scipy_cgemm_
+#define zgemm_ scipy_zgemm_
+#define cherk_ scipy_cherk_
+#define zherk_ scipy_zherk_
+#define clacpy_ scipy_clacpy_
+#define zlacpy_ scipy_zlacpy_
+#define cpotrf_ scipy_cpotrf_
+#define zpotrf_ scipy_zpotrf_
+#define cgetrf_ scipy_cgetrf_
+#define zgetrf_ scipy_zgetrf_
+#define cgeqrf_ scipy_cgeqrf_
+#define zgeqrf_ scipy_zgeqrf_
+#define cungqr_ scipy_cungqr_
+#define zungqr_ scipy_zungqr_
+#define cheevd_ scipy_cheevd_
+#define zheevd_ scipy_zheevd_
+#define cgesdd_ scipy_cgesdd_
+#define zgesdd_ scipy_zgesdd_
 #endif
 
 #endif

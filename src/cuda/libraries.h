@@ -12,12 +12,16 @@ enum { LAM_BLAS_WORKSPACE_BYTES = 32 << 20 }; /* what cuBLAS asks for on Hopper 
 
 /* The functions in use, each passed to X without its prefix. */
 /* clang-format off */
-#define LAM_SOLVER_FAMILY(X, name) X(S##name) X(D##name) X(S##name##_bufferSize) X(D##name##_bufferSize)
+#define LAM_SOLVER_PAIR(X, name) X(name) X(name##_bufferSize)
+#define LAM_SOLVER_FAMILY(X, real, complex)                                                        \
+    LAM_SOLVER_PAIR(X, S##real) LAM_SOLVER_PAIR(X, D##real)                                        \
+    LAM_SOLVER_PAIR(X, C##complex) LAM_SOLVER_PAIR(X, Z##complex)
 #define LAM_SOLVER_FUNCTIONS(X)                                                                    \
     X(Create) X(Destroy) X(SetStream) X(CreateGesvdjInfo) X(DestroyGesvdjInfo)                     \
-    LAM_SOLVER_FAMILY(X, potrf) LAM_SOLVER_FAMILY(X, getrf) LAM_SOLVER_FAMILY(X, geqrf)            \
-    LAM_SOLVER_FAMILY(X, orgqr) LAM_SOLVER_FAMILY(X, syevd) LAM_SOLVER_FAMILY(X, gesvd)            \
-    LAM_SOLVER_FAMILY(X, gesvdj)
+    LAM_SOLVER_FAMILY(X, potrf, potrf) LAM_SOLVER_FAMILY(X, getrf, getrf)                          \
+    LAM_SOLVER_FAMILY(X, geqrf, geqrf) LAM_SOLVER_FAMILY(X, orgqr, ungqr)                          \
+    LAM_SOLVER_FAMILY(X, syevd, heevd) LAM_SOLVER_FAMILY(X, gesvd, gesvd)                          \
+    LAM_SOLVER_FAMILY(X, gesvdj, gesvdj)
 /* clang-format on */
 
 typedef struct lam_solver {

@@ -120,6 +120,7 @@ bool lam_cuda_prefers_library(const lam_runtime *runtime, lam_dtype dtype, int64
     lam_engine engine = runtime->settings->engine;
     if (engine != LAM_ENGINE_AUTO)
         return engine == LAM_ENGINE_BLAS && lam_facts_of(opcode)->has_routine;
+    opcode = (int)lam_real_opcode(opcode);
     const bool is_orthogonal = opcode == LAM_OP_QR || opcode == LAM_OP_EIGH || opcode == LAM_OP_SVD;
     const double for_one = opcode == LAM_OP_GEMM ? 72 : 100;
     const double for_many = opcode == LAM_OP_GEMM ? 256 : is_orthogonal ? 560 : 1000;

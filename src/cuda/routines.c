@@ -3,11 +3,15 @@
 
 #include "cuda/libraries.h"
 
-/* Calls cuSOLVER's routine for r's dtype. Numbers go as void pointers, which suit either. */
-#define SOLVE(cuda, r, name, ...)                                                                  \
+/* Calls cuSOLVER's routine for r's dtype. Numbers go as void pointers, which suit any. */
+#define BY_PRECISION(solver, r, narrow, wide, ...)                                                 \
+    ((r)->is_double ? (solver)->wide((solver)->handle, __VA_ARGS__)                                \
+                    : (solver)->narrow((solver)->handle, __VA_ARGS__))
+#define SOLVE_EITHER(cuda, r, real, twin, ...)                                                     \
     lam_cuda_check_solver(                                                                         \
-        cuda, (r)->is_double ? (cuda)->solver->D##name((cuda)->solver->handle, __VA_ARGS__)        \
-                             : (cuda)->solver->S##name((cuda)->solver->handle, __VA_ARGS__))
+        cuda, (r)->is_complex ? BY_PRECISION((cuda)->solver, r, C##twin, Z##twin, __VA_ARGS__)     \
+                              : BY_PRECISION((cuda)->solver, r, S##real, D##real, __VA_ARGS__))
+#define SOLVE(cuda, r, name, ...) SOLVE_EITHER(cuda, r, name, name, __VA_ARGS__)
 
 static void *at(const lam_cuda_site *site, const lam_stored *stored)
 {
@@ -16,7 +20,7 @@ static void *at(const lam_cuda_site *site, const lam_stored *stored)
 
 static int64_t bytes_of(const lam_routine *r, int64_t elements)
 {
-    return elements * (r->is_double ? 8 : 4);
+    return elements * lam_entry_bytes(r);
 }
 
 /* What follows cuSOLVER's own part of the workspace. */
@@ -49,7 +53,13 @@ static lam_status run_triangle(lam_cuda *cuda, const lam_cuda_call *call, const 
 
     cublasStatus_t result = lam_cuda_aim_blas(cuda, site->workspace);
     if (result != CUBLAS_STATUS_SUCCESS) return lam_cuda_check_blas(cuda, result);
-    if (r->opcode == LAM_OP_TRSM && r->is_double)
+    if (r->is_complex && r->is_double)
+        result = cublasZtrsm(blas, side, fill, op, diagonal, t.m, t.n, &(cuDoubleComplex){1, 0}, a,
+                             lda, x, ldx);
+    else if (r->is_complex)
+        result = cublasCtrsm(blas, side, fill, op, diagonal, t.m, t.n, &(cuComplex){1, 0}, a, lda,
+                             x, ldx);
+    else if (r->opcode == LAM_OP_TRSM && r->is_double)
         result =
             cublasDtrsm(blas, side, fill, op, diagonal, t.m, t.n, &(double){1}, a, lda, x, ldx);
     else if (r->opcode == LAM_OP_TRSM)
@@ -95,8 +105,8 @@ static lam_status run_qr(lam_cuda *cuda, const lam_cuda_call *call, const lam_cu
         status = copy(cuda, r, count, count, at(site, home), home->leading, at(site, other),
                       other->leading);
     if (status != LAM_OK || !(r->options & LAM_DO_VECTORS)) return status;
-    return SOLVE(cuda, r, orgqr, r->m, r->n, count, at(site, q), q->leading, tau, work,
-                 call->work_length, info);
+    return SOLVE_EITHER(cuda, r, orgqr, ungqr, r->m, r->n, count, at(site, q), q->leading, tau,
+                        work, call->work_length, info);
 }
 
 static cublasFillMode_t lower_of(const lam_stored *stored)
@@ -115,6 +125,24 @@ static bool uses_jacobi(const lam_routine *r)
     return (r->options & LAM_DO_VECTORS) && r->k <= 2048;
 }
 
+/* Writes the adjoint of a dense n by n matrix. */
+static cublasStatus_t write_adjoint(cublasHandle_t blas, const lam_routine *r, int n, const void *a,
+                                    void *to, int leading)
+{
+    const cublasOperation_t first = r->is_complex ? CUBLAS_OP_C : CUBLAS_OP_T, second = CUBLAS_OP_N;
+    if (r->is_complex && r->is_double)
+        return cublasZgeam(blas, first, second, n, n, &(cuDoubleComplex){1, 0}, a, n,
+                           &(cuDoubleComplex){0, 0}, to, leading, to, leading);
+    if (r->is_complex)
+        return cublasCgeam(blas, first, second, n, n, &(cuComplex){1, 0}, a, n, &(cuComplex){0, 0},
+                           to, leading, to, leading);
+    if (r->is_double)
+        return cublasDgeam(blas, first, second, n, n, &(double){1}, a, n, &(double){0}, to, leading,
+                           to, leading);
+    return cublasSgeam(blas, first, second, n, n, &(float){1}, a, n, &(float){0}, to, leading, to,
+                       leading);
+}
+
 /* Jacobi's routine gives v, which goes where the copy `a` was, and from there to vt. */
 static lam_status run_jacobi(lam_cuda *cuda, const lam_cuda_call *call, const lam_cuda_site *site,
                              void *a)
@@ -130,11 +158,7 @@ static lam_status run_jacobi(lam_cuda *cuda, const lam_cuda_call *call, const la
     if (status == LAM_OK)
         status = lam_cuda_check_blas(cuda, cublasSetStream(cuda->blas, cuda->base.stream));
     if (status != LAM_OK) return status;
-    return lam_cuda_check_blas(
-        cuda, r->is_double ? cublasDgeam(cuda->blas, CUBLAS_OP_T, CUBLAS_OP_N, n, n, &(double){1},
-                                         a, n, &(double){0}, v, leading, v, leading)
-                           : cublasSgeam(cuda->blas, CUBLAS_OP_T, CUBLAS_OP_N, n, n, &(float){1}, a,
-                                         n, &(float){0}, v, leading, v, leading));
+    return lam_cuda_check_blas(cuda, write_adjoint(cuda->blas, r, n, a, v, leading));
 }
 
 /* The matrix is in u, which the routines want apart. */
@@ -171,8 +195,9 @@ static lam_status run_solver(lam_cuda *cuda, const lam_cuda_call *call, const la
         return SOLVE(cuda, r, getrf, r->n, r->n, a, first->leading, work,
                      (int *)(site->handover + 1), info);
     case LAM_OP_EIGH:
-        return SOLVE(cuda, r, syevd, eigen_mode(r), lower_of(first), r->n, a, first->leading,
-                     at(site, &r->results[1]), work, call->work_length, info);
+        return SOLVE_EITHER(cuda, r, syevd, heevd, eigen_mode(r), lower_of(first), r->n, a,
+                            first->leading, at(site, &r->results[1]), work, call->work_length,
+                            info);
     case LAM_OP_QR: return run_qr(cuda, call, site);
     default: return run_svd(cuda, call, site);
     }
@@ -188,8 +213,8 @@ static lam_status ask_length(lam_cuda *cuda, const lam_routine *r, int *length)
     case LAM_OP_LU:
         return SOLVE(cuda, r, getrf_bufferSize, r->n, r->n, NULL, first->leading, length);
     case LAM_OP_EIGH:
-        return SOLVE(cuda, r, syevd_bufferSize, eigen_mode(r), lower_of(first), r->n, NULL,
-                     first->leading, NULL, length);
+        return SOLVE_EITHER(cuda, r, syevd_bufferSize, heevd_bufferSize, eigen_mode(r),
+                            lower_of(first), r->n, NULL, first->leading, NULL, length);
     case LAM_OP_SVD:
         if (uses_jacobi(r))
             return SOLVE(cuda, r, gesvdj_bufferSize, eigen_mode(r), r->n == r->k, r->m, r->k, NULL,
@@ -202,8 +227,8 @@ static lam_status ask_length(lam_cuda *cuda, const lam_routine *r, int *length)
     lam_status status =
         SOLVE(cuda, r, geqrf_bufferSize, r->m, r->k, NULL, r->results[r->m < r->k].leading, length);
     if (status == LAM_OK)
-        status = SOLVE(cuda, r, orgqr_bufferSize, r->m, r->n, (int)lam_min(r->m, r->k), NULL,
-                       first->leading, NULL, &forming);
+        status = SOLVE_EITHER(cuda, r, orgqr_bufferSize, ungqr_bufferSize, r->m, r->n,
+                              (int)lam_min(r->m, r->k), NULL, first->leading, NULL, &forming);
     if (forming > *length) *length = forming;
     return status;
 }

@@ -104,6 +104,9 @@ typedef struct lam_rules {
     lam_site (*site)(const lam_graph *g, const lam_node *node, int32_t result);
     const void *detail;              /* for rules that several rows share */
     const struct lam_schema *schema; /* of its attributes, unless they are its parameters */
+    unsigned real_results;           /* as bits: those that are real even for complex matrices */
+    bool takes_adjoints;             /* its gradient rule is in users' convention: see planes.c */
+    bool gives_eigenvectors;         /* among its results */
     bool is_elementwise;   /* each entry of its result follows from that entry of each input */
     bool moves_entries;    /* each entry of its result is one of an input's, or 0 */
     bool changes_site;     /* a user's request to move a value to another device */

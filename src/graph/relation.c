@@ -265,9 +265,16 @@ void lam_relate_real(lam_relation *r, const char *cores)
     lam_relate_cores(r, cores);
     lam_dtype dtype = LAM_FLOAT32;
     for (const lam_type *input = r->in; input < r->out && dtype != LAM_NO_DTYPE; input++)
-        if (input->dtype != LAM_FLOAT32) dtype = input->dtype ? LAM_FLOAT64 : LAM_NO_DTYPE;
-    lam_relate_promotion(r, 0, dtype);
-    for (size_t i = 1; i < op->n_outputs; i++)
-        if (r->out[i].dtype != LAM_INT32) lam_relate_dtypes(r, r->out, &r->out[i]);
+        dtype =
+            input->dtype ? lam_dtype_promote(dtype, lam_matrix_dtype(input->dtype)) : LAM_NO_DTYPE;
+    const unsigned reals = r->node->op->real_results;
+    lam_relate_promotion(r, 0, reals & 1 ? lam_real_dtype(dtype) : dtype);
+    for (size_t i = 1; i < op->n_outputs; i++) {
+        if (r->out[i].dtype == LAM_INT32) continue;
+        if (reals)
+            relate_dtype(r, &r->out[i], reals >> i & 1 ? lam_real_dtype(dtype) : dtype);
+        else
+            lam_relate_dtypes(r, r->out, &r->out[i]);
+    }
     if (op->failure) relate_dtype(r, &r->out[op->n_outputs], LAM_INT32);
 }

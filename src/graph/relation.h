@@ -62,7 +62,7 @@ void lam_relate_promotion(lam_relation *r, size_t first, lam_dtype dtype);
 /* The inputs from `first` on, promoted together; or LAM_NO_DTYPE. */
 lam_dtype lam_promote_inputs(const lam_relation *r, size_t first);
 
-/* For a row with `cores`, which works on real matrices. */
+/* For a row with `cores`, which works on matrices of floats, real or complex. */
 void lam_relate_real(lam_relation *r, const char *cores);
 
 /* inference.c */

@@ -45,6 +45,18 @@ typedef enum lam_opcode {
     LAM_OP_REDUCE,      /* a -> each row's largest or smallest entry, and its position */
     LAM_OP_ACCUMULATE,  /* a, b -> y, where y[j] = a[j] y[j - 1] + b[j] along each row */
     LAM_OP_SORT,        /* keys, tags, descends -> the keys and the tags, with each row in order */
+
+    /* The same algorithms on complex matrices, whose views are of their real parts: see
+     * lanes/scalar.h. These come last, in the order that lam_real_opcode lists. */
+    LAM_OP_COMPLEX_TRSM,
+    LAM_OP_COMPLEX_POTRF,
+    LAM_OP_COMPLEX_LU,
+    LAM_OP_COMPLEX_QR,
+    LAM_OP_COMPLEX_EIGH,
+    LAM_OP_COMPLEX_SVD,
+    LAM_OP_COMPLEX_DET,
+    LAM_OP_COMPLEX_COFACTOR,
+    LAM_OP_COMPLEX_ASYMMETRY,
 } lam_opcode;
 
 /* What the entries of a value in the tile are. A truth is a real that is 1 or 0. An integer has 64

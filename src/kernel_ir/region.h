@@ -136,8 +136,31 @@ static inline const lam_opcode_facts *lam_facts_of(lam_opcode opcode)
         [LAM_OP_PICK] = {"pick", LAM_NONE, 0, 0, false, false},
         [LAM_OP_LOOKUP] = {"lookup", LAM_NONE, 0, 0, false, false},
         [LAM_OP_CHECK] = {"check", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_COMPLEX_TRSM] = {"complex_trsm", 1, 0, 2, true, false},
+        [LAM_OP_COMPLEX_POTRF] = {"complex_potrf", 0, 0, 2.0 / 3, true, false},
+        [LAM_OP_COMPLEX_LU] = {"complex_lu", 0, 0, 2, true, true},
+        [LAM_OP_COMPLEX_QR] = {"complex_qr", 0, 4, 6, true, true},
+        [LAM_OP_COMPLEX_EIGH] = {"complex_eigh", 0, 5, 14, true, true},
+        [LAM_OP_COMPLEX_SVD] = {"complex_svd", 0, 5, 28, true, true},
+        [LAM_OP_COMPLEX_DET] = {"complex_det", LAM_NONE, 0, 0, false, false},
+        [LAM_OP_COMPLEX_COFACTOR] = {"complex_cofactor", 2, 0, 0, false, false},
+        [LAM_OP_COMPLEX_ASYMMETRY] = {"complex_asymmetry", LAM_NONE, 1, 0, false, false},
     };
     return &facts[opcode];
+}
+
+static inline bool lam_is_complex_opcode(lam_opcode opcode)
+{
+    return opcode >= LAM_OP_COMPLEX_TRSM;
+}
+
+/* The instruction that has the same algorithm, for reals. */
+static inline lam_opcode lam_real_opcode(lam_opcode opcode)
+{
+    static const lam_opcode twins[] = {LAM_OP_TRSM, LAM_OP_POTRF,    LAM_OP_LU,
+                                       LAM_OP_QR,   LAM_OP_EIGH,     LAM_OP_SVD,
+                                       LAM_OP_DET,  LAM_OP_COFACTOR, LAM_OP_ASYMMETRY};
+    return lam_is_complex_opcode(opcode) ? twins[opcode - LAM_OP_COMPLEX_TRSM] : opcode;
 }
 
 /* How large an instruction is. */
@@ -149,7 +172,7 @@ typedef struct lam_sizes {
 static inline lam_sizes lam_sizes_of(lam_opcode opcode, int64_t arg_rows, int64_t arg_cols,
                                      int64_t result_rows, int64_t result_cols)
 {
-    if (opcode == LAM_OP_GEMM || opcode == LAM_OP_TRMM || opcode == LAM_OP_TRSM)
+    if (opcode == LAM_OP_GEMM || opcode == LAM_OP_TRMM || lam_real_opcode(opcode) == LAM_OP_TRSM)
         return (lam_sizes){result_rows, result_cols, arg_cols};
     if (opcode == LAM_OP_SORT) return (lam_sizes){arg_rows, arg_cols, arg_cols};
     int64_t rows = arg_rows > result_rows ? arg_rows : result_rows;

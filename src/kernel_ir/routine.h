@@ -12,8 +12,11 @@ typedef struct lam_stored {
     int64_t offset; /* in bytes, from the start of the tile */
 } lam_stored;
 
-static inline lam_stored lam_stored_of(const lam_region *region, lam_tile_view view)
+/* The steps of a complex matrix's view count reals, and its leading dimension counts pairs. */
+static inline lam_stored lam_stored_as(const lam_region *region, lam_tile_view view,
+                                       bool is_complex)
 {
+    if (is_complex) view.row_step /= 2, view.col_step /= 2;
     if (view.value == LAM_NONE) return (lam_stored){.leading = 1};
     int size = region->dtype == LAM_FLOAT32 ? 4 : 8;
     lam_stored stored = {.offset = (int64_t)view.at * size};
@@ -26,15 +29,25 @@ static inline lam_stored lam_stored_of(const lam_region *region, lam_tile_view v
     return stored;
 }
 
+static inline lam_stored lam_stored_of(const lam_region *region, lam_tile_view view)
+{
+    return lam_stored_as(region, view, false);
+}
+
 /* All that a routine needs but the tile's address. */
 typedef struct lam_routine {
-    lam_opcode opcode;
-    bool is_double;
+    lam_opcode opcode; /* for reals */
+    bool is_double, is_complex;
     unsigned options;
     int32_t alpha, beta;
     int m, n, k; /* the first argument is m by k; the first result has n columns */
     lam_stored args[2], results[LAM_REGION_MAX_RESULTS];
 } lam_routine;
+
+static inline int64_t lam_entry_bytes(const lam_routine *r)
+{
+    return (r->is_double ? 8 : 4) * (int64_t)(r->is_complex ? 2 : 1);
+}
 
 /* False if no routine can run the instruction. */
 static inline bool lam_routine_of(const lam_region *region, const lam_instruction *in,
@@ -42,7 +55,8 @@ static inline bool lam_routine_of(const lam_region *region, const lam_instructio
 {
     const lam_opcode_facts *facts = lam_facts_of(in->opcode);
     *routine = (lam_routine){
-        .opcode = in->opcode,
+        .opcode = lam_real_opcode(in->opcode),
+        .is_complex = lam_is_complex_opcode(in->opcode),
         .is_double = region->dtype == LAM_FLOAT64,
         .options = in->options,
         .alpha = in->alpha,
@@ -51,9 +65,10 @@ static inline bool lam_routine_of(const lam_region *region, const lam_instructio
         .n = in->results[0].cols,
         .k = in->args[0].cols,
     };
-    for (int i = 0; i < 2; i++) routine->args[i] = lam_stored_of(region, in->args[i]);
+    for (int i = 0; i < 2; i++)
+        routine->args[i] = lam_stored_as(region, in->args[i], routine->is_complex);
     for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++)
-        routine->results[i] = lam_stored_of(region, in->results[i]);
+        routine->results[i] = lam_stored_as(region, in->results[i], routine->is_complex);
     return facts->has_routine && routine->args[0].fits && routine->results[0].fits &&
            (in->opcode != LAM_OP_GEMM || routine->args[1].fits);
 }

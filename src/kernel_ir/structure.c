@@ -116,7 +116,9 @@ lam_status lam_use_structure(lam_arena *arena, lam_region *region)
                 lam_part_of_value(region, in->results[0], read[made] ? read[made] : LAM_PART_LOWER);
         for (int arg = 0; arg < LAM_REGION_MAX_ARGS; arg++) {
             const lam_tile_view view = in->args[arg];
-            if (view.value != LAM_NONE && !is_on_diagonal(region, view))
+            if (view.value != LAM_NONE && lam_is_complex_opcode(in->opcode))
+                read[view.value] = LAM_PART_ALL;
+            else if (view.value != LAM_NONE && !is_on_diagonal(region, view))
                 read[view.value] |= lam_part_of_value(region, view, part_read(in, arg));
         }
     }

@@ -2,7 +2,13 @@
 #ifndef LAM_LANES_ASYMMETRY_H
 #define LAM_LANES_ASYMMETRY_H
 
-#include "lanes/numbers.h"
+#include "lanes/scalar.h"
+
+/* How far an entry is from the conjugate of its mirror image. */
+LANE_FN lane gap_at(lane_matrix a, int i, int j)
+{
+    return size_of(scalar_subtract(SCALAR(a, i, j), conj_of(SCALAR(a, j, i))));
+}
 
 /* 1 if the upper triangle does not mirror the lower, as when it holds a NaN; else 0.
  *
@@ -20,11 +26,11 @@ LANE_FN lane lane_asymmetry(lane_call call)
     lane differs = no, has_lower = no, has_upper = no;
     FOR_LOWER (i, j, a) {
         if (i == j) continue;
-        const lane lower = lane_abs(AT(a, i, j)), gap = lane_abs(AT(a, i, j) - AT(a, j, i));
+        const lane lower = size_of(SCALAR(a, i, j)), gap = gap_at(a, i, j);
         const lane scale = ENTRY(roots, i) * ENTRY(roots, j) + lower;
         differs = lane_select(gap <= lane_of(1.0 / (1 << AGREEING_BITS)) * scale, differs, yes);
         has_lower = lane_select(lower > lane_of(16 * LANE_EPSILON) * scale, yes, has_lower);
-        has_upper = lane_select(AT(a, j, i) != no, yes, has_upper);
+        has_upper = lane_select(size_of(SCALAR(a, j, i)) != no, yes, has_upper);
     }
     const lane is_unfilled = team_largest_magnitude(has_lower) - team_largest_magnitude(has_upper);
     differs = lane_max(team_largest_magnitude(differs), is_unfilled);
@@ -42,13 +48,13 @@ LANE_FN void find_row_scales(lane_matrix a, lane_matrix work)
     const lane_matrix roots = row_of(work, 0), weights = row_of(work, 1);
     FOR_TEAM (i, 0, a.rows) {
         lane largest = lane_of(LANE_SMALLEST_NORMAL);
-        FOR_EACH (j, 0, a.cols) largest = lane_max(lane_abs(AT(a, i, j)), largest);
+        FOR_EACH (j, 0, a.cols) largest = lane_max(size_of(SCALAR(a, i, j)), largest);
         ENTRY(weights, i) = lane_of(1) / lane_sqrt(largest);
     }
     team_sync();
     FOR_TEAM (i, 0, a.rows) {
         lane root = lane_sqrt(lane_abs(AT(a, i, i)));
-        FOR_EACH (j, 0, a.cols) root = lane_max(lane_abs(AT(a, i, j)) * ENTRY(weights, j), root);
+        FOR_EACH (j, 0, a.cols) root = lane_max(size_of(SCALAR(a, i, j)) * ENTRY(weights, j), root);
         ENTRY(roots, i) = root;
     }
     team_sync();
@@ -69,7 +75,7 @@ LANE_FN excess excess_asymmetry(lane_matrix a, lane_matrix work)
     FOR_TEAM (i, 0, a.rows) {
         lane sum = lane_of(0);
         FOR_EACH (j, 0, a.cols) {
-            const lane gap = lane_abs(AT(a, i, j) - AT(a, j, i));
+            const lane gap = gap_at(a, i, j);
             const lane relative = gap / (ENTRY(work, i) * ENTRY(work, j));
             sum += lane_select(relative > rounding, gap, lane_of(0));
             share = lane_max(relative, share);

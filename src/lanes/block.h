@@ -2,7 +2,7 @@
 #ifndef LAM_LANES_BLOCK_H
 #define LAM_LANES_BLOCK_H
 
-#include "lanes/matrix.h"
+#include "lanes/scalar.h"
 
 /* Some evenly spaced rows and columns of a matrix, in registers.
  *
@@ -11,7 +11,7 @@
  * work folds away. */
 typedef struct lane_block {
     int row[BLOCK_ROWS], col[BLOCK_COLS];
-    lane at[BLOCK_ROWS][BLOCK_COLS];
+    scalar at[BLOCK_ROWS][BLOCK_COLS];
 } lane_block;
 
 /* The indices first, first + step and so on, that lie below `end`. */
@@ -49,7 +49,8 @@ LANE_FN bool is_block_outside(int top, int left, int part)
 LANE_FN void block_load(lane_block *block, lane_matrix m, lane scale)
 {
     FOR_BLOCK (r, BLOCK_ROWS) {
-        FOR_BLOCK (c, BLOCK_COLS) block->at[r][c] = scale * AT(m, block->row[r], block->col[c]);
+        FOR_BLOCK (c, BLOCK_COLS)
+            block->at[r][c] = times_real(SCALAR(m, block->row[r], block->col[c]), scale);
     }
 }
 
@@ -59,21 +60,36 @@ LANE_FN void block_store(const lane_block *block, lane_matrix m)
     for (int r = BLOCK_ROWS - 1; r >= 0; r--) {
         UNROLL
         for (int c = BLOCK_COLS - 1; c >= 0; c--)
-            AT(m, block->row[r], block->col[c]) = block->at[r][c];
+            SCALAR(m, block->row[r], block->col[c]) = block->at[r][c];
     }
 }
 
+/* What each term of a product is made of. The order of two complex factors changes the rounding. */
+typedef enum term_form { A_TIMES_B, B_TIMES_A, A_TIMES_CONJUGATE } term_form;
+
 /* block += a b, or block -= a b, over the first `depth` columns of a and rows of b. */
-LANE_FN void block_update(lane_block *block, bool subtract, lane_matrix a, lane_matrix b, int depth)
+LANE_FN void block_update_with(lane_block *block, bool subtract, lane_matrix a, lane_matrix b,
+                               term_form form, int depth)
 {
     FOR_EACH (k, 0, depth) {
-        lane left[BLOCK_ROWS];
-        FOR_BLOCK (r, BLOCK_ROWS) left[r] = AT(a, block->row[r], k);
+        scalar left[BLOCK_ROWS];
+        FOR_BLOCK (r, BLOCK_ROWS) left[r] = SCALAR(a, block->row[r], k);
         FOR_BLOCK (c, BLOCK_COLS) {
-            lane right = AT(b, k, block->col[c]);
-            FOR_BLOCK (r, BLOCK_ROWS) block->at[r][c] += (subtract ? -left[r] : left[r]) * right;
+            const scalar entry = SCALAR(b, k, block->col[c]);
+            const scalar right = form == A_TIMES_CONJUGATE ? conj_of(entry) : entry;
+            FOR_BLOCK (r, BLOCK_ROWS) {
+                const scalar x = form == B_TIMES_A ? right : left[r],
+                             y = form == B_TIMES_A ? left[r] : right;
+                block->at[r][c] = subtract ? subtract_product(block->at[r][c], x, y)
+                                           : add_product(block->at[r][c], x, y);
+            }
         }
     }
+}
+
+LANE_FN void block_update(lane_block *block, bool subtract, lane_matrix a, lane_matrix b, int depth)
+{
+    block_update_with(block, subtract, a, b, A_TIMES_B, depth);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* The symmetric eigenproblem: reduction to tridiagonal form, then the QR iteration. */
+/* The Hermitian eigenproblem: reduction to real tridiagonal form, then the QR iteration. */
 #ifndef LAM_LANES_EIGH_H
 #define LAM_LANES_EIGH_H
 
@@ -7,8 +7,8 @@
 #include "lanes/householder.h"
 #include "lanes/iteration.h"
 
-/* The rows of the workspace. The last two then hold rotations. */
-enum { EIGH_BESIDE, EIGH_TAU, EIGH_PRODUCT };
+/* The rows of the workspace. The second and the third then hold rotations. */
+enum { EIGH_BESIDE, EIGH_TAU, EIGH_PRODUCT = EIGH_TAU + PLANES };
 
 /* By how much of itself a function's result may change, when an asymmetry is dropped. */
 #define HARMLESS (lane_of(16) * lane_sqrt(lane_of(LANE_EPSILON)))
@@ -19,7 +19,7 @@ LANE_FN lane screen_symmetry(lane_call call, lane largest, lane *code)
 {
     const lane_matrix a = call.arg[0];
     lane gap = lane_of(0);
-    FOR_LOWER (i, j, a) gap = larger_magnitude(gap, AT(a, i, j) - AT(a, j, i));
+    FOR_LOWER (i, j, a) gap = larger_magnitude(gap, gap_at(a, i, j));
     gap = team_largest_magnitude(gap);
     if (!any(gap > lane_of(0))) return lane_of(0);
 
@@ -51,13 +51,14 @@ LANE_LARGE_FN mask is_indefinite(lane_matrix a, lane_matrix u)
     UNROLL_SIZES
     for (int k = 0; k < a.rows; k++) {
         lane pivot = AT(a, k, k) + lane_of(LANE_SMALLEST_NORMAL);
-        FOR_EACH (j, 0, k) pivot -= AT(u, j, k) * AT(u, j, k);
+        FOR_EACH (j, 0, k) pivot -= square_of(SCALAR(u, j, k));
         is_definite = is_definite & (pivot > lane_of(0));
         const lane inverse = lane_of(1) / lane_sqrt(pivot);
         FOR_TEAM (i, k + 1, a.rows) {
-            lane entry = shrinking * AT(a, i, k);
-            FOR_EACH (j, 0, k) entry -= AT(u, j, k) * AT(u, j, i);
-            AT(u, k, i) = entry * inverse;
+            scalar entry = times_real(SCALAR(a, i, k), shrinking);
+            FOR_EACH (j, 0, k)
+                entry = subtract_product(entry, conj_of(SCALAR(u, j, k)), SCALAR(u, j, i));
+            SCALAR(u, k, i) = times_real(entry, inverse);
         }
         team_sync();
     }
@@ -79,46 +80,49 @@ LANE_FN screening eigh_screen(lane_call call, bool mirrors, lane *asymmetry)
         found.code =
             fail_where(is_in_doubt & is_indefinite(a, v), found.code, LAM_CODE_OUT_OF_DOMAIN);
     FOR_LOWER (i, j, v) {
-        const lane x = to_working_scale(AT(a, i, j), found);
-        AT(v, i, j) = x;
-        if (mirrors) AT(v, j, i) = x;
+        scalar x = to_working_scale(SCALAR(a, i, j), found);
+        if (i == j) x = as_scalar(real_part(x));
+        SCALAR(v, i, j) = x;
+        if (mirrors) SCALAR(v, j, i) = conj_of(x);
     }
     team_sync();
     return found;
 }
 
-/* m = h m h, for h = I - tau v v^T and a symmetric m with both triangles. That is
- * m - v w^T - w v^T, where w is tau m v less a multiple of v. */
-LANE_LARGE_FN void reflect_both_sides(lane_matrix v, lane tau, lane_matrix m, lane_matrix w)
+/* m = h^H m h, for h = I - tau v v^H and a Hermitian m with both triangles. That is
+ * m - v w^H - w v^H, where w is tau m v less a multiple of v. */
+LANE_LARGE_FN void reflect_both_sides(lane_matrix v, scalar tau, lane_matrix m, lane_matrix w)
 {
     const int across = (m.cols + BLOCK_COLS - 1) / BLOCK_COLS;
     int col[BLOCK_COLS];
-    lane along_v = lane_of(0);
+    scalar form = as_scalar(lane_of(0)); /* v^H m v */
     FOR_TEAM (first, 0, across) {
-        lane dot[BLOCK_COLS];
+        scalar dot[BLOCK_COLS];
         block_indices(col, BLOCK_COLS, first, across, m.cols);
         dot_columns(v, m, col, BLOCK_COLS, false, dot);
         FOR_BLOCK (c, BLOCK_COLS) {
-            ENTRY(w, col[c]) = tau * dot[c];
-            if (!block_repeats(col, c)) along_v += dot[c] * ENTRY(v, col[c]);
+            SCALAR(w, 0, col[c]) = scalar_multiply(tau, conj_of(dot[c]));
+            if (!block_repeats(col, c)) form = add_product(form, dot[c], SCALAR(v, 0, col[c]));
         }
     }
-    along_v = lane_of(0.5) * tau * tau * team_sum(along_v);
+    const lane along_v = lane_of(0.5) * square_of(tau) * team_sum(real_part(form));
     team_sync();
-    FOR_TEAM (j, 0, m.cols) ENTRY(w, j) -= along_v * ENTRY(v, j);
+    FOR_TEAM (j, 0, m.cols)
+        SCALAR(w, 0, j) = scalar_subtract(SCALAR(w, 0, j), times_real(SCALAR(v, 0, j), along_v));
     team_sync();
-
     FOR_TEAM (first, 0, across) {
-        lane v_of[BLOCK_COLS], w_of[BLOCK_COLS], entry[BLOCK_COLS];
+        scalar v_of[BLOCK_COLS], w_of[BLOCK_COLS], entry[BLOCK_COLS];
         block_indices(col, BLOCK_COLS, first, across, m.cols);
         FOR_BLOCK (c, BLOCK_COLS) {
-            v_of[c] = ENTRY(v, col[c]);
-            w_of[c] = ENTRY(w, col[c]);
+            v_of[c] = conj_of(SCALAR(v, 0, col[c]));
+            w_of[c] = conj_of(SCALAR(w, 0, col[c]));
         }
         FOR_EACH (i, 0, m.rows) {
-            FOR_BLOCK (c, BLOCK_COLS)
-                entry[c] = AT(m, i, col[c]) - ENTRY(v, i) * w_of[c] - ENTRY(w, i) * v_of[c];
-            FOR_BLOCK (c, BLOCK_COLS) AT(m, i, col[c]) = entry[c];
+            FOR_BLOCK (c, BLOCK_COLS) {
+                entry[c] = subtract_product(SCALAR(m, i, col[c]), SCALAR(v, 0, i), w_of[c]);
+                entry[c] = subtract_product(entry[c], SCALAR(w, 0, i), v_of[c]);
+            }
+            FOR_BLOCK (c, BLOCK_COLS) SCALAR(m, i, col[c]) = entry[c];
         }
     }
     team_sync();
@@ -132,6 +136,7 @@ LANE_FN band tridiagonalize(lane_call call)
     const band b = {w, row_of(call.work, EIGH_BESIDE), corner(call.work, EIGH_TAU, 0),
                     top_left(v, vector_rows, n), top_left(v, 0, n)};
     if (n == 0) return b;
+    const lane_matrix tau = top_left(scalars_in(call.work, EIGH_TAU), 1, n - 1);
 
     UNROLL_SIZES
     for (int k = 0; k < n - 1; k++) {
@@ -139,16 +144,16 @@ LANE_FN band tridiagonalize(lane_call call)
         const reflector made = make_reflector(below);
         if (team_rank() == 0) {
             ENTRY(b.e, k) = made.length;
-            AT(call.work, EIGH_TAU, k) = made.tau;
+            SCALAR(tau, 0, k) = made.tau;
         }
         if (k < n - 2)
             reflect_both_sides(below, made.tau, corner(v, k + 1, k + 1),
-                               row_of(call.work, EIGH_PRODUCT));
+                               scalars_in(call.work, EIGH_PRODUCT));
     }
     FOR_TEAM (i, 0, n) ENTRY(w, i) = AT(v, i, i);
     if (team_rank() == 0) ENTRY(b.e, n - 1) = lane_of(0);
     team_sync();
-    if (vector_rows) form_orthogonal(v, top_left(row_of(call.work, EIGH_TAU), 1, n - 1), 1, v);
+    if (vector_rows) form_orthogonal(v, tau, 1, v);
     return b;
 }
 
@@ -195,7 +200,7 @@ LANE_FN lane eigh_finish(lane_call call, screening found, lane asymmetry, mask s
     code = fail_where(is_outside, code, LAM_CODE_OUT_OF_DOMAIN);
     if (call.options & LAM_DO_VECTORS) {
         orient_columns(v, top_left(v, 0, 0));
-        spoil(v, code);
+        spoil_scalars(v, code);
     }
     spoil(w, code);
     return code;
@@ -219,7 +224,7 @@ LANE_FN void eigh_abreast(const lane_call *calls, int count, lane *codes)
     }
 }
 
-/* a = v diag(w) v^T, with w ascending, from the lower triangle of a, which v may be. Under
+/* a = v diag(w) v^H, with w ascending, from the lower triangle of a, which v may be. Under
  * LAM_DO_SYMMETRIC, the upper triangle must agree with it, as far as the function can tell. */
 LANE_FN lane lane_eigh(lane_call call)
 {

@@ -1,4 +1,4 @@
-/* The implicit QR iteration, on a symmetric tridiagonal or an upper bidiagonal matrix.
+/* The implicit QR iteration, on a real matrix that is symmetric tridiagonal or upper bidiagonal.
  *
  * All lanes deflate the same position together, from the bottom up. A sweep runs from the top, and
  * starts a new bulge wherever its lane's matrix has decoupled, so lanes need not agree on that.
@@ -11,7 +11,7 @@
 #define LAM_LANES_ITERATION_H
 
 #include "lanes/block.h"
-#include "lanes/numbers.h"
+#include "lanes/scalar.h"
 
 /* An entry is dropped if it is negligible beside its neighbours, or is below a floor. Both tests
  * are strict at first, which serves graded matrices. But sweeps cannot separate values that differ
@@ -226,9 +226,11 @@ LANE_FN void diagonalize(const band *bands, int count, bool bidiagonal, mask *st
             FOR_ABREAST (t, count) {
                 const band b = bands[t];
                 const bool has_turned = count == 1 || any(chases[t].active);
-                if (has_turned) rotate_columns(b.right, b.rotations, last);
-                if (has_turned && bidiagonal)
-                    rotate_columns(b.left, corner(b.rotations, 2, 0), last);
+                FOR_BLOCK (plane, PLANES) {
+                    if (has_turned) rotate_columns(plane_of(b.right, plane), b.rotations, last);
+                    if (has_turned && bidiagonal)
+                        rotate_columns(plane_of(b.left, plane), corner(b.rotations, 2, 0), last);
+                }
             }
         }
         FOR_ABREAST (t, count) stuck[t] = stuck[t] | chases[t].active;

@@ -9,26 +9,14 @@
 #ifndef LAM_LANES_LIBRARY_H
 #define LAM_LANES_LIBRARY_H
 
+#ifdef LANE_COMPLEX
+#include "lanes/factorizations.h"
+#else
 #include "lanes/algorithms.h"
+#endif
+#include "lanes/handover.h"
 
-LANE_FN void hand_over(lam_handover *handover, screening found)
-{
-    if (team_rank() != 0) return;
-    handover->factor = found.factor;
-    handover->code = found.code;
-}
-
-LANE_FN void hand_over_code(lam_handover *handover, lane code)
-{
-    const screening found = {code, lane_of(1)};
-    hand_over(handover, found);
-}
-
-LANE_FN screening handed_over(const lam_handover *handover)
-{
-    const screening found = {lane_of(handover->code), lane_of(handover->factor)};
-    return found;
-}
+#ifndef LANE_COMPLEX
 
 LANE_FN void gemm_before(lane_call call, lam_handover *handover)
 {
@@ -44,13 +32,15 @@ LANE_FN lane gemm_after(lane_call call, const lam_handover *handover)
     return lane_of(0);
 }
 
+#endif
+
 /* The routine gets an alpha of 1, since it would skip its work for 0. */
 LANE_FN void trmm_before(lane_call call, lam_handover *handover)
 {
     (void)handover;
     const lane_matrix b = call.arg[1], x = call.result[0];
     if (x.data == b.data && call.alpha == lane_of(1)) return;
-    FOR_ENTRIES (i, j, x) AT(x, i, j) = call.alpha * AT(b, i, j);
+    FOR_ENTRIES (i, j, x) SCALAR(x, i, j) = times_real(SCALAR(b, i, j), call.alpha);
 }
 
 LANE_FN lane trmm_after(lane_call call, const lam_handover *handover)
@@ -64,7 +54,7 @@ LANE_FN void trsm_before(lane_call call, lam_handover *handover)
 #if ROUTINES_ARE_LAPACK
     /* The routine multiplies by reciprocals, and that of a subnormal number overflows. */
     FOR_EACH (i, 0, call.options & LAM_DO_UNIT_DIAGONAL ? 0 : call.arg[0].rows) {
-        const lane size = lane_abs(AT(call.arg[0], i, i));
+        const lane size = size_of(SCALAR(call.arg[0], i, i));
         handover->declined |= size > 0 && size < lane_of(LANE_SMALLEST_NORMAL);
     }
     if (handover->declined) return;
@@ -75,14 +65,16 @@ LANE_FN void trsm_before(lane_call call, lam_handover *handover)
 
 LANE_FN lane trsm_after(lane_call call, const lam_handover *handover)
 {
-    spoil(call.result[0], lane_of(handover->code));
+    spoil_scalars(call.result[0], lane_of(handover->code));
     return lane_of(handover->code);
 }
 
 LANE_FN void potrf_before(lane_call call, lam_handover *handover)
 {
     (void)handover;
-    copy_matrix(call.arg[0], call.result[0]);
+    copy_scalars(call.arg[0], call.result[0]);
+    if (PLANES > 1)
+        FOR_TEAM (i, 0, call.result[0].rows) AT(plane_of(call.result[0], 1), i, i) = lane_of(0);
 }
 
 /* A routine may take a NaN or an infinity for a good pivot. */
@@ -95,10 +87,10 @@ LANE_FN lane potrf_after(lane_call call, const lam_handover *handover)
         if (!sound) first_bad = lane_min(first_bad, lane_of(i + 1));
     }
     first_bad = team_min(first_bad);
-    FOR_LOWER (i, j, above) AT(above, i, j) = lane_of(0);
+    FOR_LOWER (i, j, above) SCALAR(above, i, j) = as_scalar(lane_of(0));
     team_sync();
     const lane code = is_finite(first_bad) ? first_bad : lane_of(0);
-    spoil(l, code);
+    spoil_scalars(l, code);
     return code;
 }
 
@@ -106,13 +98,13 @@ LANE_FN lane potrf_after(lane_call call, const lam_handover *handover)
 LANE_FN void lu_before(lane_call call, lam_handover *handover)
 {
     const lane_matrix lu = call.result[0];
-    copy_matrix(call.arg[0], lu);
+    copy_scalars(call.arg[0], lu);
     const lane largest = largest_entry(lu);
     screening found = screening_of(largest);
     if (is_finite(largest) && largest > lane_sqrt(lane_of(LANE_SMALLEST_NORMAL)))
         found.factor = lane_of(1);
     else
-        FOR_ENTRIES (i, j, lu) AT(lu, i, j) = to_working_scale(AT(lu, i, j), found);
+        FOR_ENTRIES (i, j, lu) SCALAR(lu, i, j) = to_working_scale(SCALAR(lu, i, j), found);
     hand_over(handover, found);
 }
 
@@ -138,10 +130,11 @@ LANE_FN lane lu_after(lane_call call, const lam_handover *handover)
     const lane_matrix ut = transposed(call.result[0]);
     const lane inverse = lane_of(1 / handover->factor);
     if (inverse != lane_of(1))
-        FOR_LOWER (i, j, ut) AT(ut, i, j) = AT(ut, i, j) * inverse * inverse;
+        FOR_LOWER (i, j, ut)
+            SCALAR(ut, i, j) = times_real(times_real(SCALAR(ut, i, j), inverse), inverse);
     if (team_rank() == 0) AT(call.result[2], 0, 0) = lane_of((int)exchanges % 2 ? -1 : 1);
     team_sync();
-    spoil(call.result[0], lane_of(handover->code));
+    spoil_scalars(call.result[0], lane_of(handover->code));
     return lane_of(0);
 }
 
@@ -203,10 +196,10 @@ LANE_FN void normalize_columns(lane_matrix m, lane_matrix values)
     FOR_TEAM_IF (j, values.cols, !jointly) {
         lane square = lane_of(0);
         UNROLL_SUM
-        FOR_TEAM_IF (i, m.rows, jointly) square += AT(m, i, j) * AT(m, i, j);
+        FOR_TEAM_IF (i, m.rows, jointly) square += square_of(SCALAR(m, i, j));
         const lane scale = lane_rsqrt(jointly ? team_sum(square) : square);
         UNROLL_SUM
-        FOR_TEAM_IF (i, m.rows, jointly) AT(m, i, j) *= scale;
+        FOR_TEAM_IF (i, m.rows, jointly) SCALAR(m, i, j) = times_real(SCALAR(m, i, j), scale);
         if (!jointly || team_rank() == 0) ENTRY(values, j) *= scale;
     }
     team_sync();

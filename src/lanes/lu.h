@@ -6,7 +6,8 @@
 #include "lanes/trsm.h"
 
 /* Applies all earlier panels to the panel of rows at `first`, from column `from` on; and then, if
- * `solves`, the panel's own unit triangle. */
+ * `solves`, the panel's own unit triangle. If not, m is transposed; each entry is still rounded
+ * alike, so that a repeated row cancels. */
 LANE_FN void lu_update_rows(lane_matrix m, int first, int from, bool solves)
 {
     const int across = (m.cols - from + BLOCK_COLS - 1) / BLOCK_COLS;
@@ -15,8 +16,8 @@ LANE_FN void lu_update_rows(lane_matrix m, int first, int from, bool solves)
         block_indices(block.row, BLOCK_ROWS, first, 1, m.rows);
         block_indices(block.col, BLOCK_COLS, from + j, across, m.cols);
         block_load(&block, m, lane_of(1));
-        block_update(&block, true, m, m, first);
-        if (solves) trsm_finish_block(&block, m, true, false, block.at[0]);
+        block_update_with(&block, true, m, m, solves ? A_TIMES_B : B_TIMES_A, first);
+        if (solves) trsm_finish_block(&block, m, true, false, m.data);
         block_store(&block, m);
     }
     team_sync();
@@ -26,13 +27,15 @@ LANE_FN void lu_update_rows(lane_matrix m, int first, int from, bool solves)
  * exactly zero, which a reciprocal would not. */
 LANE_FN void lu_eliminate(lane_matrix m, int k, int end)
 {
-    const lane pivot = lane_select(AT(m, k, k) == lane_of(0), lane_of(1), AT(m, k, k));
+    const scalar pivot = scalar_select(size_of(SCALAR(m, k, k)) == lane_of(0),
+                                       as_scalar(lane_of(1)), SCALAR(m, k, k));
     FOR_TEAM (i, k + 1, m.rows) {
-        const lane multiplier = lane_divide(AT(m, i, k), pivot);
-        AT(m, i, k) = multiplier;
+        const scalar multiplier = scalar_divide(SCALAR(m, i, k), pivot);
+        SCALAR(m, i, k) = multiplier;
         FOR_BLOCK (step, BLOCK_ROWS - 1) {
             const int j = k + 1 + step;
-            if (j < end) AT(m, i, j) -= multiplier * AT(m, k, j);
+            if (j < end)
+                SCALAR(m, i, j) = subtract_product(SCALAR(m, i, j), multiplier, SCALAR(m, k, j));
         }
     }
     team_sync();
@@ -46,7 +49,7 @@ LANE_FN lane lane_lu(lane_call call)
     const lane_matrix lu = call.result[0];
     const int n = lu.rows;
     const lane_matrix order = top_left(call.result[1], 1, n);
-    copy_matrix(call.arg[0], lu);
+    copy_scalars(call.arg[0], lu);
     FOR_TEAM (i, 0, n) ENTRY(order, i) = lane_of(i);
 
     lane sign = lane_of(1);
@@ -69,13 +72,10 @@ LANE_FN lane lane_lu(lane_call call)
     return lane_of(0);
 }
 
-/* Moves the exponent of x into *exponent, and leaves a number near 1, unless x is subnormal. */
-LANE_FN lane take_exponent(lane x, lane *exponent)
+/* z 2^e, for a z near 1 and a whole e of any size. */
+LANE_FN scalar with_exponent(scalar z, lane e)
 {
-    const lane limit = lane_of(EXPONENT_BIAS - 1),
-               e = lane_max(lane_min(exponent_of(x), limit), -limit);
-    *exponent += e;
-    return x * power_of_two(-e);
+    return scalar_of(times_power_of_two(real_part(z), e), times_power_of_two(imaginary_part(z), e));
 }
 
 /* From lane_lu's factors and sign: the determinant or, under LAM_DO_LOGARITHM, its sign and the
@@ -85,29 +85,33 @@ LANE_FN lane lane_det(lane_call call)
     const lane_matrix lu = call.arg[0];
     if (!(call.options & LAM_DO_LOGARITHM) && TEAM == 1) {
         /* The plain product has the same bits, if it stays among the normal numbers. */
-        lane product = AT(call.arg[1], 0, 0), least = lane_of(1);
+        scalar product = as_scalar(AT(call.arg[1], 0, 0));
+        lane least = lane_of(1);
         FOR_EACH (i, 0, lu.rows) {
-            product *= AT(lu, i, i);
-            least = lane_min(lane_abs(product), least);
+            product = scalar_multiply(product, SCALAR(lu, i, i));
+            least = lane_min(size_of(product), least);
         }
-        AT(call.result[0], 0, 0) = product;
-        if (!any((least < lane_of(LANE_SMALLEST_NORMAL)) | (product * lane_of(0) != lane_of(0))))
+        SCALAR(call.result[0], 0, 0) = product;
+        if (!any((least < lane_of(LANE_SMALLEST_NORMAL)) |
+                 (size_of(product) * lane_of(0) != lane_of(0))))
             return lane_of(0);
     }
     if (team_rank() == 0) {
-        lane product = AT(call.arg[1], 0, 0), exponent = lane_of(0);
+        scalar product = as_scalar(AT(call.arg[1], 0, 0));
+        lane exponent = lane_of(0);
         FOR_EACH (i, 0, lu.rows) {
-            product *= take_exponent(AT(lu, i, i), &exponent);
+            product = scalar_multiply(product, take_exponent(SCALAR(lu, i, i), &exponent));
             if (i % 4 == 3 || i == lu.rows - 1) product = take_exponent(product, &exponent);
         }
-        product = lane_select(is_finite(product), product + lane_of(0), lane_of(LANE_NAN));
+        product = scalar_select(is_finite(size_of(product)), without_negative_zero(product),
+                                scalar_of(lane_of(LANE_NAN), lane_of(LANE_NAN)));
         if (call.options & LAM_DO_LOGARITHM) {
-            const lane magnitude = lane_abs(product);
-            AT(call.result[0], 0, 0) =
-                lane_select(product == lane_of(0), product, lane_divide(product, magnitude));
+            const lane magnitude = modulus_of(product);
+            SCALAR(call.result[0], 0, 0) =
+                scalar_select(magnitude == lane_of(0), product, over_real(product, magnitude));
             AT(call.result[1], 0, 0) = lane_log(magnitude) + exponent * lane_of(LANE_LN2);
         } else {
-            AT(call.result[0], 0, 0) = times_power_of_two(product, exponent);
+            SCALAR(call.result[0], 0, 0) = with_exponent(product, exponent);
         }
     }
     team_sync();
@@ -119,18 +123,21 @@ LANE_FN lane lane_det(lane_call call)
 LANE_FN void substitute_without_small(lane_matrix u, lane_matrix b, lane_matrix x, lane small,
                                       mask live)
 {
-    lane weight = lane_of(1);
+    scalar weight = as_scalar(lane_of(1));
     UNROLL_SIZES
     for (int i = u.rows - 1; i >= 0; i--) {
-        const mask divides = lane_abs(AT(u, i, i)) >= small;
-        const lane factor = lane_select(divides, lane_of(1), AT(u, i, i));
-        lane sum = weight * ENTRY(b, i);
+        const scalar pivot = SCALAR(u, i, i);
+        const mask divides = size_of(pivot) >= small;
+        const scalar factor = scalar_select(divides, as_scalar(lane_of(1)), pivot);
+        scalar sum = scalar_multiply(weight, SCALAR(b, 0, i));
         FOR_EACH (k, i + 1, u.rows) {
-            sum -= AT(u, i, k) * ENTRY(x, k);
-            ENTRY(x, k) = lane_select(live, factor * ENTRY(x, k), ENTRY(x, k));
+            const scalar solved = SCALAR(x, 0, k);
+            sum = subtract_product(sum, SCALAR(u, i, k), solved);
+            SCALAR(x, 0, k) = scalar_select(live, scalar_multiply(factor, solved), solved);
         }
-        weight *= factor;
-        ENTRY(x, i) = lane_select(live, lane_select(divides, sum / AT(u, i, i), sum), ENTRY(x, i));
+        weight = scalar_multiply(weight, factor);
+        sum = scalar_select(divides, scalar_divide(sum, pivot), sum);
+        SCALAR(x, 0, i) = scalar_select(live, sum, SCALAR(x, 0, i));
     }
 }
 
@@ -141,13 +148,15 @@ LANE_FN lane lane_cofactor(lane_call call)
 {
     const lane_matrix u = call.arg[0], x = call.result[0];
     const lane small = lane_sqrt(lane_of(LANE_SMALLEST_NORMAL));
-    copy_matrix(call.arg[2], x);
+    copy_scalars(call.arg[2], x);
     mask is_rare = lane_of(0) * largest_entry(x) != lane_of(0);
-    lane product = lane_of(1), exponent = lane_of(0);
+    scalar product = as_scalar(lane_of(1));
+    lane exponent = lane_of(0);
     FOR_EACH (i, 0, u.rows) {
-        const mask is_small = lane_abs(AT(u, i, i)) < small;
+        const mask is_small = size_of(SCALAR(u, i, i)) < small;
+        const scalar pivot = scalar_select(is_small, as_scalar(lane_of(1)), SCALAR(u, i, i));
         is_rare = is_rare | is_small;
-        product *= take_exponent(lane_select(is_small, lane_of(1), AT(u, i, i)), &exponent);
+        product = scalar_multiply(product, take_exponent(pivot, &exponent));
         product = take_exponent(product, &exponent);
     }
     is_rare = is_rare | (exponent < lane_of(2 - EXPONENT_BIAS));
@@ -159,9 +168,10 @@ LANE_FN lane lane_cofactor(lane_call call)
         substitute_without_small(u, column_from(call.arg[1], 0, j), column, small, is_rare);
         FOR_EACH (i, 0, x.rows) {
             lane its_exponent = exponent;
-            const lane entry = product * take_exponent(ENTRY(column, i), &its_exponent);
-            ENTRY(column, i) =
-                lane_select(is_rare, times_power_of_two(entry, its_exponent), ENTRY(column, i));
+            const scalar given = SCALAR(column, 0, i);
+            const scalar entry = scalar_multiply(product, take_exponent(given, &its_exponent));
+            SCALAR(column, 0, i) =
+                scalar_select(is_rare, with_exponent(entry, its_exponent), given);
         }
     }
     team_sync();

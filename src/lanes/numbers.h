@@ -99,32 +99,4 @@ LANE_FN screening screening_of(lane largest)
     return found;
 }
 
-/* A failed matrix becomes zeros, on which nothing iterates. */
-LANE_FN lane to_working_scale(lane x, screening found)
-{
-    return lane_select(found.code == lane_of(0), x * found.factor * found.factor, lane_of(0));
-}
-
-LANE_FN void from_working_scale(lane_matrix values, screening found)
-{
-    lane inverse = lane_of(1) / found.factor;
-    FOR_TEAM (j, 0, values.cols)
-        ENTRY(values, j) = ENTRY(values, j) * inverse * inverse + lane_of(0);
-    team_sync();
-}
-
-LANE_FN lane largest_entry(lane_matrix m)
-{
-    lane largest = lane_of(0);
-    FOR_ENTRIES (i, j, m) largest = larger_magnitude(largest, AT(m, i, j));
-    return team_largest_magnitude(largest);
-}
-
-LANE_FN lane largest_in_lower(lane_matrix m)
-{
-    lane largest = lane_of(0);
-    FOR_LOWER (i, j, m) largest = larger_magnitude(largest, AT(m, i, j));
-    return team_largest_magnitude(largest);
-}
-
 #endif

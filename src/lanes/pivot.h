@@ -2,7 +2,7 @@
 #ifndef LAM_LANES_PIVOT_H
 #define LAM_LANES_PIVOT_H
 
-#include "lanes/numbers.h"
+#include "lanes/scalar.h"
 
 /* The rows that an index in [first, end) may name: all of them, or those that its lanes do name,
  * whichever are fewer. Each is then visited under a mask. */
@@ -26,12 +26,18 @@ LANE_FN int candidate(lane index, int first, int end, int nth)
 
 typedef enum ranking { BY_MAGNITUDE, BY_LARGEST, BY_SMALLEST } ranking;
 
+/* LAPACK's measure, so that the pivots are the same. */
+LANE_FN lane pivot_size(scalar z)
+{
+    return PLANES > 1 ? lane_abs(real_part(z)) + lane_abs(imaginary_part(z)) : size_of(z);
+}
+
 /* Where the first of the best entries of x is, from entry k on. */
 LANE_FN lane best_from(lane_matrix x, int k, ranking by)
 {
     lane best = lane_of(-LANE_INFINITY), index = lane_of(k);
     FOR_TEAM (i, k, x.cols) {
-        lane key = by == BY_MAGNITUDE ? lane_abs(ENTRY(x, i))
+        lane key = by == BY_MAGNITUDE ? pivot_size(SCALAR(x, 0, i))
                    : by == BY_LARGEST ? ENTRY(x, i)
                                       : -ENTRY(x, i);
         index = lane_select(key > best, lane_of(i), index);
@@ -49,7 +55,12 @@ LANE_FN void exchange_where(mask which, lane *a, lane *b)
     *b = lane_select(which, first, second);
 }
 
-/* Exchanges row k with row `index`, which is k or later, in two matrices and a vector. Either
+LANE_FN void exchange_scalars(mask which, lane *a, lane *b)
+{
+    FOR_BLOCK (plane, PLANES) exchange_where(which, a + plane, b + plane);
+}
+
+/* Exchanges row k with row `index`, which is k or later, in two matrices and a real vector. Either
  * matrix may have no columns. */
 LANE_FN void exchange_rows(int k, lane index, lane_matrix a, lane_matrix b, lane_matrix values)
 {
@@ -59,8 +70,8 @@ LANE_FN void exchange_rows(int k, lane index, lane_matrix a, lane_matrix b, lane
         const int row = candidate(index, k + 1, values.cols, nth);
         const mask named = index == lane_of(row);
         index = lane_select(named, lane_of(k), index);
-        FOR_TEAM (j, 0, a.cols) exchange_where(named, &AT(a, k, j), &AT(a, row, j));
-        FOR_TEAM (j, 0, b.cols) exchange_where(named, &AT(b, k, j), &AT(b, row, j));
+        FOR_TEAM (j, 0, a.cols) exchange_scalars(named, &AT(a, k, j), &AT(a, row, j));
+        FOR_TEAM (j, 0, b.cols) exchange_scalars(named, &AT(b, k, j), &AT(b, row, j));
         if (team_rank() == 0) exchange_where(named, &ENTRY(values, k), &ENTRY(values, row));
     }
     team_sync();

@@ -8,7 +8,7 @@
  * waiting for one to, and tells them all whether the matrix has failed. */
 typedef struct potrf_head {
     int index[BLOCK_COLS];
-    lane at[BLOCK_COLS][BLOCK_COLS];
+    scalar at[BLOCK_COLS][BLOCK_COLS];
     lane reciprocal[BLOCK_COLS]; /* of the diagonal */
 } potrf_head;
 
@@ -18,14 +18,15 @@ LANE_FN void potrf_gather_head(potrf_head *head, lane_matrix a, lane_matrix l, i
         UNROLL
         for (int c = 0; c <= r; c++)
             head->at[r][c] =
-                AT(a, head->index[r], head->index[block_repeats(head->index, r) ? 0 : c]);
+                SCALAR(a, head->index[r], head->index[block_repeats(head->index, r) ? 0 : c]);
     }
     FOR_EACH (k, 0, first) {
-        lane column[BLOCK_COLS];
+        scalar column[BLOCK_COLS];
         FOR_BLOCK (r, BLOCK_COLS) {
-            column[r] = AT(l, head->index[r], k);
+            column[r] = SCALAR(l, head->index[r], k);
             UNROLL
-            for (int c = 0; c <= r; c++) head->at[r][c] -= column[r] * column[c];
+            for (int c = 0; c <= r; c++)
+                head->at[r][c] = subtract_product(head->at[r][c], column[r], conj_of(column[c]));
         }
     }
 }
@@ -37,18 +38,20 @@ LANE_FN void potrf_factor_head(potrf_head *head, lane *code)
     FOR_BLOCK (c, BLOCK_COLS) {
         head->reciprocal[c] = lane_of(0);
         if (block_repeats(head->index, c)) continue;
-        lane pivot = head->at[c][c];
+        const lane pivot = real_part(head->at[c][c]);
         mask sound = (pivot > lane_of(0)) & (pivot < lane_of(LANE_INFINITY));
         *code = lane_select(sound | (*code != lane_of(0)), *code, lane_of(head->index[c] + 1));
-        head->at[c][c] = lane_sqrt(pivot);
+        head->at[c][c] = as_scalar(lane_sqrt(pivot));
         /* The next pivot waits for this, and a vector's root and division are slow. */
         head->reciprocal[c] =
-            LANES > 1 ? lane_rsqrt(pivot) : lane_divide(lane_of(1), head->at[c][c]);
+            LANES > 1 ? lane_rsqrt(pivot) : lane_divide(lane_of(1), real_part(head->at[c][c]));
         UNROLL
         for (int r = c + 1; r < BLOCK_COLS; r++) {
-            head->at[r][c] *= head->reciprocal[c];
+            head->at[r][c] = times_real(head->at[r][c], head->reciprocal[c]);
             UNROLL
-            for (int j = c + 1; j <= r; j++) head->at[r][j] -= head->at[r][c] * head->at[j][c];
+            for (int j = c + 1; j <= r; j++)
+                head->at[r][j] =
+                    subtract_product(head->at[r][j], head->at[r][c], conj_of(head->at[j][c]));
         }
     }
 }
@@ -63,11 +66,12 @@ LANE_FN void potrf_below_head(const potrf_head *head, int n, lane_matrix a, lane
         block_indices(x.row, BLOCK_ROWS, i, TEAM, n);
         block_indices(x.col, BLOCK_COLS, first, 1, first + BLOCK_COLS);
         block_load(&x, a, lane_of(1));
-        block_update(&x, true, l, transposed(l), first);
+        block_update_with(&x, true, l, transposed(l), A_TIMES_CONJUGATE, first);
         FOR_BLOCK (c, BLOCK_COLS) {
             FOR_BLOCK (r, BLOCK_ROWS) {
-                FOR_BLOCK (j, c) x.at[r][c] -= x.at[r][j] * head->at[c][j];
-                x.at[r][c] *= head->reciprocal[c];
+                FOR_BLOCK (j, c)
+                    x.at[r][c] = subtract_product(x.at[r][c], x.at[r][j], conj_of(head->at[c][j]));
+                x.at[r][c] = times_real(x.at[r][c], head->reciprocal[c]);
             }
         }
         block_store(&x, l);
@@ -79,14 +83,15 @@ LANE_FN void potrf_store_head(const potrf_head *head, lane_matrix l, int first, 
 {
     FOR_BLOCK (c, BLOCK_COLS) {
         if (block_repeats(head->index, c)) continue;
-        FOR_TEAM (i, 0, part == LAM_PART_LOWER ? 0 : first) AT(l, i, first + c) = lane_of(0);
+        FOR_TEAM (i, 0, part == LAM_PART_LOWER ? 0 : first)
+            SCALAR(l, i, first + c) = as_scalar(lane_of(0));
         FOR_BLOCK (r, BLOCK_COLS)
             if (team_rank() == 0 && !block_repeats(head->index, r))
-                AT(l, first + r, first + c) = r < c ? lane_of(0) : head->at[r][c];
+                SCALAR(l, first + r, first + c) = r < c ? as_scalar(lane_of(0)) : head->at[r][c];
     }
 }
 
-/* l l^T = a, from the lower triangle of a, which l may be. Returns 0, or k if pivot k (from 1) is
+/* l l^H = a, from the lower triangle of a, which l may be. Returns 0, or k if pivot k (from 1) is
  * the first that is not positive and finite; l is then all NaN. */
 LANE_FN lane lane_potrf(lane_call call)
 {
@@ -105,7 +110,7 @@ LANE_FN lane lane_potrf(lane_call call)
         potrf_store_head(&head, l, first, call.part);
     }
     team_sync();
-    spoil(l, code);
+    spoil_scalars(l, code);
     return code;
 }
 

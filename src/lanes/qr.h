@@ -5,7 +5,7 @@
 
 #include "lanes/householder.h"
 
-enum { QR_FACTORS, QR_TAU, QR_DIAGONAL }; /* the rows of the workspace */
+enum { QR_FACTORS, QR_TAU, QR_DIAGONAL = QR_TAU + PLANES }; /* the rows of the workspace */
 
 /* Where the matrix is factored: in whichever result is as large as it. */
 LANE_FN lane_matrix qr_home(lane_call call)
@@ -23,10 +23,11 @@ LANE_FN lane qr_screen(lane_call call)
     FOR_TEAM_IF (j, a.cols, !jointly) {
         lane largest = lane_of(0);
         UNROLL_SUM
-        FOR_TEAM_IF (i, a.rows, jointly) largest = larger_magnitude(largest, AT(a, i, j));
+        FOR_TEAM_IF (i, a.rows, jointly) largest = larger_part(largest, SCALAR(a, i, j));
         const screening found = screening_of(jointly ? team_largest_magnitude(largest) : largest);
         UNROLL_SUM
-        FOR_TEAM_IF (i, a.rows, jointly) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
+        FOR_TEAM_IF (i, a.rows, jointly)
+            SCALAR(home, i, j) = to_working_scale(SCALAR(a, i, j), found);
         if (!jointly || team_rank() == 0) AT(call.work, QR_FACTORS, j) = lane_of(1) / found.factor;
         code = lane_min(code, found.code);
     }
@@ -39,20 +40,20 @@ LANE_FN void qr_factor(lane_call call)
 {
     const lane_matrix home = qr_home(call), q = call.result[0], r = call.result[1];
     const int count = smaller(home.rows, home.cols);
+    const lane_matrix tau = top_left(scalars_in(call.work, QR_TAU), 1, count);
     UNROLL_SIZES
     for (int k = 0; k < count; k++) {
         const lane_matrix v = column_from(home, k, k);
         const reflector made = make_reflector(v);
         if (team_rank() == 0) {
-            AT(call.work, QR_TAU, k) = made.tau;
+            SCALAR(tau, 0, k) = made.tau;
             AT(call.work, QR_DIAGONAL, k) = made.length;
         }
-        reflect(v, made.tau, corner(home, k, k + 1), is_tall_for_team(home));
+        reflect(v, conj_of(made.tau), corner(home, k, k + 1), is_tall_for_team(home));
     }
-    if (home.rows >= home.cols) copy_matrix(home, top_left(r, count, count));
-    if (call.options & LAM_DO_VECTORS)
-        form_orthogonal(home, top_left(row_of(call.work, QR_TAU), 1, count), 0, q);
-    FOR_TEAM (k, 0, count) AT(r, k, k) = AT(call.work, QR_DIAGONAL, k);
+    if (home.rows >= home.cols) copy_scalars(home, top_left(r, count, count));
+    if (call.options & LAM_DO_VECTORS) form_orthogonal(home, tau, 0, q);
+    FOR_TEAM (k, 0, count) SCALAR(r, k, k) = as_scalar(AT(call.work, QR_DIAGONAL, k));
     team_sync();
 }
 
@@ -66,20 +67,24 @@ LANE_FN lane qr_finish(lane_call call, lane code)
     FOR_TEAM (k, 0, count)
         ENTRY(sign, k) = lane_select(AT(r, k, k) < lane_of(0), if_negative, lane_of(1));
     team_sync();
-    FOR_ENTRIES (i, j, r)
-        AT(r, i, j) =
-            i > j ? lane_of(0)
-                  : AT(r, i, j) * ENTRY(factor, j) * ENTRY(factor, j) * ENTRY(sign, i) + lane_of(0);
-    if (call.options & LAM_DO_VECTORS)
-        FOR_ENTRIES (i, j, signed_q) AT(q, i, j) = AT(q, i, j) * ENTRY(sign, j) + lane_of(0);
+    FOR_BLOCK (plane, PLANES) {
+        const lane_matrix of_q = plane_of(signed_q, plane), of_r = plane_of(r, plane);
+        FOR_ENTRIES (i, j, of_r)
+            AT(of_r, i, j) =
+                i > j ? lane_of(0)
+                      : AT(of_r, i, j) * ENTRY(factor, j) * ENTRY(factor, j) * ENTRY(sign, i) +
+                            lane_of(0);
+        if (call.options & LAM_DO_VECTORS)
+            FOR_ENTRIES (i, j, of_q) AT(of_q, i, j) = AT(of_q, i, j) * ENTRY(sign, j) + lane_of(0);
+    }
     team_sync();
-    spoil(q, code);
-    spoil(r, code);
+    spoil_scalars(q, code);
+    spoil_scalars(r, code);
     return code;
 }
 
-/* a = q r, for an m by n a. q has min(m, n) columns or m, and may be a; r's diagonal is not
- * negative, except under LAM_DO_KEEP_SIGNS. Only a matrix that is not finite fails. */
+/* a = q r, for an m by n a. q has min(m, n) columns or m, and may be a; r's diagonal is real,
+ * and not negative except under LAM_DO_KEEP_SIGNS. Only a matrix that is not finite fails. */
 LANE_FN lane lane_qr(lane_call call)
 {
     const lane code = qr_screen(call);

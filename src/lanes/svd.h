@@ -1,4 +1,4 @@
-/* Singular value decomposition: reduction to bidiagonal form, then the QR iteration. */
+/* Singular value decomposition: reduction to real bidiagonal form, then the QR iteration. */
 #ifndef LAM_LANES_SVD_H
 #define LAM_LANES_SVD_H
 
@@ -6,15 +6,15 @@
 #include "lanes/householder.h"
 #include "lanes/iteration.h"
 
-/* The rows of the workspace. The last two, and two more, then hold rotations. */
-enum { SVD_BESIDE, SVD_LEFT_TAU, SVD_RIGHT_TAU };
+/* The rows of the workspace. The four after the first then hold rotations. */
+enum { SVD_BESIDE, SVD_LEFT_TAU, SVD_RIGHT_TAU = SVD_LEFT_TAU + PLANES };
 
 /* Puts the scaled matrix in u. */
 LANE_FN screening svd_screen(lane_call call)
 {
     const lane_matrix a = call.arg[0], home = top_left(call.result[0], a.rows, a.cols);
     const screening found = screening_of(largest_entry(a));
-    FOR_ENTRIES (i, j, home) AT(home, i, j) = to_working_scale(AT(a, i, j), found);
+    FOR_ENTRIES (i, j, home) SCALAR(home, i, j) = to_working_scale(SCALAR(a, i, j), found);
     team_sync();
     return found;
 }
@@ -26,17 +26,17 @@ LANE_FN void bidiagonalize(lane_matrix m, band b, lane_matrix work)
     for (int k = 0; k < m.cols; k++) {
         const lane_matrix column = column_from(m, k, k), row = column_from(transposed(m), k + 1, k);
         const reflector left = make_reflector(column);
-        reflector right = {lane_of(0), lane_of(0)};
+        reflector right = {as_scalar(lane_of(0)), lane_of(0)};
         if (k < m.cols - 1) {
-            reflect(column, left.tau, corner(m, k, k + 1), is_tall_for_team(m));
+            reflect(column, conj_of(left.tau), corner(m, k, k + 1), is_tall_for_team(m));
             right = make_reflector(row);
-            reflect(row, right.tau, transposed(corner(m, k + 1, k + 1)), false);
+            reflect(row, conj_of(right.tau), transposed(corner(m, k + 1, k + 1)), false);
         }
         if (team_rank() != 0) continue;
         ENTRY(b.d, k) = left.length;
         ENTRY(b.e, k) = right.length;
-        AT(work, SVD_LEFT_TAU, k) = left.tau;
-        AT(work, SVD_RIGHT_TAU, k) = right.tau;
+        SCALAR(scalars_in(work, SVD_LEFT_TAU), 0, k) = left.tau;
+        SCALAR(scalars_in(work, SVD_RIGHT_TAU), 0, k) = right.tau;
     }
     team_sync();
 }
@@ -53,9 +53,9 @@ LANE_FN band svd_reduce(lane_call call)
 
     bidiagonalize(home, b, call.work);
     if (vectors && n > 0)
-        form_orthogonal(transposed(home), top_left(row_of(call.work, SVD_RIGHT_TAU), 1, n - 1), 1,
-                        b.right);
-    if (vectors) form_orthogonal(home, row_of(call.work, SVD_LEFT_TAU), 0, u);
+        form_orthogonal(transposed(home), top_left(scalars_in(call.work, SVD_RIGHT_TAU), 1, n - 1),
+                        1, b.right);
+    if (vectors) form_orthogonal(home, scalars_in(call.work, SVD_LEFT_TAU), 0, u);
     return b;
 }
 
@@ -63,8 +63,9 @@ LANE_FN band svd_reduce(lane_call call)
 LANE_FN void svd_arrange(band b)
 {
     FOR_ENTRIES (i, j, b.right) {
-        const lane x = AT(b.right, i, j);
-        AT(b.right, i, j) = lane_select(ENTRY(b.d, j) < lane_of(0), -x, x);
+        const scalar x = SCALAR(b.right, i, j);
+        SCALAR(b.right, i, j) = scalar_select(ENTRY(b.d, j) < lane_of(0),
+                                              scalar_of(-real_part(x), -imaginary_part(x)), x);
     }
     team_sync();
     FOR_TEAM (j, 0, b.d.cols) ENTRY(b.d, j) = lane_abs(ENTRY(b.d, j));
@@ -84,8 +85,8 @@ LANE_FN lane svd_finish(lane_call call, screening found, mask stuck)
         orient_columns(v, u);
     else
         orient_columns(u, v);
-    spoil(u, code);
-    spoil(v, code);
+    spoil_scalars(u, code);
+    spoil_scalars(v, code);
     return code;
 }
 
@@ -106,8 +107,8 @@ LANE_FN void svd_abreast(const lane_call *calls, int count, lane *codes)
     }
 }
 
-/* a = u diag(s) vt, with s descending, for an m by n a with m >= n. u has n columns or m, and may
- * be a. */
+/* a = u diag(s) vt, with s real and descending, for an m by n a with m >= n. u has n columns or m,
+ * and may be a. */
 LANE_FN lane lane_svd(lane_call call)
 {
     lane code;

@@ -33,28 +33,30 @@ LANE_FN lane trsm_check(lane_call call)
 
     lane first_zero = lane_of(LANE_INFINITY);
     FOR_TEAM (i, 0, n)
-        first_zero = lane_select(AT(t, i, i) == lane_of(0), lane_min(first_zero, lane_of(i + 1)),
-                                 first_zero);
+        first_zero = lane_select(size_of(SCALAR(t, i, i)) == lane_of(0),
+                                 lane_min(first_zero, lane_of(i + 1)), first_zero);
     first_zero = team_min(first_zero);
     return lane_select((code == lane_of(0)) & is_finite(first_zero), first_zero, code);
 }
 
 /* Solves the block's rows, which follow one another, against their own part of the triangle.
- * If it `multiplies`, that is by the `reciprocals` of the diagonal. Dividing is slower, but keeps a
- * subnormal diagonal from overflowing. */
+ * If it `multiplies`, that is by the `reciprocals` of a real diagonal. Dividing is slower, but
+ * keeps a subnormal diagonal from overflowing. */
 LANE_FN void trsm_finish_block(lane_block *x, lane_matrix t, bool unit_diagonal, bool multiplies,
                                const lane *reciprocals)
 {
     FOR_BLOCK (r, BLOCK_ROWS) {
         if (block_repeats(x->row, r)) continue;
         FOR_BLOCK (c, BLOCK_COLS) {
-            FOR_BLOCK (j, r) x->at[r][c] -= AT(t, x->row[r], x->row[j]) * x->at[j][c];
+            FOR_BLOCK (j, r)
+                x->at[r][c] =
+                    subtract_product(x->at[r][c], SCALAR(t, x->row[r], x->row[j]), x->at[j][c]);
         }
         if (multiplies) {
-            FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] *= reciprocals[r];
+            FOR_BLOCK (c, BLOCK_COLS) x->at[r][c] = times_real(x->at[r][c], reciprocals[r]);
         } else if (!unit_diagonal) {
             FOR_BLOCK (c, BLOCK_COLS)
-                x->at[r][c] = lane_divide(x->at[r][c], AT(t, x->row[r], x->row[r]));
+                x->at[r][c] = scalar_divide(x->at[r][c], SCALAR(t, x->row[r], x->row[r]));
         }
     }
 }
@@ -93,17 +95,20 @@ LANE_FN void trsm_solve_rows(lane_call call, int j, int first)
     const bool unit = call.options & LAM_DO_UNIT_DIAGONAL;
     const bool multiplies = TEAM > 1 && call.options & LAM_DO_TRUST_FACTOR;
     const int i = first + team_rank(), end = first + TEAM < x.rows ? first + TEAM : x.rows;
-    lane rest = lane_of(0), scale = lane_of(1);
+    scalar rest = as_scalar(lane_of(0)), scale = as_scalar(lane_of(1));
     if (i < end) {
-        rest = call.alpha * AT(b, i, j);
-        FOR_EACH (k, 0, first) rest -= AT(t, i, k) * AT(x, k, j);
-        if (!unit) scale = multiplies ? lane_divide(lane_of(1), AT(t, i, i)) : AT(t, i, i);
+        rest = times_real(SCALAR(b, i, j), call.alpha);
+        FOR_EACH (k, 0, first) rest = subtract_product(rest, SCALAR(t, i, k), SCALAR(x, k, j));
+        if (!unit)
+            scale = multiplies ? as_scalar(lane_divide(lane_of(1), AT(t, i, i))) : SCALAR(t, i, i);
     }
     FOR_EACH (k, first, end) {
         if (k == i)
-            AT(x, i, j) = unit ? rest : multiplies ? rest * scale : lane_divide(rest, scale);
+            SCALAR(x, i, j) = unit         ? rest
+                              : multiplies ? times_real(rest, real_part(scale))
+                                           : scalar_divide(rest, scale);
         team_sync();
-        if (k < i && i < end) rest -= AT(t, i, k) * AT(x, k, j);
+        if (k < i && i < end) rest = subtract_product(rest, SCALAR(t, i, k), SCALAR(x, k, j));
     }
 }
 
@@ -130,9 +135,12 @@ LANE_FN lane lane_trsm(lane_call call)
     else
         trsm_forward(with_lower_triangle(call));
     team_sync();
-    if (call.options & LAM_DO_CHECK) spoil(x, code);
+    if (call.options & LAM_DO_CHECK) spoil_scalars(x, code);
     return code;
 }
+
+/* A complex product is four real ones. */
+#ifndef LANE_COMPLEX
 
 /* Adds what the block's rows, which follow one another, have from their own part of the triangle.
  * Nothing beyond that is multiplied, not even as a zero. */
@@ -173,5 +181,7 @@ LANE_FN lane lane_trmm(lane_call given)
     team_sync();
     return lane_of(0);
 }
+
+#endif
 
 #endif

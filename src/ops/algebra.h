@@ -17,9 +17,17 @@ static inline lam_value number(lam_graph *g, lam_value like, double value)
         g, &(lam_type){.dtype = lam_is_half(dtype) && value != 0 ? LAM_FLOAT32 : dtype}, value);
 }
 
+/* Likewise, but real. */
+static inline lam_value real_number(lam_graph *g, lam_value like, double value)
+{
+    const lam_dtype dtype = lam_real_dtype(lam_value_type(g, like)->dtype);
+    return lam_has_planes(g, like) ? lam_node_fill(g, &(lam_type){.dtype = dtype}, value)
+                                   : number(g, like, value);
+}
+
 static inline double epsilon_of(const lam_graph *g, lam_value x)
 {
-    return lam_value_type(g, x)->dtype == LAM_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+    return lam_real_dtype(lam_value_type(g, x)->dtype) == LAM_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
 }
 
 static inline lam_value apply(lam_graph *g, lam_function function, lam_value x)
@@ -93,8 +101,18 @@ static inline lam_value magnitude(lam_graph *g, lam_value x)
     return x == LAM_NO_VALUE ? x : apply(g, LAM_FN_ABS, x);
 }
 
+/* |x|^2 */
+static inline lam_value squared_magnitude(lam_graph *g, lam_value x)
+{
+    if (!lam_has_planes(g, x)) return times(g, x, x);
+    const lam_planes z = lam_planes_of(g, x);
+    const lam_value first = times(g, z.re, z.re), sum = plus(g, first, times(g, z.im, z.im));
+    return sum == LAM_NO_VALUE ? lam_node_real(g, x) : sum;
+}
+
 static inline lam_value is_finite(lam_graph *g, lam_value x)
 {
+    if (lam_has_planes(g, x)) return apply(g, LAM_FN_ISFINITE, x);
     return combine(g, LAM_FN_LESS, magnitude(g, x), number(g, x, INFINITY));
 }
 
@@ -119,6 +137,17 @@ static inline lam_value transposed(lam_graph *g, lam_value x)
     return lam_node_transpose(g, x, x != LAM_NO_VALUE);
 }
 
+/* The conjugate transpose. */
+static inline lam_value adjoint(lam_graph *g, lam_value x)
+{
+    return transposed(g, lam_node_conj(g, x));
+}
+
+static inline lam_value adjoint_if(lam_graph *g, lam_value x, bool when)
+{
+    return when ? adjoint(g, x) : x;
+}
+
 static inline lam_value as_column(lam_graph *g, lam_value x)
 {
     return x == LAM_NO_VALUE ? x : lam_node_new_axis(g, x, -1);
@@ -141,15 +170,15 @@ static inline lam_value product(lam_graph *g, lam_value a, lam_value b)
     return lam_node_of(g, &lam_op_matmul, (lam_value[]){a, b}, 2, &(lam_attr){.scalar = {1, 0}});
 }
 
-/* (x + x^T) / 2 and (x - x^T) / 2. */
+/* (x + x^H) / 2 and (x - x^H) / 2. */
 static inline lam_value symmetric_part(lam_graph *g, lam_value x)
 {
-    return scaled(g, 0.5, plus(g, x, transposed(g, x)));
+    return scaled(g, 0.5, plus(g, x, adjoint(g, x)));
 }
 
 static inline lam_value skew_part(lam_graph *g, lam_value x)
 {
-    return scaled(g, 0.5, minus(g, x, transposed(g, x)));
+    return scaled(g, 0.5, minus(g, x, adjoint(g, x)));
 }
 
 /* The matrix of x_j - x_i, for a vector x. */
@@ -186,11 +215,16 @@ static inline lam_value off_diagonal(lam_graph *g, lam_value x)
     return where(g, lam_node_mask(g, x, LAM_FN_EQUAL, 0), number(g, x, 0), x);
 }
 
-/* Its lower triangle, and that again above. */
+/* The Hermitian matrix that has its lower triangle. */
 static inline lam_value mirrored(lam_graph *g, lam_value x)
 {
     if (x == LAM_NO_VALUE) return x;
-    return where(g, lam_node_mask(g, x, LAM_FN_LESS_EQUAL, 0), x, transposed(g, x));
+    const lam_value re = lam_node_real(g, x);
+    const lam_value symmetric =
+        where(g, lam_node_mask(g, x, LAM_FN_LESS_EQUAL, 0), re, transposed(g, re));
+    if (!lam_has_planes(g, x)) return symmetric;
+    const lam_value below = triangle_of(g, lam_node_imag(g, x), true, false);
+    return lam_node_complex(g, symmetric, minus(g, below, transposed(g, below)));
 }
 
 /* A reduction's row, over the last `count` axes, which are kept with extent 1. */
@@ -201,7 +235,8 @@ static inline lam_value reduced(lam_graph *g, const lam_rules *op, lam_value x, 
 }
 
 /* Which side a triangular matrix t acts on, and how it is read. */
-enum { ON_LEFT = 0, ON_RIGHT = 1, TRANSPOSED = 2, UPPER = 4, UNIT = 8 };
+enum { ON_LEFT = 0, ON_RIGHT = 1, TRANSPOSED = 2, UPPER = 4, UNIT = 8, CONJUGATED = 16 };
+enum { ADJOINT = TRANSPOSED | CONJUGATED };
 
 /* trsm or trmm. */
 static inline lam_value with_triangle(lam_graph *g, const lam_rules *op, lam_value t, lam_value b,
@@ -212,6 +247,7 @@ static inline lam_value with_triangle(lam_graph *g, const lam_rules *op, lam_val
                               {(how & ON_RIGHT) != 0},
                               {!(how & UPPER)},
                               {(how & UNIT) != 0}};
+    if (how & CONJUGATED) t = lam_node_conj(g, t);
     return b == LAM_NO_VALUE ? b : lam_node_of(g, op, (lam_value[]){t, b}, 2, attrs);
 }
 

@@ -32,8 +32,7 @@ const lam_value *lam_add_guarded(lam_graph *g, const lam_graph *from, const lam_
 
 lam_value lam_node_gate(lam_graph *g, lam_value x, lam_value active)
 {
-    if (g->status != LAM_OK || !g->values[x].varies ||
-        lam_facts(lam_value_type(g, x)->dtype)->kind != LAM_KIND_FLOAT)
+    if (g->status != LAM_OK || !g->values[x].varies || lam_is_exact(lam_value_type(g, x)->dtype))
         return x;
     return lam_node_with_gradient_of(g, x, where(g, active, x, number(g, x, 0)));
 }
@@ -56,7 +55,8 @@ static lam_value harmless_matrix(lam_graph *g, lam_value like)
 {
     const lam_type *type = lam_value_type(g, like);
     const int64_t cols = type->shape[type->rank - 1];
-    const lam_value columns = lam_node_positions(g, cols, lam_facts(type->dtype)->accumulator);
+    const lam_value columns =
+        lam_node_positions(g, cols, lam_real_dtype(lam_facts(type->dtype)->accumulator));
     const lam_value diagonal = one_plus(g, over(g, columns, number(g, columns, (double)cols)));
     const lam_value is_diagonal = lam_node_mask(g, like, LAM_FN_EQUAL, 0);
     return lam_node_convert(g, where(g, is_diagonal, diagonal, number(g, diagonal, 0)),

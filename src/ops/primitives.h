@@ -14,7 +14,8 @@
 
 extern const lam_rules lam_view_primitive, lam_reshape_primitive, lam_assemble_primitive,
     lam_constant_primitive, lam_convert_primitive, lam_map_primitive, lam_contract_primitive,
-    lam_transfer_primitive, lam_check_primitive;
+    lam_transfer_primitive, lam_check_primitive, lam_real_primitive, lam_imag_primitive,
+    lam_complex_primitive;
 
 /* ---- primitives.c ---- */
 
@@ -131,8 +132,44 @@ bool lam_is_mapped_with(const lam_graph *g, lam_value x, unsigned trait);
 lam_value lam_missing_rule(lam_graph *g, lam_function function, const char *what);
 /* x's dtype; but of a bool that a map of reals gives, that map's. */
 lam_dtype lam_computed_dtype(const lam_graph *g, lam_value x);
-/* As NumPy's astype, but not from complex to real. */
+/* As NumPy's astype. */
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype);
+
+/* ---- planes.c. No map takes complex values: they are taken apart into planes, and put together
+ * again. Each builder gives LAM_NO_VALUE for LAM_NO_VALUE. ---- */
+
+static inline bool lam_has_planes(const lam_graph *g, lam_value x)
+{
+    return lam_is_complex(lam_value_type(g, x)->dtype);
+}
+
+/* These take reals too. */
+lam_value lam_node_real(lam_graph *g, lam_value z);
+lam_value lam_node_imag(lam_graph *g, lam_value z);
+lam_value lam_node_conj(lam_graph *g, lam_value z);
+
+/* Either may be LAM_NO_VALUE, for zeros. */
+typedef struct lam_planes {
+    lam_value re, im;
+} lam_planes;
+
+/* A plane that is known to be zero is left out. */
+lam_planes lam_planes_of(lam_graph *g, lam_value z);
+
+/* Converts and broadcasts the planes to make a value of that type. */
+lam_value lam_node_interleave(lam_graph *g, lam_planes z, const lam_type *type);
+
+/* Of planes that have one type. */
+lam_value lam_node_complex(lam_graph *g, lam_value re, lam_value im);
+
+/* A marker on the planes that a product or a conjugate has become, which says what they stand for.
+ * Its inputs are the value, and then the two factors or the one argument. It is added only near
+ * eigenvectors, where ops/linalg/spectral/ looks for it. */
+extern const lam_rules lam_complex_formula;
+lam_value lam_node_formula(lam_graph *g, lam_value value, const lam_value *args, size_t count);
+
+/* -x, for a real x. It undoes a negation, so two conjugations cancel. */
+lam_value lam_opposite(lam_graph *g, lam_value x);
 
 /* ---- check.c ---- */
 

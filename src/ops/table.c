@@ -119,6 +119,10 @@ static const lam_rules *const table[] = {
     &lam_op_clip,
     &lam_op_copysign,
     &lam_op_nextafter,
+    &lam_op_real,
+    &lam_op_imag,
+    &lam_op_conj,
+    &lam_op_angle,
 };
 
 static const lam_rules *const for_graphs_alone[] = {
@@ -131,6 +135,7 @@ static const lam_rules *const for_graphs_alone[] = {
     &lam_op_general_matrix,
     &lam_op_lu_with_order,
     &lam_op_householder_qr,
+    &lam_op_complex,
 };
 
 /* The elementwise functions that users can call come after the table's rows. */

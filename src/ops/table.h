@@ -52,7 +52,8 @@ extern const lam_rules lam_elementwise_ops[LAM_FUNCTIONS];
 lam_dtype lam_float_for_inputs(const struct lam_relation *r);
 /* compositions.c */
 extern const lam_rules lam_op_positive, lam_op_square, lam_op_reciprocal, lam_op_pow, lam_op_round,
-    lam_op_clip, lam_op_copysign, lam_op_nextafter;
+    lam_op_clip, lam_op_copysign, lam_op_nextafter, lam_op_real, lam_op_imag, lam_op_conj,
+    lam_op_angle, lam_op_complex;
 /* sums.c */
 extern const lam_rules lam_op_sum, lam_op_count_nonzero, lam_op_all, lam_op_any, lam_op_mean,
     lam_op_var, lam_op_std, lam_op_logsumexp, lam_op_softmax;

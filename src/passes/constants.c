@@ -84,7 +84,8 @@ static void evaluate(lam_graph *work, lam_arena *lasting, const folding *f)
     work->nodes = unchecked;
     lam_rewrite(work, NULL, NULL);
     lam_graph *lowered = lam_lower(work, work, LAM_CHECK_NOTHING);
-    if (!lowered) return;
+    if (lowered) lam_split_complex(lowered);
+    if (!lowered || !lam_graph_ok(work, lowered->status)) return;
     /* A value keeps its site, even if a rewrite has since found that it needs nothing from there.
      */
     for (lam_value value = 0; value < lowered->n_values; value++)

@@ -59,6 +59,10 @@ int lam_count_merged(const lam_type *from, const lam_type *to, int axis);
  * LAM_ERR_LIMIT if a loop has no axis or no operands to spare. */
 bool lam_checkpoint_loops(lam_graph *g, int64_t budget);
 
+/* planes.c. The one pass on primitives, which any graph with complex values needs to be scheduled.
+ */
+void lam_split_complex(lam_graph *g);
+
 typedef struct lam_placement {
     const lam_site *inputs, *outputs; /* where they really are */
     lam_site home;                    /* for what nothing else decides */

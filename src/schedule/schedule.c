@@ -19,6 +19,8 @@ static const struct {
     void (*schedule)(lam_schedule *s, const lam_node *node);
 } plain_tasks[] = {
     {&lam_view_primitive, lam_place_view},
+    {&lam_real_primitive, lam_place_view},
+    {&lam_imag_primitive, lam_place_view},
     {&lam_convolve_primitive, lam_schedule_convolution},
     {&lam_convert_primitive, lam_schedule_convert},
     {&lam_assemble_primitive, lam_schedule_assemble},
@@ -97,7 +99,8 @@ static bool has_elements(const lam_schedule *s, lam_value value)
 static bool is_empty(const lam_schedule *s, const lam_node *node, const lam_batching *batching)
 {
     if (lam_type_elements(&batching->batch) == 0) return true;
-    if (node->op == &lam_map_primitive) return !has_elements(s, node->output);
+    if (node->op == &lam_map_primitive || node->op == &lam_complex_primitive)
+        return !has_elements(s, node->output);
     if (node->op != &lam_matrix_primitive) return false;
     for (size_t i = 0; i < node->n_inputs; i++)
         if (has_elements(s, node->inputs[i])) return false;

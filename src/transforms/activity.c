@@ -106,11 +106,8 @@ lam_origin lam_origin_of_derivative(const lam_node *node)
 
 bool lam_require_rule(lam_graph *g, const lam_node *node, bool has_rule)
 {
-    bool is_complex = false;
-    for (size_t i = 0; i < node->n_inputs; i++)
-        is_complex |= lam_is_complex(lam_value_type(g, node->inputs[i])->dtype);
-    if (!has_rule || is_complex)
-        lam_graph_fail(g, LAM_ERR_DTYPE, "%s has no gradient%s; put stop_gradient around it",
-                       node->origin.op->name, is_complex ? " for complex values" : "");
+    if (!has_rule)
+        lam_graph_fail(g, LAM_ERR_DTYPE, "%s has no gradient; put stop_gradient around it",
+                       node->origin.op->name);
     return g->status == LAM_OK;
 }

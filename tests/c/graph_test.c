@@ -68,6 +68,8 @@ static void test_inputs_follow_from_results(void)
     lam_expect(g, lam_result(g, u, 1), LAM_FLOAT32, SHAPE(4, 6));
     IS(a, LAM_FLOAT32, 4, 2, 6);
     IS(lam_result(g, q, 1), LAM_FLOAT32, 4, 2, 2);
+    IS(b, LAM_NO_DTYPE, 4, 6, 6); /* it may be complex64 */
+    lam_expect(g, u, LAM_FLOAT32, SHAPE(4, 6, 6));
     IS(b, LAM_FLOAT32, 4, 6, 6);
 }
 

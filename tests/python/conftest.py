@@ -105,6 +105,7 @@ GPUS = ["cuda"] if lm.gpu_count() else []
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
+    config.addinivalue_line("markers", "slow: NumPy's own tests, which some here import, have it")
     if os.environ.get("LAMINA_REQUIRE_GPU") and not GPUS:
         lm.synchronize()  # raises, saying what is missing
 

@@ -113,7 +113,7 @@ ONLY_TRACED = lines("""
     [np.pad(b, (2, 5), mode) for mode in ("edge", "reflect", "symmetric", "wrap")]
     np.array([[s, s], [u[0], s]], like=s), np.array(u, ndmin=3, like=s), np.array([1, 2], like=s)
     np.asarray([u, u], like=s), np.asanyarray(u, complex, like=s), np.copy(b)
-    np.real(b), np.imag(b)
+    np.real(b), np.imag(b), np.angle(b), np.angle(b, deg=True)
     np.zeros((2, 3), like=s), np.ones(2, int, like=s), np.full((2, 3), u, like=s)
     np.empty(2, like=s).shape, np.zeros_like(b, shape=2), np.ones_like(b, shape=(1, 2))
     np.eye(2, 3, 1, like=s), np.identity(2, like=s), np.arange(1, 7, 2, like=s)

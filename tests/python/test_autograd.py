@@ -281,8 +281,6 @@ LOSSES_OF_GRADIENT = {
     "as an argument": lambda x: lm.compile(lambda y, z: y * z, 1)(x.detach(), x),
     "gemm2: alpha": lambda x: lm.linalg.gemm2(x, x, alpha=x.sum()),
     "syrk: alpha": lambda x: lm.compile(lambda y: lm.linalg.syrk(y, alpha=x.sum()))(x),
-    "none for complex128": lambda x: lm.matmul(x * 1j, x),
-    "real and imaginary": lambda x: lm.astype(x, "complex64"),
 }
 
 

@@ -19,6 +19,7 @@ from bench.suites import (
     batched,
     checking,
     cliffs,
+    complex_numbers,
     elementary,
     gemm,
     ilqr,
@@ -313,6 +314,19 @@ def test_the_suites_that_set_their_own_threads_run(session, monkeypatch, suite, 
     SUITES["cpu"][suite](session)
     assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [(True, {})]
     assert ("2 threads against Lamina" in session.report.stream.getvalue()) == (suite == "cores")
+
+
+@pytest.mark.parametrize(
+    ("suite", "pattern", "count"), [("complex-small", "n=8", 7), ("complex-programs", "", 8)]
+)
+def test_the_complex_suites_run(session, monkeypatch, suite, pattern, count):
+    for program in complex_numbers.PROGRAMS.values():
+        monkeypatch.setitem(program.copies, "cpu", 2)
+    session.pattern, session.dtype = pattern, "float32"
+    SUITES["cpu"][suite](session)
+    assert [("Lamina" in r["samples"], r["failures"]) for r in records(session)] == [
+        (True, {})
+    ] * count
 
 
 def test_the_tracking_suite_runs(session, monkeypatch):

@@ -14,6 +14,7 @@ A, B, C = random_array((2, 3, 4)), random_array((2, 4, 5), seed=1), random_array
 X, Y = random_array((4,), seed=3), random_array((3,), seed=4)
 SPD = A @ A.mT + np.eye(3)
 L = np.linalg.cholesky(SPD)
+HERMITIAN = SPD + 0.25j * (np.tri(3) - np.tri(3).T)
 
 
 @pytest.fixture
@@ -43,6 +44,11 @@ CALLS = [
     (("gemv", A, Y, "--transpose"), Y @ A),
     (("ger", Y, X, A[0]), np.outer(Y, X) + A[0]),
     (("potrf", SPD), L),
+    (("potrf", HERMITIAN), np.linalg.cholesky(HERMITIAN)),
+    (("solve", HERMITIAN, A), np.linalg.solve(HERMITIAN, A)),
+    (("eigvalsh", HERMITIAN), np.linalg.eigvalsh(HERMITIAN)),
+    (("conj", HERMITIAN), HERMITIAN.mT),
+    (("angle", HERMITIAN), np.angle(HERMITIAN)),
     (("potrf", SPD, "--no-lower"), L.mT),
     (("cholesky", SPD, "--upper"), L.mT),
     (("trsm", L, C, "--transpose"), np.linalg.solve(L.mT, C)),

@@ -24,6 +24,14 @@ B = np.random.default_rng(1).normal(size=(11, 3))
 CHUNKED = da.from_array(A, chunks=4)
 
 
+def test_complex_chunks():
+    def f(a):
+        return lm.angle(lm.linalg.inv(a.mH * 1j + a.real))
+
+    z = A + 1j * B[..., None]
+    assert_allclose(map_chunks(lm.compile(f), da.from_array(z, 4)).compute(), lm.compile(f)(z))
+
+
 def test_results_are_joined_along_their_batch_axis():
     def f(system, shift, *, how):
         x = lm.linalg.solve(system["a"] + shift, system["b"][..., None])[..., 0]

@@ -126,8 +126,8 @@ def test_complex_arithmetic(somewhere):
         somewhere.call(lm.compile(lambda a, b: (-a * a + b - 2j).mean(0)), a, b),
         (-a * a + b - 2j).mean(0),
     )
-    with pytest.raises(TypeError, match="complex values can only"):
-        lm.exp(a)
+    with pytest.raises(TypeError, match="takes no complex values"):
+        lm.floor(a)
 
 
 @pytest.mark.parametrize("scalar", [0.5, 2, np.float64(0.5), np.int64(2), True])

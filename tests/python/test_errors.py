@@ -98,7 +98,7 @@ BAD_TYPES = [
     (lambda: lm.tensordot(M, M, (["a"], [0])), "axes_a must be a sequence of integers"),
     (lambda: linalg.gemm2(M, M, alpha="2"), "alpha must be a real number"),
     (lambda: linalg.gemm2(*ones((2, 3, 3), int), alpha=0.5), "alpha must be a whole number"),
-    (lambda: linalg.cholesky(M + 0j), "a is complex128, but must be float32 or float64"),
+    (lambda: lm.floor(M + 0j), "takes no complex values"),
     (lambda: linalg.trsm(M, M.astype("f2")), "b is float16, but must be float32 or float64"),
 ]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import haldane_model
 import ising_network
 import lamina as lm
 import radar_tracker
@@ -109,6 +110,37 @@ def test_each_live_pixel_is_fitted_and_knows_its_error(capsys, monkeypatch, tmp_
     assert number_after("Failed fits:", text) == number_after("Dead pixels:", text) > 0
     assert number_after("95% intervals:", text) == pytest.approx(0.95, abs=0.01)
     assert (tmp_path / "lifetimes.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize(
+    ("mass", "flux", "want"), [(0.0, 1.5, -1), (0.5, -1.0, 1), (1.5, 1.5, 0), (0.5, 0.1, 0)]
+)
+def test_the_chern_number_follows_haldanes_phase_diagram(mass, flux, want):
+    """The sign comes from the Berry phases around the cells of a grid, in NumPy."""
+    side = np.linspace(0, 2 * np.pi, 13)
+    h = [[haldane_model.hamiltonian(np.array([x, y]), mass, flux) for y in side] for x in side]
+    u = np.linalg.eigh(h).eigenvectors[..., 0]
+    corners = u[:-1, :-1], u[1:, :-1], u[1:, 1:], u[:-1, 1:]
+    loops = np.prod(np.vecdot(corners, np.roll(corners, -1, 0)), 0)
+    assert -np.angle(loops).sum() / (2 * np.pi) == pytest.approx(want)
+    assert haldane_model.chern_number(mass, flux) == pytest.approx(want, abs=1e-3)
+
+
+def test_the_phase_diagram_is_printed(capsys):
+    haldane_model.main()
+    assert {"+1.000", "-1.000"} <= set(capsys.readouterr().out.split())
+
+
+def test_zero_forcing_has_the_error_rate_of_theory(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    import mimo_link
+
+    monkeypatch.setattr(mimo_link, "CHANNELS", 20_000)
+    monkeypatch.setattr(mimo_link, "DECIBELS", np.array([0.0, 6]))
+    zero_forcing, lmmse = mimo_link.main(tmp_path / "mimo.png")
+    assert_allclose(zero_forcing, mimo_link.theory(mimo_link.DECIBELS), rtol=0.03)
+    assert np.all(lmmse < zero_forcing)
+    assert (tmp_path / "mimo.png").stat().st_size > 0
 
 
 def test_nuts_finds_the_sensors_parameters():

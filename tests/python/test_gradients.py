@@ -53,12 +53,14 @@ for name in ["sqrt", "log", "log1p"]:
     case(name, getattr(lm, name), positive(3, 5))
 for name in ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum"]:
     case(name, getattr(lm, name), positive(2, 1, 4), positive(3, 1))
-for name in ["positive", "square", "floor", "ceil", "trunc", "rint", "round"]:
+for name in ["positive", "real", "conj", "square", "floor", "ceil", "trunc", "rint", "round"]:
     case(name, getattr(lm, name), normal(3, 5))
 for name in ["exp2", "atan", "sinh", "cosh", "asinh"]:
     case(name, getattr(lm, name), normal(3, 5))
 for name in ["reciprocal", "cbrt", "log2", "log10", "tan", "asin", "acos", "atanh"]:
     case(name, getattr(lm, name), 0.25 * positive(3, 5))
+case("imag", lambda x, y: lm.imag(x * lm.exp(1j * y)), normal(3, 5), normal(5))
+case("angle", lambda x, y: lm.angle(x + 1j * y), positive(3, 5), normal(5))
 case("acosh", lm.acosh, 1 + positive(3, 5))
 for name in ["erf", "erfc", "gammaln", "digamma", "expit", "logit"]:
     case(name, getattr(lm.special, name), 0.25 * positive(3, 5))

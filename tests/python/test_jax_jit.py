@@ -42,8 +42,29 @@ def assert_alike(ours, theirs, tolerance=2e-5):
     assert jax.tree.structure(ours) == jax.tree.structure(theirs)
     for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         assert jax.typeof(x) == jax.typeof(y)
-        scale = np.nanmax(np.abs(np.float64(y)), initial=0)
+        scale = np.nanmax(np.abs(np.complex128(y)), initial=0)
         np.testing.assert_allclose(x, y, rtol=0, atol=tolerance * scale)
+
+
+def test_a_complex_equaliser_and_its_gradient_are_one_call():
+    def power(h, y):
+        gram = h.conj().T @ h + jnp.eye(3)
+        x = jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(gram), h.conj().T @ y)
+        return jnp.vdot(x, x).real
+
+    f, args = jax.vmap(jax.value_and_grad(power, (0, 1))), (ROOTS + 1j * A, B * (1 + 2j))
+    assert calls_of(jit(f), *args) == (1, 0)
+    assert_alike(jit(f)(*args), jax.jit(f)(*args))
+
+
+def test_phases_and_the_order_of_complex_numbers_stay_jaxs():
+    def f(a):
+        b = jnp.linalg.inv(a)
+        ordered = jnp.maximum(b, a), b.max(1), jnp.sort(b), b > a, jax.lax.logistic(b), b.round(1)
+        return jnp.linalg.eigh(a)[1] ** 2, jnp.linalg.svd(a)[0] ** 2, ordered
+
+    a = A + 0.1j * (ROOTS - ROOTS.mT)
+    assert_alike(jit(f)(a), jax.jit(f)(a))
 
 
 def test_small_factorizations_become_one_call():

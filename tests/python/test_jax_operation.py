@@ -323,6 +323,26 @@ def test_a_key_is_no_array_of_numbers():
         lm.exp(jax.random.key(0))
 
 
-def test_complex_gradients_are_refused():
-    with pytest.raises(TypeError, match="complex"):
-        jax.grad(lambda z: lm.abs(z))(1 + 1j)
+def equalised(xp, h, noise):
+    gram = xp.conj(h).mT @ h + noise * xp.eye(3)
+    return xp.exp(xp.linalg.solve(xp.linalg.cholesky(gram), h)) * xp.linalg.eigvalsh(gram)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: jax.grad(lambda *args: f(*args).imag.sum(), (0, 1)),
+        lambda f: lambda h, s: jax.jvp(f, (h, s), (h * h, s)),
+        lambda f: lambda h, s: jax.vjp(f, h, s)[1](h * h),
+        lambda f: jax.jacrev(jax.grad(lambda *args: abs(f(*args)).sum(), 1), (0, 1)),
+        lambda f: jax.jacfwd(jax.grad(lambda *args: abs(f(*args)).sum()), 1),
+    ],
+)
+def test_complex_derivatives_follow_jaxs_convention(x64, transform):
+    args = jnp.array(A + 1j * B), jnp.array(0.5)
+    ours, theirs = lm.compile(functools.partial(equalised, lm)), functools.partial(equalised, jnp)
+    assert_trees_close(transform(ours)(*args), jax.jit(transform(theirs))(*args))
+
+
+def test_a_complex_operation_follows_jaxs_convention():
+    assert jax.grad(lm.abs)(3 + 4j) == pytest.approx(0.6 - 0.8j)

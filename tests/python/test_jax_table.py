@@ -66,10 +66,10 @@ def closed_call(x):
     return call.bind(x, **call.get_bind_params({"call_jaxpr": closed}))
 
 
-def triangular_solves(a, b):
+def triangular_solves(a, b, **fixed):
     flags = ("left_side", "lower", "transpose_a", "unit_diagonal")
     options = (dict(zip(flags, map(bool, bits), strict=True)) for bits in np.ndindex(2, 2, 2, 2))
-    return [lax.linalg.triangular_solve(a, b, **each) for each in options]
+    return [lax.linalg.triangular_solve(a, b, **each, **fixed) for each in options]
 
 
 def updates(x, key, values, mode):
@@ -207,6 +207,28 @@ CASES = {
     ),
     "the gradient of a read out of range": (jax.grad(lambda x, i: jnp.sum(x[i] ** 2)), X, INDICES),
 }
+Z, W = X + 1j * Y, CUBE[0] + 1j * CUBE[1]
+TURNED = SQUARE + 1j * reals(60, 4, 4)
+HERMITIAN = TURNED @ TURNED.conj().mT
+CASES |= {
+    "complex parts": (lambda z, x: (*each("real imag conj abs sign")(z), lax.complex(x, -x)), Z, X),
+    "complex functions": (each("sqrt rsqrt exp exp2 expm1 log log1p square neg"), Z),
+    "complex angles": (each("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"), Z),
+    "complex arithmetic": (each("add sub mul div pow eq ne"), Z, W),
+    "complex constants": (lambda z, x: (z**-2, z**3, z**0, x * 2j, jnp.where(x > 0, z, 1j)), Z, X),
+    "complex reductions": (lambda z: (z.sum(0), z.prod(1), z.cumsum(0), z.var(), z @ z.T), Z),
+    "complex indexing": (lambda z, i: (z[i], z.at[i].add(1j), jnp.pad(z, 1), z[::-2]), Z, INDICES),
+    "complex cholesky": (jnp.linalg.cholesky, HERMITIAN),
+    "complex triangular solves": (
+        lambda a, b: [triangular_solves(a, b, conjugate_a=flag) for flag in (False, True)],
+        TURNED[:, ::-1],
+        TURNED,
+    ),
+    "complex lu": (lambda a: (lax.linalg.lu(a), each("inv det slogdet", jnp.linalg)(a)), TURNED),
+    "complex qr": (qr, TURNED),
+    "complex values": (lambda a: each("eigvalsh svdvals", jnp.linalg)(a), HERMITIAN),
+    "a complex gradient": (jax.grad(lambda a: abs(jnp.linalg.inv(a)).sum()), TURNED),
+}
 for mode in MODES:
     CASES |= {
         f"reading, {mode}": (
@@ -267,7 +289,7 @@ def test_a_row_gives_what_xla_does(name):
     expected = map(np.asarray, jax.tree.leaves(jax.jit(f)(*args)))
     for ours, theirs in zip(translated(f, *args), expected, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        if ours.dtype.kind == "f":
+        if ours.dtype.kind in "fc":
             scale = np.abs(theirs[np.abs(theirs) < 1e6]).max(initial=0)
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=2e-6 * min(scale, 100))
         else:
@@ -341,7 +363,7 @@ def test_float64_stays_float64():
 @pytest.mark.parametrize(
     ("f", "reason"),
     [
-        (jnp.fft.fft, "Lamina fuses no complex64"),
+        (lambda x: jnp.maximum(x * 1j, 0), "complex"),
         (lambda x: x.astype("bfloat16"), "Lamina fuses no bfloat16"),
         (lambda x: lax.top_k(x, 1), "Lamina has no such operation"),
         (lambda x: x.at[ints(0)].apply(jnp.sin), "a scatter applies a function"),

@@ -134,10 +134,9 @@ def test_results_have_numpys_types(name, dtype):
 
 
 @pytest.mark.parametrize("name", UNARY)
-@pytest.mark.parametrize("dtype", ["complex128", "float16"])
-def test_other_dtypes_are_refused(name, dtype):
-    with pytest.raises(TypeError, match=f"{name}: . is {dtype}, but must be float32 or float64"):
-        getattr(linalg, name)(np.eye(2, dtype=dtype))
+def test_half_precision_is_refused(name):
+    with pytest.raises(TypeError, match=f"{name}: . is float16, but must be float32 or float64"):
+        getattr(linalg, name)(np.eye(2, dtype="float16"))
 
 
 SQUARE, OBLONG = np.eye(3), np.ones((3, 2))

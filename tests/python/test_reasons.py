@@ -44,7 +44,10 @@ ENDINGS = {
     "work on large matrices meets other work": (lambda a: la.cholesky(lm.exp(a)), np.eye(400)),
     "a second scan begins": (lambda x: repeat(lm.sin)(repeat(lm.cos)(x)), X),
     "one kernel would have too many operations, arrays or numbers": (sines, X),
-    "a value is half-precision or complex": (lambda x: lm.astype(lm.exp(x), "float16"), X),
+    "a value is half-precision, or complex in a large product or a look-up": (
+        lambda x: lm.astype(lm.exp(x), "float16"),
+        X,
+    ),
     "a sum of integers or bool is not a plain one over core axes": (lambda x: (x > 0).sum(), X),
     "an array is empty": (lambda x: lm.linalg.gemm(x[:, :0], x[:0], lm.exp(x)), X),
     "an operation has no work on its batch that is worth fusing with": (

@@ -199,8 +199,8 @@ def test_a_batch_sum_does_not_take_two_zeros_for_mirror_images(backend):
 def test_complex_values():
     z = np.array([1 + 2j, -3j])
     assert_array_equal(lm.square(lm.positive(z)), z * z)
-    for name in "reciprocal", "round", "tan", "erf":
-        with pytest.raises(TypeError, match=f"{name}: complex values can only"):
+    for name in "trunc", "cbrt", "erf":
+        with pytest.raises(TypeError, match=f"{name}: takes no complex values"):
             in_lamina(name)(z)
 
 

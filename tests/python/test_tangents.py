@@ -175,6 +175,5 @@ def test_bad_arguments_are_refused(primals, tangents, error, message):
         lm.jvp(lm.sin, primals, tangents)
 
 
-def test_complex_values_have_no_tangent():
-    with pytest.raises(TypeError, match="cannot take a gradient of complex"):
-        lm.jvp(lambda x: x * 1j, (np.ones(2),), (np.ones(2),))
+def test_a_real_argument_may_have_a_complex_tangent_in_the_result():
+    assert lm.jvp(lambda x: x * 1j, (np.ones(2),), (np.ones(2),))[1].tolist() == [1j, 1j]

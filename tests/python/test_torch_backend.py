@@ -185,12 +185,37 @@ def test_two_gradients_of_one_determinant():
     assert assert_agrees(compiled(f), f, draw(BATCH, 3, 3)).took("_linalg_det")
 
 
-def test_complex_matrices_keep_their_lu_factors():
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_complex_determinants_and_solves(device, is_transposed):
     def f(a):
-        return la.det(a) + la.solve(a, a.mT)[:, 0, 1]
+        solves = la.solve(a, a.mT) * la.solve(a, a.mH, left=False)
+        return la.det(a) + solves[:, 0, 1], *la.slogdet(a + 1j)
 
-    a = covariances(BATCH, 3) + 1j * draw(BATCH, 3, 3)
-    assert assert_agrees(compiled(f), f, *trained(a)).calls == 0
+    a = covariances(BATCH, 3) + 1j * draw(BATCH, 3, 3, seed=1)
+    runs = assert_agrees(compiled(f), f, *trained(a.mT if is_transposed else a, device=device))
+    assert runs.took("_linalg_det")
+    assert runs.took("_linalg_solve_ex")
+    assert not runs.fallbacks
+
+
+def test_a_complex_equaliser_is_one_part_and_so_is_its_gradient(device):
+    def f(h, y, turn):
+        h = h * torch.exp(1j * turn)
+        x = torch.cholesky_solve(h.mH @ y, la.cholesky(h.mH @ h + 0.1 * torch.eye(2).to(h)))
+        return x.abs() + x.imag * x.angle(), (x + y[:, :2]).conj()
+
+    h, y = (torch.view_as_complex(draw(BATCH, 3, n, 2, seed=n)) for n in (2, 1))
+    runs = assert_agrees(compiled(f), f, *trained(h, y, draw(BATCH, 1, 1), device=device))
+    assert (runs.calls, runs.fallbacks) == (2, 0)
+
+
+def test_the_phases_of_complex_vectors_stay_pytorchs():
+    def f(a):
+        vectors = la.eigh(a).eigenvectors
+        return vectors * vectors, la.eigvalsh(2 * a)
+
+    a = torch.view_as_complex(draw(BATCH, 3, 3, 2))
+    assert_agrees(compiled(f), f, a @ a.mH)
 
 
 def test_the_gradient_of_a_determinant_at_and_near_singular_matrices():

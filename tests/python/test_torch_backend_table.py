@@ -25,6 +25,8 @@ PICKS = torch.tensor([2, 0, -1, 2])
 WITHIN = draw(5, 3, 2, seed=4).mul(100).long() % 4
 WIDE = draw(3, 60, 2)
 
+Z = torch.complex(X, X.flip(0))
+
 UNARY = [(SPECIAL,), (SPECIAL.double(),), (INTS[:7],)]
 TENSORS = [
     (COLUMN, SPECIAL),
@@ -63,6 +65,12 @@ CASES = {
         "bitwise_and.Tensor bitwise_or.Tensor bitwise_xor.Tensor": BITS,
         "bitwise_and.Scalar bitwise_or.Scalar bitwise_xor.Scalar": [(INTS, 6), (FLAGS, True)],
         "bitwise_not": [(FLAGS,), (INTS,)],
+        "sgn": [*UNARY, (Z,), (Z * 0,)],
+        "_conj _conj_physical view_as_real": [(Z,), (Z.mT.cfloat(),)],
+        "_neg_view": [(X,)],
+        "view_as_complex": [(Y,)],
+        "view.dtype": [(Z, torch.float64), (X.float(), torch.complex64)],
+        "complex polar": [(X, X[0] * 2)],
         "where.self": [(FLAGS, COLUMN, INTS), (FLAGS, SPECIAL, torch.tensor(1.0).double())],
         "prims.convert_element_type": [
             (SPECIAL, torch.bool),
@@ -157,6 +165,11 @@ COMPARED = {
 }
 
 
+# With complex tensors, these have phases, or convert to a real dtype, or are not in Lamina.
+STAY_IF_COMPLEX = """_linalg_eigh _linalg_svd linalg_qr any convert_element_type logical_and
+logical_not logical_or logical_xor sigmoid"""
+
+
 def test_each_row_has_a_case():
     assert set(CASES) | UNDEFINED == set(ROWS)
 
@@ -206,6 +219,34 @@ def test_a_row(device, name):
         assert name in runs.operators or (name == "aten.reshape.default" and runs.took("view"))
 
 
+def complex_twin(x):
+    """Finite, and off the axes, since PyTorch's own kernels differ there. A matrix that would be
+    read as Hermitian keeps a real diagonal."""
+    if not (isinstance(x, torch.Tensor) and x.is_floating_point()):
+        return x
+    imag = 0.2 * draw(*x.shape, seed=5, dtype=x.dtype)
+    imag = imag - imag.mT if x is LOPSIDED else imag
+    return torch.complex(x.nan_to_num(0.7, 2, -2).clamp(max=5), imag)
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+@pytest.mark.parametrize("name", CASES)
+def test_a_row_with_complex_tensors(device, name):
+    for call in CASES[name][: 1 if name in ("aten.sum.default", "aten.prod.default") else None]:
+        twin = torch.utils._pytree.tree_map(complex_twin, call)
+        f, *args = call_of(name, twin, device)
+        if not any(x.is_complex() for x in args):
+            continue
+        try:
+            f(*args)
+        except (RuntimeError, TypeError):
+            continue  # PyTorch takes none
+        runs = run_both_ways(f, *args)
+        assert not runs.fallbacks
+        if name.split(".")[1] not in [*STAY_IF_COMPLEX.split(), "reshape", "view"]:
+            assert name in runs.operators
+
+
 def test_empty_tensors_can_be_filled():
     def f(x):
         rows = torch.ops.aten.empty.memory_format([4], dtype=x.dtype)
@@ -224,7 +265,8 @@ def test_empty_tensors_can_be_filled():
         ("aten.scatter.src", (X, -1, WITHIN[:2], B)),
         ("aten.index_put.default", (WIDE, [None, PICKS], WIDE[0, 0], True)),
         ("aten.exp.default", (X.half(),)),
-        ("aten.exp.default", (X.cfloat(),)),
+        ("aten.view.dtype", (X, torch.int64)),
+        ("aten.linalg_qr.default", (Z,)),
         ("prims.convert_element_type.default", (X.to(torch.float8_e4m3fn), torch.float32)),
         ("aten.exp.default", (X[:0],)),
         ("aten.add.Tensor", (INTS.int(), 2**40)),

@@ -219,8 +219,7 @@ def test_what_would_lose_a_derivative_is_refused(args):
     x, w = args
     with pytest.raises(TypeError, match="out= takes no part"):
         torch.vmap(lambda x: lm.exp(x, out=w[0]))(x)
-    with pytest.raises(TypeError, match="none for complex128"):
-        func.jvp(lambda x: lm.astype(x, "complex128"), (x,), (w,))
+
     with pytest.raises(TypeError, match="gemm2: alpha"):
         func.grad(lambda s: lm.linalg.gemm2(x, x.mT, alpha=s).sum())(x[0, 0])
     with forward_ad.dual_level(), pytest.raises(TypeError, match="captures a tensor"):

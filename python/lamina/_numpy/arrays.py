@@ -9,7 +9,6 @@ import numpy as np
 
 from lamina import _assembling, _creation, _inspection
 from lamina._numpy.table import overrides, require, store
-from lamina._numpy.ufuncs import real
 from lamina._trace import Tracer
 
 
@@ -38,13 +37,18 @@ def _astype(x: Tracer, dtype: Any, /, *, copy: bool = True) -> Any:
 
 @overrides("real", gives_view=None)
 def _real(val: Tracer) -> Any:
-    real("real", val)
-    return val
+    return val._operate("real", (val,))._view_of(val) if _iscomplexobj(val) else val
 
 
-@overrides("imag")
+@overrides("imag", gives_view=None)
 def _imag(val: Tracer) -> Any:
-    return np.zeros_like(real("imag", val))
+    return val._operate("imag", (val,))._view_of(val) if _iscomplexobj(val) else np.zeros_like(val)
+
+
+@overrides("angle")
+def _angle(z: Tracer, deg: bool = False) -> Any:
+    angle = z._operate("angle", (z.astype(float) if z.dtype_name == "bool" else z,))
+    return np.rad2deg(angle) if deg else angle
 
 
 @overrides("iscomplexobj")

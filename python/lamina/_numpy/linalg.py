@@ -140,7 +140,7 @@ def _matrix_power(a: Tracer, n: int) -> Any:
 def _matrix_rank(A: Tracer, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
     if A.ndim < 2:
         return np.any(A).astype("int64")
-    A = np.tril(A) + np.tril(A, -1).mT if hermitian else A
+    A = np.tril(A) + np.tril(A, -1).conj().mT if hermitian else A
     return linalg.matrix_rank(A, tol, rtol=rtol)
 
 

@@ -59,12 +59,12 @@ def _fix(x: Tracer) -> Any:
 
 @overrides("isposinf")
 def _isposinf(x: Tracer) -> Any:
-    return x == math.inf
+    return real("isposinf", x) == math.inf
 
 
 @overrides("isneginf")
 def _isneginf(x: Tracer) -> Any:
-    return x == -math.inf
+    return real("isneginf", x) == -math.inf
 
 
 @overrides("isclose")

@@ -183,7 +183,7 @@ def _cov(
     rows = rows.astype(np.promote_types(rows.dtype, float))
     centred = rows - rows.mean(1, keepdims=True)
     freedom = max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return np.squeeze(centred @ centred.T / freedom)
+    return np.squeeze(centred @ centred.conj().T / freedom)
 
 
 @overrides("diff", gives_view=None)

@@ -48,12 +48,18 @@ def real(name: str, x: Any) -> Tracer:
 
 
 def _conjugate(x: Any) -> Any:
-    x = real("conjugate", x)
+    if "complex" in (x := traced(x)).dtype_name:
+        return x._operate("conj", (x,))
     return x.astype("int8") if x.dtype_name == "bool" else x.copy()
 
 
+def _float_power(x1: Any, x2: Any) -> Any:
+    base = traced(x1)
+    return base.astype(_host.promoted([base.dtype_name, "float64"])) ** x2
+
+
 def _heaviside(x1: Any, x2: Any) -> Any:
-    x1 = as_float(x1)
+    x1 = as_float(real("heaviside", x1))
     return np.where(x1 == 0, x2, np.where(np.isnan(x1), x1, x1 > 0))
 
 
@@ -74,19 +80,19 @@ def _ignoring_nan(pick: np.ufunc) -> Callable[[Any, Any], Any]:
 
 COMPOSITIONS: dict[str, Callable[..., Any]] = {
     "numpy.conjugate": _conjugate,
-    "numpy.deg2rad": lambda x: as_float(x) * (math.pi / 180),
+    "numpy.deg2rad": lambda x: as_float(real("deg2rad", x)) * (math.pi / 180),
     "numpy.radians": np.deg2rad,
-    "numpy.rad2deg": lambda x: as_float(x) * (180 / math.pi),
+    "numpy.rad2deg": lambda x: as_float(real("rad2deg", x)) * (180 / math.pi),
     "numpy.degrees": np.rad2deg,
     "numpy.divmod": lambda x1, x2: (np.floor_divide(x1, x2), np.remainder(x1, x2)),
-    "numpy.fabs": lambda x: abs(as_float(x)),
-    "numpy.float_power": lambda x1, x2: real("float_power", x1).astype("float64") ** x2,
+    "numpy.fabs": lambda x: abs(as_float(real("fabs", x))),
+    "numpy.float_power": _float_power,
     "numpy.fmax": _ignoring_nan(np.maximum),
     "numpy.fmin": _ignoring_nan(np.minimum),
     "numpy.heaviside": _heaviside,
     "numpy.modf": _modf,
     "numpy.vecdot": lambda x1, x2, axis=-1: vecdot(x1, x2, axis=axis),
-    "numpy.vecmat": lambda x1, x2: matvec(traced(x2).mT, real("vecmat", x1)),
+    "numpy.vecmat": lambda x1, x2: matvec(traced(x2).mT, traced(x1).conjugate()),
     "scipy.special.log_expit": lambda x: -np.logaddexp(0, -x),
     "scipy.special.ndtr": lambda x: apply("erfc", (x * -math.sqrt(0.5),))[0] / 2,
 }

@@ -53,17 +53,6 @@ def _transform(recording: Recording, tensors: Sequence[Any], check: bool) -> Res
     return results
 
 
-def _refuse_complex(recording: Recording, xs: Positions) -> None:
-    if not recording.has_complex:
-        return
-    for type_ in (*(recording.types[i] for i in xs), *recording.result_types):
-        if type_.dtype.startswith("complex"):
-            raise TypeError(
-                f"a tensor requires a gradient, but Lamina has none for {type_.dtype}; "
-                "detach it, or work on the real and imaginary parts"
-            )
-
-
 def _save(ctx: Any, inputs: Sequence[Any], recording: Recording, check: bool) -> None:
     # What PyTorch has computed may be symmetric by chance, as p - p.mT is at 0.
     if computed := tuple([i for i in recording.squares if not inputs[i].is_leaf]):
@@ -141,7 +130,6 @@ class Lamina(torch.autograd.Function):
             with suppress(FailedMatrixError):
                 value, *ctx.gradients = how(with_gradient, inputs, check)
                 return (value,)
-        _refuse_complex(recording, ctx.xs)
         results: Results = how(recording, inputs, check)
         return results
 
@@ -161,8 +149,6 @@ class LaminaTransform(torch.autograd.Function):
         *inputs, (recording, check) = args
         _save(ctx, inputs, recording, check)
         ctx.save_for_forward(*inputs)
-        if ctx.xs:
-            _refuse_complex(recording, ctx.xs)
 
     backward = staticmethod(_backward)
 
@@ -170,8 +156,8 @@ class LaminaTransform(torch.autograd.Function):
     def jvp(ctx: Any, *tangents: Any) -> Results:
         recording = ctx.recording
         xs, nonzero = _nonzero(tangents)
-        _refuse_complex(recording, xs)
-        ys = tuple([i for i, type_ in enumerate(recording.result_types) if "float" in type_.dtype])
+        dtypes = [type_.dtype for type_ in recording.result_types]
+        ys = tuple([i for i, dtype in enumerate(dtypes) if "float" in dtype or "complex" in dtype])
         # Nothing tells a tangent that PyTorch has computed from one that was given.
         if matrices := tuple([i for i in recording.squares if i in xs]):
             recording = recording.with_general(matrices)

@@ -105,6 +105,7 @@ _ENTRYWISE = _names(
     "negative abs sign sqrt exp expm1 log log1p tanh sin cos isnan logical_not add subtract "
     "multiply divide power maximum minimum equal not_equal less less_equal greater greater_equal "
     "logical_and logical_or logical_xor where positive square reciprocal pow floor ceil trunc rint "
+    "real imag conj angle "
     "round clip copysign nextafter signbit isinf isfinite floor_divide remainder fmod cbrt hypot "
     "exp2 log2 log10 logaddexp tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc "
     "gammaln digamma expit logit xlogy bitwise_and bitwise_or bitwise_xor bitwise_invert "

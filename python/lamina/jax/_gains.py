@@ -21,6 +21,7 @@ from lamina.jax._table.rows import LONGEST_CORE_AXIS
 # Of the largest value in a part with neither a factorization nor a scan.
 FEWEST_ENTRIES, FEWEST_ENTRIES_ON_GPU = 1 << 15, 1 << 20
 _FACTORING = {"eigh", "lu", "potrf", "qr", "svd", "trsm"}  # among a region's instructions
+_FACTORING |= {f"complex_{name}" for name in _FACTORING}
 
 
 def _has_batch(variables: Iterable[core.Var]) -> bool:

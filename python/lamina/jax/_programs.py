@@ -11,6 +11,7 @@ import numpy as np
 from jax.core import ShapedArray
 
 from lamina import _core, _host, _tape, _trace
+from lamina._elementwise import conjugated
 from lamina._gradients import jvp, vjp
 from lamina._host import CPU
 from lamina._kinds import NUMPY
@@ -69,8 +70,18 @@ def _vmap_from_nowhere(flat: Flat, in_axes: Any, out_axes: Any) -> Flat:
     return _vmap(flat, in_axes, out_axes, None, True, ())
 
 
+def _transposing_vjp(flat: Flat, *point: Any) -> tuple[Any, Flat]:
+    """JAX's cotangents are the conjugates of Lamina's."""
+    results, pull_back = vjp(flat, *point)
+
+    def transpose(cotangents: Any) -> Any:
+        return tuple(map(conjugated, pull_back(tuple(map(conjugated, cotangents)))))
+
+    return results, transpose
+
+
 class Program(Function):
-    transforms = SimpleNamespace(jvp=jvp, vjp=vjp, vmap=_vmap_from_nowhere)
+    transforms = SimpleNamespace(jvp=jvp, vjp=_transposing_vjp, vmap=_vmap_from_nowhere)
 
     def __init__(self, recording: Recording, check: bool) -> None:
         avals, results = map(_aval_of, recording.types), map(_aval_of, recording.result_types)

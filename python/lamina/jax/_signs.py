@@ -186,6 +186,8 @@ class _Proof:
         if (callee := _callee(eqn)) is not None:
             return self._follow(callee, operands[eqn.primitive.name == "cond" :])
         is_odd, unknown = any(map(_is_odd, operands)), [_any_value(y.aval) for y in eqn.outvars]
+        if is_odd and any(x.aval.dtype.kind == "c" for x in eqn.invars):
+            raise SignsShow  # a complex vector has a phase, which two factors do not cancel
         if _jaxprs.has_primitive(eqn, _has_signs) and not is_odd:
             for body in _jaxprs.bodies_of(eqn):
                 self.require_even(body)

@@ -7,7 +7,7 @@ from lamina import _framework
 from lamina._arguments import Array, shape_of
 from lamina._core import operation
 from lamina._device import DeviceArray, to_host
-from lamina._elementwise import add, multiply
+from lamina._elementwise import add, conjugated, imag, is_complex, multiply, real
 from lamina._kinds import kind_of
 from lamina._products import matmul
 from lamina._program import retraced
@@ -63,7 +63,7 @@ class SVDResult(NamedTuple):
 def cholesky(
     a: Array, upper: bool = False, *, check: bool = True, out: Array | None = None
 ) -> Array:
-    """The factor of a = l @ l.mT, from a's lower triangle; or of a = r.mT @ r, from its upper."""
+    """The factor of a = l @ l.mH, from a's lower triangle; or of a = r.mH @ r, from its upper."""
     return _cholesky((a,), out, check, upper)
 
 
@@ -77,9 +77,13 @@ def solve_triangular(
     check: bool = True,
     out: Array | None = None,
 ) -> Array:
-    """Solves a @ x = b, or a.mT @ x = b. `b` is a vector only if it is exactly 1-d."""
+    """Solves a @ x = b, or a.mT @ x = b. `b` is a vector only if it is exactly 1-d.
+
+    A `trans` of 2 or "C" also conjugates a.
+    """
     if trans not in _TRANSPOSES:
         raise ValueError(f"solve_triangular: trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    a = conjugated(a) if trans in (2, "C") else a
     return _solve_triangular((a, b), out, check, _TRANSPOSES[trans], lower, unit_diagonal)
 
 
@@ -142,8 +146,13 @@ def eigvalsh(a: Array, UPLO: str = "L", *, check: bool = True, out: Array | None
     return _eigvalsh((a,), out, check, _is_upper("eigvalsh", UPLO))
 
 
+def _adjoint(a: Array) -> Array:
+    return matrix_transpose(conjugated(a))
+
+
 def _from_lower(a: Array) -> Array:
-    return add(tril(a), matrix_transpose(tril(a, -1)))
+    diagonal_too = add(tril(real(a)), multiply(tril(imag(a), -1), 1j)) if is_complex(a) else tril(a)
+    return add(diagonal_too, _adjoint(tril(a, -1)))
 
 
 def svd(
@@ -248,7 +257,7 @@ def expm(a: Array, *, check: bool = True, out: Array | None = None) -> Array:
 
 
 def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
-    """V @ diag(f(w)) @ V.mT, for a symmetric matrix and an elementwise function of its eigenvalues.
+    """V @ diag(f(w)) @ V.mH, for a symmetric matrix and an elementwise function of its eigenvalues.
 
     Its gradient is right where eigenvalues repeat, and reaches any traced values that f captures.
     """
@@ -261,8 +270,10 @@ def funm(a: Array, f: Callable[[Array], Array], *, check: bool = True) -> Array:
         raise ValueError(
             f"funm: f must be elementwise, but turned {tuple(w.shape)} into {shape_of(values)}"
         )
-    result = matmul(multiply(v, expand_dims(values, -2)), matrix_transpose(v))
-    symmetric = multiply(add(result, matrix_transpose(result)), 0.5)
+    result = matmul(multiply(v, expand_dims(values, -2)), _adjoint(v))
+    if is_complex(values):
+        return result
+    symmetric = multiply(add(result, _adjoint(result)), 0.5)
     if not has_tracer((result,)):
         return symmetric
     # The mean only undoes rounding. Its own gradient would drop a skew part that is real.

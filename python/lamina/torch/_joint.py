@@ -14,6 +14,7 @@ from lamina.torch._splitting import divide
 
 aten = torch.ops.aten
 
+_DTYPES = torch.float32, torch.float64, torch.complex64, torch.complex128
 _DET, _SOLVE = aten._linalg_det.default, aten._linalg_solve_ex.default
 _PIVOTS = {_DET: 2, _SOLVE: 2, aten._linalg_slogdet.default: 3}  # among the results, after the LU
 
@@ -28,15 +29,20 @@ def _factors_transpose(node: Node) -> bool:
     """To spare a copy, some operators factor the transpose of a contiguous matrix. Which of them do
     has changed between versions of PyTorch, so this tries the operator."""
     with private.without_modes():
-        probe = torch.tensor([[1.0, 1.0], [0.0, 2.0]], device=example(node)[0].device)
+        like = example(node.all_input_nodes[0])
+        probe = torch.tensor([[1.0, 1.0], [0.0, 2.0]], dtype=like.dtype, device=like.device)
         operands = (probe, probe) if node.target is _SOLVE else (probe,)
         is_transposed = not node.target(*operands)[_PIVOTS[node.target] - 1].equal(probe)
-    return is_transposed and example(node.all_input_nodes[0]).is_contiguous()
+    return is_transposed and like.is_contiguous()
 
 
 def _transposed(place: Node, a: Node) -> Node:
     *batch, rows, columns = range(example(a).ndim)
     return add_before(place, aten.permute.default, a, [*batch, columns, rows])
+
+
+def _conjugated(place: Node, x: Node) -> Node:
+    return add_before(place, aten._conj_physical.default, x) if example(x).is_complex() else x
 
 
 def _zero_where_singular(place: Node, x: Node, a: Node) -> Node:
@@ -53,7 +59,7 @@ def _is_for_lamina(maker: Node) -> bool:
     """Whether it would take a factorization, together with the solve in its gradient."""
     return (
         maker.target in _PIVOTS
-        and example(maker)[0].dtype in (torch.float32, torch.float64)
+        and example(maker)[0].dtype in _DTYPES
         and _costs.may_be_anchor(maker)
         and _costs.repays([maker, maker])
     )
@@ -69,10 +75,13 @@ def _solve_with_matrices(graph: Graph) -> None:
         a, b = maker.args[0], node.args[2]
         if example(b).ndim < example(a).ndim:  # it could pass for vectors
             continue
-        if node.kwargs.get("adjoint", False) != _factors_transpose(maker):
+        is_adjoint = node.kwargs.get("adjoint", False)
+        if is_adjoint != _factors_transpose(maker):
             a = _transposed(maker, a)
+        b = _conjugated(node, b) if is_adjoint else b
         whole = add_before(node, _SOLVE, a, b, left=node.kwargs.get("left", True))
         x = add_before(node, operator.getitem, whole, 0)
+        x = _conjugated(node, x) if is_adjoint else x
         node.replace_all_uses_with(_zero_where_singular(node, x, a) if maker.target is _DET else x)
         solved[maker] = a
     if solved:

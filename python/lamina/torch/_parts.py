@@ -42,6 +42,8 @@ class Result(NamedTuple):
 
 def encoded(constant: Any) -> Any:
     """For what JSON lacks."""
+    if isinstance(constant, complex):
+        return {"complex": [constant.real, constant.imag]}
     if isinstance(constant, torch.device):
         return {"device": str(constant)}
     if isinstance(constant, torch.dtype | torch.layout | torch.memory_format):
@@ -61,6 +63,8 @@ def _decoded(arg: Any, values: Sequence[Any], sizes: Sequence[Any]) -> Any:
             return values[i]
         case {"size": i}:
             return sizes[i]
+        case {"complex": parts}:
+            return complex(*parts)
         case {"device": name}:
             return torch.device(name)
         case {"torch": name}:

@@ -26,6 +26,10 @@ _MOVES = {"cat", "clone", "getitem", "repeat", "rev", "split", "split_with_sizes
 _UPDATES = {"copy", "diagonal_scatter", "select_scatter", "slice_scatter"}
 
 
+def _is_complex(node: Node) -> bool:
+    return any(isinstance(x, torch.Tensor) and x.is_complex() for x in examples(node))
+
+
 def _sum(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
     plus(x, x.amax(dim or (), keepdim=True))
     return x.amax(dim or (), keepdim=keepdim)
@@ -92,6 +96,8 @@ class _Proof:
     def _apply(self, node: Node, depth: int = 6) -> Any:
         if not (is_item(node) or name_of(node) in ROWS):
             raise SignsShow
+        if any(map(_is_complex, node.all_input_nodes)) and not is_item(node):
+            raise SignsShow  # a complex vector has a phase, which two factors do not cancel
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda x: self._of(x, depth))
         x, y = map(_of_operand, (*args, None)[:2])
         operator: Any = node.target

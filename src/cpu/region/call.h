@@ -33,6 +33,11 @@ extern void (*const LANES_NAME(functions)[])(void);
 lam_strip_step LANES_NAME(gemm);
 /* triangles.c */
 lam_strip_step LANES_NAME(trmm), LANES_NAME(trsm);
+/* complex.c */
+lam_strip_step LANES_NAME(complex_trsm), LANES_NAME(complex_potrf), LANES_NAME(complex_lu),
+    LANES_NAME(complex_qr), LANES_NAME(complex_eigh), LANES_NAME(complex_svd),
+    LANES_NAME(complex_det), LANES_NAME(complex_cofactor), LANES_NAME(complex_asymmetry);
+
 /* determinants.c */
 lam_strip_step LANES_NAME(det);
 /* sums.c */

@@ -63,6 +63,7 @@ bool lam_cpu_prefers_library(const lam_runtime *runtime, lam_dtype dtype, int64_
     const bool has_routine = lam_facts_of(opcode)->has_routine;
     if (settings->engine == LAM_ENGINE_BLAS && has_routine) return true;
 
+    opcode = (int)lam_real_opcode(opcode);
     double size = lam_side_of(sizes), break_even = break_even_size(opcode, dtype);
     if (size <= scalar_size(opcode) || is_short_matvec(opcode, sizes)) return false;
     bool has_library = has_routine && settings->engine != LAM_ENGINE_OWN && lam_cpu_has_blas();

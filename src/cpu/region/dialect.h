@@ -64,7 +64,11 @@ enum { TEAM = 1, TEAM_SUM_COST = 0, IN_REGISTERS = 0 };
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A block, one column of its left factor and one entry of its right fill the registers. */
+#ifdef LANE_COMPLEX
+enum { BLOCK_ROWS = 2, BLOCK_COLS = VECTOR_REGISTERS == 16 ? 2 : 4 };
+#else
 enum { BLOCK_ROWS = VECTOR_REGISTERS == 16 ? 3 : 4, BLOCK_COLS = 4 };
+#endif
 
 #ifdef LAM_SCALAR_LANES
 

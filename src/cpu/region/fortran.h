@@ -38,21 +38,40 @@ typedef void gesdd_routine(text jobz, number m, number n, void *a, number lda, v
                            number ldu, void *vt, number ldvt, void *work, number lwork, int *iwork,
                            int *info, size_t);
 
-extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_;
-extern gemm_routine sgemm_, dgemm_;
-extern syrk_routine ssyrk_, dsyrk_;
-extern lacpy_routine slacpy_, dlacpy_;
-extern potrf_routine spotrf_, dpotrf_;
-extern getrf_routine sgetrf_, dgetrf_;
-extern geqrf_routine sgeqrf_, dgeqrf_;
-extern orgqr_routine sorgqr_, dorgqr_;
+/* The same two for complex matrices, which take a workspace of reals too. */
+typedef void heevd_routine(text jobz, text uplo, number n, void *a, number lda, void *w, void *work,
+                           number lwork, void *rwork, number lrwork, int *iwork, number liwork,
+                           int *info, size_t, size_t);
+typedef void complex_gesdd_routine(text jobz, number m, number n, void *a, number lda, void *s,
+                                   void *u, number ldu, void *vt, number ldvt, void *work,
+                                   number lwork, void *rwork, int *iwork, int *info, size_t);
+
+extern triangle_routine strmm_, dtrmm_, strsm_, dtrsm_, ctrsm_, ztrsm_;
+extern gemm_routine sgemm_, dgemm_, cgemm_, zgemm_;
+extern syrk_routine ssyrk_, dsyrk_, cherk_, zherk_;
+extern lacpy_routine slacpy_, dlacpy_, clacpy_, zlacpy_;
+extern potrf_routine spotrf_, dpotrf_, cpotrf_, zpotrf_;
+extern getrf_routine sgetrf_, dgetrf_, cgetrf_, zgetrf_;
+extern geqrf_routine sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_;
+extern orgqr_routine sorgqr_, dorgqr_, cungqr_, zungqr_;
 extern geqrt_routine sgeqrt_, dgeqrt_;
 extern larfb_routine slarfb_, dlarfb_;
 extern laset_routine slaset_, dlaset_;
 extern syevd_routine ssyevd_, dsyevd_;
 extern gesdd_routine sgesdd_, dgesdd_;
+extern heevd_routine cheevd_, zheevd_;
+extern complex_gesdd_routine cgesdd_, zgesdd_;
 
-#define ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
+#define REAL_ROUTINE(r, name) ((r)->is_double ? d##name##_ : s##name##_)
+#define COMPLEX_ROUTINE(r, name) ((r)->is_double ? z##name##_ : c##name##_)
+#define EITHER_ROUTINE(r, real, complex)                                                           \
+    ((r)->is_complex ? COMPLEX_ROUTINE(r, complex) : REAL_ROUTINE(r, real))
+#define ROUTINE(r, name) EITHER_ROUTINE(r, name, name)
+
+#define CALL_REAL(r, name, ...) CALL_ROUTINE(REAL_ROUTINE(r, name), __VA_ARGS__)
+#define CALL_COMPLEX(r, name, ...) CALL_ROUTINE(COMPLEX_ROUTINE(r, name), __VA_ARGS__)
+#define CALL_EITHER(r, real, complex, ...)                                                         \
+    CALL_ROUTINE(EITHER_ROUTINE(r, real, complex), __VA_ARGS__)
 #define CALL(r, name, ...) CALL_ROUTINE(ROUTINE(r, name), __VA_ARGS__)
 #define CALL_ROUTINE(routine, ...)                                                                 \
     do {                                                                                           \
@@ -61,12 +80,12 @@ extern gesdd_routine sgesdd_, dgesdd_;
         lam_blas_end_call(begun);                                                                  \
     } while (0)
 
-/* -1, 0 or 1, in the routine's dtype. */
+/* -1, 0 or 1, in the routine's precision: as a real, and as a complex number. */
 static inline const void *constant_of(const lam_routine *r, int value)
 {
-    static const float single[] = {-1, 0, 1};
-    static const double twice[] = {-1, 0, 1};
-    return r->is_double ? (const void *)&twice[value + 1] : &single[value + 1];
+    static const float single[][2] = {{-1}, {0}, {1}};
+    static const double twice[][2] = {{-1}, {0}, {1}};
+    return r->is_double ? (const void *)twice[value + 1] : single[value + 1];
 }
 
 #endif

@@ -1,9 +1,6 @@
 /* Runs an instruction over one strip. Compiled once per variant; see cpu/simd.h. */
-#include "cpu/region/call.h"
+#include "cpu/region/steps.h"
 #include "lanes/algorithms.h"
-
-#define EACH_TILE(algorithm, call)                                                                 \
-    FOR_TILES (tile, call) report(strip, in, tile, algorithm(call))
 
 /* Defines run_NAME, for any sizes. */
 #define DEFINE_STEP(name)                                                                          \
@@ -12,21 +9,6 @@
         lane_call call = call_of(strip, in);                                                       \
         EACH_TILE(lane_##name, call);                                                              \
     }
-
-/* Does `work` with `size` as a constant if it is small, where loops and edges would cost more than
- * the arithmetic. Scalar lanes serve too few matrices to repay the code. */
-#ifdef LAM_SCALAR_LANES
-#define SPECIALISE(size, work) (work)
-#else
-#define SPECIALISE(size, work)                                                                     \
-    switch (size) {                                                                                \
-    case 1: (size) = 1, (work); break;                                                             \
-    case 2: (size) = 2, (work); break;                                                             \
-    case 3: (size) = 3, (work); break;                                                             \
-    case 4: (size) = 4, (work); break;                                                             \
-    default: (work);                                                                               \
-    }
-#endif
 
 INLINE void potrf_tiles(lam_strip *strip, const lam_instruction *in, int n)
 {
@@ -106,21 +88,6 @@ static void run_reduce(lam_strip *strip, const lam_instruction *in)
     }
 }
 
-typedef void abreast_algorithm(const lane_call *calls, int count, lane *codes);
-
-INLINE void run_abreast(lam_strip *strip, const lam_instruction *in, abreast_algorithm *algorithm)
-{
-    lane_call call = call_of(strip, in), calls[MOST_ABREAST];
-    lane codes[MOST_ABREAST];
-    FOR_TILES (tile, call) {
-        const int last = tile % MOST_ABREAST;
-        calls[last] = call;
-        if (last + 1 < MOST_ABREAST && tile + 1 < count) continue;
-        algorithm(calls, last + 1, codes);
-        for (int t = 0; t <= last; t++) report(strip, in, tile - last + t, codes[t]);
-    }
-}
-
 static void run_eigh(lam_strip *strip, const lam_instruction *in)
 {
     run_abreast(strip, in, eigh_abreast);
@@ -167,6 +134,15 @@ static lam_strip_step *const by_opcode[] = {
     [LAM_OP_EIGH] = run_eigh,
     [LAM_OP_SVD] = run_svd,
     [LAM_OP_DET] = LANES_NAME(det),
+    [LAM_OP_COMPLEX_TRSM] = LANES_NAME(complex_trsm),
+    [LAM_OP_COMPLEX_POTRF] = LANES_NAME(complex_potrf),
+    [LAM_OP_COMPLEX_LU] = LANES_NAME(complex_lu),
+    [LAM_OP_COMPLEX_QR] = LANES_NAME(complex_qr),
+    [LAM_OP_COMPLEX_EIGH] = LANES_NAME(complex_eigh),
+    [LAM_OP_COMPLEX_SVD] = LANES_NAME(complex_svd),
+    [LAM_OP_COMPLEX_DET] = LANES_NAME(complex_det),
+    [LAM_OP_COMPLEX_COFACTOR] = LANES_NAME(complex_cofactor),
+    [LAM_OP_COMPLEX_ASYMMETRY] = LANES_NAME(complex_asymmetry),
     [LAM_OP_SUMLOG] = run_sumlog,
     [LAM_OP_SQUARES] = run_squares,
     [LAM_OP_ASYMMETRY] = run_asymmetry,

@@ -8,7 +8,23 @@ enum { QUERY = -1, ALIGNMENT = 64 };
 
 static int64_t bytes_of(const lam_routine *r, int64_t elements)
 {
-    return lam_round_up(elements * (r->is_double ? 8 : 4), ALIGNMENT);
+    return lam_round_up(elements * lam_entry_bytes(r), ALIGNMENT);
+}
+
+/* The workspace of eigh and svd is the routine's own entries, its integers, its reals if the matrix
+ * is complex, and then anything else. */
+typedef struct rooms {
+    int *integers;
+    char *reals, *spare;
+} rooms;
+
+static rooms rooms_in(const lam_lapack_call *call, char *workspace)
+{
+    const lam_routine *r = &call->routine;
+    char *integers = workspace + bytes_of(r, lam_abs(call->work_length));
+    if (call->work_length == QUERY) return (rooms){(int *)integers, integers + ALIGNMENT, NULL};
+    char *reals = integers + bytes_of(r, call->integer_length);
+    return (rooms){(int *)integers, reals, reals + bytes_of(r, lam_ceil_div(call->real_length, 2))};
 }
 
 static void run_syrk(const lam_lapack_call *call, char *tile, lam_handover *handover,
@@ -17,9 +33,9 @@ static void run_syrk(const lam_lapack_call *call, char *tile, lam_handover *hand
     (void)handover, (void)workspace;
     const lam_routine *r = &call->routine;
     const lam_stored *a = &r->args[0], *c = &r->results[0];
-    CALL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k,
-         constant_of(r, 1), tile + a->offset, &a->leading, constant_of(r, 0), tile + c->offset,
-         &c->leading, 1, 1);
+    CALL_REAL(r, syrk, c->transposed ? "U" : "L", a->transposed ? "T" : "N", &r->n, &r->k,
+              constant_of(r, 1), tile + a->offset, &a->leading, constant_of(r, 0), tile + c->offset,
+              &c->leading, 1, 1);
 }
 
 /* The matrix is in q if it is tall, and else in r. The workspace is the routines', then tau. */
@@ -35,8 +51,8 @@ static void run_qr(const lam_lapack_call *call, char *tile, lam_handover *handov
     CALL(r, lacpy, "A", &count, &count, tile + home->offset, &home->leading, tile + other->offset,
          &other->leading, 1);
     if (r->options & LAM_DO_VECTORS)
-        CALL(r, orgqr, &r->m, &r->n, &count, tile + q->offset, &q->leading, tau, workspace,
-             &call->work_length, &handover->info);
+        CALL_EITHER(r, orgqr, ungqr, &r->m, &r->n, &count, tile + q->offset, &q->leading, tau,
+                    workspace, &call->work_length, &handover->info);
 }
 
 static void run_eigh(const lam_lapack_call *call, char *tile, lam_handover *handover,
@@ -44,33 +60,40 @@ static void run_eigh(const lam_lapack_call *call, char *tile, lam_handover *hand
 {
     const lam_routine *r = &call->routine;
     const lam_stored *v = &r->results[0];
-    int *integers = (int *)(workspace + bytes_of(r, lam_abs(call->work_length)));
-    CALL(r, syevd, r->options & LAM_DO_VECTORS ? "V" : "N", "L", &r->n, tile + v->offset,
-         &v->leading, tile + r->results[1].offset, workspace, &call->work_length, integers,
-         &call->integer_length, &handover->info, 1, 1);
+    const rooms room = rooms_in(call, workspace);
+    const char *job = r->options & LAM_DO_VECTORS ? "V" : "N";
+    char *a = tile + v->offset, *w = tile + r->results[1].offset;
+    if (r->is_complex)
+        CALL_COMPLEX(r, heevd, job, "L", &r->n, a, &v->leading, w, workspace, &call->work_length,
+                     room.reals, &call->real_length, room.integers, &call->integer_length,
+                     &handover->info, 1, 1);
+    else
+        CALL_REAL(r, syevd, job, "L", &r->n, a, &v->leading, w, workspace, &call->work_length,
+                  room.integers, &call->integer_length, &handover->info, 1, 1);
 }
 
-/* The matrix is in u, which the routine wants apart. The workspace is the routine's, then a copy.
- */
+/* The matrix is in u, which the routine wants apart. The copy goes in the spare room. */
 static void run_svd(const lam_lapack_call *call, char *tile, lam_handover *handover,
                     char *workspace)
 {
     const lam_routine *r = &call->routine;
     const lam_stored *u = &r->results[0], *vt = &r->results[2];
     const bool vectors = r->options & LAM_DO_VECTORS;
-    int *integers = (int *)(workspace + bytes_of(r, lam_abs(call->work_length)));
-    char *a = tile + u->offset;
+    const rooms room = rooms_in(call, workspace);
+    char *a = tile + u->offset, *s = tile + r->results[1].offset;
     if (vectors && call->work_length != QUERY) {
-        a = (char *)integers + bytes_of(r, call->integer_length);
+        a = room.spare;
         CALL(r, lacpy, "A", &r->m, &r->k, tile + u->offset, &u->leading, a, &u->leading, 1);
     }
-    CALL(r, gesdd,
-         !vectors      ? "N"
-         : r->n > r->k ? "A"
-                       : "S",
-         &r->m, &r->k, a, &u->leading, tile + r->results[1].offset, tile + u->offset, &u->leading,
-         tile + vt->offset, &vt->leading, workspace, &call->work_length, integers, &handover->info,
-         1);
+    const char *job = !vectors ? "N" : r->n > r->k ? "A" : "S";
+    if (r->is_complex)
+        CALL_COMPLEX(r, gesdd, job, &r->m, &r->k, a, &u->leading, s, tile + u->offset, &u->leading,
+                     tile + vt->offset, &vt->leading, workspace, &call->work_length, room.reals,
+                     room.integers, &handover->info, 1);
+    else
+        CALL_REAL(r, gesdd, job, &r->m, &r->k, a, &u->leading, s, tile + u->offset, &u->leading,
+                  tile + vt->offset, &vt->leading, workspace, &call->work_length, room.integers,
+                  &handover->info, 1);
 }
 
 /* The length comes back as a number of the dtype, which may have been rounded down. */
@@ -79,7 +102,7 @@ static double ask_length(lam_lapack_call *call)
     union {
         float single;
         double twice;
-        char room[2 * ALIGNMENT];
+        char room[3 * ALIGNMENT];
     } answer = {0};
     lam_lapack_call query = *call;
     query.work_length = QUERY;
@@ -94,7 +117,7 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     enum { WIDE_QR_FROM = 256 };
     const lam_routine *r = &call->routine;
     const double square = r->options & LAM_DO_VECTORS ? (double)r->k * r->k : 0;
-    double length = 0;
+    double length = 0, reals = 0;
     int64_t copied = 0;
     /* LAPACK counts its workspace in 32 bits, unchecked. The bounds here are from its manual. */
     switch (r->opcode) {
@@ -108,7 +131,7 @@ bool lam_lapack_prepare(lam_lapack_call *call)
     case LAM_OP_POTRF: call->run = lam_run_potrf, call->spreads_itself = true; break;
     case LAM_OP_LU: call->run = lam_run_lu, call->spreads_itself = true; break;
     case LAM_OP_QR:
-        if (lam_min(r->m, r->k) >= WIDE_QR_FROM) {
+        if (lam_min(r->m, r->k) >= WIDE_QR_FROM && !r->is_complex) {
             call->run = lam_run_wide_qr;
             copied = lam_wide_qr_workspace(r);
             break;
@@ -121,20 +144,24 @@ bool lam_lapack_prepare(lam_lapack_call *call)
         if (2 * square + 2.0 * QR_BLOCK * r->k > INT_MAX) return false;
         call->run = run_eigh;
         call->integer_length = 5 * r->k + 3;
+        reals = 2 * square + 5.0 * r->k + 1;
         length = ask_length(call);
         break;
     case LAM_OP_SVD:
         if (4 * square + 2.0 * QR_BLOCK * ((double)r->n + r->k) > INT_MAX) return false;
         call->run = run_svd;
         call->integer_length = 8 * r->k;
+        reals = 7.0 * r->k + (square ? fmax(5 * square, 2.0 * r->m * r->k + 2 * square) : 0);
         length = ask_length(call);
         copied = square ? (int64_t)r->results[0].leading * r->k : 0;
         break;
     default: return false;
     }
-    if (length > INT_MAX) return false;
+    if (!r->is_complex) reals = 0;
+    if (length > INT_MAX || reals > INT_MAX) return false;
+    call->real_length = (int)reals;
     call->work_length = (int)length;
-    call->workspace_bytes =
-        bytes_of(r, call->work_length) + bytes_of(r, call->integer_length) + bytes_of(r, copied);
+    call->workspace_bytes = bytes_of(r, call->work_length) + bytes_of(r, call->integer_length) +
+                            bytes_of(r, lam_ceil_div(call->real_length, 2)) + bytes_of(r, copied);
     return true;
 }

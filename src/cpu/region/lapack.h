@@ -18,7 +18,7 @@ typedef struct lam_lapack_call {
     lam_stored order; /* of those rows, unless they are in their own */
     lam_lapack_runner *run;
     bool spreads_itself; /* over Lamina's threads, each of which uses the library alone */
-    int work_length, integer_length; /* LAPACK's lwork and liwork */
+    int work_length, integer_length, real_length; /* LAPACK's lwork and liwork */
     int64_t workspace_bytes;
     struct lam_watch *watch; /* of the run */
 } lam_lapack_call;

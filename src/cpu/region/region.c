@@ -121,7 +121,7 @@ static void count_strips(lam_region_kernel *kernel, bool together)
 static bool takes_tiles_abreast(const lam_region *region)
 {
     for (int32_t i = region->section_starts[LAM_BEFORE_LOOP]; i < region->n_instructions; i++) {
-        const lam_opcode opcode = region->instructions[i].opcode;
+        const lam_opcode opcode = lam_real_opcode(region->instructions[i].opcode);
         if (opcode == LAM_OP_EIGH || opcode == LAM_OP_SVD) return true;
     }
     return false;

@@ -16,7 +16,7 @@ enum { GRANULE = 16 };
 static inline char *entry_at(const lam_routine *r, char *tile, const lam_stored *m, int64_t row,
                              int64_t col)
 {
-    return tile + m->offset + (row + col * m->leading) * (r->is_double ? 8 : 4);
+    return tile + m->offset + (row + col * m->leading) * lam_entry_bytes(r);
 }
 
 static inline int block_size(double ideal, int least, int most)

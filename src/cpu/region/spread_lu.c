@@ -42,18 +42,21 @@ static inline void exchange_entries(const panels *p, int first_row, int end_row,
          column += pitch) {
         for (int i = first_row; i < end_row; i++) {
             char *own = column + i * size, *other = column + (pivots[i] - 1) * size;
-            uint64_t x, y;
+            uint64_t x[2], y[2];
             __builtin_prefetch(other + pitch, 1);
-            memcpy(&x, own, size), memcpy(&y, other, size);
-            memcpy(own, &y, size), memcpy(other, &x, size);
+            memcpy(x, own, size), memcpy(y, other, size);
+            memcpy(own, y, size), memcpy(other, x, size);
         }
     }
 }
 
 static void exchange_rows(const panels *p, int first_row, int end_row, int col, int cols)
 {
-    p->r->is_double ? exchange_entries(p, first_row, end_row, col, cols, 8)
-                    : exchange_entries(p, first_row, end_row, col, cols, 4);
+    switch (lam_entry_bytes(p->r)) {
+    case 4: exchange_entries(p, first_row, end_row, col, cols, 4); break;
+    case 8: exchange_entries(p, first_row, end_row, col, cols, 8); break;
+    default: exchange_entries(p, first_row, end_row, col, cols, 16);
+    }
 }
 
 /* Applies the panel at `first` to some columns on its right. */

@@ -36,7 +36,7 @@ static void solve(const blocks *b, int i, int k)
 {
     const int rows = extent_of(b, i);
     const bool t = b->transposed;
-    CALL(b->r, trsm, t ? "L" : "R", t ? "U" : "L", "T", "N", t ? &b->side : &rows,
+    CALL(b->r, trsm, t ? "L" : "R", t ? "U" : "L", "C", "N", t ? &b->side : &rows,
          t ? &rows : &b->side, constant_of(b->r, 1), block_at(b, k, k), b->leading,
          block_at(b, i, k), b->leading, 1, 1, 1, 1);
 }
@@ -48,10 +48,10 @@ static void update(const blocks *b, int i, int j, int k)
               n = extent_of(b, second);
     const void *minus_one = constant_of(b->r, -1), *one = constant_of(b->r, 1);
     if (i == j)
-        CALL(b->r, syrk, t ? "U" : "L", t ? "T" : "N", &n, &b->side, minus_one, block_at(b, i, k),
-             b->leading, one, block_at(b, i, i), b->leading, 1, 1);
+        CALL_EITHER(b->r, syrk, herk, t ? "U" : "L", t ? "C" : "N", &n, &b->side, minus_one,
+                    block_at(b, i, k), b->leading, one, block_at(b, i, i), b->leading, 1, 1);
     else
-        CALL(b->r, gemm, t ? "T" : "N", t ? "N" : "T", &m, &n, &b->side, minus_one,
+        CALL(b->r, gemm, t ? "C" : "N", t ? "N" : "C", &m, &n, &b->side, minus_one,
              block_at(b, first, k), b->leading, block_at(b, second, k), b->leading, one,
              block_at(b, i, j), b->leading, 1, 1);
 }

@@ -14,7 +14,7 @@ static void take_sides(void *argument, int thread, int team)
     const triangle_job *job = argument;
     const lam_routine *r = job->r;
     const lam_triangle_call t = job->t;
-    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : ROUTINE(r, trmm);
+    triangle_routine *routine = r->opcode == LAM_OP_TRSM ? ROUTINE(r, trsm) : REAL_ROUTINE(r, trmm);
     const int entered = lam_blas_enter(1);
     for (int64_t first = (int64_t)thread * job->share; first < job->sides;
          first += (int64_t)team * job->share) {

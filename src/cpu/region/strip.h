@@ -116,7 +116,7 @@ typedef struct lam_library_hooks {
 
 typedef struct lam_variant {
     const lam_lanes *scalar, *vector;
-    const lam_library_hooks *hooks;
+    const lam_library_hooks *hooks, *complex_hooks;
 } lam_variant;
 
 /* variants.c */

@@ -4,9 +4,9 @@
 #define RETURN_VARIANT(name)                                                                       \
     do {                                                                                           \
         extern const lam_lanes lam_scalar_lanes_##name, lam_vector_lanes_##name;                   \
-        extern const lam_library_hooks lam_library_hooks_##name;                                   \
+        extern const lam_library_hooks lam_library_hooks_##name, lam_complex_hooks_##name;         \
         return (lam_variant){&lam_scalar_lanes_##name, &lam_vector_lanes_##name,                   \
-                             &lam_library_hooks_##name};                                           \
+                             &lam_library_hooks_##name, &lam_complex_hooks_##name};                \
     } while (0)
 
 lam_variant lam_variant_for(lam_isa isa, lam_dtype dtype)

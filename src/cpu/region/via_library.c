@@ -91,7 +91,7 @@ lam_status lam_prepare_via_library(const lam_runtime *runtime, lam_arena *arena,
         lam_library_step *step = &steps[i];
         lam_status status = prepare_step(&own, arena, region, in, step);
         if (status != LAM_OK) return status;
-        if (in->opcode == LAM_OP_LU) pivots = lam_max(pivots, in->args[0].rows);
+        if (lam_real_opcode(in->opcode) == LAM_OP_LU) pivots = lam_max(pivots, in->args[0].rows);
         bytes = lam_max(bytes, step->kernel ? (int64_t)step->kernel->scratch_bytes
                                             : step->lapack.workspace_bytes);
     }
@@ -152,7 +152,7 @@ void lam_run_via_library(const lam_library_plan *via_library, const lam_runtime 
 {
     lam_runtime own = *runtime;
     own.settings = &via_library->settings;
-    const lam_library_hooks *hooks = via_library->variant.hooks;
+
     lam_handover *handover = (lam_handover *)workspace;
     workspace += via_library->handover_bytes;
 
@@ -160,6 +160,9 @@ void lam_run_via_library(const lam_library_plan *via_library, const lam_runtime 
         const lam_instruction *in = &strip->region->instructions[i];
         const lam_library_step *step = &via_library->steps[i];
         if (lam_should_stop(lam_watch_of(runtime), (int64_t)lam_instruction_work(in))) return;
+        const lam_library_hooks *hooks = lam_is_complex_opcode(in->opcode)
+                                             ? via_library->variant.complex_hooks
+                                             : via_library->variant.hooks;
         const bool has_hooks = lam_facts_of(in->opcode)->has_routine;
         *handover = (lam_handover){.declined = !step->kernel && !step->lapack.run};
         if (has_hooks && !handover->declined) hooks->before(strip, in, handover);

@@ -33,9 +33,10 @@ static void set_identity(const lam_routine *r, char *tile, int first, int cols)
     const lam_stored *q = r->results;
     const void *zero = constant_of(r, 0);
     const int rows = r->m - first;
-    CALL(r, laset, "A", &first, &cols, zero, zero, entry_at(r, tile, q, 0, first), &q->leading, 1);
-    CALL(r, laset, "A", &rows, &cols, zero, constant_of(r, 1), entry_at(r, tile, q, first, first),
-         &q->leading, 1);
+    CALL_REAL(r, laset, "A", &first, &cols, zero, zero, entry_at(r, tile, q, 0, first), &q->leading,
+              1);
+    CALL_REAL(r, laset, "A", &rows, &cols, zero, constant_of(r, 1),
+              entry_at(r, tile, q, first, first), &q->leading, 1);
 }
 
 /* The panels are applied to the identity, last first. Each moves aside to make room for q. */
@@ -49,10 +50,10 @@ static void form_q(const panels *p, char *tile)
                   width = (int)lam_min(p->width, p->count - first);
         const char *t = p->t + (int64_t)first * p->width * (r->is_double ? 8 : 4);
         char *corner = entry_at(r, tile, q, first, first);
-        CALL(r, lacpy, "A", &rows, &width, corner, &q->leading, p->reflectors, &rows, 1);
+        CALL_REAL(r, lacpy, "A", &rows, &width, corner, &q->leading, p->reflectors, &rows, 1);
         set_identity(r, tile, first, width);
-        CALL(r, larfb, "L", "N", "F", "C", &rows, &cols, &width, p->reflectors, &rows, t, &p->width,
-             corner, &q->leading, p->work, &cols, 1, 1, 1, 1);
+        CALL_REAL(r, larfb, "L", "N", "F", "C", &rows, &cols, &width, p->reflectors, &rows, t,
+                  &p->width, corner, &q->leading, p->work, &cols, 1, 1, 1, 1);
     }
 }
 
@@ -67,9 +68,9 @@ void lam_run_wide_qr(const lam_lapack_call *call, char *tile, lam_handover *hand
     const int64_t line_bytes = (int64_t)p.width * (r->is_double ? 8 : 4);
     p.work = p.t + line_bytes * p.count;
     p.reflectors = p.work + line_bytes * lam_max(r->n, r->k);
-    CALL(r, geqrt, &r->m, &r->k, &p.width, tile + home->offset, &home->leading, p.t, &p.width,
-         p.work, &handover->info);
-    CALL(r, lacpy, "A", &p.count, &p.count, tile + home->offset, &home->leading,
-         tile + other->offset, &other->leading, 1);
+    CALL_REAL(r, geqrt, &r->m, &r->k, &p.width, tile + home->offset, &home->leading, p.t, &p.width,
+              p.work, &handover->info);
+    CALL_REAL(r, lacpy, "A", &p.count, &p.count, tile + home->offset, &home->leading,
+              tile + other->offset, &other->leading, 1);
     if (r->options & LAM_DO_VECTORS) form_q(&p, tile);
 }

@@ -286,7 +286,7 @@ void lam_write_region(FILE *out, const lam_region *region, const lam_region_shap
             "#define SLOTS_ARE_SHARED %d\n"
             "constexpr int COMMON = %d, SLOT = %" PRId64 ", N_BATCH_SUMS = %d;\n",
             shape->slots_are_shared, shape->common, shape->slot, region->n_batch_sums);
-    lam_write_opening(out, (const char *[]){"cuda/device/region.cuh", NULL});
+    lam_write_opening(out, region, (const char *[]){"cuda/device/region.cuh", NULL});
     if (region->n_batch_sums) {
         fprintf(out, "    if (args.segment != LAM_MAKE_SHARES) {\n");
         write_batch_sums(&w.base, FINISHING);

@@ -33,9 +33,17 @@ void lam_write_constants(const lam_writer *w)
             region->batch_rank, region->n_operands, region->n_scalars);
 }
 
-void lam_write_opening(FILE *out, const char *const headers[])
+static bool has_complex_instruction(const lam_region *region)
+{
+    for (int32_t i = 0; i < region->n_instructions; i++)
+        if (lam_is_complex_opcode(region->instructions[i].opcode)) return true;
+    return false;
+}
+
+void lam_write_opening(FILE *out, const lam_region *region, const char *const headers[])
 {
     for (; *headers; headers++) fprintf(out, "#include \"%s\"\n", *headers);
+    if (has_complex_instruction(region)) fprintf(out, "#include \"cuda/device/complex.cuh\"\n");
     fprintf(out, "extern \"C\" __global__ void __launch_bounds__(THREADS)\n" LAM_KERNEL_NAME
                  "(const __grid_constant__ arguments args)\n"
                  "{\n");
@@ -167,7 +175,8 @@ void lam_write_call(const lam_writer *w, const lam_instruction *in, lam_call_par
     else if (in->opcode == LAM_OP_MAP)
         fprintf(out, "lane_map<%d>({{", in->detail);
     else
-        fprintf(out, "%s%s%s({{", whole ? "lane_" : "", lam_facts_of(in->opcode)->name,
+        fprintf(out, "%s%s%s%s({{", lam_is_complex_opcode(in->opcode) ? "complex_lanes::" : "",
+                whole ? "lane_" : "", lam_facts_of(lam_real_opcode(in->opcode))->name,
                 suffixes[part]);
     write_views(w, in, in->args, LAM_REGION_MAX_ARGS);
     fprintf(out, "}, {");

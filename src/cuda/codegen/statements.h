@@ -31,7 +31,7 @@ lam_address lam_address_in_room(const lam_region_shape *shape, int32_t operand, 
 /* The constants that the dialect and the arguments need. */
 void lam_write_constants(const lam_writer *w);
 /* The includes, whose list ends with NULL, and all up to the kernel's opening brace. */
-void lam_write_opening(FILE *out, const char *const headers[]);
+void lam_write_opening(FILE *out, const lam_region *region, const char *const headers[]);
 
 /* Expressions: a pointer to the view's first entry; its `steps` type; a scalar, or `otherwise`. */
 void lam_write_address(const lam_writer *w, lam_tile_view view);

@@ -14,7 +14,7 @@ typedef struct demand {
 
 static demand demand_of(lam_opcode opcode)
 {
-    switch (opcode) {
+    switch (lam_real_opcode(opcode)) {
     case LAM_OP_POTRF: return (demand){512, 1500, 540, false};
     case LAM_OP_TRSM: return (demand){512, 1500, 320, true};
     case LAM_OP_LU: return (demand){900, 4000, 320, true};
@@ -48,7 +48,7 @@ int64_t lam_peak_registers(const lam_region *region)
 
 static bool iterates_or_pivots(lam_opcode opcode)
 {
-    return opcode != LAM_OP_TRSM && demand_of(opcode).takes_columns;
+    return lam_real_opcode(opcode) != LAM_OP_TRSM && demand_of(opcode).takes_columns;
 }
 
 static int32_t count_computing(const lam_region *region)
@@ -88,7 +88,8 @@ static bool repays_registers(const lam_region *region)
         if (lam_brings_in(in)) loaded += lam_value_size(&region->values[in->results->value]) * size;
         if (iterates_or_pivots(in->opcode) && lam_instruction_work(in) > MOST_BRANCHING_WORK)
             return false;
-        if (in->opcode == LAM_OP_EIGH || in->opcode == LAM_OP_SVD)
+        const lam_opcode opcode = lam_real_opcode(in->opcode);
+        if (opcode == LAM_OP_EIGH || opcode == LAM_OP_SVD)
             room = lam_max(room, 2L * REGISTER_BYTES);
     }
     return (lam_region_batch(region) > 1 || (slack > 1 && region->iterations)) &&
@@ -112,7 +113,7 @@ void lam_choose_team(const lam_region *region, lam_region_shape *shape)
         most.bytes_per_thread = (int)lam_max(most.bytes_per_thread, own.bytes_per_thread);
         narrows |= iterates_or_pivots(in->opcode);
         n_products += in->opcode == LAM_OP_GEMM || in->opcode == LAM_OP_TRMM;
-        has_potrf |= in->opcode == LAM_OP_POTRF;
+        has_potrf |= lam_real_opcode(in->opcode) == LAM_OP_POTRF;
         solves_many |= in->opcode == LAM_OP_TRSM && in->results->cols >= LAM_WARP;
         if (lam_instruction_work(in) > lam_instruction_work(costliest)) costliest = in;
         if (!own.takes_columns) continue;

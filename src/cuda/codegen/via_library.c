@@ -10,7 +10,7 @@ lam_library_layout lam_lay_out_for_library(const lam_region *region, const lam_g
 {
     int64_t pivots = 0;
     for (int32_t i = 0; i < region->n_instructions; i++)
-        if (region->instructions[i].opcode == LAM_OP_LU)
+        if (lam_real_opcode(region->instructions[i].opcode) == LAM_OP_LU)
             pivots = lam_max(pivots, region->instructions[i].args[0].rows);
 
     lam_library_layout layout = {.blocks = gpu->multiprocessors, .threads = THREADS};
@@ -33,7 +33,7 @@ void lam_write_library_segments(FILE *out, const lam_region *region,
     lam_write_constants(&w);
     fprintf(out, "constexpr long long HANDOVER_AT = %" PRId64 ", TILE_AT = %" PRId64 ";\n",
             layout->handover_at, layout->tile_at);
-    lam_write_opening(out,
+    lam_write_opening(out, region,
                       (const char *[]){"cuda/device/via_library.cuh", "lanes/library.h", NULL});
     fprintf(out, "    const lone_matrix g(args);\n"
                  "    lane *const slot = g.tile;\n"

@@ -1,6 +1,7 @@
 /* The elementwise functions that are short formulas in others, and so need no kernel. */
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/array/complex_functions.h"
 
 /* Gives a result that may still have to be converted and broadcast to the node's type. */
 typedef lam_value formula(lam_graph *g, const lam_node *node);
@@ -8,7 +9,7 @@ typedef lam_value formula(lam_graph *g, const lam_node *node);
 typedef struct composition {
     formula *formula;
     lam_dtype of_bool; /* the result's dtype, unless it gives a float for any integer */
-    bool gives_float, takes_complex;
+    bool gives_float, takes_complex, gives_real;
 } composition;
 
 static void relate(lam_relation *r)
@@ -16,8 +17,8 @@ static void relate(lam_relation *r)
     const composition *c = r->node->op->detail;
     lam_dtype dtype = lam_promote_inputs(r, 0);
     if (lam_is_complex(dtype) && !c->takes_complex)
-        lam_graph_fail(r->g, LAM_ERR_DTYPE,
-                       "complex values can only be added, subtracted and multiplied");
+        lam_graph_fail(r->g, LAM_ERR_DTYPE, "%s", lam_takes_no_complex);
+    if (c->gives_real) dtype = lam_real_dtype(dtype);
     if (dtype != LAM_NO_DTYPE && lam_is_exact(dtype) && c->gives_float)
         dtype = lam_float_for_inputs(r);
     if (dtype == LAM_BOOL) dtype = c->of_bool;
@@ -63,11 +64,10 @@ static lam_value power(lam_graph *g, const lam_node *node)
 
 /* As NumPy does, it scales, rounds and scales back. A number too large to scale has no such digits.
  */
-static lam_value rounded(lam_graph *g, const lam_node *node)
+static lam_value rounded_plane(lam_graph *g, const lam_node *node, lam_value x)
 {
     const int64_t decimals = lam_attr_at(node, 0)->integer;
     const bool is_exact = lam_is_exact(node->types->dtype);
-    lam_value x = input(g, node, 0);
     if (is_exact && decimals >= 0) return x;
     if (decimals == 0) return apply(g, LAM_FN_RINT, x);
 
@@ -76,6 +76,35 @@ static lam_value rounded(lam_graph *g, const lam_node *node)
     if (decimals < 0) return times(g, apply(g, LAM_FN_RINT, over(g, x, unit)), unit);
     const lam_value units = apply(g, LAM_FN_RINT, times(g, x, unit));
     return where(g, is_finite(g, units), over(g, units, unit), x);
+}
+
+static lam_value rounded(lam_graph *g, const lam_node *node)
+{
+    const lam_value x = input(g, node, 0), re = rounded_plane(g, node, lam_node_real(g, x));
+    return lam_has_planes(g, x)
+               ? lam_node_complex(g, re, rounded_plane(g, node, lam_node_imag(g, x)))
+               : re;
+}
+
+static lam_value real_part(lam_graph *g, const lam_node *node)
+{
+    return lam_node_real(g, node->inputs[0]);
+}
+
+static lam_value imaginary_part(lam_graph *g, const lam_node *node)
+{
+    return lam_node_imag(g, node->inputs[0]);
+}
+
+static lam_value conjugate(lam_graph *g, const lam_node *node)
+{
+    return lam_node_conj(g, node->inputs[0]);
+}
+
+static lam_value angle(lam_graph *g, const lam_node *node)
+{
+    const lam_value x = input(g, node, 0);
+    return combine(g, LAM_FN_ATAN2, lam_node_imag(g, node->inputs[0]), x);
 }
 
 static lam_value clipped(lam_graph *g, const lam_node *node)
@@ -139,12 +168,12 @@ const lam_rules lam_op_square = {
 
 const lam_rules lam_op_reciprocal = {
     .about = {"reciprocal", "1 / x, in the dtype of x", LAM_INPUTS(1, "x"), .n_outputs = 1},
-    COMPOSITION(inverse, .of_bool = LAM_INT8),
+    COMPOSITION(inverse, .of_bool = LAM_INT8, .takes_complex = true),
 };
 
 const lam_rules lam_op_pow = {
     .about = {"pow", "a to the power b, as power", LAM_INPUTS(2, "a", "b"), .n_outputs = 1},
-    COMPOSITION(power, .of_bool = LAM_INT8),
+    COMPOSITION(power, .of_bool = LAM_INT8, .takes_complex = true),
 };
 
 static const lam_param_info round_params[] = {
@@ -157,7 +186,50 @@ static const lam_param_info round_params[] = {
 const lam_rules lam_op_round = {
     .about = {"round", "each entry, rounded to the nearest; of two, to the even one",
               LAM_INPUTS(1, "x"), .n_outputs = 1, LAM_PARAMS(round_params)},
-    COMPOSITION(rounded, .of_bool = LAM_FLOAT16),
+    COMPOSITION(rounded, .of_bool = LAM_FLOAT16, .takes_complex = true),
+};
+
+const lam_rules lam_op_real = {
+    .about = {"real", "real part of each entry", LAM_INPUTS(1, "x"), .n_outputs = 1},
+    COMPOSITION(real_part, LAM_BOOL, .takes_complex = true, .gives_real = true),
+};
+
+const lam_rules lam_op_imag = {
+    .about = {"imag", "imaginary part of each entry", LAM_INPUTS(1, "x"), .n_outputs = 1},
+    COMPOSITION(imaginary_part, LAM_BOOL, .takes_complex = true, .gives_real = true),
+};
+
+const lam_rules lam_op_conj = {
+    .about = {"conj", "complex conjugate of each entry", LAM_INPUTS(1, "x"), .n_outputs = 1},
+    COMPOSITION(conjugate, LAM_BOOL, .takes_complex = true),
+};
+
+static void relate_complex(lam_relation *r)
+{
+    const lam_dtype dtype = lam_promote_inputs(r, 0);
+    if (lam_is_complex(dtype)) lam_graph_fail(r->g, LAM_ERR_DTYPE, "%s", lam_takes_no_complex);
+    lam_relate_cores(r, "->");
+    lam_relate_promotion(r, 2, dtype ? lam_dtype_promote(dtype, LAM_COMPLEX64) : dtype);
+}
+
+static void expand_complex(lam_graph *g, const lam_node *node, lam_value *results)
+{
+    results[0] =
+        lam_node_interleave(g, (lam_planes){node->inputs[0], node->inputs[1]}, node->types);
+}
+
+const lam_rules lam_op_complex = {
+    .about = {"complex", "the complex numbers with these parts", LAM_INPUTS(2, "real", "imag"),
+              .n_outputs = 1},
+    .relate = relate_complex,
+    .expand = expand_complex,
+    .is_elementwise = true,
+};
+
+const lam_rules lam_op_angle = {
+    .about = {"angle", "each entry's angle in the complex plane, from -pi to pi",
+              LAM_INPUTS(1, "x"), .n_outputs = 1},
+    COMPOSITION(angle, .gives_float = true, .takes_complex = true, .gives_real = true),
 };
 
 const lam_rules lam_op_clip = {

@@ -34,6 +34,14 @@ static void relate_cumulative(lam_relation *r)
     relate_along(r, lam_flag(r->node, INCLUDE_INITIAL));
 }
 
+static lam_value run_along(lam_graph *g, lam_function combiner, lam_value x, int axis)
+{
+    if (combiner != LAM_FN_ADD || !lam_has_planes(g, x))
+        return lam_run_along_lines(g, combiner, x, axis);
+    const lam_value re = lam_run_along_lines(g, combiner, lam_node_real(g, x), axis);
+    return lam_node_complex(g, re, lam_run_along_lines(g, combiner, lam_node_imag(g, x), axis));
+}
+
 static void expand_cumulative(lam_graph *g, const lam_node *node, lam_value *results)
 {
     const double identity = lam_combiner_of(node) == LAM_FN_MULTIPLY;
@@ -42,7 +50,7 @@ static void expand_cumulative(lam_graph *g, const lam_node *node, lam_value *res
         return;
     }
     const int axis = lam_axis_param(g, node, node->types->rank);
-    lam_value y = lam_run_along_lines(g, lam_combiner_of(node), lam_working_input(g, node), axis);
+    lam_value y = run_along(g, lam_combiner_of(node), lam_working_input(g, node), axis);
     if (lam_flag(node, INCLUDE_INITIAL)) y = lam_node_padded(g, y, axis, -1, identity);
     results[0] = lam_node_convert(g, y, node->types->dtype);
 }

@@ -3,6 +3,7 @@
 
 #include "graph/relation.h"
 #include "ops/algebra.h"
+#include "ops/array/complex_functions.h"
 
 static lam_function function_of(const lam_node *node)
 {
@@ -19,6 +20,7 @@ lam_dtype lam_float_for_inputs(const lam_relation *r)
 static lam_dtype result_dtype(const lam_relation *r, lam_function f, lam_dtype promoted)
 {
     if (lam_has_trait(f, LAM_FN_GIVES_TRUTH)) return LAM_BOOL;
+    if (f == LAM_FN_ABS) return lam_real_dtype(promoted);
     if (promoted == LAM_NO_DTYPE || !lam_is_exact(promoted)) return promoted;
     if (lam_has_trait(f, LAM_FN_GIVES_DOUBLE)) return LAM_FLOAT64;
     if (promoted == LAM_BOOL && lam_has_trait(f, LAM_FN_WIDENS_BOOL)) return LAM_INT8;
@@ -30,9 +32,8 @@ static void relate(lam_relation *r)
     const lam_function f = function_of(r->node);
     const size_t first = f == LAM_FN_WHERE;
     const lam_dtype promoted = lam_promote_inputs(r, first);
-    if (lam_is_complex(lam_promote_inputs(r, 0)) && !lam_has_trait(f, LAM_FN_IS_RING))
-        lam_graph_fail(r->g, LAM_ERR_DTYPE,
-                       "complex values can only be added, subtracted and multiplied");
+    if (lam_is_complex(lam_promote_inputs(r, 0)) && !lam_takes_complex(f))
+        lam_graph_fail(r->g, LAM_ERR_DTYPE, "%s", lam_takes_no_complex);
     if (promoted == LAM_BOOL && (f == LAM_FN_NEGATIVE || f == LAM_FN_SUBTRACT))
         lam_graph_fail(r->g, LAM_ERR_DTYPE, "does not take bool; use astype, or ~ and !=");
     if (!lam_is_exact(promoted) && lam_has_trait(f, LAM_FN_IS_BITWISE))
@@ -42,19 +43,6 @@ static void relate(lam_relation *r)
     lam_relate_cores(r, "->");
     lam_relate_promotion(r, lam_has_trait(f, LAM_FN_GIVES_TRUTH) ? r->node->n_inputs : first,
                          result_dtype(r, f, promoted));
-}
-
-/* For complex numbers, which no map takes. */
-static lam_value by_contraction(lam_graph *g, lam_function f, const lam_type *type,
-                                const lam_value *args)
-{
-    const lam_term term = lam_plain_term(type->rank);
-    lam_contract_attrs attrs = {*type, {1, 0}, {1, 0}, term, term, term, false};
-    lam_value a = lam_node_fit(g, args[0], type), b = a;
-    if (f != LAM_FN_NEGATIVE) b = lam_node_fit(g, args[1], type);
-    if (f == LAM_FN_MULTIPLY) return lam_node_contract(g, a, b, LAM_NO_VALUE, &attrs);
-    if (f != LAM_FN_ADD) attrs.alpha.value = -1;
-    return lam_node_contract(g, b, LAM_NO_VALUE, f == LAM_FN_NEGATIVE ? LAM_NO_VALUE : a, &attrs);
 }
 
 /* The function that does the same to 1 and 0, where a real one would not. */
@@ -86,17 +74,32 @@ static lam_value compare_across_signs(lam_graph *g, lam_function f, const lam_va
                : combine(g, LAM_FN_AND, combine(g, LAM_FN_GREATER_EQUAL, args[side], zero), holds);
 }
 
-/* The powers that are quicker as products. LAM_NO_VALUE for any other. */
+/* The square of a complex number's magnitude takes no root, and is smooth at 0. LAM_NO_VALUE if x
+ * is no such magnitude. */
+static lam_value square_of_magnitude(lam_graph *g, lam_value x)
+{
+    const lam_node *root = lam_mapped_by(g, x, LAM_FN_HYPOT);
+    if (!root || root->origin.op != &lam_elementwise_ops[LAM_FN_ABS].about) return LAM_NO_VALUE;
+    const lam_value *planes = root->inputs, first = times(g, planes[0], planes[0]);
+    return plus(g, first, times(g, planes[1], planes[1]));
+}
+
+/* The powers that are quicker as products, or for complex numbers more accurate. LAM_NO_VALUE for
+ * any other. */
 static lam_value simple_power(lam_graph *g, const lam_type *type, const lam_value *args)
 {
-    double exponent;
-    if (!lam_is_number(g, args[1], &exponent)) return LAM_NO_VALUE;
+    const double longest = lam_is_complex(type->dtype) ? 100 : 4;
     const bool is_exact = lam_is_exact(type->dtype);
-    if (!is_exact && !lam_is_lane_dtype(type->dtype)) return LAM_NO_VALUE;
+    const lam_value given =
+        lam_has_planes(g, args[1]) && lam_planes_of(g, args[1]).im == LAM_NO_VALUE
+            ? lam_node_real(g, args[1])
+            : args[1];
+    double exponent;
+    if (!lam_is_number(g, given, &exponent) || lam_is_half(type->dtype)) return LAM_NO_VALUE;
     lam_value base = lam_node_convert(g, args[0], type->dtype), power = LAM_NO_VALUE;
     if (exponent == 0) return lam_node_fill(g, type, 1);
     if (exponent == 0.5) power = apply(g, LAM_FN_SQRT, base);
-    if (lam_is_whole(exponent) && (is_exact ? exponent > 0 : fabs(exponent) <= 4)) {
+    if (lam_is_whole(exponent) && (is_exact ? exponent > 0 : fabs(exponent) <= longest)) {
         if (exponent < 0) base = reciprocal(g, base);
         for (int64_t left = (int64_t)fabs(exponent); left; left /= 2) {
             if (left % 2) power = power == LAM_NO_VALUE ? base : times(g, power, base);
@@ -153,9 +156,12 @@ static void expand(lam_graph *g, const lam_node *node, lam_value *results)
         results[0] = node->inputs[0];
         return;
     }
-    results[0] = lam_is_complex(type->dtype) ? by_contraction(g, f, type, node->inputs)
-                 : f == LAM_FN_POWER         ? simple_power(g, type, node->inputs)
-                                             : LAM_NO_VALUE;
+    const lam_value *x = node->inputs;
+    results[0] = f == LAM_FN_POWER                      ? simple_power(g, type, x)
+                 : f == LAM_FN_MULTIPLY && x[0] == x[1] ? square_of_magnitude(g, x[0])
+                                                        : LAM_NO_VALUE;
+    for (size_t i = 0; i < node->n_inputs && results[0] == LAM_NO_VALUE; i++)
+        if (lam_has_planes(g, x[i])) results[0] = lam_complex_function(g, f, type, x);
     if (results[0] != LAM_NO_VALUE) return;
     if (f == LAM_FN_POWER && lam_is_exact(type->dtype)) check_exponent(g, node->inputs[1]);
     results[0] = lam_node_convert(g, as_map(g, node), type->dtype);

@@ -18,7 +18,8 @@ static lam_value mask_of(lam_graph *g, const lam_type *like, lam_function compar
 {
     if (g->status != LAM_OK) return LAM_NO_VALUE;
     const int64_t rows = like->shape[like->rank - 2], cols = like->shape[like->rank - 1];
-    const bool is_wide = like->dtype == LAM_FLOAT64 || rows + cols > 1 << FLT_MANT_DIG;
+    const bool is_wide =
+        lam_real_dtype(like->dtype) == LAM_FLOAT64 || rows + cols > 1 << FLT_MANT_DIG;
     const lam_dtype dtype = is_wide ? LAM_FLOAT64 : LAM_FLOAT32;
     lam_value row = lam_node_positions(g, rows, dtype), col = lam_node_positions(g, cols, dtype);
     offset = lam_min(lam_max(offset, -rows), cols);

@@ -12,6 +12,7 @@ static lam_dtype result_dtype(const lam_reduction *op, lam_dtype dtype)
 {
     if (op->dtype == LAM_GIVES_INT64) return LAM_INT64;
     if (op->dtype == LAM_GIVES_BOOL) return LAM_BOOL;
+    if (op->gives_real) dtype = lam_real_dtype(dtype);
     if (dtype == LAM_NO_DTYPE || !lam_is_exact(dtype) || op->dtype == LAM_KEEPS_DTYPE) return dtype;
     if (op->dtype == LAM_GIVES_FLOAT) return LAM_FLOAT64;
     return lam_facts(dtype)->kind == LAM_KIND_UNSIGNED ? LAM_UINT64 : LAM_INT64;
@@ -60,6 +61,7 @@ uint64_t lam_reduced_axes(lam_graph *g, const lam_node *node)
 
 lam_value lam_working_input(lam_graph *g, const lam_node *node)
 {
+    if (lam_has_planes(g, node->inputs[0])) return node->inputs[0];
     const lam_dtype dtype = node->types->dtype;
     return lam_node_convert(g, node->inputs[0], lam_is_half(dtype) ? LAM_FLOAT32 : dtype);
 }
@@ -76,9 +78,9 @@ lam_value lam_sum_along(lam_graph *g, lam_value x, uint64_t axes)
 }
 
 /* As the slope of a norm does, which is x / norm, but 0 at 0. */
-static bool jumps(const lam_graph *g, lam_value slope)
+static bool jumps(lam_graph *g, lam_value slope)
 {
-    return lam_mapped_by(g, slope, LAM_FN_MUL_NO_NAN);
+    return lam_mapped_by(g, lam_node_real(g, slope), LAM_FN_MUL_NO_NAN);
 }
 
 static void give_by_slope(lam_backward *b)

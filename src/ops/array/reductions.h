@@ -23,7 +23,7 @@ typedef struct lam_reduction {
         LAM_GIVES_BOOL,
     } dtype;
     lam_function combiner; /* for rows that share their rules */
-    bool takes_complex, needs_an_entry;
+    bool takes_complex, gives_real, needs_an_entry;
 } lam_reduction;
 
 /* Its shape rule, and the part of that which concerns dtypes. */

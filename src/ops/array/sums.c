@@ -64,7 +64,7 @@ const lam_rules lam_op_count_nonzero = {
               .n_outputs = 1, LAM_PARAMS(lam_reduction_params)},
     .relate = lam_relate_reduction,
     .expand = expand_count_nonzero,
-    .detail = &(const lam_reduction){.dtype = LAM_GIVES_INT64},
+    .detail = &(const lam_reduction){LAM_GIVES_INT64, .takes_complex = true},
 };
 
 const lam_rules lam_op_all = {
@@ -72,7 +72,7 @@ const lam_rules lam_op_all = {
               LAM_PARAMS(lam_reduction_params)},
     .relate = lam_relate_reduction,
     .expand = expand_all_or_any,
-    .detail = &(const lam_reduction){LAM_GIVES_BOOL, .combiner = LAM_FN_AND},
+    .detail = &(const lam_reduction){LAM_GIVES_BOOL, .combiner = LAM_FN_AND, .takes_complex = true},
 };
 
 const lam_rules lam_op_any = {
@@ -80,7 +80,7 @@ const lam_rules lam_op_any = {
               LAM_PARAMS(lam_reduction_params)},
     .relate = lam_relate_reduction,
     .expand = expand_all_or_any,
-    .detail = &(const lam_reduction){LAM_GIVES_BOOL, .combiner = LAM_FN_OR},
+    .detail = &(const lam_reduction){LAM_GIVES_BOOL, .combiner = LAM_FN_OR, .takes_complex = true},
 };
 
 /* ---- Moments ---- */
@@ -90,8 +90,7 @@ static lam_value mean_of(lam_graph *g, lam_value x, const lam_type *kept)
     const lam_value sum = lam_node_sum_to(g, x, kept);
     const lam_value divisor = lam_node_fill(g, &(lam_type){.dtype = lam_real_dtype(kept->dtype)},
                                             (double)count_terms(g, x, kept));
-    return lam_is_complex(kept->dtype) ? times(g, sum, reciprocal(g, divisor))
-                                       : over(g, sum, divisor);
+    return over(g, sum, divisor);
 }
 
 static void expand_mean(lam_graph *g, const lam_node *node, lam_value *results)
@@ -123,13 +122,14 @@ static void expand_spread(lam_graph *g, const lam_node *node, lam_value *results
     const lam_type kept = kept_type(g, node, lam_value_type(g, x)->dtype);
     const int64_t terms = count_terms(g, x, &kept);
     lam_value mean = mean_of(g, x, &kept);
-    if (kept.dtype == LAM_FLOAT32 && terms > MOST_UNREFINED_TERMS)
+    if (lam_real_dtype(kept.dtype) == LAM_FLOAT32 && terms > MOST_UNREFINED_TERMS)
         mean = plus(g, mean, stop_gradient(g, mean_of(g, minus(g, x, mean), &kept)));
 
     const lam_value deviations = minus(g, x, mean);
     const double freedom = (double)terms - lam_attr_at(node, LAM_OWN_PARAM)->scalar.value;
-    const lam_value variance = over(g, lam_node_sum_to(g, times(g, deviations, deviations), &kept),
-                                    number(g, x, freedom < 0 ? 0 : freedom));
+    const lam_value variance =
+        over(g, lam_sum_along(g, squared_magnitude(g, deviations), lam_reduced_axes(g, node)),
+             real_number(g, x, freedom < 0 ? 0 : freedom));
     results[0] = lam_as_result(
         g, node, node->op == &lam_op_std ? apply(g, LAM_FN_SQRT, variance) : variance);
 }
@@ -139,7 +139,7 @@ const lam_rules lam_op_var = {
               LAM_PARAMS(spread_params)},
     .relate = lam_relate_reduction,
     .expand = expand_spread,
-    .detail = &(const lam_reduction){.dtype = LAM_GIVES_FLOAT},
+    .detail = &(const lam_reduction){LAM_GIVES_FLOAT, .takes_complex = true, .gives_real = true},
     .has_fixed_reals = true,
 };
 
@@ -148,7 +148,7 @@ const lam_rules lam_op_std = {
               LAM_PARAMS(spread_params)},
     .relate = lam_relate_reduction,
     .expand = expand_spread,
-    .detail = &(const lam_reduction){.dtype = LAM_GIVES_FLOAT},
+    .detail = &(const lam_reduction){LAM_GIVES_FLOAT, .takes_complex = true, .gives_real = true},
     .has_fixed_reals = true,
 };
 

@@ -98,7 +98,7 @@ static const lam_value *apply_rule(lam_graph *g, const lam_node *node, const lam
         const lam_value subject = node->inputs[subject_of(node, i)];
         const lam_type *wanted = lam_value_type(g, subject), *given = lam_value_type(g, outputs[i]);
         if (lam_can_be_active(g, subject) &&
-            (!lam_same_shape(wanted, given) || lam_is_complex(given->dtype)))
+            (!lam_same_shape(wanted, given) || lam_is_too_complex(given, wanted)))
             lam_graph_fail(
                 g, LAM_ERR_SHAPE, "%s: the rule gives %s as derivative %d, for a value that is %s",
                 node->op->about.name, lam_type_phrase(given).text, i, lam_type_phrase(wanted).text);
@@ -288,12 +288,13 @@ static const lam_field fields[] = {
     {LAM_FIELD("passes_tangents", lam_custom_attrs, passes_tangents)},
 };
 
-#define CUSTOM_ROW(name_, gradient_, tangent_)                                                     \
+#define CUSTOM_ROW(name_, gradient_, tangent_, takes_adjoints_)                                    \
     {                                                                                              \
         .about = {.name = (name_)}, LAM_MARKER(gradient_, tangent_), .relate = relate,             \
         .record = record, .needs = needs, .batch = batch, .guard = guard, .site = site_of_y,       \
-        LAM_SCHEMA(lam_custom_attrs, fields), .inputs_apart = true                                 \
+        LAM_SCHEMA(lam_custom_attrs, fields), .inputs_apart = true,                                \
+        .takes_adjoints = (takes_adjoints_)                                                        \
     }
 
-const lam_rules lam_op_custom_jvp = CUSTOM_ROW("custom_jvp", jvp_gradient, jvp_tangent);
-const lam_rules lam_op_custom_vjp = CUSTOM_ROW("custom_vjp", vjp_gradient, vjp_tangent);
+const lam_rules lam_op_custom_jvp = CUSTOM_ROW("custom_jvp", jvp_gradient, jvp_tangent, false);
+const lam_rules lam_op_custom_vjp = CUSTOM_ROW("custom_vjp", vjp_gradient, vjp_tangent, true);

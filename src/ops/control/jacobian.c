@@ -26,6 +26,12 @@ static bool is_reverse(const lam_node *node)
 
 static void relate_block(lam_relation *r, lam_type *block, lam_type *y, lam_type *x)
 {
+    const lam_type *seeded = is_reverse(r->node) ? y : x;
+    if (lam_is_complex(seeded->dtype))
+        lam_graph_fail(r->g, LAM_ERR_DTYPE,
+                       "%s is %s, but must be real; use %s, or the real and imaginary parts",
+                       is_reverse(r->node) ? "a result" : "an argument",
+                       lam_type_phrase(seeded).text, is_reverse(r->node) ? "jacfwd" : "jacrev");
     lam_relate_dtypes(r, is_reverse(r->node) ? x : y, block);
     if (x->rank == LAM_UNKNOWN || y->rank == LAM_UNKNOWN) return;
     if (y->rank + x->rank > LAM_MAX_RANK) {
@@ -76,9 +82,8 @@ static void add_pass(const strip *s, lam_value seed, lam_value *derivatives)
     if (g->status != LAM_OK) return;
     seeds[s->seeded] = seed;
     for (size_t i = 0; i < n_seeds; i++) supports[i] = lam_everywhere;
-    supports[s->seeded] =
-        lam_with_mask(g, (lam_support){.is_inhabited = true, .is_selected = true},
-                      lam_node_convert(g, seed, lam_facts(s->seed->dtype)->accumulator));
+    supports[s->seeded] = lam_with_mask(g, (lam_support){.is_inhabited = true, .is_selected = true},
+                                        lam_node_convert(g, seed, lam_mask_dtype(s->seed->dtype)));
     if (is_reverse(s->node))
         lam_pull_back(
             g, &(lam_pullback){n_ys, n_xs, ys, seeds, xs, supports, .stand_ins = s->stand_ins},
@@ -229,6 +234,7 @@ static void add_strip(const strip *s, bool is_small, lam_value *blocks)
         const lam_type *type = &s->node->types[block_at(s, i)];
         blocks[block_at(s, i)] = entries[i] == LAM_NO_VALUE ? lam_node_fill(g, type, 0)
                                                             : lam_node_reshape(g, entries[i], type);
+        if (is_reverse(s->node)) blocks[block_at(s, i)] = lam_node_conj(g, blocks[block_at(s, i)]);
     }
 }
 

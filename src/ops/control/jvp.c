@@ -24,14 +24,15 @@ static void relate_jvp(lam_relation *r)
         lam_require_variable(r->g, &xs[i]);
         lam_type shape = xs[i];
         shape.dtype = LAM_NO_DTYPE;
-        if (!lam_types_agree(&shape, &tangents[i]) || lam_is_complex(tangents[i].dtype))
-            lam_graph_fail(r->g, lam_is_complex(tangents[i].dtype) ? LAM_ERR_DTYPE : LAM_ERR_SHAPE,
+        const bool is_too_complex = lam_is_too_complex(&tangents[i], &xs[i]);
+        if (!lam_types_agree(&shape, &tangents[i]) || is_too_complex)
+            lam_graph_fail(r->g, is_too_complex ? LAM_ERR_DTYPE : LAM_ERR_SHAPE,
                            "argument %zu is %s but its tangent is %s", i,
                            lam_type_phrase(&xs[i]).text, lam_type_phrase(&tangents[i]).text);
         lam_relate_shapes(r, &xs[i], &tangents[i]);
     }
     for (size_t i = 0; i < n_ys; i++) {
-        if (lam_is_complex(ys[i].dtype)) lam_require_result(r->g, &ys[i]);
+
         lam_relate_shapes(r, &ys[i], &r->out[i]);
         lam_relate_dtypes(r, &ys[i], &r->out[i]);
     }

@@ -57,10 +57,9 @@ static const lam_rules nan_check = {
     .can_fail = true,
 };
 
-/* No primitive compares complex values. */
 static void add_check(lam_graph *g, lam_origin origin, lam_value x)
 {
-    if (x == LAM_NO_VALUE || lam_facts(lam_value_type(g, x)->dtype)->kind != LAM_KIND_FLOAT) return;
+    if (x == LAM_NO_VALUE || lam_is_exact(lam_value_type(g, x)->dtype)) return;
     const lam_origin outer = g->origin;
     g->origin = origin;
     lam_node_of(g, &nan_check, &x, 1, &(lam_attr){0});

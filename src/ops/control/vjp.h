@@ -11,6 +11,9 @@ void lam_differentiate(lam_graph *g, lam_pullback pullback, lam_value *gradients
 void lam_require_variable(lam_graph *g, const lam_type *x);
 void lam_require_result(lam_graph *g, const lam_type *y);
 
+/* Whether a tangent or a cotangent is complex, though its value is not. */
+bool lam_is_too_complex(const lam_type *derivative, const lam_type *x);
+
 /* The recorded request for gradients: its inputs are the xs, the ys, and then either a cotangent
  * for each y, or none for one scalar y. It has a result for each x, and an attribute that counts
  * the ys. */

@@ -32,13 +32,15 @@ void lam_give_to(lam_backward *b, lam_value value, lam_value gradient, lam_suppo
     if (gradient == LAM_NO_VALUE || !lam_wants_value(b, value) || g->status != LAM_OK) return;
     lam_type type = *lam_value_type(g, value);
     const lam_dtype dtype = type.dtype;
+    if (!lam_is_complex(dtype)) gradient = lam_node_real(g, gradient);
+    if (b->node && b->node->op->takes_adjoints) gradient = lam_node_conj(g, gradient);
     if (!lam_same_shape(&type, lam_value_type(g, gradient))) {
         type.dtype = lam_value_type(g, gradient)->dtype;
         gradient = lam_node_sum_to(g, gradient, &type);
     }
     support = lam_support_summed_to(g, support, &type);
     if (lam_is_partial(support))
-        support.mask = lam_node_convert(g, support.mask, lam_facts(dtype)->accumulator);
+        support.mask = lam_node_convert(g, support.mask, lam_mask_dtype(dtype));
     add_to_sum(b, value, lam_node_convert(g, gradient, dtype), support);
 }
 
@@ -110,7 +112,9 @@ static bool collect(lam_backward *b)
     bool has_cotangent = false;
     for (int32_t i = 0; i < node->n_results; i++) {
         join_parts(b, node->output + i);
-        has_cotangent |= b->cotangents[i] != LAM_NO_VALUE;
+        lam_value *sum = &b->sums->values[node->output + i - b->activity.first];
+        if (node->op->takes_adjoints) *sum = lam_node_conj(b->g, *sum);
+        has_cotangent |= *sum != LAM_NO_VALUE;
     }
     return has_cotangent;
 }

@@ -101,7 +101,7 @@ static lam_support motion_of_move(walk w, const lam_node *node)
         masks[i] = is_linear[i] ? lam_mask_as(g, motion_of(w, x), lam_value_type(g, x)) : x;
     }
     const lam_value mask = lam_node_of(g, node->op, masks, node->n_inputs, node->attrs);
-    const lam_dtype dtype = lam_facts(lam_value_type(g, mask)->dtype)->accumulator;
+    const lam_dtype dtype = lam_mask_dtype(lam_value_type(g, mask)->dtype);
     return lam_with_mask(g, (lam_support){0}, lam_node_convert(g, mask, dtype));
 }
 

@@ -66,7 +66,7 @@ static lam_support joint_support(lam_graph *g, const lam_parts *parts, const lam
     }
     if (covered == lam_type_elements(whole)) return lam_everywhere;
 
-    lam_type type = lam_tidy_type(whole, lam_facts(whole->dtype)->accumulator);
+    lam_type type = lam_tidy_type(whole, lam_mask_dtype(whole->dtype));
     for (int axis = 0; axis < whole->rank; axis++) {
         bool repeats = true;
         for (int32_t i = 1; i < parts->count; i++) repeats &= spans(g, parts, i, whole, axis);

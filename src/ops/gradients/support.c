@@ -5,7 +5,7 @@
 
 lam_type lam_single_mask(const lam_type *cotangent)
 {
-    lam_type single = {lam_facts(cotangent->dtype)->accumulator, cotangent->rank, {0}};
+    lam_type single = {lam_mask_dtype(cotangent->dtype), cotangent->rank, {0}};
     for (int axis = 0; axis < single.rank; axis++) single.shape[axis] = 1;
     return single;
 }

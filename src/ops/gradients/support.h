@@ -25,6 +25,12 @@ static inline bool lam_is_partial(lam_support support)
     return support.mask != LAM_NO_VALUE;
 }
 
+/* That of a mask, for a value of that dtype. */
+static inline lam_dtype lam_mask_dtype(lam_dtype dtype)
+{
+    return lam_real_dtype(lam_facts(dtype)->accumulator);
+}
+
 /* The type of a mask that has one entry, for a cotangent of that type. */
 lam_type lam_single_mask(const lam_type *cotangent);
 

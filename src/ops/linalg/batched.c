@@ -9,9 +9,11 @@
 
 static lam_dtype computed_dtype(const lam_graph *g, const lam_node *node)
 {
+    lam_dtype dtype = LAM_FLOAT32;
     for (size_t i = 0; i < node->n_inputs; i++)
-        if (lam_value_type(g, node->inputs[i])->dtype != LAM_FLOAT32) return LAM_FLOAT64;
-    return LAM_FLOAT32;
+        dtype =
+            lam_dtype_promote(dtype, lam_matrix_dtype(lam_value_type(g, node->inputs[i])->dtype));
+    return dtype;
 }
 
 lam_status lam_infer_batched(lam_graph *g, const lam_node *node, const char *const *cores,
@@ -26,16 +28,17 @@ lam_status lam_infer_batched(lam_graph *g, const lam_node *node, const char *con
 
     for (size_t i = 0; i < node->n_inputs; i++) {
         lam_dtype given = network.types[i]->dtype;
-        if (given != LAM_FLOAT32 && given != LAM_FLOAT64 && !lam_is_exact(given))
+        if (lam_is_half(given))
             return lam_fail(g->arena->ctx, LAM_ERR_DTYPE,
-                            "%s is %s, but must be float32 or float64", lam_input_name(op, i).text,
-                            lam_dtype_name(given));
+                            "%s is %s, but must be float32 or float64, or complex",
+                            lam_input_name(op, i).text, lam_dtype_name(given));
     }
     lam_type batch = lam_term_type(&network, &network.output, computed_dtype(g, node));
     for (size_t i = 0; i < op->n_outputs; i++) {
         status = lam_check_result_rank(g->arena->ctx, batch.rank + made[i].rank);
         if (status != LAM_OK) return status;
         results[i] = lam_with_core(&batch, made[i]);
+        if (node->op->real_results >> i & 1) results[i].dtype = lam_real_dtype(batch.dtype);
     }
     batch.dtype = LAM_INT32;
     if (op->failure) results[op->n_outputs] = batch;
@@ -126,7 +129,8 @@ void lam_relate_thin(lam_relation *r, const char *cores)
  * failures. */
 lam_value lam_node_unless(lam_graph *g, lam_value is_lost, lam_value x)
 {
-    const lam_value one = number(g, x, 1), divisor = where(g, is_lost, number(g, x, 0), one);
+    const lam_value one = real_number(g, x, 1),
+                    divisor = where(g, is_lost, real_number(g, x, 0), one);
     const lam_value ones = lam_node_broadcast(g, one, lam_value_type(g, divisor));
     return times(g, x, with_triangle(g, &lam_op_trsm, divisor, ones, ON_LEFT));
 }
@@ -147,6 +151,18 @@ lam_moving_solution lam_moving_solution_of(const lam_forward *f)
     return (lam_moving_solution){x, as_column(f->g, as_given.of_b)};
 }
 
+/* The node that makes x, if each entry is 0 wherever those of its inputs are; or NULL. */
+static const lam_node *keeper_of_zeros(const lam_graph *g, lam_value x)
+{
+    const lam_node *const nodes[] = {
+        lam_mapped_by(g, x, LAM_FN_ADD), lam_mapped_by(g, x, LAM_FN_NEGATIVE),
+        lam_made_by(g, x, &lam_real_primitive), lam_made_by(g, x, &lam_imag_primitive),
+        lam_made_by(g, x, &lam_complex_primitive)};
+    for (size_t i = 0; i < LAM_COUNT(nodes); i++)
+        if (nodes[i]) return nodes[i];
+    return NULL;
+}
+
 /* Whether x is plainly zero from `count` on, along an axis that counts from the end. */
 static bool is_confined(const lam_graph *g, lam_value x, int axis, int64_t count)
 {
@@ -157,12 +173,14 @@ static bool is_confined(const lam_graph *g, lam_value x, int axis, int64_t count
     } pending[MOST_STEPS] = {{x, lam_value_type(g, x)->rank + axis}};
     for (int next = 0, end = 1; next < end; next++) {
         const int along = pending[next].axis;
-        const lam_node *sum = lam_mapped_by(g, pending[next].x, LAM_FN_ADD);
+        const lam_node *sum = keeper_of_zeros(g, pending[next].x);
         const lam_node *pieces = lam_made_by(g, pending[next].x, &lam_assemble_primitive);
         const lam_node *view = lam_made_by(g, pending[next].x, &lam_view_primitive);
         if (end + 2 > MOST_STEPS) return false;
+        double number;
+        if (lam_is_number(g, pending[next].x, &number) && number == 0) continue;
         if (sum) {
-            for (int i = 0; i < 2; i++)
+            for (size_t i = 0; i < sum->n_inputs; i++)
                 pending[end].x = sum->inputs[i], pending[end++].axis = along;
         } else if (view && lam_view_permutes(view->attrs, lam_value_type(g, view->inputs[0]))) {
             pending[end].x = view->inputs[0];
@@ -232,7 +250,7 @@ lam_value lam_needed_vectors(const lam_forward *f, int32_t result, int axis)
     lam_graph *g = f->g;
     const lam_value x = f->node->output + result;
     const lam_type *type = lam_value_type(g, x);
-    const lam_type row = {type->dtype, 1, {type->shape[axis += type->rank]}};
+    const lam_type row = {lam_real_dtype(type->dtype), 1, {type->shape[axis += type->rank]}};
     if (is_read_whole(f, x)) return lam_node_fill(g, &row, 1);
     const lam_value at = lam_node_positions(g, row.shape[0], row.dtype);
     lam_value count = lam_node_fill(g, &row, 0);

@@ -15,12 +15,19 @@ static void expand_potrf(lam_graph *g, const lam_node *node, lam_value *results)
     results[1] = lower.codes;
 }
 
+/* The transpose of a Hermitian matrix, which for reals is no work. */
+static lam_value hermitian_transposed(lam_graph *g, lam_value x, bool when)
+{
+    return when ? lam_node_conj(g, x) : x;
+}
+
 static void potrf_gradient(lam_backward *b)
 {
     const bool upper = !lam_flag(b->node, 0);
     const lam_value l = lam_node_transpose(b->g, b->node->output, upper);
     const lam_value dl = lam_node_transpose(b->g, b->cotangents[0], upper);
-    lam_give_triangle(b, b->node->inputs[0], upper, lam_pull_through_potrf(b->g, l, dl));
+    lam_give_triangle(b, b->node->inputs[0], upper,
+                      hermitian_transposed(b->g, lam_pull_through_potrf(b->g, l, dl), upper));
 }
 
 /* l tril(l^-1 da l^-T), with half of the diagonal. */
@@ -29,8 +36,9 @@ static void potrf_tangent(lam_forward *f)
     lam_graph *g = f->g;
     const bool upper = !lam_flag(f->node, 0);
     const lam_value l = lam_node_transpose(g, f->node->output, upper);
-    lam_value x = with_triangle(g, &lam_op_trsm, l, lam_tangent_of_triangle(f, upper), ON_LEFT);
-    x = with_triangle(g, &lam_op_trsm, l, x, ON_RIGHT | TRANSPOSED);
+    lam_value x = hermitian_transposed(g, lam_tangent_of_triangle(f, upper), upper);
+    x = with_triangle(g, &lam_op_trsm, l, x, ON_LEFT);
+    x = with_triangle(g, &lam_op_trsm, l, x, ON_RIGHT | ADJOINT);
     x = where(g, lam_node_mask(g, x, LAM_FN_EQUAL, 0), scaled(g, 0.5, x),
               triangle_of(g, x, true, false));
     x = triangle_of(g, with_triangle(g, &lam_op_trmm, l, x, ON_LEFT), true, true);
@@ -46,6 +54,7 @@ const lam_rules lam_op_potrf = {
     .cores = "nn->nn",
     .gradient = potrf_gradient,
     .tangent = potrf_tangent,
+    .takes_adjoints = true,
 };
 
 /* A synonym of potrf, whose flag has the opposite sense. */
@@ -62,17 +71,17 @@ const lam_rules lam_op_cholesky = {
     .cores = "nn->nn",
 };
 
-/* l^-1 b, where l is a Cholesky factor if `lower`, and else its transpose. */
+/* l^-1 b, where l is a Cholesky factor if `lower`, and else its adjoint. */
 static lam_made solve_with_factor(lam_graph *g, lam_value factor, bool lower, lam_value b)
 {
-    return lam_node_triangular(g, LAM_OP_TRSM, lam_one, factor, !lower, b,
-                               LAM_DO_CHECK | (lower ? 0 : LAM_DO_UPPER));
+    return lam_node_triangular(g, LAM_OP_TRSM, lam_one, lower ? factor : lam_node_conj(g, factor),
+                               !lower, b, LAM_DO_CHECK | (lower ? 0 : LAM_DO_UPPER));
 }
 
 /* How a node's first input is read, to be l. */
 static unsigned reading_of_factor(const lam_node *node)
 {
-    return lam_flag(node, 0) ? 0 : UPPER | TRANSPOSED;
+    return lam_flag(node, 0) ? 0 : UPPER | ADJOINT;
 }
 
 /* (l l^T)^-1 = l^-T l^-1. */
@@ -81,7 +90,9 @@ static void expand_potri(lam_graph *g, const lam_node *node, lam_value *results)
     lam_value factor = lam_real_input(g, node, 0);
     lam_made root =
         solve_with_factor(g, factor, lam_flag(node, 0), lam_node_eye(g, factor, LAM_NO_VALUE));
-    results[0] = lam_node_syrk(g, lam_one, lam_node_transpose(g, root.x, true));
+    const lam_value left = adjoint(g, root.x);
+    results[0] = lam_has_planes(g, left) ? mirrored(g, product(g, left, root.x))
+                                         : lam_node_syrk(g, lam_one, left);
     results[1] = root.codes;
 }
 
@@ -90,11 +101,10 @@ static void potri_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const bool upper = !lam_flag(b->node, 0);
-    const lam_value l = lam_node_transpose(g, lam_real_input(g, b->node, 0), upper);
-    lam_value x = plus(g, b->cotangents[0], transposed(g, b->cotangents[0]));
-    x = with_triangle(g, &lam_op_trsm, l, product(g, b->node->output, x), ON_RIGHT | TRANSPOSED);
-    lam_give_matrices(b, 0,
-                      lam_node_transpose(g, triangle_of(g, negated(g, x), true, true), upper));
+    const lam_value l = adjoint_if(g, lam_real_input(g, b->node, 0), upper);
+    lam_value x = plus(g, b->cotangents[0], adjoint(g, b->cotangents[0]));
+    x = with_triangle(g, &lam_op_trsm, l, product(g, b->node->output, x), ON_RIGHT | ADJOINT);
+    lam_give_matrices(b, 0, adjoint_if(g, triangle_of(g, negated(g, x), true, true), upper));
 }
 
 /* -(x + x^T), where x = y dl l^-1. */
@@ -116,6 +126,7 @@ const lam_rules lam_op_potri = {
     .cores = "nn->nn",
     .gradient = potri_gradient,
     .tangent = potri_tangent,
+    .takes_adjoints = true,
 };
 
 static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *results)
@@ -123,8 +134,9 @@ static void expand_cho_solve(lam_graph *g, const lam_node *node, lam_value *resu
     bool lower = lam_flag(node, 0);
     lam_system in = lam_real_system(g, node);
     lam_made y = solve_with_factor(g, in.a, lower, in.b);
-    lam_made x =
-        lam_node_triangular(g, LAM_OP_TRSM, lam_one, in.a, lower, y.x, (lower ? 0 : LAM_DO_UPPER));
+    const lam_value second = lower ? lam_node_conj(g, in.a) : in.a;
+    lam_made x = lam_node_triangular(g, LAM_OP_TRSM, lam_one, second, lower, y.x,
+                                     (lower ? 0 : LAM_DO_UPPER));
     results[0] = lam_as_solution(g, node, x.x);
     results[1] = y.codes;
 }
@@ -134,19 +146,18 @@ static void cho_solve_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const bool upper = !lam_flag(b->node, 0);
-    const lam_value factor = lam_real_input(g, b->node, 0),
-                    l = lam_node_transpose(g, factor, upper);
+    const lam_value factor = lam_real_input(g, b->node, 0), l = adjoint_if(g, factor, upper);
     const lam_solution y = lam_solution_of(b);
     const lam_value z =
         lam_node_of(g, &lam_op_cho_solve, (lam_value[]){factor, y.cotangent}, 2, b->node->attrs);
     lam_give_matrices(b, 1, lam_as_solution(g, b->node, z));
     if (!lam_wants(b, 0)) return;
-    lam_value s = product(g, z, transposed(g, y.x));
+    lam_value s = product(g, z, adjoint(g, y.x));
     const lam_support used = lam_used_matrices(b, s);
     if (!lam_is_partial(used)) s = lam_node_sum_to(g, s, lam_value_type(g, l));
     s = lam_confined(g, used,
-                     with_triangle(g, &lam_op_trmm, l, plus(g, s, transposed(g, s)), ON_RIGHT));
-    s = lam_node_transpose(g, triangle_of(g, negated(g, s), true, true), upper);
+                     with_triangle(g, &lam_op_trmm, l, plus(g, s, adjoint(g, s)), ON_RIGHT));
+    s = adjoint_if(g, triangle_of(g, negated(g, s), true, true), upper);
     lam_give_within(b, 0, s, used);
 }
 
@@ -155,7 +166,7 @@ static lam_value through_factors(lam_graph *g, const lam_node *node, lam_value p
                                  lam_value x)
 {
     const unsigned how = reading_of_factor(node);
-    return with_triangle(g, &lam_op_trmm, p, with_triangle(g, &lam_op_trmm, q, x, how ^ TRANSPOSED),
+    return with_triangle(g, &lam_op_trmm, p, with_triangle(g, &lam_op_trmm, q, x, how ^ ADJOINT),
                          how);
 }
 
@@ -183,4 +194,5 @@ const lam_rules lam_op_cho_solve = {
     .relate = lam_relate_solve,
     .gradient = cho_solve_gradient,
     .tangent = cho_solve_tangent,
+    .takes_adjoints = true,
 };

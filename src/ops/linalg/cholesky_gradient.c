@@ -142,14 +142,14 @@ static lam_value pull_through_block(lam_graph *g, triangle t, lam_value dl)
 {
     lam_value x;
     if (t.inverses == LAM_NO_VALUE) {
-        x = mirrored(g, with_triangle(g, &lam_op_trmm, t.l, dl, TRANSPOSED));
-        x = with_triangle(g, &lam_op_trsm, t.l, x, TRANSPOSED);
+        x = mirrored(g, with_triangle(g, &lam_op_trmm, t.l, dl, ADJOINT));
+        x = with_triangle(g, &lam_op_trsm, t.l, x, ADJOINT);
     } else {
-        x = mirrored(g, product(g, transposed(g, t.l), triangle_of(g, dl, true, true)));
-        x = transposed(g, divided(g, x, t));
+        x = mirrored(g, product(g, adjoint(g, t.l), triangle_of(g, dl, true, true)));
+        x = adjoint(g, divided(g, x, t));
     }
     x = divided(g, x, t);
-    return scaled(g, 0.25, plus(g, x, transposed(g, x)));
+    return scaled(g, 0.25, plus(g, x, adjoint(g, x)));
 }
 
 static lam_value pull_through(lam_graph *g, triangle t, lam_value dl, int64_t largest_block)
@@ -165,7 +165,7 @@ static lam_value pull_through(lam_graph *g, triangle t, lam_value dl, int64_t la
     da[BOTTOM_RIGHT] = pull_through(g, h.bottom, dls[BOTTOM_RIGHT], largest_block);
     lam_value x = product(g, da[BOTTOM_RIGHT], h.below);
     da[BOTTOM_LEFT] = divided(g, minus(g, scaled(g, 0.5, dls[BOTTOM_LEFT]), x), h.top);
-    da[TOP_RIGHT] = transposed(g, da[BOTTOM_LEFT]);
+    da[TOP_RIGHT] = adjoint(g, da[BOTTOM_LEFT]);
     x = scaled(g, 2, product(g, da[TOP_RIGHT], h.below));
     da[TOP_LEFT] = pull_through(g, h.top, minus(g, dls[TOP_LEFT], x), largest_block);
     return lam_node_assemble(g, lam_value_type(g, t.l), QUARTERS, da, h.at);

@@ -64,7 +64,9 @@ static lam_value cutoff_of(lam_graph *g, const lam_node *node, lam_value largest
  * would be as large as the cutoff. */
 static void expand_rank(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    const lam_value a = lam_node_convert(g, stop_gradient(g, node->inputs[0]), LAM_FLOAT64);
+    const lam_dtype wide =
+        lam_dtype_promote(lam_value_type(g, node->inputs[0])->dtype, LAM_FLOAT64);
+    const lam_value a = lam_node_convert(g, stop_gradient(g, node->inputs[0]), wide);
     lam_value made[2];
     lam_node_all(g, &lam_op_svdvals, &a, 1, NULL, made);
     const lam_value s = made[0];

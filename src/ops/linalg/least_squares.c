@@ -38,7 +38,7 @@ static double default_cutoff(const lam_graph *g, const lam_node *node)
     const lam_core a = lam_core_of(g, node->inputs[0]);
     const double noise = DBL_EPSILON * (double)lam_max(a.rows, a.cols);
     if (problem_of(node)->solves) return noise;
-    return node->types->dtype == LAM_FLOAT32 ? fmax(noise, 1e-15) : 1e-15;
+    return lam_real_dtype(node->types->dtype) == LAM_FLOAT32 ? fmax(noise, 1e-15) : 1e-15;
 }
 
 /* a without the singular values that `rcond` drops: its product with a projector, which is a
@@ -46,19 +46,19 @@ static double default_cutoff(const lam_graph *g, const lam_node *node)
 static lam_value kept_part(lam_graph *g, lam_value a, double rcond)
 {
     const bool is_wide = lam_core_of(g, a).rows < lam_core_of(g, a).cols;
-    const lam_value tall = lam_node_transpose(g, a, is_wide);
+    const lam_value tall = adjoint_if(g, a, is_wide);
     lam_value svd[4];
     lam_node_all(g, &lam_op_svd, &tall, 1, &(lam_attr){false}, svd);
-    const lam_value s = svd[1], v = transposed(g, svd[2]);
+    const lam_value s = svd[1], v = adjoint(g, svd[2]);
     const lam_value cutoff = scaled(g, rcond, lam_node_slice(g, s, -1, 0, 1));
     const lam_value is_kept =
         lam_node_convert(g, combine(g, LAM_FN_GREATER, s, cutoff), LAM_FLOAT64);
-    const lam_spectrum gram = {times(g, s, s), product(g, transposed(g, tall), tall),
-                               number(g, s, 0), v, v};
+    const lam_spectrum gram = {times(g, s, s), product(g, adjoint(g, tall), tall), number(g, s, 0),
+                               v, v};
     const lam_value projector =
         lam_node_funm(g, product(g, times(g, v, as_row(g, is_kept)), svd[2]), gram,
                       lam_fixed_weighting(g, is_kept));
-    return lam_node_transpose(g, product(g, tall, projector), is_wide);
+    return adjoint_if(g, product(g, tall, projector), is_wide);
 }
 
 enum { SOLUTION, RESIDUALS, RANK, VALUES, CODES };
@@ -90,7 +90,8 @@ static void expand_widened(lam_graph *g, const lam_node *node, lam_value *result
     const lam_attr attrs[] = {*lam_attr_at(node, RCOND), {.scalar = {default_cutoff(g, node), 0}}};
     lam_value inputs[2] = {LAM_NO_VALUE, LAM_NO_VALUE};
     for (size_t i = 0; i < node->n_inputs; i++)
-        inputs[i] = lam_node_convert(g, node->inputs[i], LAM_FLOAT64);
+        inputs[i] = lam_node_convert(g, node->inputs[i],
+                                     lam_dtype_promote(node->types->dtype, LAM_FLOAT64));
     add_wide_node(g, node, inputs, attrs, results);
     for (int32_t i = 0; i < node->n_results; i++)
         results[i] = lam_node_convert(g, results[i], node->types[i].dtype);
@@ -99,7 +100,7 @@ static void expand_widened(lam_graph *g, const lam_node *node, lam_value *result
 /* v diag(1 / s), with the rank as its codes. */
 static lam_made invert_values(lam_graph *g, const lam_node *node, lam_made svd)
 {
-    return lam_node_spectral(g, lam_node_transpose(g, svd.vt, true), svd.s, LAM_F_PSEUDO_INVERSE,
+    return lam_node_spectral(g, adjoint_if(g, svd.vt, true), svd.s, LAM_F_PSEUDO_INVERSE,
                              lam_attr_at(node, RCOND)->scalar,
                              lam_attr_at(node, DEFAULT_RCOND)->scalar.value);
 }
@@ -114,7 +115,7 @@ static void expand_pinv(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_made svd = lam_node_svd(g, node->inputs[0], false, LAM_DO_CHECK | LAM_DO_VECTORS);
     lam_value scaled = invert_values(g, node, svd).x;
-    results[0] = lam_node_gemm(g, scaled, lam_node_transpose(g, svd.u, true), 0);
+    results[0] = lam_node_gemm(g, scaled, adjoint_if(g, svd.u, true), 0);
     results[1] = svd.codes;
 }
 
@@ -126,13 +127,13 @@ static void pinv_gradient(lam_backward *b)
     lam_graph *g = b->g;
     const lam_value given = lam_proxy_of(g, b->node->inputs[0]);
     const bool is_wide = lam_core_of(g, given).rows < lam_core_of(g, given).cols;
-    const lam_value a = lam_node_transpose(g, given, is_wide),
-                    p = lam_node_transpose(g, b->node->output, is_wide), pt = transposed(g, p);
-    const lam_value gt = lam_node_transpose(g, b->cotangents[0], !is_wide), pg = product(g, p, gt);
+    const lam_value a = adjoint_if(g, given, is_wide), p = adjoint_if(g, b->node->output, is_wide),
+                    pt = adjoint(g, p);
+    const lam_value gt = adjoint_if(g, b->cotangents[0], !is_wide), pg = product(g, p, gt);
     lam_value sum = product(g, minus(g, gt, product(g, a, pg)), product(g, p, pt));
-    sum = minus(g, sum, product(g, pt, transposed(g, pg)));
+    sum = minus(g, sum, product(g, pt, adjoint(g, pg)));
     sum = plus(g, sum, product(g, pt, minus(g, pg, product(g, pg, product(g, p, a)))));
-    lam_give_matrices(b, 0, lam_node_transpose(g, sum, is_wide));
+    lam_give_matrices(b, 0, adjoint_if(g, sum, is_wide));
 }
 
 /* -p da p + p p^T da^T (I - a p) + (I - p a) da^T p^T p */
@@ -141,15 +142,14 @@ static void pinv_tangent(lam_forward *f)
     lam_graph *g = f->g;
     const lam_value given = lam_proxy_of(g, f->node->inputs[0]);
     const bool is_wide = lam_core_of(g, given).rows < lam_core_of(g, given).cols;
-    const lam_value a = lam_node_transpose(g, given, is_wide),
-                    p = lam_node_transpose(g, f->node->output, is_wide);
-    const lam_value da = lam_node_transpose(g, lam_tangent(f, 0), is_wide), dat = transposed(g, da);
-    const lam_value within = product(g, p, da), turned = transposed(g, within);
+    const lam_value a = adjoint_if(g, given, is_wide), p = adjoint_if(g, f->node->output, is_wide);
+    const lam_value da = adjoint_if(g, lam_tangent(f, 0), is_wide), dat = adjoint(g, da);
+    const lam_value within = product(g, p, da), turned = adjoint(g, within);
     const lam_value outside = minus(g, dat, product(g, product(g, dat, a), p));
     const lam_value unseen = minus(g, turned, product(g, product(g, p, a), turned));
     const lam_value sum = plus(g, product(g, minus(g, unseen, within), p),
-                               product(g, product(g, p, transposed(g, p)), outside));
-    lam_add_tangent(f, 0, lam_node_transpose(g, sum, is_wide));
+                               product(g, product(g, p, adjoint(g, p)), outside));
+    lam_add_tangent(f, 0, adjoint_if(g, sum, is_wide));
 }
 
 static const lam_rules wide_pinv = {
@@ -159,6 +159,7 @@ static const lam_rules wide_pinv = {
     .expand = expand_pinv,
     .gradient = pinv_gradient,
     .tangent = pinv_tangent,
+    .takes_adjoints = true,
 };
 
 const lam_rules lam_op_pinv = {
@@ -189,7 +190,7 @@ static lam_status infer_lstsq(lam_graph *g, const lam_node *node, lam_type *resu
 
 static lam_value project(lam_graph *g, lam_value basis, lam_value b)
 {
-    return lam_node_gemm(g, lam_node_transpose(g, basis, true), b, 0);
+    return lam_node_gemm(g, adjoint_if(g, basis, true), b, 0);
 }
 
 /* A tall matrix is first reduced to a triangle. That is less work, and keeps the accuracy of
@@ -237,17 +238,17 @@ static void lstsq_gradient(lam_backward *b)
     const lam_solution y = lam_solution_of(b);
     const lam_value a = lam_proxy_of(g, b->node->inputs[0]);
     const lam_value p = lam_node_of(g, &wide_pinv, b->node->inputs, 1, b->node->attrs),
-                    pt = transposed(g, p);
+                    pt = adjoint(g, p);
     const lam_value r = minus(g, in.b, product(g, a, y.x));
     const lam_value of_r = scaled(g, 2, times(g, r, as_row(g, b->cotangents[RESIDUALS])));
 
     const lam_value z = product(g, pt, y.cotangent), of_b = plus(g, z, of_r);
     if (of_b != LAM_NO_VALUE) lam_give_matrices(b, 1, lam_as_solution(g, b->node, of_b));
     if (!lam_wants(b, 0)) return;
-    const lam_value unseen = minus(g, y.cotangent, product(g, transposed(g, a), z));
-    lam_give_matrices(b, 0, negated(g, product(g, of_b, transposed(g, y.x))));
-    lam_give_matrices(b, 0, product(g, r, transposed(g, product(g, p, z))));
-    lam_give_matrices(b, 0, product(g, product(g, pt, y.x), transposed(g, unseen)));
+    const lam_value unseen = minus(g, y.cotangent, product(g, adjoint(g, a), z));
+    lam_give_matrices(b, 0, negated(g, product(g, of_b, adjoint(g, y.x))));
+    lam_give_matrices(b, 0, product(g, r, adjoint(g, product(g, p, z))));
+    lam_give_matrices(b, 0, product(g, product(g, pt, y.x), adjoint(g, unseen)));
 }
 
 /* With p = pinv(a), e = db - da x and z = da^T p^T x, it is p (e + p^T da^T r) + z - p a z. */
@@ -257,14 +258,15 @@ static void lstsq_tangent(lam_forward *f)
     const lam_moving_solution y = lam_moving_solution_of(f);
     const lam_value a = lam_proxy_of(g, f->node->inputs[0]), da = lam_tangent(f, 0);
     const lam_value p = lam_node_of(g, &wide_pinv, f->node->inputs, 1, f->node->attrs);
-    const lam_value pt = transposed(g, p), dat = transposed(g, da);
+    const lam_value pt = adjoint(g, p), dat = adjoint(g, da);
     const lam_value r = minus(g, lam_real_system(g, f->node).b, product(g, a, y.x));
     const lam_value e = minus(g, y.of_b, product(g, da, y.x));
     const lam_value z = product(g, dat, product(g, pt, y.x));
     const lam_value seen = minus(g, product(g, pt, product(g, dat, r)), product(g, a, z));
     const lam_value dx = plus(g, product(g, p, plus(g, e, seen)), z);
     lam_add_tangent(f, SOLUTION, lam_as_solution(g, f->node, dx));
-    const lam_value halves = reduced(g, &lam_op_sum, transposed(g, times(g, r, e)), 1);
+    const lam_value halves = reduced(
+        g, &lam_op_sum, transposed(g, lam_node_real(g, times(g, lam_node_conj(g, r), e))), 1);
     lam_add_tangent(f, RESIDUALS, scaled(g, 2, lam_node_select(g, halves, -1, 0)));
 }
 
@@ -275,6 +277,8 @@ static const lam_rules wide_lstsq = {
     .expand = expand_lstsq,
     .gradient = lstsq_gradient,
     .tangent = lstsq_tangent,
+    .takes_adjoints = true,
+    .real_results = 1 << RESIDUALS | 1 << VALUES,
 };
 
 const lam_rules lam_op_lstsq = {
@@ -285,4 +289,5 @@ const lam_rules lam_op_lstsq = {
     .expand = expand_widened,
     .relate = relate_lstsq,
     .detail = &(const problem){&wide_lstsq, .solves = true},
+    .real_results = 1 << RESIDUALS | 1 << VALUES,
 };

@@ -234,8 +234,8 @@ static lam_value inverse_unless_lost(lam_graph *g, lam_value a)
 {
     const lam_value w = transposed(g, lam_node_of(g, &lam_op_inv, &a, 1, NULL));
     const lam_value shares = scaled(g, 64 * epsilon_of(g, a), stop_gradient(g, times(g, a, w)));
-    const lam_value doubt = reduced(g, &lam_op_sum, times(g, shares, shares), 2);
-    return lam_node_unless(g, combine(g, LAM_FN_GREATER, doubt, number(g, a, 1)), w);
+    const lam_value doubt = reduced(g, &lam_op_sum, squared_magnitude(g, shares), 2);
+    return lam_node_unless(g, combine(g, LAM_FN_GREATER, doubt, number(g, doubt, 1)), w);
 }
 
 /* With c the cofactors, (<e, c> c - c e^T c) / det(a). That needs a^-1 = c^T / det(a), and its two
@@ -338,36 +338,48 @@ static void det_gradient(lam_backward *b)
     lam_give_matrices(b, 0, times(g, as_matrix(g, b->cotangents[0]), slopes));
 }
 
-/* The sign has no slope, so only the logarithm's cotangent counts. */
+/* With t = tr(a^-1 da), the logarithm moves by Re t, and the sign by i Im t times itself. So a real
+ * sign has no slope. */
 static void slogdet_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
-    if (b->cotangents[1] == LAM_NO_VALUE) return;
+    lam_value weight = b->cotangents[1];
+    if (lam_has_planes(g, b->node->output))
+        weight = lam_node_complex(g, weight,
+                                  lam_node_imag(g, times(g, b->cotangents[0], b->node->output)));
+    if (weight == LAM_NO_VALUE) return;
     lam_check_derivative(g, lam_rank_deficient);
     const lam_value slopes = transposed(g, lam_node_of(g, &lam_op_inv, b->node->inputs, 1, NULL));
-    lam_give_matrices(b, 0, times(g, as_matrix(g, b->cotangents[1]), slopes));
+    lam_give_matrices(b, 0, times(g, as_matrix(g, weight), slopes));
 }
 
-/* For a result that is one number for each matrix, with those slopes. */
-static void add_along(lam_forward *f, int32_t result, lam_value slopes)
+/* The tangent of one number for each matrix, with those slopes. */
+static lam_value moved_along(const lam_forward *f, lam_value slopes)
 {
     lam_graph *g = f->g;
     const lam_value sums = reduced(g, &lam_op_sum, times(g, slopes, lam_tangent(f, 0)), 2);
-    lam_add_tangent(f, result, lam_node_reshape(g, sums, lam_value_type(g, f->node->output)));
+    return lam_node_reshape(g, sums, lam_value_type(g, f->node->output));
 }
 
 static void det_tangent(lam_forward *f)
 {
     const lam_value a = lam_real_input(f->g, f->node, 0);
-    add_along(f, 0, lam_node_of(f->g, &cofactors, &a, 1, NULL));
+    lam_add_tangent(f, 0, moved_along(f, lam_node_of(f->g, &cofactors, &a, 1, NULL)));
 }
 
 static void slogdet_tangent(lam_forward *f)
 {
     lam_graph *g = f->g;
-    if (!lam_needs(f, 1)) return;
+    const lam_value sign = f->node->output;
+    const bool turns = lam_has_planes(g, sign) && lam_needs(f, 0);
+    if (!lam_needs(f, 1) && !turns) return;
     lam_check_derivative(g, lam_rank_deficient);
-    add_along(f, 1, transposed(g, lam_node_of(g, &lam_op_inv, f->node->inputs, 1, NULL)));
+    const lam_value t =
+        moved_along(f, transposed(g, lam_node_of(g, &lam_op_inv, f->node->inputs, 1, NULL)));
+    lam_add_tangent(f, 1, lam_node_real(g, t));
+    if (turns)
+        lam_add_tangent(f, 0,
+                        times(g, sign, lam_node_complex(g, LAM_NO_VALUE, lam_node_imag(g, t))));
 }
 
 const lam_rules lam_op_det = {
@@ -393,4 +405,5 @@ const lam_rules lam_op_slogdet = {
     .gradient = slogdet_gradient,
     .tangent = slogdet_tangent,
     .detail = &(const unsigned){LAM_DO_LOGARITHM},
+    .real_results = 1 << 1,
 };

@@ -15,16 +15,15 @@ typedef struct scaled_norm {
  * made on the way. */
 static scaled_norm euclidean_norm(lam_graph *g, lam_value x, uint64_t axes)
 {
-    const bool is_wide = lam_value_type(g, x)->dtype == LAM_FLOAT64;
+    const lam_value plain = lam_sum_along(g, squared_magnitude(g, stop_gradient(g, x)), axes);
+    const bool is_wide = lam_value_type(g, plain)->dtype == LAM_FLOAT64;
     const double tiny = is_wide ? 0x1p-900 : 0x1p-80, huge = is_wide ? 0x1p600 : 0x1p90;
-    const lam_value fixed = stop_gradient(g, x);
-    const lam_value plain = lam_sum_along(g, times(g, fixed, fixed), axes);
-    const lam_value if_finite = where(g, combine(g, LAM_FN_LESS, plain, number(g, x, tiny)),
-                                      number(g, x, huge), number(g, x, 1));
-    const lam_value factor = where(g, combine(g, LAM_FN_LESS, plain, number(g, x, INFINITY)),
-                                   if_finite, number(g, x, 1 / huge));
+    const lam_value if_finite = where(g, combine(g, LAM_FN_LESS, plain, number(g, plain, tiny)),
+                                      number(g, plain, huge), number(g, plain, 1));
+    const lam_value factor = where(g, combine(g, LAM_FN_LESS, plain, number(g, plain, INFINITY)),
+                                   if_finite, number(g, plain, 1 / huge));
     x = times(g, x, factor);
-    return (scaled_norm){x, apply(g, LAM_FN_SQRT, lam_sum_along(g, times(g, x, x), axes)),
+    return (scaled_norm){x, apply(g, LAM_FN_SQRT, lam_sum_along(g, squared_magnitude(g, x), axes)),
                          reciprocal(g, factor)};
 }
 
@@ -47,6 +46,7 @@ static scaled_norm power_norm(lam_graph *g, lam_value x, uint64_t axes, double o
  * It is 0 where x is; its own slope there is right, or else not finite. */
 static lam_value smooth_norm(lam_graph *g, lam_value x, uint64_t axes, double order)
 {
+    if (order != 2 && lam_has_planes(g, x)) x = magnitude(g, x);
     const scaled_norm s = order == 2 ? euclidean_norm(g, x, axes) : power_norm(g, x, axes, order);
     const lam_value norm = times(g, s.norm, s.unit);
     if (g->status != LAM_OK || !g->values[x].varies) return norm;
@@ -54,7 +54,7 @@ static lam_value smooth_norm(lam_graph *g, lam_value x, uint64_t axes, double or
     if (order != 2)
         slope = mul_no_nan(
             g, combine(g, LAM_FN_POWER, magnitude(g, slope), number(g, x, order - 2)), slope);
-    return lam_node_with_slope(g, norm, x, slope);
+    return lam_node_with_slope(g, norm, x, lam_node_conj(g, slope));
 }
 
 static const lam_param_info vector_params[] = {
@@ -98,7 +98,7 @@ const lam_rules lam_op_vector_norm = {
               LAM_PARAMS(vector_params)},
     .relate = relate_vector_norm,
     .expand = expand_vector_norm,
-    .detail = &(const lam_reduction){.dtype = LAM_GIVES_FLOAT},
+    .detail = &(const lam_reduction){LAM_GIVES_FLOAT, .takes_complex = true, .gives_real = true},
     .has_fixed_reals = true,
 };
 
@@ -170,4 +170,5 @@ const lam_rules lam_op_matrix_norm = {
     .infer = infer_matrix_norm,
     .cores = "mn->",
     .expand = expand_matrix_norm,
+    .real_results = 1 << 0,
 };

@@ -35,8 +35,9 @@ static bool is_variable(const lam_activity *a, lam_value x)
 /* 2 in the triangle that is read, 1 on the diagonal, and 0 in the other. */
 static lam_value true_weights(lam_graph *g, lam_value a, bool upper)
 {
-    const lam_value at = lam_node_positions(g, lam_core_of(g, a).rows, lam_value_type(g, a)->dtype);
-    const lam_value side = apply(g, LAM_FN_SIGN, gaps_between(g, at)), one = number(g, a, 1);
+    const lam_value at =
+        lam_node_positions(g, lam_core_of(g, a).rows, lam_real_dtype(lam_value_type(g, a)->dtype));
+    const lam_value side = apply(g, LAM_FN_SIGN, gaps_between(g, at)), one = number(g, at, 1);
     return upper ? plus(g, one, side) : minus(g, one, side);
 }
 
@@ -108,17 +109,32 @@ static lam_value dependence_of_move(walk *w, const lam_node *node)
                        : lam_node_of(g, node->op, moved, node->n_inputs, node->attrs);
 }
 
+/* The two parts of a complex entry are counted together, in its real plane. */
+static lam_value dependence_of_planes(walk *w, const lam_node *node)
+{
+    lam_graph *g = w->activity->g;
+    lam_value sum = LAM_NO_VALUE;
+    for (size_t i = 0; i < node->n_inputs; i++) {
+        const lam_value term = dependence_of(w, node->inputs[i]);
+        if (!is_even(g, term)) sum = plus(g, sum, lam_node_real(g, term));
+    }
+    return sum == LAM_NO_VALUE ? sum : lam_node_fit(g, sum, node->attrs);
+}
+
 static lam_value dependence_of(walk *w, lam_value x)
 {
     lam_graph *g = w->activity->g;
     if (!lam_is_active(w->activity, x)) return lam_node_fill(g, lam_value_type(g, x), 0);
     if (g->values[x].is_lopsided)
-        return lam_node_broadcast(g, true_weights(g, x, false), lam_value_type(g, x));
+        return lam_node_fit(g, true_weights(g, x, false), lam_value_type(g, x));
     lam_value found = LAM_NO_VALUE;
     if (g->status == LAM_OK && g->values[x].node >= 0 && w->visits++ < MOST_VISITS) {
         const lam_node node = g->nodes[g->values[x].node];
         if (node.op == &lam_map_primitive)
             found = dependence_of_map(w, &node);
+        else if (node.op == &lam_complex_primitive || node.op == &lam_real_primitive ||
+                 node.op == &lam_imag_primitive)
+            found = dependence_of_planes(w, &node);
         else if (node.op->moves_entries && !is_variable(w->activity, x))
             found = dependence_of_move(w, &node);
     }
@@ -139,11 +155,11 @@ static lam_value weights_of(const lam_activity *activity, lam_value a, bool uppe
     if (lam_core_of(g, a).rows < 2 || lam_is_symmetric(g, a)) return LAM_NO_VALUE;
     const lam_value weights = true_weights(g, a, upper);
     if (!has_square_variable(activity, a)) return weights;
-    const lam_value dependence = dependence_of(&(walk){.activity = activity}, a);
+    const lam_value dependence = lam_node_real(g, dependence_of(&(walk){.activity = activity}, a));
     lam_value is_lopsided = is_asymmetric(g, a, upper);
     if (!lam_is_symmetric(g, dependence))
         is_lopsided = plus(g, is_lopsided, is_asymmetric(g, dependence, upper));
-    return where(g, is_lopsided, weights, number(g, a, 1));
+    return where(g, is_lopsided, weights, number(g, weights, 1));
 }
 
 void lam_give_triangle(lam_backward *b, lam_value a, bool upper, lam_value symmetric_gradient)
@@ -167,7 +183,7 @@ bool lam_may_be_lopsided(const lam_activity *a, lam_value x)
 {
     const lam_core core = lam_core_of(a->g, x);
     if (core.rows < 2 || core.rows != core.cols || !lam_is_active(a, x)) return false;
-    const lam_value dependence = dependence_of(&(walk){.activity = a}, x);
+    const lam_value dependence = lam_node_real(a->g, dependence_of(&(walk){.activity = a}, x));
     return !is_even(a->g, dependence) && !lam_is_symmetric(a->g, dependence);
 }
 

@@ -46,9 +46,9 @@ static lam_value over_triangle(lam_graph *g, lam_value x, lam_value q, lam_value
 /* (dq + q mirror(r dr^T - dq^T q)) r^-T, for a square r. */
 static lam_value tall_gradient(lam_graph *g, lam_value q, lam_value r, lam_value dq, lam_value dr)
 {
-    lam_value m = product(g, r, transposed(g, dr));
-    m = mirrored(g, minus(g, m, product(g, transposed(g, dq), q)));
-    return over_triangle(g, plus(g, dq, product(g, q, m)), q, r, TRANSPOSED);
+    lam_value m = product(g, r, adjoint(g, dr));
+    m = mirrored(g, minus(g, m, product(g, adjoint(g, dq), q)));
+    return over_triangle(g, plus(g, dq, product(g, q, m)), q, r, ADJOINT);
 }
 
 static lam_value part(lam_graph *g, lam_value x, int axis, int64_t start, int64_t count)
@@ -74,30 +74,32 @@ static void qr_gradient(lam_backward *b)
     }
 
     const lam_value rest = part(g, a, -1, k, n - k), of_rest = part(g, dr, -1, k, n - k);
-    dq = plus(g, dq, product(g, rest, transposed(g, of_rest)));
+    dq = plus(g, dq, product(g, rest, adjoint(g, of_rest)));
     lam_value pieces[] = {tall_gradient(g, q, part(g, r, -1, 0, k), dq, part(g, dr, -1, 0, k)),
                           product(g, q, of_rest)};
     if (of_rest == LAM_NO_VALUE) pieces[1] = lam_node_fill(g, lam_value_type(g, rest), 0);
     lam_give_matrices(b, 0, lam_node_of(g, &lam_op_concatenate, pieces, 2, &(lam_attr){-1}));
 }
 
-/* With c = da r^-1 for the square part of r, q^T c is a skew matrix plus a triangle t. Then dq is
- * c - q t, and dr is t r. The rest of a wide r follows from q^T a. */
+/* With c = da r^-1 for the square part of r, q^T c is a skew matrix plus a triangle t with a real
+ * diagonal. Then dq is c - q t, and dr is t r. The rest of a wide r follows from q^T a. */
 static void qr_tangent(lam_forward *f)
 {
     lam_graph *g = f->g;
     const lam_value a = lam_real_input(g, f->node, 0), da = lam_real_tangent(f, 0);
     const int64_t n = lam_core_of(g, a).cols, k = lam_min(lam_core_of(g, a).rows, n);
-    const lam_value q = part(g, f->node->output, -1, 0, k), qt = transposed(g, q);
+    const lam_value q = part(g, f->node->output, -1, 0, k), qt = adjoint(g, q);
     const lam_value r = part(g, part(g, f->node->output + 1, -2, 0, k), -1, 0, k);
     lam_check_derivative(g, lam_rank_deficient);
     const lam_value c = over_triangle(g, part(g, da, -1, 0, k), q, r, 0), inner = product(g, qt, c);
-    const lam_value below = transposed(g, triangle_of(g, inner, true, false));
-    const lam_value t = plus(g, triangle_of(g, inner, false, true), below);
+    const lam_value below = adjoint(g, triangle_of(g, inner, true, false));
+    lam_value t = plus(g, triangle_of(g, inner, false, true), below);
+    if (lam_has_planes(g, t))
+        t = lam_node_complex(g, lam_node_real(g, t), off_diagonal(g, lam_node_imag(g, t)));
     const lam_value dq = minus(g, c, product(g, q, t));
     lam_value dr = triangle_of(g, product(g, t, r), false, true);
     if (n > k) {
-        const lam_value turned = product(g, transposed(g, dq), part(g, a, -1, k, n - k));
+        const lam_value turned = product(g, adjoint(g, dq), part(g, a, -1, k, n - k));
         const lam_value pieces[] = {dr, plus(g, turned, product(g, qt, part(g, da, -1, k, n - k)))};
         dr = lam_node_of(g, &lam_op_concatenate, pieces, 2, &(lam_attr){-1});
     }
@@ -117,6 +119,7 @@ const lam_rules lam_op_qr = {
     .relate = relate_qr,
     .gradient = qr_gradient,
     .tangent = qr_tangent,
+    .takes_adjoints = true,
 };
 
 const lam_rules lam_op_householder_qr = {
@@ -128,6 +131,7 @@ const lam_rules lam_op_householder_qr = {
     .relate = relate_qr,
     .gradient = qr_gradient,
     .tangent = qr_tangent,
+    .takes_adjoints = true,
 };
 
 static lam_status infer_qr_r(lam_graph *g, const lam_node *node, lam_type *results)

@@ -28,7 +28,7 @@ static void relate_svd(lam_relation *r)
 static lam_value out_of_span(lam_graph *g, lam_value u, lam_value du)
 {
     if (lam_core_of(g, u).rows == lam_core_of(g, u).cols) return LAM_NO_VALUE;
-    return minus(g, du, product(g, u, product(g, transposed(g, u), du)));
+    return minus(g, du, product(g, u, product(g, adjoint(g, u), du)));
 }
 
 static lam_status infer_node(lam_graph *g, const lam_node *node, lam_type *results)
@@ -60,22 +60,29 @@ static void expand_node(lam_graph *g, const lam_node *node, lam_value *results)
 
 /* With j and k the skew parts of u^T du and v^T dv, the core between u and v^T is
  * diag(ds) + (j + k) / (s_j - s_i) + (j - k) / (s_i + s_j). What du and dv have outside the spans
- * goes over s. */
+ * goes over s. So does the difference between the phases of two complex vectors. */
 static void node_gradient(lam_backward *b)
 {
     lam_graph *g = b->g;
     const lam_core a = lam_core_of(g, b->node->inputs[0]);
     const int64_t rank = lam_min(a.rows, a.cols);
-    const lam_value du = lam_thin_cotangent(g, b->cotangents[LAM_LEFT_COLUMNS], -1, rank, advice);
+    lam_value du = lam_thin_cotangent(g, b->cotangents[LAM_LEFT_COLUMNS], -1, rank, advice);
     const lam_value dv =
-        transposed(g, lam_thin_cotangent(g, b->cotangents[LAM_RIGHT_ROWS], -2, rank, advice));
+        adjoint(g, lam_thin_cotangent(g, b->cotangents[LAM_RIGHT_ROWS], -2, rank, advice));
     lam_turning turning = lam_begin_turning(b, du, dv);
     const lam_value s = turning.spectrum.values, u = turning.spectrum.left,
-                    v = turning.spectrum.right, vt = transposed(g, v);
+                    v = turning.spectrum.right, vt = adjoint(g, v);
 
     lam_value of_u = times(g, u, as_row(g, b->cotangents[LAM_VALUES])), of_v = LAM_NO_VALUE;
     if (du != LAM_NO_VALUE || dv != LAM_NO_VALUE) {
-        const lam_value j = skew_part(g, product(g, transposed(g, u), du));
+        const lam_value spin = lam_spin_of(g, v, dv);
+        du = lam_with_phase_gradient(g, u, du, plus(g, lam_spin_of(g, u, du), spin));
+        if (spin != LAM_NO_VALUE) {
+            lam_use_both_sides(g, &turning);
+            const lam_value apart = lam_over_values(g, &turning, LAM_RIGHT_ROWS, spin);
+            of_u = minus(g, of_u, times(g, u, lam_times_i(g, apart)));
+        }
+        const lam_value j = skew_part(g, product(g, adjoint(g, u), du));
         const lam_value k = skew_part(g, product(g, vt, dv));
         const lam_value alike = lam_over_pairs(g, &turning, plus(g, j, k), gaps_between(g, s));
         const lam_value opposed = lam_over_pairs(g, &turning, minus(g, j, k), sums_between(g, s));
@@ -83,7 +90,7 @@ static void node_gradient(lam_backward *b)
         of_u = plus(g, of_u, lam_over_values(g, &turning, LAM_LEFT_COLUMNS, out_of_span(g, u, du)));
         of_v = lam_over_values(g, &turning, LAM_RIGHT_ROWS, out_of_span(g, v, dv));
     }
-    const lam_value gradient = plus(g, product(g, of_u, vt), product(g, u, transposed(g, of_v)));
+    const lam_value gradient = plus(g, product(g, of_u, vt), product(g, u, adjoint(g, of_v)));
     lam_give_matrices(b, 0, lam_end_turning(b, &turning, gradient));
 }
 
@@ -94,24 +101,31 @@ void lam_svd_tangents(lam_forward *f, lam_value da)
     lam_graph *g = f->g;
     const lam_spectrum s = lam_spectrum_of(g, f->node);
     const lam_value u = s.left, v = s.right, moved = product(g, da, v);
-    const lam_value along = reduced(g, &lam_op_sum, transposed(g, times(g, u, moved)), 1);
+    const lam_value along = reduced(
+        g, &lam_op_sum, transposed(g, lam_node_real(g, times(g, lam_node_conj(g, u), moved))), 1);
     lam_add_tangent(f, LAM_MATRIX_ITSELF, da);
     lam_add_tangent(f, LAM_VALUES, lam_node_select(g, along, -1, 0));
     if (!lam_needs(f, LAM_LEFT_COLUMNS) && !lam_needs(f, LAM_RIGHT_ROWS)) return;
 
-    const lam_value core = product(g, transposed(g, u), moved);
+    const lam_value core = product(g, adjoint(g, u), moved);
     lam_turning t = lam_begin_turning_forward(f);
+    if (lam_has_planes(g, u)) lam_use_both_sides(g, &t);
     const lam_value alike =
         lam_over_pairs(g, &t, symmetric_part(g, core), gaps_between(g, s.values));
     const lam_value opposed = lam_over_pairs(g, &t, skew_part(g, core), sums_between(g, s.values));
-    const lam_value moved_back = product(g, transposed(g, da), u);
+    const lam_value moved_back = product(g, adjoint(g, da), u);
     lam_value du = lam_over_values(g, &t, LAM_LEFT_COLUMNS, out_of_span(g, u, moved));
     lam_value dv = lam_over_values(g, &t, LAM_RIGHT_ROWS, out_of_span(g, v, moved_back));
-    du = lam_unless_lost(g, t.doubt, plus(g, du, product(g, u, plus(g, alike, opposed))));
-    dv = lam_unless_lost(g, t.doubt, plus(g, dv, product(g, v, minus(g, alike, opposed))));
+    du = plus(g, du, product(g, u, plus(g, alike, opposed)));
+    dv = plus(g, dv, product(g, v, minus(g, alike, opposed)));
+    const lam_value together = lam_phase_tangents(g, u, du);
+    const lam_value apart = lam_over_values(g, &t, LAM_RIGHT_ROWS, lam_spin_of(g, u, moved));
+    du = lam_unless_lost(g, t.doubt, plus(g, du, times(g, u, together)));
+    dv = plus(g, dv, times(g, v, minus(g, together, lam_times_i(g, apart))));
+    dv = lam_unless_lost(g, t.doubt, dv);
     lam_add_tangent(f, LAM_LEFT_COLUMNS, lam_full_tangent(f, LAM_LEFT_COLUMNS, du, -1, advice));
     lam_add_tangent(f, LAM_RIGHT_ROWS,
-                    lam_full_tangent(f, LAM_RIGHT_ROWS, transposed(g, dv), -2, advice));
+                    lam_full_tangent(f, LAM_RIGHT_ROWS, adjoint(g, dv), -2, advice));
 }
 
 static void node_tangent(lam_forward *f)
@@ -127,6 +141,8 @@ const lam_rules lam_svd_node = {
     .expand = expand_node,
     .gradient = node_gradient,
     .tangent = node_tangent,
+    .takes_adjoints = true,
+    .real_results = 1 << LAM_VALUES | 1 << LAM_DOUBT,
 };
 
 /* A square matrix has one decomposition, whichever is asked for. */
@@ -148,6 +164,7 @@ const lam_rules lam_op_svd = {
     .infer = infer_svd,
     .expand = expand_svd,
     .relate = relate_svd,
+    .real_results = 1 << 1,
 };
 
 static lam_status infer_svdvals(lam_graph *g, const lam_node *node, lam_type *results)
@@ -175,4 +192,5 @@ const lam_rules lam_op_svdvals = {
     .infer = infer_svdvals,
     .expand = expand_svdvals,
     .relate = relate_svdvals,
+    .real_results = 1 << 0,
 };

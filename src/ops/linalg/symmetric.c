@@ -50,10 +50,11 @@ static void node_gradient(lam_backward *b)
     lam_graph *g = b->g;
     const lam_value dv = b->cotangents[LAM_LEFT_COLUMNS];
     lam_turning turning = lam_begin_turning(b, dv, LAM_NO_VALUE);
-    const lam_value w = turning.spectrum.values, v = turning.spectrum.left, vt = transposed(g, v);
+    const lam_value w = turning.spectrum.values, v = turning.spectrum.left, vt = adjoint(g, v);
     lam_value moved = times(g, v, as_row(g, b->cotangents[LAM_VALUES]));
     if (dv != LAM_NO_VALUE) {
-        const lam_value top = skew_part(g, product(g, vt, dv));
+        const lam_value anchored = lam_with_phase_gradient(g, v, dv, lam_spin_of(g, v, dv));
+        const lam_value top = skew_part(g, product(g, vt, anchored));
         moved = plus(g, moved, product(g, v, lam_over_pairs(g, &turning, top, gaps_between(g, w))));
     }
     const lam_value gradient = lam_end_turning(b, &turning, product(g, moved, vt));
@@ -69,14 +70,17 @@ void lam_eigh_tangents(lam_forward *f, lam_value da)
     lam_graph *g = f->g;
     const lam_spectrum s = lam_spectrum_of(g, f->node);
     const lam_value v = s.left, moved = product(g, da, v);
-    const lam_value along = reduced(g, &lam_op_sum, transposed(g, times(g, v, moved)), 1);
+    const lam_value along =
+        reduced(g, &lam_op_sum, transposed(g, times(g, lam_node_conj(g, v), moved)), 1);
     lam_add_tangent(f, LAM_MATRIX_ITSELF, da);
     lam_add_tangent(f, LAM_VALUES, lam_node_select(g, along, -1, 0));
     if (!lam_needs(f, LAM_LEFT_COLUMNS)) return;
-    const lam_value core = symmetric_part(g, product(g, transposed(g, v), moved));
+    const lam_value core = symmetric_part(g, product(g, adjoint(g, v), moved));
     lam_turning turning = lam_begin_turning_forward(f);
     const lam_value turn = lam_over_pairs(g, &turning, core, gaps_between(g, s.values));
-    lam_add_tangent(f, LAM_LEFT_COLUMNS, lam_unless_lost(g, turning.doubt, product(g, v, turn)));
+    lam_value dv = product(g, v, turn);
+    dv = plus(g, dv, times(g, v, lam_phase_tangents(g, v, dv)));
+    lam_add_tangent(f, LAM_LEFT_COLUMNS, lam_unless_lost(g, turning.doubt, dv));
 }
 
 static void node_tangent(lam_forward *f)
@@ -99,6 +103,9 @@ const lam_rules lam_eigh_node = {
     .gradient = node_gradient,
     .tangent = node_tangent,
     LAM_SCHEMA(eigh_attrs, eigh_fields),
+    .gives_eigenvectors = true,
+    .takes_adjoints = true,
+    .real_results = 1 << LAM_VALUES | 1 << LAM_DOUBT,
 };
 
 static void decompose(lam_graph *g, lam_value a, eigh_attrs attrs, lam_value *results)
@@ -112,7 +119,7 @@ static void decompose(lam_graph *g, lam_value a, eigh_attrs attrs, lam_value *re
 
 static void expand_eigh(lam_graph *g, const lam_node *node, lam_value *results)
 {
-    const lam_value a = lam_node_transpose(g, lam_real_input(g, node, 0), lam_flag(node, 0));
+    const lam_value a = adjoint_if(g, lam_real_input(g, node, 0), lam_flag(node, 0));
     decompose(g, a, (eigh_attrs){LAM_F_NONE, 0}, results);
 }
 
@@ -123,6 +130,7 @@ const lam_rules lam_op_eigh = {
     .infer = infer_eigh,
     .expand = expand_eigh,
     .cores = "nn->n,nn",
+    .real_results = 1 << 0,
 };
 
 static void expand_symmetric(lam_graph *g, const lam_node *node, lam_value *results)
@@ -136,6 +144,7 @@ const lam_rules lam_op_eigh_symmetric = {
     .infer = infer_eigh,
     .expand = expand_symmetric,
     .cores = "nn->n,nn",
+    .real_results = 1 << 0,
 };
 
 static void expand_eigvalsh(lam_graph *g, const lam_node *node, lam_value *results)
@@ -152,6 +161,7 @@ const lam_rules lam_op_eigvalsh = {
     .infer = infer_eigh,
     .expand = expand_eigvalsh,
     .cores = "nn->n",
+    .real_results = 1 << 0,
 };
 
 static lam_status infer_syevd(lam_graph *g, const lam_node *node, lam_type *results)
@@ -164,7 +174,7 @@ static void expand_syevd(lam_graph *g, const lam_node *node, lam_value *results)
 {
     lam_value made[3];
     lam_node_all(g, &lam_op_eigh, node->inputs, 1, &(lam_attr){false}, made);
-    results[0] = transposed(g, made[1]);
+    results[0] = adjoint(g, made[1]);
     results[1] = made[0];
     results[2] = made[2];
 }
@@ -175,6 +185,7 @@ const lam_rules lam_op_syevd = {
     .infer = infer_syevd,
     .expand = expand_syevd,
     .cores = "nn->nn,n",
+    .real_results = 1 << 1,
 };
 
 /* v diag(f(w)) v^T, exactly symmetric, from v, w and the LAM_F_ that is the attribute. */
@@ -183,7 +194,9 @@ static void expand_recompose(lam_graph *g, const lam_node *node, lam_value *resu
     const lam_value v = node->inputs[0];
     const int function = (int)lam_attr_at(node, 0)->integer;
     lam_value weighted = lam_node_spectral(g, v, node->inputs[1], function, lam_one, 0).x;
-    results[0] = lam_node_gemm(g, weighted, transposed(g, v), LAM_DO_SYMMETRIC);
+    results[0] = lam_has_planes(g, v)
+                     ? mirrored(g, product(g, weighted, adjoint(g, v)))
+                     : lam_node_gemm(g, weighted, transposed(g, v), LAM_DO_SYMMETRIC);
 }
 
 static const lam_field recompose_fields[] = {

@@ -168,6 +168,7 @@ bool lam_is_symmetric(const lam_graph *g, lam_value x)
 {
     const lam_type *type = lam_value_type(g, x);
     const axes last = {type->rank - 2, type->rank - 1};
-    return g->status == LAM_OK && type->rank >= 2 && type->shape[last.i] == type->shape[last.j] &&
+    return g->status == LAM_OK && !lam_is_complex(type->dtype) && type->rank >= 2 &&
+           type->shape[last.i] == type->shape[last.j] &&
            symmetry_of(&(proof){.g = g}, x, last) == SYMMETRIC;
 }

@@ -82,7 +82,8 @@ bool lam_repeats_a_label(const lam_term *term)
 bool lam_sums_squares(const lam_graph *g, const lam_node *node)
 {
     const lam_contract_attrs *attrs = node->attrs;
-    return !lam_repeats_a_label(&attrs->a) && memcmp(&attrs->a, &attrs->b, sizeof attrs->a) == 0 &&
+    return !lam_is_complex(attrs->result.dtype) && !lam_repeats_a_label(&attrs->a) &&
+           memcmp(&attrs->a, &attrs->b, sizeof attrs->a) == 0 &&
            lam_are_equal(g, node->inputs[0], node->inputs[1]);
 }
 
@@ -236,6 +237,7 @@ lam_value lam_node_accumulate(lam_graph *g, lam_value x, lam_scalar beta, lam_va
 
 lam_value lam_node_sum_to(lam_graph *g, lam_value x, const lam_type *type)
 {
+    if (!lam_is_complex(type->dtype)) x = lam_node_real(g, x);
     const lam_type *from = lam_value_type(g, x);
     lam_contract_attrs sum = {.result = *type, .alpha = {.value = 1}, .out.rank = type->rank};
     sum.a = lam_plain_term(from->rank);

@@ -183,10 +183,28 @@ static bool holds_exactly(lam_dtype dtype, double x)
     return x >= (is_signed ? -end : 0) && x < end;
 }
 
+/* To or from a complex dtype. The primitive only goes from one of those to the other. */
+static lam_value convert_planes(lam_graph *g, lam_value x, lam_dtype dtype)
+{
+    const lam_type to = lam_tidy_type(lam_value_type(g, x), dtype);
+    if (!lam_has_planes(g, x)) return lam_node_interleave(g, (lam_planes){x, LAM_NO_VALUE}, &to);
+    const bool is_planar = lam_made_by(g, x, &lam_complex_primitive) || lam_type_elements(&to) == 1;
+    if (lam_is_complex(dtype) && !is_planar)
+        return lam_node_of(g, &lam_convert_primitive, &x, 1, &to);
+
+    const lam_value planes[LAM_REGION_MAX_ARGS] = {lam_node_real(g, x), lam_node_imag(g, x)};
+    if (lam_is_complex(dtype))
+        return lam_node_interleave(g, (lam_planes){planes[0], planes[1]}, &to);
+    if (dtype != LAM_BOOL) return lam_node_convert(g, planes[0], dtype);
+    return lam_node_convert(g, lam_node_map(g, LAM_FN_OR, lam_value_type(g, planes[0]), planes),
+                            dtype);
+}
+
 lam_value lam_node_convert(lam_graph *g, lam_value x, lam_dtype dtype)
 {
     const lam_type *from = lam_value_type(g, x);
     if (from->dtype == dtype) return x;
+    if (lam_is_complex(from->dtype) || lam_is_complex(dtype)) return convert_planes(g, x, dtype);
     lam_type to = lam_tidy_type(from, dtype);
     double value;
     if (lam_is_number(g, x, &value) && holds_exactly(dtype, value))

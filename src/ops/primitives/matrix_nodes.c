@@ -2,6 +2,7 @@
 #include "ops/primitives/matrix_nodes.h"
 
 #include "core/arith.h"
+#include "kernel_ir/region.h"
 #include "ops/guards.h"
 #include "ops/primitives.h"
 
@@ -20,12 +21,22 @@ lam_type lam_with_core(const lam_type *batch, lam_core core)
     return type;
 }
 
+static bool gives_complex(lam_opcode opcode, int result)
+{
+    if (opcode == LAM_OP_COMPLEX_QR) return true;
+    if (opcode == LAM_OP_COMPLEX_SVD) return result != 1;
+    return lam_is_complex_opcode(opcode) && opcode != LAM_OP_COMPLEX_ASYMMETRY && result == 0;
+}
+
 static lam_status infer(lam_graph *g, const lam_node *node, lam_type *results)
 {
     (void)g;
     const lam_matrix_attrs *attrs = node->attrs;
-    for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++)
+    for (int i = 0; i < LAM_REGION_MAX_RESULTS; i++) {
         results[i] = lam_with_core(&attrs->batch, attrs->step.results[i]);
+        if (gives_complex(attrs->step.opcode, i))
+            results[i].dtype = lam_dtype_promote(results[i].dtype, LAM_COMPLEX64);
+    }
     results[LAM_REGION_MAX_RESULTS] = attrs->batch;
     results[LAM_REGION_MAX_RESULTS].dtype = LAM_INT32;
     return LAM_OK;
@@ -65,19 +76,36 @@ const lam_rules lam_matrix_primitive = {
     LAM_SCHEMA(lam_matrix_attrs, fields),
 };
 
+/* The instruction that does the same to complex matrices; or the given one, if there is none. */
+static lam_opcode for_complex(lam_opcode opcode)
+{
+    for (lam_opcode twin = LAM_OP_COMPLEX_TRSM; twin <= LAM_OP_COMPLEX_ASYMMETRY; twin++)
+        if (lam_real_opcode(twin) == opcode) return twin;
+    return opcode;
+}
+
+lam_made lam_node_matrix(lam_graph *g, const lam_matrix_call *call)
+{
+    lam_matrix_attrs attrs = {call->batch, call->step};
+    bool is_complex = false;
+    for (size_t i = 0; i < call->n_args; i++) is_complex |= lam_has_planes(g, call->args[i]);
+    if (is_complex) attrs.step.opcode = for_complex(call->step.opcode);
+    if (is_complex && !lam_is_complex_opcode(attrs.step.opcode)) return lam_step_by_planes(g, call);
+
+    lam_value values[LAM_REGION_MAX_RESULTS + 1];
+    lam_node_all(g, &lam_matrix_primitive, call->args, call->n_args, &attrs, values);
+    return (lam_made){{{values[0], values[1], values[2]}}, values[3]};
+}
+
 /* The batch is that of `like`, less its core. */
 static lam_made add_like(lam_graph *g, lam_value like, int core_rank, const lam_matrix_step *step,
                          const lam_value *args, size_t n_args)
 {
-    lam_matrix_attrs attrs = {*lam_value_type(g, like), *step};
-    attrs.batch.rank -= core_rank;
-    lam_value values[LAM_REGION_MAX_RESULTS + 1];
-    lam_graph_add(
-        g,
-        &(lam_node){
-            .op = &lam_matrix_primitive, .inputs = args, .n_inputs = n_args, .attrs = &attrs},
-        values);
-    return (lam_made){{{values[0], values[1], values[2]}}, values[3]};
+    lam_matrix_call call = {*lam_value_type(g, like), *step, .n_args = n_args};
+    call.batch.rank -= core_rank;
+    call.batch.dtype = lam_real_dtype(call.batch.dtype);
+    for (size_t i = 0; i < n_args; i++) call.args[i] = args[i];
+    return lam_node_matrix(g, &call);
 }
 
 /* For a step whose first argument is a matrix, and which has no use for alpha. */
@@ -165,7 +193,8 @@ lam_value lam_node_eye(lam_graph *g, lam_value like, lam_value order)
     bool reorders = order != LAM_NO_VALUE;
     lam_matrix_step step = {LAM_OP_EYE, reorders ? LAM_DO_REORDER : 0, .alpha = lam_one,
                             .results = {lam_core_of(g, like)}};
-    return add_like(g, like, 2, &step, &order, reorders).x;
+    return lam_node_convert(g, add_like(g, like, 2, &step, &order, reorders).x,
+                            lam_value_type(g, like)->dtype);
 }
 
 lam_made lam_node_qr(lam_graph *g, lam_value a, bool complete, unsigned options)

@@ -1,6 +1,7 @@
 /* The primitive that runs one instruction of a region on each matrix of a batch, and a builder for
- * each instruction (see kernel_ir/opcodes.h). Arguments have one batch shape and one dtype, float32
- * or float64. `options` are LAM_DO_ bits. */
+ * each instruction (see kernel_ir/opcodes.h). Arguments have one batch shape and one precision,
+ * that of float32 or of float64. Those that may be complex are all so, or none. `options` are
+ * LAM_DO_ bits. */
 #ifndef LAM_OPS_PRIMITIVES_MATRIX_NODES_H
 #define LAM_OPS_PRIMITIVES_MATRIX_NODES_H
 
@@ -67,6 +68,20 @@ typedef struct lam_made {
 } lam_made;
 
 static const lam_scalar lam_one = {.value = 1};
+
+/* A step with its arguments. The batch's dtype is real. */
+typedef struct lam_matrix_call {
+    lam_type batch;
+    lam_matrix_step step;
+    lam_value args[LAM_REGION_MAX_ARGS];
+    size_t n_args;
+} lam_matrix_call;
+
+/* What each builder below ends in. */
+lam_made lam_node_matrix(lam_graph *g, const lam_matrix_call *call);
+
+/* complex_steps.c. For a step on complex matrices that has no instruction for those. */
+lam_made lam_step_by_planes(lam_graph *g, const lam_matrix_call *call);
 
 /* a b. For a transposed factor, pass lam_node_transpose of it. */
 lam_value lam_node_gemm(lam_graph *g, lam_value a, lam_value b, unsigned options);

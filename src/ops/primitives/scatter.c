@@ -36,11 +36,11 @@ static scatter scatter_of(const lam_graph *g, const lam_node *node)
 /* ---- A short axis ---- */
 
 /* Maps go over the whole axis for each index, but they fuse with the work around them. */
-static bool is_short(const scatter *s, lam_dtype dtype)
+static bool is_short(const scatter *s)
 {
     enum { LONGEST_AXIS = 48, MOST_INDICES = 16, MOST_COMPARISONS = 256 };
-    return !lam_is_complex(dtype) && s->extent <= LONGEST_AXIS && s->width <= LONGEST_AXIS &&
-           s->count <= MOST_INDICES && s->count * s->extent <= MOST_COMPARISONS;
+    return s->extent <= LONGEST_AXIS && s->width <= LONGEST_AXIS && s->count <= MOST_INDICES &&
+           s->count * s->extent <= MOST_COMPARISONS;
 }
 
 /* The nth entry of x along the picked axes, which begin at `first`. One axis of extent 1 is left in
@@ -69,7 +69,7 @@ static lam_value scatter_by_maps(lam_graph *g, const scatter *s)
                                              [LAM_UPDATE_MIN] = LAM_FN_MINIMUM,
                                              [LAM_UPDATE_MAX] = LAM_FN_MAXIMUM};
     const lam_type *type = lam_value_type(g, s->table);
-    const lam_dtype real = type->dtype == LAM_FLOAT64 ? LAM_FLOAT64 : LAM_FLOAT32;
+    const lam_dtype real = lam_real_dtype(type->dtype) == LAM_FLOAT64 ? LAM_FLOAT64 : LAM_FLOAT32;
     const int from_axis = type->rank - s->at.axis;
     const lam_value positions = padded(g, lam_node_positions(g, s->extent, real), from_axis);
     lam_value indices = lam_node_convert(g, s->indices, real);
@@ -132,7 +132,7 @@ static void expand_scatter(lam_graph *g, const lam_node *node, lam_value *result
 {
     const scatter s = scatter_of(g, node);
     const bool is_empty = lam_type_elements(node->types) == 0 || s.count == 0;
-    if (is_empty || is_short(&s, node->types->dtype)) {
+    if (is_empty || is_short(&s)) {
         check_indices(g, &s);
         results[0] = is_empty ? s.table : scatter_by_maps(g, &s);
     } else {

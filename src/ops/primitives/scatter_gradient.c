@@ -53,7 +53,7 @@ static void give_where(lam_backward *b, size_t input, lam_value holds, lam_value
 {
     lam_graph *g = b->g;
     const lam_type *type = lam_value_type(g, b->node->inputs[input]);
-    const lam_type real = lam_tidy_type(type, lam_facts(type->dtype)->accumulator);
+    const lam_type real = lam_tidy_type(type, lam_mask_dtype(type->dtype));
     lam_give_within(b, input, where(g, holds, gradient, number(g, gradient, 0)),
                     lam_narrowed(g, support, lam_node_fit(g, holds, &real), true));
 }
@@ -95,7 +95,7 @@ static winners winners_of(lam_graph *g, const lam_node *node)
 {
     const lam_function loses = update_of(node) == LAM_UPDATE_MAX ? LAM_FN_LESS : LAM_FN_GREATER;
     const lam_value *inputs = node->inputs, result = node->output;
-    const lam_dtype real = lam_facts(lam_value_type(g, result)->dtype)->accumulator;
+    const lam_dtype real = lam_mask_dtype(lam_value_type(g, result)->dtype);
     const lam_value entries = apply(g, LAM_FN_NOT, combine(g, loses, inputs[TABLE], result));
     const lam_value values =
         apply(g, LAM_FN_NOT, combine(g, loses, inputs[VALUES], gathered(g, node, result)));

@@ -186,6 +186,9 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results)
     lam_product product;
     if (!lam_graph_ok(g, describe(g, node, &product))) return;
     const lam_network *network = &product.network;
+    /* A contraction that conjugates has no derivatives. */
+    const bool conjugates_first = product.conjugate_a && g->level == LAM_DIFFERENTIABLE;
+    product.conjugate_a &= !conjugates_first;
     size_t n = product.n_factors;
     expansion e = {
         .g = g,
@@ -204,6 +207,7 @@ void lam_product_expand(lam_graph *g, const lam_node *node, lam_value *results)
     for (size_t t = 0; t < n; t++) {
         lam_value value = node->inputs[t];
         if (product.flattens) value = lam_node_reshape(g, value, network->types[t]);
+        if (t == 0 && conjugates_first) value = lam_node_conj(g, value);
         e.factors[t] = (factor){value, network->terms[t]};
         e.indices[t] = lam_network_indices(network, t);
     }

@@ -123,7 +123,7 @@ static int32_t choose_library(const lam_analysis *analysis, const lam_runtime *r
     for (; end < g->n_nodes; end++) {
         const lam_node *node = &g->nodes[end];
         const lam_matrix_attrs *attrs = node->attrs;
-        if (node->op == &lam_view_primitive || !lam_is_needed(analysis->needed, node)) continue;
+        if (lam_is_view(node) || !lam_is_needed(analysis->needed, node)) continue;
         if (node->op != &lam_matrix_primitive || !lam_same_shape(&attrs->batch, batch)) break;
         const lam_sizes sizes = lam_sizes_of_node(g, node);
         if (lam_work_of(attrs->step.opcode, &sizes) < lam_work_of(costliest, &its_sizes)) continue;
@@ -226,14 +226,14 @@ static lam_batching batching_of_node(const lam_target *target, const lam_analysi
 {
     const lam_node *node = &analysis->g->nodes[n];
     const lam_rules *op = node->op;
-    if (op == &lam_view_primitive || op == &lam_reshape_primitive ||
-        op == &lam_constant_primitive || lam_mapped_by(analysis->g, node->output, LAM_FN_NUMBER))
+    if (lam_is_view(node) || op == &lam_reshape_primitive || op == &lam_constant_primitive ||
+        lam_mapped_by(analysis->g, node->output, LAM_FN_NUMBER))
         return (lam_batching){.fit = LAM_NO_WORK};
     if (op == &lam_matrix_primitive)
         return batching_of_matrix_node(analysis, node, analysis->batchings[n].via_library);
     if (lam_mapped_by(analysis->g, node->output, LAM_FN_COLUMN))
         return (lam_batching){.fit = LAM_IN_LANES, .batch.dtype = analysis->dtypes[node->output]};
-    if (op == &lam_map_primitive || op == &lam_check_primitive)
+    if (op == &lam_map_primitive || op == &lam_check_primitive || op == &lam_complex_primitive)
         return lam_batching_of_value(analysis, node->output);
     if (lam_works_on_lines(node)) return lam_batching_of_lines(analysis, node);
     if (op == &lam_print_primitive) return lam_alone(LAM_PRINTS);

@@ -73,11 +73,22 @@ static inline bool lam_reads_memory(const lam_node *node)
     return node->op == &lam_gather_primitive || node->op == &lam_convert_primitive;
 }
 
+static inline bool lam_takes_plane(const lam_node *node)
+{
+    return node->op == &lam_real_primitive || node->op == &lam_imag_primitive;
+}
+
+/* Whether its result lies within its input. */
+static inline bool lam_is_view(const lam_node *node)
+{
+    return node->op == &lam_view_primitive || lam_takes_plane(node);
+}
+
 /* Whether each entry of its result concerns only that entry of its inputs. */
 static inline bool lam_works_on_entries(const lam_node *node)
 {
     return node->op == &lam_map_primitive || node->op == &lam_convert_primitive ||
-           node->op == &lam_check_primitive;
+           node->op == &lam_check_primitive || node->op == &lam_complex_primitive;
 }
 
 /* Why a value cannot be in a region of that dtype; or LAM_FUSES. */

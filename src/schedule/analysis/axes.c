@@ -166,7 +166,7 @@ static void link_node(const classes *c, const lam_node *node)
         const lam_assemble_attrs *attrs = node->attrs;
         for (size_t i = 0; i < node->n_inputs; i++)
             link_view(c, node->output, node->inputs[i], &attrs->views[i]);
-    } else if (lam_works_on_entries(node)) {
+    } else if (lam_works_on_entries(node) || lam_takes_plane(node)) {
         for (size_t i = 0; i < node->n_inputs; i++)
             unite_leading(c, node->output, node->inputs[i],
                           lam_value_type(c->g, node->output)->rank);

@@ -38,7 +38,7 @@ const lam_dtype *lam_choose_region_dtypes(lam_graph *g, const bool *needed, lam_
     if (!dtypes) return NULL;
     if (!lam_is_lane_dtype(otherwise)) otherwise = LAM_FLOAT32;
     for (lam_value value = 0; value < g->n_values; value++) {
-        const lam_dtype own = lam_value_type(g, value)->dtype;
+        const lam_dtype own = lam_real_dtype(lam_value_type(g, value)->dtype);
         dtypes[value] = lam_is_exact(own) ? LAM_NO_DTYPE : own;
         if (value >= g->n_inputs && needed[value] && lam_is_lane_dtype(own)) otherwise = own;
     }

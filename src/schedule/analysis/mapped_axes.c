@@ -49,7 +49,7 @@ static const lam_term *term_of(const lam_node *contraction, int side)
 /* A sum over the batch can be put off until a region ends. In a loop, only a gradient's can be. */
 static void mark_mixing(const classes *c, const lam_node *node, bool is_loop)
 {
-    if (node->op == &lam_view_primitive || node->n_results == 0) return;
+    if (lam_is_view(node) || node->n_results == 0) return;
     for (int axis = 1; axis < rank_of(c, node->output); axis++)
         class_of(c, node->output, axis)->marks |= MIXED;
     if (lam_works_on_lines(node) && ((const lam_line_attrs *)node->attrs)->axes & 1)

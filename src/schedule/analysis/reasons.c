@@ -39,8 +39,8 @@ lam_advice lam_advice_on(lam_reason reason)
                             "use float32, or keep fewer matrices alive at a time"};
     case LAM_FUSION_IS_OFF: return (lam_advice){"fusion is off", "set the option fusion to \"on\""};
     case LAM_HALF_OR_COMPLEX:
-        return (lam_advice){"a value is half-precision or complex",
-                            "keep it in float32 or float64 until the end"};
+        return (lam_advice){"a value is half-precision, or complex in a large product or a look-up",
+                            "keep it in float32 or float64 until the end, or index its two parts"};
     case LAM_EXACT_SUM:
         return (lam_advice){"a sum of integers or bool is not a plain one over core axes",
                             "keep a count for each entry of the batch, and add those up last"};

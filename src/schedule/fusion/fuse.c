@@ -146,6 +146,18 @@ static lam_tile_view load(lam_fuser *f, const lam_matrices *matrices, bool colum
     return view;
 }
 
+/* Both planes of complex numbers come in together, which is far faster than taking every other
+ * real. */
+static lam_tile_view load_with_fellow(lam_fuser *f, const lam_matrices *plane)
+{
+    lam_matrices both;
+    if (!plane->plane || lam_last_region(f->schedule)->via_library ||
+        !lam_widen_plane(f, plane, &both))
+        return lam_no_view;
+    load(f, &both, false);
+    return lam_find_resident(f, plane);
+}
+
 /* An axis of extent 1 has a step of 0, so that equal views compare equal. */
 static lam_tile_view stretched(lam_tile_view view, lam_extents to)
 {
@@ -163,6 +175,7 @@ static lam_tile_view fetch(lam_fuser *f, const lam_matrices *matrices, bool colu
                          : matrices->is_number
                              ? make_number(f, matrices->layout.dtype, matrices->number)
                              : lam_find_resident(f, matrices);
+    if (view.value == LAM_NONE && !is_empty(matrices)) view = load_with_fellow(f, matrices);
     if (view.value == LAM_NONE && !is_empty(matrices)) view = load(f, matrices, column_major);
     return stretched(view, matrices->extents);
 }
@@ -178,11 +191,11 @@ static void store(lam_fuser *f, lam_tile_view view, const lam_matrices *to)
                                       f->open.section, view, to->extents.layers, &to->layout));
 }
 
-static bool goes_by_columns(const lam_fuser *f, lam_opcode opcode)
+bool lam_goes_by_columns(const lam_fuser *f, lam_opcode opcode)
 {
     return lam_last_region(f->schedule)->via_library &&
-           (lam_facts_of(opcode)->by_columns ||
-            (opcode == LAM_OP_POTRF && f->schedule->runtime->traits->potrf_by_columns));
+           (lam_facts_of(opcode)->by_columns || (lam_real_opcode(opcode) == LAM_OP_POTRF &&
+                                                 f->schedule->runtime->traits->potrf_by_columns));
 }
 
 /* The first result lies as the argument that it may overwrite does; any other, as its operand. */
@@ -198,7 +211,7 @@ static lam_tile_view add_result(lam_fuser *f, const lam_lane_work *work, int nth
     if (result->extents.rows == 1 || result->extents.cols == 1)
         column_major = result->extents.rows != 1;
     const lam_tile_order order = work->is_reshaped ? LAM_END_TO_END
-                                 : column_major || goes_by_columns(f, work->opcode)
+                                 : column_major || lam_goes_by_columns(f, work->opcode)
                                      ? LAM_COLUMN_MAJOR
                                      : LAM_ROW_MAJOR;
     return stretched(add_value(f, result->layout.dtype, result->extents, order), result->extents);
@@ -217,7 +230,7 @@ void lam_add_work(lam_fuser *f, const lam_lane_work *work)
     if (!lam_scalar_is(work->alpha, 1)) in.alpha = bind_scalar(f, work->alpha);
     if (!lam_scalar_is(work->beta, 0)) in.beta = bind_scalar(f, work->beta);
     for (int i = 0; i < LAM_REGION_MAX_ARGS; i++)
-        in.args[i] = fetch(f, &work->args[i], goes_by_columns(f, work->opcode));
+        in.args[i] = fetch(f, &work->args[i], lam_goes_by_columns(f, work->opcode));
     for (int i = 0; i < LAM_REGION_MAX_RESULTS && is_sound(f); i++)
         if (work->results[i].is_present) in.results[i] = add_result(f, work, i, &in);
     const int work_rows = lam_facts_of(work->opcode)->work_rows;
@@ -236,6 +249,11 @@ void lam_add_work(lam_fuser *f, const lam_lane_work *work)
         store(f, in.results[i], result);
         lam_add_resident(f, result, in.results[i]);
     }
+}
+
+void lam_load(lam_fuser *f, const lam_matrices *matrices)
+{
+    fetch(f, matrices, false);
 }
 
 void lam_reserve(lam_fuser *f, const lam_matrices *matrices)

@@ -177,7 +177,7 @@ static bool adds_to_batch_sum(const loop *l, const lam_node *node)
 
 static void place_without_work(lam_fuser *f, const lam_node *node)
 {
-    if (node->op == &lam_view_primitive)
+    if (lam_is_view(node))
         lam_place_view(f->schedule, node);
     else if (node->op == &lam_reshape_primitive)
         lam_schedule_reshape(f, node);

@@ -37,8 +37,11 @@ static void lower_matrix_node(lam_fuser *f, const lam_batching *batching, const 
 
     lam_lane_work work = {step->opcode, step->options, step->detail,
                           step->alpha,  step->beta,    .layers = layers.extents.layers};
-    if (!needed[0] && !(step->opcode == LAM_OP_SVD && needed[2])) work.options &= ~LAM_DO_VECTORS;
+    if (!needed[0] && !(lam_real_opcode(step->opcode) == LAM_OP_SVD && needed[2]))
+        work.options &= ~LAM_DO_VECTORS;
+    bool is_complex[LAM_REGION_MAX_ARGS] = {false};
     for (size_t i = 0; i < node->n_inputs; i++) {
+        is_complex[i] = lam_has_planes(f->schedule->g, node->inputs[i]);
         const lam_reading how = with_core_of(
             layers, lam_value_type(f->schedule->g, node->inputs[i]), attrs->batch.rank);
         work.args[i] = lam_read_value(f, node->inputs[i], NULL, &how);
@@ -60,7 +63,10 @@ static void lower_matrix_node(lam_fuser *f, const lam_batching *batching, const 
     if (work.opcode == LAM_OP_UNPACK && work.options & LAM_DO_DIAGONAL && work.detail == 0 &&
         !batching->via_library)
         work = diagonal_as_map(&work);
-    lam_add_work(f, &work);
+    if (lam_is_complex_opcode(work.opcode))
+        lam_add_complex_work(f, &work, is_complex);
+    else
+        lam_add_work(f, &work);
 }
 
 lam_lane_work lam_map_work(lam_function function, const lam_matrices *result)
@@ -125,6 +131,8 @@ void lam_lower_node(lam_fuser *f, const lam_batching *batching, const void *what
         lower_matrix_node(f, batching, node);
     else if (node->op == &lam_contract_primitive)
         lam_lower_product(f, batching, node, lam_place_result(f->schedule, node->output));
+    else if (node->op == &lam_complex_primitive)
+        lam_lower_interleaving(f, batching, node);
     else if (node->op == &lam_convert_primitive)
         lam_lower_conversion(f, batching, node);
     else if (node->op == &lam_gather_primitive)
@@ -201,7 +209,9 @@ bool lam_fuse_copy(lam_fuser *f, lam_value value, const lam_place *to)
 {
     const lam_type *type = lam_value_type(f->schedule->g, value);
     lam_batching batching = lam_batching_of_value(f->schedule->analysis, value);
-    if (lam_type_elements(type) == 0 || f->schedule->g->status != LAM_OK) return false;
+    if (lam_type_elements(type) == 0 || lam_is_complex(type->dtype) ||
+        f->schedule->g->status != LAM_OK)
+        return false;
     if (f->open.section != LAM_IN_LOOP)
         return lam_join(f, &batching, lower_copy, &(copy){value, to});
 

@@ -10,14 +10,16 @@
 /* Layers of matrices in a buffer, for each entry of the batch. Starts zeroed, as absent. */
 typedef struct lam_matrices {
     bool is_present;
-    bool is_number; /* then it needs no buffer */
-    double number;
+    bool is_number;      /* then it needs no buffer */
+    bool takes_any_view; /* no library's routine reads it */
     int32_t buffer;
+    double number;
     int64_t offset; /* in bytes */
     lam_extents extents;
     lam_region_operand layout;
-    int32_t
-        last_read; /* of a result: the last visit that reads it; LAM_NONE keeps it in the tile */
+    /* Of a result: the last visit that reads it; LAM_NONE keeps it in the tile. */
+    int32_t last_read;
+    lam_plane plane; /* a complex value is read as its real plane */
 } lam_matrices;
 
 static inline lam_matrices lam_number_matrices(double number, lam_extents extents)
@@ -69,6 +71,12 @@ bool lam_is_in_memory(const lam_fuser *f, const lam_matrices *matrices);
 /* For a lowering. Once the region has refused, or the graph has failed, these do nothing. */
 void lam_refuse(lam_fuser *f, lam_reason reason);
 void lam_add_work(lam_fuser *f, const lam_lane_work *work);
+/* Whether the instruction's matrices are to be column-major, for a library's routine. */
+bool lam_goes_by_columns(const lam_fuser *f, lam_opcode opcode);
+
+/* Brings them into the tile, unless they are there. */
+void lam_load(lam_fuser *f, const lam_matrices *matrices);
+
 /* Makes room for a value that several pieces of work write. */
 void lam_reserve(lam_fuser *f, const lam_matrices *matrices);
 /* Stores `from` at `to`, where it is resident from then on if `stays`. */
@@ -125,6 +133,16 @@ void lam_lower_conversion(lam_fuser *f, const lam_batching *batching, const lam_
 lam_matrices lam_as_type_of(lam_fuser *f, const lam_matrices *x, const lam_matrices *like);
 /* Makes a map or a sum one of integers, if its result's dtype is that. */
 void lam_use_integers(lam_instruction *in, lam_dtype dtype);
+
+/* ---- lane_complex.c ---- */
+
+/* Sets `both` to the reals of a plane and of its fellow, if each of its rows is then contiguous. */
+bool lam_widen_plane(const lam_fuser *f, const lam_matrices *plane, lam_matrices *both);
+
+void lam_lower_interleaving(lam_fuser *f, const lam_batching *batching, const lam_node *node);
+
+/* lam_add_work, for an instruction on complex matrices. `is_complex` is by argument. */
+void lam_add_complex_work(lam_fuser *f, const lam_lane_work *work, const bool *is_complex);
 
 /* ---- lane_gather.c ---- */
 

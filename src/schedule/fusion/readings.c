@@ -44,9 +44,24 @@ lam_matrices lam_read_place(const lam_place *place, const int64_t *strides, cons
                                  .row_stride = stride_along(strides, how->core[LAM_ROWS]),
                                  .col_stride = stride_along(strides, how->core[LAM_COLS]),
                                  .iteration_stride = place->iteration_stride},
-                      .last_read = LAM_NONE};
+                      .last_read = LAM_NONE,
+                      .plane = place->plane};
     for (int i = 0; i < how->batching->batch.rank; i++)
         m.layout.batch_strides[i] = stride_along(strides, how->batching->axes[i]);
+    return m;
+}
+
+/* The strides of a complex value's place count pairs of reals. */
+static lam_matrices read_in_reals(const lam_fuser *f, lam_value value, const int64_t *strides,
+                                  const lam_reading *how)
+{
+    const lam_place *place = &f->schedule->places[value];
+    lam_matrices m = lam_read_place(place, strides ? strides : place->strides, how);
+    if (!lam_has_planes(f->schedule->g, value)) return m;
+    m.plane = LAM_REAL_PLANE;
+    m.takes_any_view = true;
+    m.layout.layer_stride *= 2, m.layout.row_stride *= 2, m.layout.col_stride *= 2;
+    for (int i = 0; i < how->batching->batch.rank; i++) m.layout.batch_strides[i] *= 2;
     return m;
 }
 
@@ -54,8 +69,7 @@ lam_matrices lam_read_value(const lam_fuser *f, lam_value value, const int64_t *
                             const lam_reading *how)
 {
     if (value == LAM_NO_VALUE) return (lam_matrices){0};
-    const lam_place *place = &f->schedule->places[value];
-    lam_matrices m = lam_read_place(place, strides ? strides : place->strides, how);
+    lam_matrices m = read_in_reals(f, value, strides, how);
     m.layout.dtype = if_exact(lam_value_type(f->schedule->g, value)->dtype);
     m.is_number = !how->batching->via_library && lam_is_number(f->schedule->g, value, &m.number);
     return m;
@@ -64,8 +78,8 @@ lam_matrices lam_read_value(const lam_fuser *f, lam_value value, const int64_t *
 lam_matrices lam_read_result(lam_fuser *f, lam_value value, const int64_t *strides,
                              const lam_reading *how)
 {
-    const lam_place *place = lam_place_result(f->schedule, value);
-    lam_matrices m = lam_read_place(place, strides ? strides : place->strides, how);
+    lam_place_result(f->schedule, value);
+    lam_matrices m = read_in_reals(f, value, strides, how);
     if (f->open.section != LAM_IN_LOOP && f->schedule->analysis->needed[value])
         m.last_read = f->schedule->analysis->last_reads[value];
     return m;

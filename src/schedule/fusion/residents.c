@@ -114,7 +114,8 @@ lam_tile_view lam_find_resident(const lam_fuser *f, const lam_matrices *wanted)
             continue;
         const lam_tile_view view =
             view_within(&f->open.residents[i], wanted, (wanted->offset - held->offset) / size);
-        if (view.value != LAM_NONE && (!region->via_library || suits_library(region, view)))
+        if (view.value != LAM_NONE &&
+            (!region->via_library || wanted->takes_any_view || suits_library(region, view)))
             return view;
     }
     return lam_no_view;

@@ -35,7 +35,8 @@ bool lam_place_reshaped(lam_place *place, const lam_type *from, const lam_type *
 {
     lam_place reshaped = {.buffer = place->buffer,
                           .offset = place->offset,
-                          .iteration_stride = place->iteration_stride};
+                          .iteration_stride = place->iteration_stride,
+                          .plane = place->plane};
     lam_axes runs = {.count = from->rank};
     for (int axis = 0; axis < from->rank; axis++)
         runs.axis[axis] = (lam_axis){from->shape[axis], {place->strides[axis]}};
@@ -63,6 +64,7 @@ static void claim_output(lam_schedule *s, int32_t output)
     while (s->places[value].buffer == LAM_NONE) {
         const lam_node *node = &s->g->nodes[s->g->values[value].node];
         const lam_type *type = lam_value_type(s->g, value);
+        if (lam_takes_plane(node)) return;
         if (node->op == &lam_view_primitive) {
             if (!invert_view(node->attrs, lam_value_type(s->g, node->inputs[0]), &place)) return;
         } else if (node->op != &lam_reshape_primitive) {
@@ -119,8 +121,10 @@ const lam_place *lam_place_result(lam_schedule *s, lam_value value)
 
 lam_place lam_place_within(const lam_place *from, const lam_type *type, const lam_view_attrs *view)
 {
-    lam_place place = {
-        .buffer = from->buffer, .offset = from->offset, .iteration_stride = from->iteration_stride};
+    lam_place place = {.buffer = from->buffer,
+                       .offset = from->offset,
+                       .iteration_stride = from->iteration_stride,
+                       .plane = from->plane};
     for (int axis = 0; axis < type->rank && lam_type_elements(&view->result) > 0; axis++) {
         const int along = view->axis_of[axis];
         if (type->shape[axis] == 1) continue;
@@ -131,11 +135,22 @@ lam_place lam_place_within(const lam_place *from, const lam_type *type, const la
     return place;
 }
 
+static lam_place place_of_plane(lam_place place, const lam_node *node)
+{
+    const lam_type *type = node->attrs;
+    place.plane = node->op == &lam_real_primitive ? LAM_REAL_PLANE : LAM_IMAGINARY_PLANE;
+    if (place.plane == LAM_IMAGINARY_PLANE) place.offset += lam_facts(type->dtype)->size;
+    for (int axis = 0; axis < type->rank; axis++) place.strides[axis] *= 2;
+    return place;
+}
+
 void lam_place_view(lam_schedule *s, const lam_node *node)
 {
     const lam_value input = node->inputs[0];
     s->places[node->output] =
-        lam_place_within(&s->places[input], lam_value_type(s->g, input), node->attrs);
+        lam_takes_plane(node)
+            ? place_of_plane(s->places[input], node)
+            : lam_place_within(&s->places[input], lam_value_type(s->g, input), node->attrs);
 }
 
 int32_t lam_memory_of(const lam_schedule *s, int32_t buffer)

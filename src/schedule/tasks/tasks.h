@@ -28,11 +28,15 @@ typedef struct lam_signature {
     int32_t n_outputs;
 } lam_signature;
 
+/* Reals that are parts of complex numbers, and so lie between the other parts. */
+typedef enum lam_plane { LAM_NO_PLANE, LAM_REAL_PLANE, LAM_IMAGINARY_PLANE } lam_plane;
+
 typedef struct lam_place {
     int32_t buffer; /* LAM_NONE until the value is placed */
     int64_t offset; /* in bytes */
     int64_t strides[LAM_MAX_RANK];
     int64_t iteration_stride; /* within a loop in lanes: from one iteration to the next */
+    lam_plane plane;
 } lam_place;
 
 typedef enum lam_task_kind {
@@ -196,7 +200,7 @@ lam_place lam_place_within(const lam_place *from, const lam_type *type, const la
 /* Changes the place of a tensor of one shape to that of the same elements in another, if they are
  * spaced evenly enough. */
 bool lam_place_reshaped(lam_place *place, const lam_type *from, const lam_type *to);
-/* Places a view node's result within its input. */
+/* Places a view node's result, or a plane, within its input. */
 void lam_place_view(lam_schedule *s, const lam_node *node);
 /* The buffer itself; but an input that is an output goes by the output's number. */
 int32_t lam_memory_of(const lam_schedule *s, int32_t buffer);

@@ -12,10 +12,11 @@ from lamina import special
 from lamina._creation import ones_like, zeros_like
 from lamina._partition import Role
 from lamina._trace import Tracer
-from lamina.jax._table.rows import constant, row
+from lamina.jax._table.rows import Refusal, constant, row
 
 _SAME_NAME = (
     *("abs", "ceil", "floor", "nextafter", "square", "sqrt", "cbrt"),
+    *("real", "imag"),
     *("exp", "exp2", "expm1", "log", "log1p", "log2"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
@@ -39,6 +40,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "or": each.bitwise_or,
     "xor": each.bitwise_xor,
     "not": each.bitwise_invert,
+    "complex": each.from_parts,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
     "is_finite": each.isfinite,
     "logistic": special.expit,
@@ -59,6 +61,11 @@ for name, function in _FUNCTIONS.items():
 def identity(x: Tracer) -> Tracer:
     """JAX takes the derivatives, before a jaxpr gets here."""
     return x
+
+
+@row("conj")
+def conj(x: Tracer, *, input_dtype: Any = None) -> Any:
+    return each.conj(x)
 
 
 @row("sign")
@@ -143,6 +150,10 @@ def select(which: Tracer, *cases: Tracer) -> Any:
 @row("convert_element_type")
 def convert(x: Tracer, *, new_dtype: np.dtype[Any]) -> Any:
     """A float beyond an integer's range gives the nearer end, and NaN gives 0."""
+    if x.dtype.kind == "c" and new_dtype.kind != "c":
+        if new_dtype.kind != "f":
+            raise Refusal(f"a complex value is converted to {new_dtype}")
+        x = x.real
     if x.dtype.kind != "f" or new_dtype.kind not in "iu":
         return x.astype(new_dtype)
     low, high = np.iinfo(new_dtype).min, np.iinfo(new_dtype).max

@@ -6,7 +6,7 @@ from typing import Any
 
 from lamina import _trace, linalg
 from lamina._einsum import einsum
-from lamina._elementwise import isnan, where
+from lamina._elementwise import conjugated, isnan, where
 from lamina._partition import Role
 from lamina._shapes import concatenate
 from lamina._trace import Tracer
@@ -34,7 +34,11 @@ def dot_general(
     short = [math.prod(side) for side in sides if not _is_long(side)]
     if len(short) < 2 or (len(short) == 2 and math.prod(short) > MOST_SHARED_ENTRIES):
         raise Refusal("a product is large")
-    if a.dtype != b.dtype or a.dtype.kind != "f" or preferred_element_type not in (None, a.dtype):
+    if (
+        a.dtype != b.dtype
+        or a.dtype.kind not in "fc"
+        or preferred_element_type not in (None, a.dtype)
+    ):
         raise Refusal("a product is of integers, or of two dtypes")
     labels = [*map(int, a_batch), *a_free, *(b_labels[axis] for axis in b_free)]
     return einsum(a, [*range(a.ndim)], b, b_labels, labels)
@@ -63,6 +67,7 @@ def triangular_solve(
     unit_diagonal: bool,
 ) -> Any:
     _require_small(a)
+    a = conjugated(a) if conjugate_a else a
     return linalg.trsm(a, b, transpose_a, not left_side, lower, unit_diagonal=unit_diagonal)
 
 

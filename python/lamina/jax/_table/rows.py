@@ -15,7 +15,8 @@ from lamina._trace import Tracer
 
 LONGEST_CORE_AXIS = 48  # a longer axis is a batch
 
-_DTYPES = {"float32", "float64", "bool"} | {f"{u}int{8 << i}" for u in ("", "u") for i in range(4)}
+_FLOATS = {"float32", "float64", "complex64", "complex128"}
+_DTYPES = _FLOATS | {"bool"} | {f"{u}int{8 << i}" for u in ("", "u") for i in range(4)}
 # Parameters that change no value, or that only allow a rougher one.
 _HINTS = {
     "_split_transpose",
@@ -72,7 +73,8 @@ def row(*names: str, role: Role = Role.FOLLOWER) -> Callable[[Callable[..., Any]
 def constant(value: Any, dtype: Any) -> Tracer:
     """A scalar becomes a number within a kernel, and not an array that the kernel reads."""
     array = np.asarray(value, dtype)
-    if array.shape or (array.dtype.kind != "f" and abs(int(array)) > 2**53):
+    kind = array.dtype.kind
+    if array.shape or kind == "c" or (kind != "f" and abs(int(array)) > 2**53):
         tracer: Tracer = full(array.shape, array)
     else:
         tracer = full((), float(array), "float64")
@@ -116,7 +118,12 @@ def apply_rule(eqn: core.JaxprEqn, operands: Sequence[Tracer]) -> list[Tracer]:
     for name in params:
         if not _takes(rule, name):
             raise Refusal(f"Lamina's {eqn.primitive.name} has no {name}")
-    results = rule(*operands, **params)
+    try:
+        results = rule(*operands, **params)
+    except TypeError:  # JAX orders complex numbers, for one
+        if not any(x.aval.dtype.kind == "c" for x in eqn.invars):
+            raise
+        raise Refusal(f"Lamina's {eqn.primitive.name} takes no complex values") from None
     return list(results) if eqn.primitive.multiple_results else [results]
 
 

@@ -3,10 +3,12 @@
 import itertools
 from typing import Any
 
+import numpy as np
+
 from lamina import _creation, _shapes
-from lamina._elementwise import where
+from lamina._elementwise import conj, from_parts, is_complex, where
 from lamina._partition import Role
-from lamina.torch._table.rows import cast, key_along, row
+from lamina.torch._table.rows import Refused, cast, key_along, row
 
 # No part gives a view. PyTorch takes it of what the part gives, so that it has PyTorch's strides,
 # and shares the memory that it would have shared.
@@ -39,6 +41,36 @@ def _same(_: str, x: Any, memory_format: Any = None) -> Any:
 
 
 row("clone")(_same)
+
+
+@row("_conj", VIEW)
+def _conjugate(dtype: str, x: Any) -> Any:
+    return conj(cast(x, dtype))
+
+
+@row("_neg_view", VIEW)
+def _negate(dtype: str, x: Any) -> Any:
+    return -cast(x, dtype)
+
+
+@row("view_as_real", VIEW)
+def _view_as_real(_: str, x: Any) -> Any:
+    return _shapes.stack([x.real, x.imag], axis=-1)
+
+
+@row("view_as_complex", VIEW)
+def _view_as_complex(_: str, x: Any) -> Any:
+    return from_parts(x[..., 0], x[..., 1])
+
+
+@row("view.dtype", VIEW)
+def _view_as_dtype(dtype: str, x: Any, _: Any) -> Any:
+    """Inductor writes a sum of complex tensors with these."""
+    if is_complex(x) and dtype == x.real.dtype_name:
+        return _shapes.reshape(_view_as_real(dtype, x), (*x.shape[:-1], -1))
+    if "complex" in dtype and x.dtype == np.finfo(dtype).dtype:
+        return _view_as_complex(dtype, _shapes.reshape(x, (*x.shape[:-1], -1, 2)))
+    raise Refused("it reads bits as another dtype")
 
 
 @row("new_empty_strided")

@@ -8,12 +8,13 @@ from lamina import _elementwise as ew
 from lamina._trace import Tracer
 from lamina.torch._table.rows import Refused, cast, common_dtype, row
 
-_ALIKE = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh digamma erf erfc exp exp2 expm1
+_ALIKE = """acos acosh asin asinh atan atan2 atanh ceil cos cosh digamma erf erfc exp exp2 expm1
 floor hypot log log10 log1p log2 maximum minimum reciprocal round sin sinh sqrt tan tanh trunc"""
 
 # Each of these works in the dtype of its result.
 _MAPS: dict[str, Callable[..., Any]] = {name: getattr(ew, name) for name in _ALIKE.split()} | {
     "neg": ew.negative,
+    "_conj_physical": ew.conj,
     "mul.Tensor mul.Scalar": ew.multiply,
     "div.Tensor div.Scalar": ew.divide,
     "lgamma": lambda x: ew.gammaln(ew.where(ew.isinf(x), ew.abs(x), x)),  # +inf at -inf
@@ -40,7 +41,8 @@ _COMPARISONS = {
     "gt": ew.greater,
     "ge": ew.greater_equal,
 }
-_TESTS = {"isnan": ew.isnan, "isinf": ew.isinf, "signbit": ew.signbit}
+# Each of these takes its operand as it is.
+_TESTS = {"abs": ew.abs, "isnan": ew.isnan, "isinf": ew.isinf, "signbit": ew.signbit}
 
 # PyTorch takes these powers by other functions, which differ from pow at -0 and at -inf.
 _POWERS: dict[float, Callable[[Any], Any]] = {
@@ -92,7 +94,7 @@ def _subtract(dtype: str, a: Any, b: Any, alpha: Any = 1) -> Any:
 @row("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
 def _power(dtype: str, base: Any, exponent: Any) -> Any:
     is_number = not isinstance(exponent, Tracer)
-    if "float" not in dtype and not (is_number and exponent >= 0):
+    if "float" not in dtype and "complex" not in dtype and not (is_number and exponent >= 0):
         raise Refused("an integer may have a negative power")
     if is_number and exponent in _POWERS:
         return _POWERS[exponent](cast(base, dtype))
@@ -109,10 +111,25 @@ row("remainder.Scalar remainder.Tensor")(functools.partial(_divide, ew.remainder
 row("fmod.Scalar fmod.Tensor")(functools.partial(_divide, ew.fmod))
 
 
+@row("sgn")
+def _direction(dtype: str, x: Any) -> Any:
+    return ew.sign(x) if ew.is_complex(x) else _sign(dtype, x)
+
+
 @row("sign")
 def _sign(dtype: str, x: Any) -> Any:
     """It is 0 for NaN."""
     return cast(x > 0, dtype) - cast(x < 0, dtype)
+
+
+@row("complex")
+def _complex(_: str, real: Any, imag: Any) -> Any:
+    return ew.from_parts(real, imag)
+
+
+@row("polar")
+def _polar(dtype: str, size: Any, angle: Any) -> Any:
+    return ew.from_parts(size * ew.cos(angle), size * ew.sin(angle))
 
 
 @row("where.self")

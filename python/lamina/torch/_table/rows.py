@@ -11,7 +11,18 @@ from lamina._host import name_of
 from lamina._partition import Role
 from lamina._trace import Tracer
 
-DTYPES = ("float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64")
+DTYPES = (
+    "float32",
+    "float64",
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "complex64",
+    "complex128",
+)
 
 # It takes the dtype that PyTorch gives its first result, and then the operator's own arguments,
 # with tracers for tensors. A result that it cannot give is None.

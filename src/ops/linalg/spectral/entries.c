@@ -194,7 +194,8 @@ lam_sum_entry *lam_sum_entry_of(lam_reader *r, lam_entry e)
 {
     const lam_node *syrk = lam_made_by(r->g, e.value, &lam_op_syrk);
     const lam_node *node = syrk ? syrk : lam_made_by(r->g, e.value, &lam_contract_primitive);
-    if (!node || !lam_is_lane_dtype(lam_value_type(r->g, e.value)->dtype)) return NULL;
+    if (!node || !lam_is_lane_dtype(lam_real_dtype(lam_value_type(r->g, e.value)->dtype)))
+        return NULL;
     lam_sum_entry *sum = lam_graph_take(&r->body, 1, sizeof *sum);
     if (!sum) return NULL;
     sum->attrs = syrk ? syrk_as_contraction(r->g, node) : *(const lam_contract_attrs *)node->attrs;

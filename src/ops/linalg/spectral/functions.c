@@ -138,7 +138,7 @@ lam_value lam_reweighted(const lam_forward *f, const lam_spectral_inputs *in, la
     lam_graph *g = f->g;
     const lam_value df = lam_tangent_by_operands(f, in, lam_weights_at);
     const lam_value row = lam_value_type(g, df)->rank ? as_row(g, df) : df;
-    return product(g, times(g, left, row), transposed(g, right));
+    return product(g, times(g, left, row), adjoint(g, right));
 }
 
 static bool has_parameters(const lam_graph *g, lam_weighting f)

@@ -54,7 +54,8 @@ lam_needs_rule lam_spectral_needs;
 #define LAM_SPECTRAL_ROW(name_, gradient_, tangent_)                                               \
     {                                                                                              \
         .about = {.name = (name_), .n_outputs = 1}, LAM_MARKER(gradient_, tangent_),               \
-        .needs = lam_spectral_needs, .batch = lam_batch_spectral, .schema = &lam_weighting_schema  \
+        .needs = lam_spectral_needs, .batch = lam_batch_spectral, .schema = &lam_weighting_schema, \
+        .takes_adjoints = true                                                                     \
     }
 
 /* Something that is made of f at the values, such as its weights. */

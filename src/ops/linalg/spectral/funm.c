@@ -42,7 +42,7 @@ static void funm_tangent(lam_forward *f)
     lam_add_tangent(f, 0, lam_reweighted(f, &in, s.left, s.left));
     if (da == LAM_NO_VALUE) return;
     const lam_differences slopes = lam_slopes_of(g, in.f, s.values);
-    const lam_value tangent = transposed(g, derivative(g, in, slopes.value, transposed(g, da)));
+    const lam_value tangent = adjoint(g, derivative(g, in, slopes.value, adjoint(g, da)));
     lam_add_tangent(f, 0, lam_unless_lost(g, lam_lost_jumps(g, &in, slopes), tangent));
 }
 
@@ -88,10 +88,10 @@ static void frechet_gradient(lam_backward *b)
     const lam_spectral_inputs in = lam_spectral_inputs_of(b->node);
     const lam_spectrum s = in.spectrum;
     const lam_value x = lam_into_basis(g, s.left, in.others[0]);
-    const lam_value turned = transposed(g, b->cotangents[0]);
+    const lam_value turned = adjoint(g, b->cotangents[0]);
     const lam_value y = lam_into_basis(g, s.left, turned);
     lam_give_matrices_to(b, in.others[0],
-                         transposed(g, derivative(g, in, slopes_of(g, in.f, s.values), turned)));
+                         adjoint(g, derivative(g, in, slopes_of(g, in.f, s.values), turned)));
     lam_give_operands(b, &in, slopes_of, times(g, x, transposed(g, y)));
 
     if (!lam_wants_value(b, s.matrix)) return;
@@ -114,7 +114,7 @@ static void frechet_tangent(lam_forward *f)
         f, 0, lam_out_of_basis(g, s.left, times(g, x, lam_tangent_by_operands(f, &in, slopes_of))));
 
     if (da == LAM_NO_VALUE) return;
-    const lam_value y = lam_into_basis(g, s.left, transposed(g, da));
+    const lam_value y = lam_into_basis(g, s.left, adjoint(g, da));
     const lam_value second = second_derivative(g, &in, x, y);
     lam_add_tangent(f, 0, lam_unless_lost(g, errors_across_breaks(g, &in, x, y), second));
 }

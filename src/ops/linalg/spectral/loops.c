@@ -29,6 +29,7 @@ static void needs_matrix(lam_graph *g, const lam_node *node, const bool *results
 
 const lam_rules lam_known_eigh = {
     .about = {.name = "known_eigh", .n_outputs = LAM_LEFT_COLUMNS + 1},
+    .gives_eigenvectors = true,
     .batch = lam_batch_leading,
     LAM_MARKER(pass_each, known_tangents),
     .needs = needs_matrix,

@@ -10,7 +10,8 @@ static const lam_rules sylvester;
 static lam_value solve_skew(lam_graph *g, lam_spectrum s, lam_value p, lam_value c)
 {
     const lam_value core = skew_part(g, lam_into_basis(g, s.right, c));
-    const lam_value x = off_diagonal(g, over(g, core, sums_between(g, s.values)));
+    lam_value x = over(g, core, sums_between(g, s.values));
+    if (!lam_has_planes(g, x)) x = off_diagonal(g, x);
     const lam_spectral_inputs in = {lam_out_of_basis(g, s.right, x), s, .others = {p, c}};
     return lam_node_of_spectrum(g, &sylvester, &in);
 }
@@ -41,12 +42,14 @@ static lam_value factor_derivative(lam_graph *g, const lam_node *node, lam_value
                                    lam_value *errors)
 {
     const lam_spectrum s = lam_spectral_inputs_of(node).spectrum;
-    const lam_value q = node->output, p = symmetric_part(g, product(g, transposed(g, q), s.matrix));
-    const lam_value c = product(g, transposed(g, q), x), all = number(g, q, 1);
+    const lam_value q = node->output, p = symmetric_part(g, product(g, adjoint(g, q), s.matrix));
+    const lam_value c = product(g, adjoint(g, q), x), all = real_number(g, q, 1);
     const lam_value within = product(g, q, scaled(g, 2, solve_skew(g, s, p, c)));
     *errors = lam_unless_sums_resolved(g, s, all);
-    if (lam_core_of(g, q).rows == lam_core_of(g, q).cols) return within;
-    *errors = plus(g, *errors, lam_unless_values_resolved(g, s, all));
+    const bool is_square = lam_core_of(g, q).rows == lam_core_of(g, q).cols;
+    if (!is_square || lam_has_planes(g, q))
+        *errors = plus(g, *errors, lam_unless_values_resolved(g, s, all));
+    if (is_square) return within;
     const lam_value outside = minus(g, x, product(g, q, c));
     return plus(g, within, product(g, outside, lam_node_of(g, &lam_op_inv, &p, 1, NULL)));
 }
@@ -74,10 +77,10 @@ static const lam_rules factor = LAM_SPECTRAL_ROW("polar_factor", factor_gradient
 lam_value lam_node_polar_factor(lam_graph *g, lam_value value, lam_spectrum s)
 {
     const bool is_wide = lam_core_of(g, value).rows < lam_core_of(g, value).cols;
-    value = lam_node_transpose(g, value, is_wide);
+    value = adjoint_if(g, value, is_wide);
     const lam_spectral_inputs in = {value, is_wide ? lam_transposed_spectrum(g, s) : s,
                                     .others = {LAM_NO_VALUE, LAM_NO_VALUE}};
-    return lam_node_transpose(g, lam_node_of_spectrum(g, &factor, &in), is_wide);
+    return adjoint_if(g, lam_node_of_spectrum(g, &factor, &in), is_wide);
 }
 
 static const lam_param_info polar_params[] = {{LAM_FLAG("left", false, "make a = p u")}};
@@ -95,13 +98,17 @@ static void relate_polar(lam_relation *r)
     lam_relate_real(r, lam_flag(r->node, 0) ? "mn->mn,mm" : "mn->mn,nn");
 }
 
-/* u v^T gets its rule as it would if a user had written it. */
+/* A real u v^T gets its rule as it would if a user had written it. */
 static void expand_polar(lam_graph *g, const lam_node *node, lam_value *results)
 {
     const lam_value a = lam_real_input(g, node, 0);
     lam_value svd[4];
     lam_node_all(g, &lam_op_svd, &a, 1, &(lam_attr){false}, svd);
-    const lam_value q = product(g, svd[0], svd[2]), qt = transposed(g, q);
+    lam_value q = product(g, svd[0], svd[2]);
+    const lam_node *decomposition = lam_decomposition_of(g, svd[1]);
+    if (decomposition && lam_has_planes(g, q))
+        q = lam_node_polar_factor(g, q, lam_spectrum_of(g, decomposition));
+    const lam_value qt = adjoint(g, q);
     results[0] = q;
     results[1] = symmetric_part(g, lam_flag(node, 0) ? product(g, a, qt) : product(g, qt, a));
     results[2] = svd[3];

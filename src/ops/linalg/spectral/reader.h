@@ -98,6 +98,9 @@ bool lam_is_diagonal(const lam_graph *g, lam_value x, int rows, int cols);
 /* Of an entry that depends on k only through the k-th value and through constants. */
 lam_value lam_weight_of(lam_reader *r, lam_entry e);
 
+/* Likewise, of the real plane of a complex entry, or of its imaginary one. */
+lam_value lam_weight_of_plane(lam_reader *r, lam_entry e, bool is_imaginary);
+
 lam_value lam_weight_number(lam_reader *r, double number);
 /* 1 for k in the entry's range, and 0 outside. */
 lam_value lam_weight_in_range(lam_reader *r, lam_entry e);
@@ -109,7 +112,7 @@ enum { LAM_MOST_FACTORS = 8 };
 
 /* One entry of a k-th vector. */
 typedef struct lam_vector_entry {
-    bool is_right;
+    bool is_right, is_conjugate;
     lam_index row;
 } lam_vector_entry;
 
@@ -122,6 +125,7 @@ typedef struct lam_monomial {
     lam_entry factors[LAM_MOST_FACTORS]; /* which do not depend on k */
     uint32_t guards; /* as bits, the factors that are conditions: where one is 0, so is the term */
     uint32_t summed;
+    bool is_imaginary; /* it has a factor of i */
 } lam_monomial;
 
 /* A sum of them. Without `terms`, the reader has given up. */

@@ -46,7 +46,7 @@ static lam_value stand_in_for_sum(lam_graph *g, lam_value x, int which, int *n_s
 {
     lam_arena arena = {.ctx = g->arena->ctx};
     lam_reader r = {g, MOST_STEPS, .n_labels = 1, .body = {.arena = &arena},
-                    .scalar.dtype = lam_value_type(g, x)->dtype};
+                    .scalar.dtype = lam_real_dtype(lam_value_type(g, x)->dtype)};
     lam_graph_add_input(&r.body, &r.scalar);
     lam_term labels;
     lam_sum_entry *sum = lam_sum_entry_of(&r, whole_of(&r, x, &labels));

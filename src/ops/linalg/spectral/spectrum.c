@@ -31,23 +31,23 @@ lam_spectrum lam_spectrum_of(lam_graph *g, const lam_node *decomposition)
     const lam_core a = lam_core_of(g, s.matrix);
     const int64_t count = lam_min(a.rows, a.cols);
     s.left = lam_node_slice(g, left, -1, 0, count);
-    s.right = lam_node_slice(g, transposed(g, first + LAM_RIGHT_ROWS), -1, 0, count);
+    s.right = lam_node_slice(g, adjoint(g, first + LAM_RIGHT_ROWS), -1, 0, count);
     return s;
 }
 
 lam_spectrum lam_transposed_spectrum(lam_graph *g, lam_spectrum s)
 {
-    return (lam_spectrum){s.values, transposed(g, s.matrix), s.doubt, s.right, s.left};
+    return (lam_spectrum){s.values, adjoint(g, s.matrix), s.doubt, s.right, s.left};
 }
 
 lam_value lam_into_basis(lam_graph *g, lam_value v, lam_value x)
 {
-    return lam_out_of_basis(g, transposed(g, v), x);
+    return lam_out_of_basis(g, adjoint(g, v), x);
 }
 
 lam_value lam_out_of_basis(lam_graph *g, lam_value v, lam_value x)
 {
-    return product(g, product(g, v, x), transposed(g, v));
+    return product(g, product(g, v, x), adjoint(g, v));
 }
 
 lam_value lam_total_of(lam_graph *g, lam_value errors)
@@ -323,6 +323,11 @@ lam_value lam_over_pairs(lam_graph *g, lam_turning *t, lam_value top, lam_value 
     const lam_value inputs[] = {only_if(g, is_needed, over(g, top, divisor)), lam_total_of(g, next),
                                 s.doubt};
     return lam_node_of(g, &doubtful_quotient, inputs, LAM_COUNT(inputs), NULL);
+}
+
+void lam_use_both_sides(lam_graph *g, lam_turning *t)
+{
+    t->is_used[0] = plus(g, t->is_used[0], t->is_used[1]);
 }
 
 lam_value lam_over_values(lam_graph *g, lam_turning *t, int result, lam_value top)

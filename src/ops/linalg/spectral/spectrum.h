@@ -98,6 +98,24 @@ lam_value lam_over_values(lam_graph *g, lam_turning *t, int result, lam_value to
 /* Adds what other rules gave the matrix itself, and fails the matrices that are in doubt. */
 lam_value lam_end_turning(lam_backward *b, const lam_turning *t, lam_value gradient);
 
+/* A right vector's phase follows that of its left one, which is therefore used if either is. */
+void lam_use_both_sides(lam_graph *g, lam_turning *t);
+
+/* ---- phases.c. For real vectors, each of these adds no node. ---- */
+
+/* Of a real x, or LAM_NO_VALUE. */
+lam_value lam_times_i(lam_graph *g, lam_value x);
+
+/* As a row, Im(v^H x) for each column: how fast x turns that vector's phase. */
+lam_value lam_spin_of(lam_graph *g, lam_value vectors, lam_value x);
+
+/* As a row, the imaginary multiple of each vector that is to be added to its textbook tangent. */
+lam_value lam_phase_tangents(lam_graph *g, lam_value vectors, lam_value tangent);
+
+/* The transpose of that: the cotangent for the textbook rule, given the spin of the true ones. */
+lam_value lam_with_phase_gradient(lam_graph *g, lam_value vectors, lam_value cotangent,
+                                  lam_value spin);
+
 /* symmetric.c and singular.c. The tangents of a decomposition's results, from that of its matrix.
  */
 void lam_eigh_tangents(lam_forward *f, lam_value da);

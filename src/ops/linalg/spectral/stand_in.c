@@ -25,7 +25,10 @@ static lam_value view_of(const lam_reader *r, lam_entry e, const lam_term *axes)
         view.start[axis] = at.start + (at.label == LAM_K ? at.step * e.first : 0);
         view.step[axis] = at.step;
     }
-    return lam_node_convert(r->g, lam_node_view(r->g, e.value, &view), r->scalar.dtype);
+    const lam_dtype dtype = lam_is_complex(type->dtype)
+                                ? lam_dtype_promote(r->scalar.dtype, LAM_COMPLEX64)
+                                : r->scalar.dtype;
+    return lam_node_convert(r->g, lam_node_view(r->g, e.value, &view), dtype);
 }
 
 static lam_term term_of(uint32_t labels)
@@ -156,7 +159,7 @@ static lam_value function_of(lam_reader *r, const lam_monomial *term, lam_weight
     const bool is_symmetric = s.left == s.right;
     const bool is_even = term->vectors[0].is_right == term->vectors[1].is_right;
     if (!is_symmetric && !term->vectors[1].is_right) s = lam_transposed_spectrum(g, s);
-    const lam_value first = is_even ? s.right : s.left, second = transposed(g, s.right);
+    const lam_value first = is_even ? s.right : s.left, second = adjoint(g, s.right);
 
     const lam_type *values = type_of_values(r);
     if (!is_even && term->weight == LAM_NO_VALUE &&
@@ -165,6 +168,11 @@ static lam_value function_of(lam_reader *r, const lam_monomial *term, lam_weight
     const lam_value value = product(g, times(g, first, as_row(g, weights)), second);
     return is_symmetric ? lam_node_funm(g, value, s, f)
                         : lam_node_singular_funm(g, value, s, f, is_even);
+}
+
+static bool has_complex_vectors(const lam_reader *r, const lam_monomial *term)
+{
+    return term->n_vectors && lam_has_planes(r->g, r->decomposition->output + LAM_LEFT_COLUMNS);
 }
 
 /* The factor that k leaves behind: the function of the matrix, or else the sum of the weights. */
@@ -185,8 +193,10 @@ static lam_entry summed_over_k(lam_reader *r, const lam_monomial *term)
     type.shape[axes.rank - 1] = type_of_values(r)->shape[type_of_values(r)->rank - 1];
     const lam_value weights = lam_node_broadcast(g, lam_weights_at(g, f, w), &type);
 
-    at[axes.rank - 1] = term->n_vectors ? term->vectors[0].row : (lam_index){LAM_NO_LABEL, 0, 0};
-    at[axes.rank] = term->vectors[1].row;
+    const bool swaps = has_complex_vectors(r, term) && term->vectors[0].is_conjugate;
+    at[axes.rank - 1] =
+        term->n_vectors ? term->vectors[swaps].row : (lam_index){LAM_NO_LABEL, 0, 0};
+    at[axes.rank] = term->vectors[!swaps].row;
     return (lam_entry){term->n_vectors ? function_of(r, term, f, weights)
                                        : reduced(g, &lam_op_sum, weights, 1),
                        .at = at};
@@ -256,6 +266,10 @@ lam_value lam_node_term(lam_reader *r, const lam_monomial *term, const lam_type 
 {
     lam_graph *g = r->g;
     if (term->n_vectors == 1) return LAM_NO_VALUE;
+    /* Such a product depends on the vectors' phases. */
+    if (has_complex_vectors(r, term) &&
+        term->vectors[0].is_conjugate == term->vectors[1].is_conjugate)
+        return LAM_NO_VALUE;
     const lam_entry function = summed_over_k(r, term);
     if (function.value == LAM_NO_VALUE ||
         (term->n_vectors && !is_affordable(r, term, function.value, type)))
@@ -277,6 +291,10 @@ lam_value lam_node_term(lam_reader *r, const lam_monomial *term, const lam_type 
         sum.value = where(g, spread_over(r, guards[i], sum.labels).value, sum.value,
                           number(g, sum.value, 0));
     sum = einsum(r, 1, &sum, 1, term->summed & guarded);
+    if (term->is_imaginary) {
+        const lam_planes z = lam_planes_of(g, sum.value);
+        sum.value = lam_node_complex(g, lam_opposite(g, z.im), z.re);
+    }
     const lam_term kept = term_of(sum.labels);
     return lam_node_convert(g, lam_node_relabel(g, sum.value, &kept, labels, type), type->dtype);
 }

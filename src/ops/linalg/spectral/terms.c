@@ -37,7 +37,7 @@ static lam_polynomial of_factor(lam_reader *r, lam_entry e)
 
 static lam_polynomial scale(lam_polynomial p, double factor)
 {
-    for (int i = 0; i < p.count; i++) p.terms[i].alpha *= factor;
+    for (int i = 0; p.terms && i < p.count; i++) p.terms[i].alpha *= factor;
     return p;
 }
 
@@ -59,7 +59,8 @@ static lam_polynomial multiply(lam_reader *r, lam_polynomial a, lam_polynomial b
         if (term->n_vectors + other->n_vectors > 2 ||
             term->n_factors + other->n_factors > LAM_MOST_FACTORS)
             return given_up;
-        term->alpha *= other->alpha;
+        term->alpha *= term->is_imaginary && other->is_imaginary ? -other->alpha : other->alpha;
+        term->is_imaginary ^= other->is_imaginary;
         term->weight = weight_product(r, term->weight, other->weight);
         term->summed |= other->summed;
         term->guards |= other->guards << term->n_factors;
@@ -84,9 +85,11 @@ static bool only_scales(const lam_reader *r, const lam_monomial *term)
 
 static bool are_alike(const lam_reader *r, const lam_monomial *a, const lam_monomial *b)
 {
-    bool alike = a->n_vectors == b->n_vectors && only_scales(r, a) && only_scales(r, b);
+    bool alike = a->n_vectors == b->n_vectors && a->is_imaginary == b->is_imaginary &&
+                 only_scales(r, a) && only_scales(r, b);
     for (int i = 0; alike && i < a->n_vectors; i++)
         alike = a->vectors[i].is_right == b->vectors[i].is_right &&
+                a->vectors[i].is_conjugate == b->vectors[i].is_conjugate &&
                 lam_same_index(a->vectors[i].row, b->vectors[i].row);
     return alike;
 }
@@ -232,19 +235,73 @@ static lam_polynomial of_sum(lam_reader *r, lam_sum_entry *sum)
     return add(r, p, scale(addend, sum->attrs.beta.value));
 }
 
-/* The inverse of a whole set of vectors is its transpose. */
+static lam_polynomial conjugate(lam_reader *r, lam_polynomial p)
+{
+    for (lam_monomial *term = p.terms; term && term < p.terms + p.count; term++) {
+        if (term->is_imaginary) term->alpha = -term->alpha;
+        for (int i = 0; i < term->n_vectors; i++) term->vectors[i].is_conjugate ^= true;
+        for (int i = 0; i < term->n_factors; i++)
+            term->factors[i].value = lam_node_conj(r->g, term->factors[i].value);
+    }
+    return p;
+}
+
+static lam_polynomial of_formula(lam_reader *r, lam_entry e, const lam_node *node)
+{
+    const lam_polynomial a = terms_of(r, lam_entry_of(e, node->inputs[1]));
+    if (node->n_inputs == 2) return conjugate(r, a);
+    return a.terms ? multiply(r, a, terms_of(r, lam_entry_of(e, node->inputs[2]))) : a;
+}
+
+static lam_polynomial times_i(lam_reader *r, lam_polynomial p)
+{
+    return multiply(r, p, only(r, &(lam_monomial){1, LAM_NO_VALUE, .is_imaginary = true}));
+}
+
+/* (z + conj z) / 2, or i (conj z - z) / 2. */
+static lam_polynomial of_plane(lam_reader *r, lam_entry z, bool is_imaginary)
+{
+    const lam_polynomial p = scale(terms_of(r, z), 0.5);
+    const lam_polynomial mirror = conjugate(r, multiply(r, p, only(r, &one)));
+    return is_imaginary ? times_i(r, add(r, mirror, scale(p, -1))) : add(r, p, mirror);
+}
+
+static lam_polynomial of_planes(lam_reader *r, lam_entry e, const lam_node *node)
+{
+    const lam_entry first = lam_entry_of(e, node->inputs[0]);
+    if (node->op != &lam_complex_primitive)
+        return of_plane(r, first, node->op == &lam_imag_primitive);
+    const lam_polynomial re = terms_of(r, first);
+    return re.terms ? add(r, re, times_i(r, terms_of(r, lam_entry_of(e, node->inputs[1])))) : re;
+}
+
+/* A complex weight is two terms. */
+static lam_polynomial as_weights(lam_reader *r, lam_entry e)
+{
+    if (!lam_has_planes(r->g, e.value)) return of_weight(r, lam_weight_of(r, e));
+    const lam_value re = lam_weight_of_plane(r, e, false);
+    const lam_value im = re == LAM_NO_VALUE ? re : lam_weight_of_plane(r, e, true);
+    if (im == LAM_NO_VALUE) return given_up;
+    return add(r, of_weight(r, re), only(r, &(lam_monomial){1, im, .is_imaginary = true}));
+}
+
+/* The inverse of a whole set of vectors is its adjoint. Of complex vectors, only eigh's are read.
+ */
 static lam_polynomial of_vectors(lam_reader *r, lam_entry e)
 {
     const lam_node *inverse = lam_made_by(r->g, e.value, &lam_op_inv);
     const lam_value x = inverse ? inverse->inputs[0] : e.value;
     const lam_node *node = lam_decomposition_of(r->g, x);
     if (!node || x - node->output < LAM_LEFT_COLUMNS) return given_up;
+    if (lam_has_planes(r->g, x) && !node->op->gives_eigenvectors) return given_up;
     const bool is_right = x - node->output == LAM_RIGHT_ROWS, is_in_rows = is_right != !!inverse;
     const int last = lam_value_type(r->g, x)->rank - 1;
     const lam_index row = e.at[last - !is_in_rows];
     if (row.label == LAM_K || !lam_is_kth(r, node, e, e.at[last - is_in_rows])) return given_up;
     r->decomposition = node;
-    return only(r, &(lam_monomial){1, LAM_NO_VALUE, .n_vectors = 1, .vectors = {{is_right, row}}});
+    return only(r,
+                &(lam_monomial){1, LAM_NO_VALUE, .n_vectors = 1,
+                                .vectors = {{is_right, inverse && lam_has_planes(r->g, x), row}}});
 }
 
 static lam_polynomial read_terms(lam_reader *r, lam_entry e)
@@ -253,6 +310,14 @@ static lam_polynomial read_terms(lam_reader *r, lam_entry e)
     const lam_node *assembly = lam_made_by(r->g, e.value, &lam_assemble_primitive);
     if (map) return of_map(r, e, map);
     if (assembly) return of_assembly(r, e, assembly);
+    const lam_node *formula = lam_made_by(r->g, e.value, &lam_complex_formula);
+    if (formula) return of_formula(r, e, formula);
+    const lam_rules *const between_planes[] = {&lam_real_primitive, &lam_imag_primitive,
+                                               &lam_complex_primitive};
+    for (size_t i = 0; i < LAM_COUNT(between_planes); i++) {
+        const lam_node *node = lam_made_by(r->g, e.value, between_planes[i]);
+        if (node) return of_planes(r, e, node);
+    }
     lam_sum_entry *sum = lam_depends_on_k(r, e) ? lam_sum_entry_of(r, e) : NULL;
     return sum ? of_sum(r, sum) : of_vectors(r, e);
 }
@@ -262,7 +327,7 @@ static lam_polynomial terms_of(lam_reader *r, lam_entry e)
     e = lam_resolve_entry(r, e);
     if (e.value == LAM_NO_VALUE) return given_up;
     if (lam_depends_on_k(r, e)) {
-        const lam_polynomial weight = of_weight(r, lam_weight_of(r, e));
+        const lam_polynomial weight = as_weights(r, e);
         return weight.terms ? weight : read_terms(r, e);
     }
     /* A piece that is one vector wide has no axis for k. */

@@ -1,4 +1,5 @@
 /* Reading an entry as a scalar function of the k-th value. Short sums and loops are unrolled. */
+#include "ops/array/complex_functions.h"
 #include "ops/linalg/spectral/reader.h"
 #include "ops/loop.h"
 #include "ops/replay.h"
@@ -42,7 +43,7 @@ lam_value lam_weight_map(lam_reader *r, lam_function function, const lam_value *
 
 static lam_value both(lam_reader *r, lam_function function, lam_value a, lam_value b)
 {
-    return lam_weight_map(r, function, (lam_value[]){a, b});
+    return lam_weight_map(r, function, (lam_value[3]){a, b});
 }
 
 static lam_value scaled_weight(lam_reader *r, double factor, lam_value x)
@@ -124,6 +125,48 @@ static lam_value of_loop(lam_reader *r, lam_entry e, const lam_node *node)
     return carries ? lam_weight_of(r, lam_entry_of(e, carries[carry])) : LAM_NO_VALUE;
 }
 
+/* The complex functions that weights are made of most: a propagator's, and a resolvent's. Their own
+ * formulas have branches, which would be taken for jumps. */
+static lam_value of_holomorphic(lam_reader *r, lam_entry e, const lam_node *node, bool is_imaginary)
+{
+    const int64_t function = lam_attr_at(node, 0)->integer;
+    if (function != LAM_FN_EXP && function != LAM_FN_DIVIDE) return LAM_NO_VALUE;
+    lam_value x[2][2] = {{0}};
+    for (size_t i = 0; i < 2 && 1 + i < node->n_inputs; i++) {
+        const lam_value arg =
+            lam_node_broadcast(r->g, node->inputs[1 + i], lam_value_type(r->g, e.value));
+        for (int plane = 0; plane < 2; plane++)
+            x[i][plane] = lam_weight_of_plane(r, lam_entry_of(e, arg), plane);
+    }
+    if (function == LAM_FN_EXP) {
+        const lam_value size = lam_weight_map(r, LAM_FN_EXP, &x[0][0]);
+        return both(r, LAM_FN_MULTIPLY, size,
+                    lam_weight_map(r, is_imaginary ? LAM_FN_SIN : LAM_FN_COS, &x[0][1]));
+    }
+    const lam_value first = both(r, LAM_FN_MULTIPLY, x[0][is_imaginary], x[1][0]);
+    const lam_value second = both(r, LAM_FN_MULTIPLY, x[0][!is_imaginary], x[1][1]);
+    const lam_value top = both(r, is_imaginary ? LAM_FN_SUBTRACT : LAM_FN_ADD, first, second);
+    const lam_value square = both(r, LAM_FN_MULTIPLY, x[1][0], x[1][0]);
+    return both(r, LAM_FN_DIVIDE, top,
+                both(r, LAM_FN_ADD, square, both(r, LAM_FN_MULTIPLY, x[1][1], x[1][1])));
+}
+
+lam_value lam_weight_of_plane(lam_reader *r, lam_entry e, bool is_imaginary)
+{
+    lam_graph *g = r->g;
+    e = lam_resolve_entry(r, e);
+    if (e.value == LAM_NO_VALUE) return LAM_NO_VALUE;
+    const bool moves = lam_depends_on_k(r, e) && g->values[e.value].varies;
+    const lam_node *function = lam_made_by(g, e.value, &lam_holomorphic_marker);
+    if (moves && function) return of_holomorphic(r, e, function, is_imaginary);
+
+    const lam_value plane = (is_imaginary ? lam_node_imag : lam_node_real)(g, e.value);
+    const lam_node *taken =
+        lam_made_by(g, plane, is_imaginary ? &lam_imag_primitive : &lam_real_primitive);
+    return moves && taken && taken->inputs[0] == e.value ? LAM_NO_VALUE
+                                                         : lam_weight_of(r, lam_entry_of(e, plane));
+}
+
 static lam_value read_weight(lam_reader *r, lam_entry e)
 {
     const lam_graph *g = r->g;
@@ -137,6 +180,9 @@ static lam_value read_weight(lam_reader *r, lam_entry e)
         return is_value ? r->body.inputs[0] : LAM_NO_VALUE;
     }
     if (node->op == &lam_map_primitive) return of_map(r, e, node);
+    if (node->op == &lam_real_primitive || node->op == &lam_imag_primitive)
+        return lam_weight_of_plane(r, lam_entry_of(e, node->inputs[0]),
+                                   node->op == &lam_imag_primitive);
     if (node->op == &lam_assemble_primitive) return of_assembly(r, e, node);
     if (node->op == &lam_op_makediag || node->op == &lam_op_inv) return of_diagonal(r, e, node);
     if (node->op == &lam_loop_primitive) return of_loop(r, e, node);
@@ -148,7 +194,7 @@ static lam_value read_weight(lam_reader *r, lam_entry e)
 lam_value lam_weight_of(lam_reader *r, lam_entry e)
 {
     e = lam_resolve_entry(r, e);
-    if (e.value == LAM_NO_VALUE) return LAM_NO_VALUE;
+    if (e.value == LAM_NO_VALUE || lam_has_planes(r->g, e.value)) return LAM_NO_VALUE;
     for (const known_weight *known = r->known; known; known = known->next)
         if (lam_same_entry(r, known->entry, e)) return known->weight;
 
