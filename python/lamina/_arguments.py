@@ -23,6 +23,12 @@ def is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
+def require_64_bits(name: str, *integers: Any) -> None:
+    """The core clamps an integer to 64 bits, which suits a bound, but not a shift or a power."""
+    if any(isinstance(n, int) and not -(2**63) <= n < 2**63 for n in integers):
+        raise OverflowError(f"{name} must fit in 64 bits")
+
+
 def axes_of(axis: Any) -> tuple[int, ...] | None:
     """An integer or a sequence of them, as a tuple; None stays."""
     if axis is None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lamina import _device, _trace
-from lamina._arguments import Array, axes_of, is_sequence, shape_of
+from lamina._arguments import Array, axes_of, is_sequence, require_64_bits, shape_of
 from lamina._core import operation
 from lamina._elementwise import with_weak_scalars
 from lamina._kinds import in_memory, kind_of
@@ -89,7 +89,9 @@ def flip(x: Array, axis: Any = None) -> Array:
 
 def roll(x: Array, shift: Any, axis: Any = None) -> Array:
     """x shifted along axes, or as if flattened, with what leaves one end entering at the other."""
-    return _roll((x,), None, True, axes_of(shift), axes_of(axis))
+    shifts = axes_of(shift)
+    require_64_bits("roll: shift", *shifts or ())
+    return _roll((x,), None, True, shifts, axes_of(axis))
 
 
 def tile(x: Array, repetitions: Any, /) -> Array:

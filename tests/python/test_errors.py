@@ -114,6 +114,13 @@ def test_the_message_names_the_cause(kind, call, message):
     assert message in str(caught.value)
 
 
+@pytest.mark.parametrize("function", [lm.roll, linalg.matrix_power])
+@pytest.mark.parametrize("n", [2**63, -(2**100)])
+def test_a_huge_shift_or_power_is_not_clamped(function, n):
+    with pytest.raises(OverflowError, match="must fit in 64 bits"):
+        function(M, n)
+
+
 def test_a_refused_call_writes_nothing(backend):
     out = np.full((3, 3), 7.0)
     with pytest.raises(ValueError, match="3 != 4"):

@@ -3,7 +3,7 @@
 from numpy.typing import DTypeLike
 
 from lamina import _products, _shapes
-from lamina._arguments import Array, shape_of
+from lamina._arguments import Array, require_64_bits, shape_of
 from lamina._core import operation
 from lamina._elementwise import astype
 
@@ -39,6 +39,7 @@ def outer(x1: Array, x2: Array, /, *, out: Array | None = None) -> Array:
 
 def matrix_power(x: Array, n: int, *, check: bool = True, out: Array | None = None) -> Array:
     """Each matrix to a whole power. For a negative one, it is inverted first."""
+    require_64_bits("matrix_power: n", n)
     return _matrix_power((x,), out, check, n)
 
 
