@@ -62,17 +62,23 @@ template <int N> INLINE void store_pieces(const lane *entries, real *row, int si
 INLINE void load(lane *entries, const real *rows, int size)
 {
     const real *row = rows + threadIdx.x * size;
-    if (size % WIDEST == 0) load_pieces<WIDEST>(entries, row, size);
-    else if (size % 2 == 0) load_pieces<2>(entries, row, size);
-    else load_pieces<1>(entries, row, size);
+    if (size % WIDEST == 0)
+        load_pieces<WIDEST>(entries, row, size);
+    else if (size % 2 == 0)
+        load_pieces<2>(entries, row, size);
+    else
+        load_pieces<1>(entries, row, size);
 }
 
 INLINE void store(const lane *entries, real *rows, int size)
 {
     real *row = rows + threadIdx.x * size;
-    if (size % WIDEST == 0) store_pieces<WIDEST>(entries, row, size);
-    else if (size % 2 == 0) store_pieces<2>(entries, row, size);
-    else store_pieces<1>(entries, row, size);
+    if (size % WIDEST == 0)
+        store_pieces<WIDEST>(entries, row, size);
+    else if (size % 2 == 0)
+        store_pieces<2>(entries, row, size);
+    else
+        store_pieces<1>(entries, row, size);
 }
 
 #endif
